@@ -1,0 +1,64 @@
+"""What all commands share: results on stdout, all else on stderr, and mistakes as messages."""
+
+import io
+import os
+import re
+import sys
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from cemat.schemas.errors import CematError
+
+# Markup is off, so `[de]` in a corpus or a path stays text.
+results = Console(markup=False, highlight=False, emoji=False)
+log = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text with the characters that would steer a terminal made visible."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def warn(message: str) -> None:
+    log.print(Text.assemble(("warning: ", "yellow"), printable(message)))
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    return Progress(
+        *columns, TimeElapsedColumn(), console=log, refresh_per_second=2, redirect_stdout=False
+    )
+
+
+def make_app(help_text: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help_text,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run(app: typer.Typer, name: str) -> None:
+    """Run a command line, in UTF-8 whatever the locale."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name=name)
+    except CematError as error:
+        _fail(str(error))
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        _fail(f"{error.filename}: {cause}." if error.filename else f"{cause}.")
+
+
+def _fail(message: str) -> None:
+    log.print(Text.assemble(("error: ", "bold red"), printable(message)))
+    sys.exit(1)

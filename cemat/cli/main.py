@@ -1,0 +1,39 @@
+"""The `cemat` command."""
+
+from typing import Annotated
+
+import typer
+
+import cemat
+from cemat.cli import shards
+from cemat.cli.console import make_app, run
+from cemat.cli.demo import demo
+from cemat.cli.prepare import prepare
+from cemat.cli.translate import evaluate, translate
+
+app = make_app()
+for command in (demo, prepare, translate, evaluate):
+    app.command()(command)
+app.add_typer(shards.app, name="shards")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cemat {cemat.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Multilingual machine-translation pre-training. Start with `cemat demo`.
+
+    Training is a command of its own: `cemat-train`.
+    """
+
+
+def main() -> None:
+    run(app, "cemat")

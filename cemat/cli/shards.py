@@ -1,0 +1,3 @@
+from cemat.cli.console import make_app
+
+app = make_app()

@@ -1,0 +1,39 @@
+"""The tables that close `cemat prepare` and that `cemat shards stats` prints."""
+
+from rich import box
+from rich.table import Column, Table
+
+from cemat.cli.console import printable, results, warn
+from cemat.schemas.manifest import Manifest
+from cemat.schemas.statistics import summarize
+
+
+def _table(*headers: str, numbers: range) -> Table:
+    columns = (
+        Column(header, justify="right" if i in numbers else "left", overflow="fold")
+        for i, header in enumerate(headers)
+    )
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+
+
+def print_summary(manifest: Manifest) -> None:
+    summary = summarize(manifest)
+    corpora = _table("corpus", "split", "pair", "read", "kept", "dropped", numbers=range(3, 5))
+    for row in summary["corpora"]:
+        dropped = ", ".join(f"{reason} {count:,}" for reason, count in row["dropped"].items())
+        counts = f"{row['read']:,}", f"{row['kept']:,}", dropped or "-"
+        corpora.add_row(printable(row["name"]), row["split"], row["pair"], *counts)
+    headers = "language", "sentences", "words", "subwords/word", "unknown", "linked words"
+    languages = _table(*headers, numbers=range(1, 6))
+    for language, row in summary["languages"].items():
+        languages.add_row(
+            language,
+            f"{row['sentences']:,}",
+            f"{row['words']:,}",
+            f"{row['subwords'] / max(row['words'], 1):.2f}",
+            f"{row['unknown'] / max(row['subwords'], 1):.2%}",
+            f"{row['linked_words'] / row['parallel_words']:.1%}" if row["parallel_words"] else "-",
+        )
+    results.print(corpora, languages)
+    for warning in manifest.warnings:
+        warn(warning)

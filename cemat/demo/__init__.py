@@ -1,0 +1,1 @@
+"""`cemat demo`: a generated corpus, and the real commands run on it."""

@@ -1,0 +1,1 @@
+"""Bilingual word lists, the multilingual lexicon made of them, and the word aligner."""

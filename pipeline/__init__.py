@@ -1,0 +1,1 @@
+"""Raw corpora to shards. Only `graph` and `runner` import Beam."""

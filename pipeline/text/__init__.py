@@ -1,0 +1,1 @@
+"""Tokenizers and BPE. Nothing here imports Beam, so translation can use it too."""

@@ -1,0 +1,84 @@
+"""Byte-pair encoding: reading, writing and applying codes as subword-nmt does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Self
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import write_bytes
+from cemat.schemas.lines import read_lines, without_final_blanks
+
+END = "</w>"
+Merge = tuple[str, str]
+Piece = tuple[str, bool]
+_HEADER = "#version: 0.2"
+_UNLISTED = 2**30 - 1
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Merges, best first. `glued` is False for version 0.1, where `END` starts as a symbol."""
+
+    merges: tuple[Merge, ...]
+    glued: bool = True
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read subword-nmt's codes of either version, or fastBPE's."""
+        lines = list(without_final_blanks(read_lines(path)))
+        header = lines[0].strip() if lines and lines[0].startswith("#version:") else ""
+        rows = [line.strip(" ").split(" ") for line in lines[bool(header) :]]
+        counted = not header and bool(rows) and len(rows[0]) == 3
+        for number, row in enumerate(rows, 1 + bool(header)):
+            if len(row) != 2 + counted or (counted and not row[2].isdigit()):
+                raise CematError(
+                    f"{path}:{number}: expected a merge, `left right{' count' * counted}`, found "
+                    f"{' '.join(row)!r}. Give the codes that subword-nmt or fastBPE wrote."
+                )
+        return cls(tuple((row[0], row[1]) for row in rows), counted or header.endswith("0.2"))
+
+    def save(self, path: Path) -> None:
+        write_bytes(path, self.text.encode())
+
+    @property
+    def text(self) -> str:
+        lines = [_HEADER] * self.glued + [f"{left} {right}" for left, right in self.merges]
+        return "".join(f"{line}\n" for line in lines)
+
+    @cached_property
+    def ranks(self) -> dict[Merge, int]:
+        """Of repeated merges, the first counts."""
+        return {merge: rank for rank, merge in reversed(list(enumerate(self.merges)))}
+
+    def pieces(self) -> Iterator[Piece]:
+        """Every piece that a merge uses or makes, as (text, ends a word)."""
+        for left, right in self.merges:
+            for symbol in (left, right, left + right):
+                if symbol != END:
+                    yield symbol.removesuffix(END), symbol.endswith(END)
+                if not self.glued and not symbol.endswith(END):
+                    yield symbol, True
+
+    def segment(self, word: str) -> list[str]:
+        """Merge the best-ranked pair at all its places from the left, until none is listed."""
+        rank = self.ranks.get
+        symbols = [*word[:-1], word[-1] + END] if self.glued else [*word, END]
+        # ranks[i] is that of symbols i and i + 1.
+        ranks = [rank(pair, _UNLISTED) for pair in pairwise(symbols)] + [_UNLISTED]
+        while (best := min(ranks)) < _UNLISTED:
+            i = 0
+            while True:
+                i = ranks.index(best, i)
+                symbols[i] = joined = symbols[i] + symbols.pop(i + 1)
+                del ranks[i]
+                if i:
+                    ranks[i - 1] = rank((symbols[i - 1], joined), _UNLISTED)
+                if i + 1 < len(symbols):
+                    ranks[i] = rank((joined, symbols[i + 1]), _UNLISTED)
+                if best not in ranks:
+                    break
+        last = symbols.pop().removesuffix(END)
+        return [*symbols, last] if last else symbols

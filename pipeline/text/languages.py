@@ -1,0 +1,19 @@
+"""Language codes."""
+
+import langcodes
+
+from cemat.schemas.errors import CematError
+
+
+def canonical_code(code: str) -> str:
+    """One code per language: `deu`, `DE` and `de_AT` are all `de`."""
+    try:
+        language = langcodes.Language.get(code, normalize=len(code) != 2)
+    except langcodes.LanguageTagError:
+        language = langcodes.Language.make()
+    if not (language.language and language.is_valid()):
+        raise CematError(
+            f"{code!r} is not a language code. Use an ISO 639 code such as de or zh, "
+            "or one of qaa to qtz for a language that has none."
+        )
+    return language.language

@@ -1,0 +1,89 @@
+"""Learning joint BPE from word counts."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import islice, pairwise
+
+from cemat.pipeline.text.bpe import END, Codes, Merge
+
+_MIN_COUNT = 2
+_INVERTED = bytes(range(255, -1, -1))
+
+
+def balance_languages(
+    counts: Mapping[str, Mapping[str, int]], sentences: Mapping[str, int], temperature: float
+) -> Counter[str]:
+    """Add up word counts as if a language with n sentences had a share of n ** (1 / temperature).
+
+    The largest language keeps its counts and the others are scaled up, so no word is lost.
+    """
+    balanced: Counter[str] = Counter()
+    for language, words in counts.items():
+        weight = (max(sentences.values()) / sentences[language]) ** (1 - 1 / temperature)
+        balanced.update({word: round(count * weight) for word, count in words.items()})
+    return balanced
+
+
+def learn_bpe(counts: Mapping[str, int], merges: int) -> Codes:
+    """subword-nmt's merges: the commonest pair first, and of equals the last in string order."""
+    return Codes(tuple(islice(_best_merges(counts), merges)))
+
+
+def _best_merges(word_counts: Mapping[str, int]) -> Iterator[Merge]:
+    pairs = _PairCounts(word_counts)
+
+    @cache
+    def descending(symbol: str) -> bytes:
+        return symbol.encode().translate(_INVERTED) + b"\xff"
+
+    def entry(pair: Merge) -> tuple[int, bytes, bytes, Merge]:
+        return -pairs.counts[pair], descending(pair[0]), descending(pair[1]), pair
+
+    # A pair's count only falls once it is in the heap, so it is corrected when it reaches the top.
+    heap = sorted(map(entry, pairs.counts))
+    while heap:
+        negative_count, _, _, pair = heapq.heappop(heap)
+        changed = {pair}
+        if pairs.counts[pair] == -negative_count >= _MIN_COUNT:
+            yield pair
+            changed = pairs.merge(pair)
+        for other in changed:
+            if pairs.counts[other] >= _MIN_COUNT:
+                heapq.heappush(heap, entry(other))
+
+
+class _PairCounts:
+    """How often each pair of adjacent symbols occurs, and in which words."""
+
+    def __init__(self, word_counts: Mapping[str, int]) -> None:
+        self.words = [([*word[:-1], word[-1] + END], n) for word, n in word_counts.items()]
+        self.counts: defaultdict[Merge, int] = defaultdict(int)
+        self.places: defaultdict[Merge, list[int]] = defaultdict(list)
+        for index, (symbols, count) in enumerate(self.words):
+            for pair in pairwise(symbols):
+                self.counts[pair] += count
+                self.places[pair].append(index)
+
+    def merge(self, pair: Merge) -> set[Merge]:
+        """Join the pair wherever it stands. Returns the pairs that this creates."""
+        left, right = pair
+        joined, created = left + right, set()
+        for index in self.places.pop(pair):
+            symbols, count = self.words[index]
+            i = 0
+            while i < len(symbols) - 1:
+                if symbols[i] == left and symbols[i + 1] == right:
+                    symbols[i : i + 2] = [joined]
+                    changes = [((symbols[i - 1], left), (symbols[i - 1], joined))] if i else []
+                    if i + 1 < len(symbols):
+                        changes.append(((right, symbols[i + 1]), (joined, symbols[i + 1])))
+                    for old, new in changes:
+                        self.counts[old] -= count
+                        self.counts[new] += count
+                        self.places[new].append(index)
+                        created.add(new)
+                i += 1
+        self.counts[pair] = 0
+        return created

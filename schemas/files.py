@@ -1,0 +1,84 @@
+"""Atomic writes, checksums, and JSON files that carry a format version."""
+
+import fcntl
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cemat.schemas.errors import CematError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name to write to. `path` appears whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Create `folder` and keep other jobs out of it. The lock ends with the process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CematError(
+                f"Another job is writing to {folder}. Wait for it, or choose another --out."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(data)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(value: Any) -> str:
+    """A short, stable digest of plain data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_json(path: Path, version: int, data: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": version, **data}, ensure_ascii=False, indent=1)
+    write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """What `write_json` was given, unless a later release wrote it."""
+    try:
+        data: dict[str, Any] = json.loads(path.read_bytes())
+        found = int(data.pop("format_version"))
+    except FileNotFoundError:
+        raise CematError(f"{path} is missing. Copy the whole folder, or make it again.") from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise CematError(
+            f"{path} is damaged or not cemat's. Restore it or make it again."
+        ) from None
+    check_version(path, found, version)
+    return data
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise CematError(
+            f"{path} has format version {found}, but this cemat reads up to {known}. Upgrade cemat."
+        )

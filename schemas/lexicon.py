@@ -1,0 +1,111 @@
+"""The multilingual lexicon as flat integer arrays, and the keys by which shards refer to it."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import atomic, check_version
+from cemat.schemas.ragged import Array, Ragged
+
+FORMAT_VERSION = 1
+LEXICON_FILE = "lexicon.arrow"
+
+
+class Case(IntEnum):
+    LOWER = 0
+    TITLE = 1
+    UPPER = 2
+
+
+def case_of(word: str) -> Case:
+    if not word[:1].isupper():
+        return Case.LOWER
+    return Case.UPPER if len(word) > 1 and word.isupper() else Case.TITLE
+
+
+def word_key(word: str) -> int:
+    """A 64-bit hash of a word's spelling, whatever its case or language.
+
+    Turkish dotted and dotless i fold together, as do Romanian's cedilla and comma forms.
+    """
+    folded = word.casefold()
+    if not folded.isascii():
+        folded = folded.replace("i\u0307", "i").replace("ı", "i")
+        folded = folded.replace("ş", "ș").replace("ţ", "ț")
+    digest = hashlib.blake2b(folded.encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Lexicon:
+    """An entry is a word of one language. Entries are sorted by language, then by key.
+
+    languages, keys: per entry, its language's tag id and its `word_key`.
+    translations: per entry, the entries that may replace it, in ascending order.
+    spellings: row `entry * len(Case) + case` holds the subword ids of an entry that is
+        some word's translation. It never holds `<unk>`.
+    """
+
+    languages: Array
+    keys: Array
+    translations: Ragged
+    spellings: Ragged
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def find(self, language: int, keys: Array) -> Array:
+        """The entry for each key in a language, or -1."""
+        start, end = self.languages.searchsorted(np.array([language, language + 1], np.int32))
+        if start == end:
+            return np.full(len(keys), -1)
+        nearest = np.minimum(start + self.keys[start:end].searchsorted(keys), end - 1)
+        return np.where(self.keys[nearest] == keys, nearest, -1)
+
+    def translates_beyond(self, entries: Array, language: int) -> Array:
+        """Whether each entry has a translation that is not in `language`. False for -1."""
+        start, end = self.translations.offsets[entries], self.translations.offsets[entries + 1]
+        found: Array = (entries >= 0) & (start < end)
+        first_and_last = self.translations.values[np.stack([start[found], end[found] - 1])]
+        found[found] = (self.languages[first_and_last] != language).any(axis=0)
+        return found
+
+    def save(self, folder: Path) -> None:
+        casings = Ragged.from_lengths(np.empty(0), np.full(len(self), len(Case)))
+        block = pa.record_batch(
+            {
+                "language": pa.array(self.languages, pa.int32()),
+                "key": pa.array(self.keys, pa.int64()),
+                "translations": self.translations.to_arrow().cast(pa.list_(pa.int32())),
+                "spellings": casings.to_arrow(self.spellings.to_arrow()),
+            },
+            metadata={"cemat.format_version": str(FORMAT_VERSION)},
+        )
+        with (
+            atomic(folder / LEXICON_FILE) as partial,
+            pa.ipc.new_file(str(partial), block.schema) as writer,
+        ):
+            writer.write_batch(block)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / LEXICON_FILE
+        try:
+            block = pa.ipc.open_file(path.read_bytes()).get_batch(0)
+        except (OSError, pa.ArrowException) as error:
+            raise CematError(
+                f"{path} cannot be read ({error}). Prepare the shards again."
+            ) from None
+        check_version(path, int(block.schema.metadata[b"cemat.format_version"]), FORMAT_VERSION)
+        return cls(
+            block["language"].to_numpy(),
+            block["key"].to_numpy(),
+            Ragged.from_arrow(block["translations"]),
+            Ragged.from_arrow(block["spellings"].flatten()),
+        )

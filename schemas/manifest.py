@@ -1,0 +1,104 @@
+"""`manifest.json`: the list of a finished job's files, its settings and its ledger of drops."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePath
+from typing import Literal, Self
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import fingerprint, read_json, write_json
+from cemat.schemas.rows import FORMAT_VERSION, pair_name
+from cemat.schemas.settings import parse
+
+MANIFEST_FILE = "manifest.json"
+Split = Literal["train", "valid", "test"]
+
+
+def check_inside(path: str) -> None:
+    if PurePath(path).is_absolute() or ".." in PurePath(path).parts:
+        raise CematError(f"{path!r} leads out of the folder. Prepare the shards again.")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class SideCounts:
+    words: int
+    subwords: int
+    unknown: int
+    linked_words: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Shard:
+    path: str
+    rows: int
+    sha256: str
+    sides: tuple[SideCounts, ...]
+
+    def __post_init__(self) -> None:
+        check_inside(self.path)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Corpus:
+    """One corpus's shards, in input order. `read` is their rows plus all that was dropped."""
+
+    name: str
+    split: Split
+    languages: tuple[str, ...]
+    read: int
+    dropped: dict[str, int]
+    shards: tuple[Shard, ...]
+
+    @property
+    def pair(self) -> str:
+        return pair_name(self.languages)
+
+    @property
+    def kept(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Manifest:
+    written_by: str
+    vocabulary: str
+    block_rows: int
+    keep_text: bool
+    settings: dict[str, dict[str, int | float | str | None]]
+    assets: dict[str, str]
+    corpora: tuple[Corpus, ...]
+    warnings: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for name in self.assets:
+            check_inside(name)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / MANIFEST_FILE
+        if not path.is_file():
+            raise CematError(
+                f"{folder} holds no finished shards: there is no {MANIFEST_FILE}. "
+                "Check the path, or run `cemat prepare` to its end."
+            )
+        return parse(cls, read_json(path, FORMAT_VERSION), path)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / MANIFEST_FILE, FORMAT_VERSION, asdict(self))
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Every file of the set, by its path inside the folder."""
+        return self.assets | {s.path: s.sha256 for corpus in self.corpora for s in corpus.shards}
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(list(self.checksums.items()))
+
+
+def add_counts(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for count in counts:
+        total.update(count)
+    return dict(sorted(total.items()))

@@ -1,0 +1,105 @@
+"""Rows of unequal length in two flat arrays, so that whole blocks are handled without loops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Ragged:
+    """Row i is `values[offsets[i]:offsets[i + 1]]`. `offsets` starts at 0."""
+
+    values: Array
+    offsets: Array
+
+    @classmethod
+    def from_lengths(cls, values: Array, lengths: Array | Sequence[int]) -> Self:
+        offsets = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(values, offsets)
+
+    @classmethod
+    def from_rows(cls, values: Array, rows: Array, count: int) -> Self:
+        """Group `values` into `count` rows, given each value's row in ascending order."""
+        return cls.from_lengths(values, np.bincount(rows, minlength=count))
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Sequence[int]]) -> Self:
+        values = np.fromiter(chain.from_iterable(rows), np.int32)
+        return cls.from_lengths(values, list(map(len, rows)))
+
+    @classmethod
+    def from_arrow(cls, lists: pa.ListArray) -> Self:
+        offsets = lists.offsets.to_numpy().astype(np.int64)
+        return cls(lists.flatten().to_numpy(), offsets - offsets[0])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Ragged"]) -> Self:
+        return cls.from_lengths(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def rows(self) -> Array:
+        """The row of each value."""
+        return np.arange(len(self)).repeat(self.lengths)
+
+    @property
+    def positions(self) -> Array:
+        """The place of each value in its row."""
+        return np.arange(len(self.values)) - self.offsets[:-1].repeat(self.lengths)
+
+    def with_values(self, values: Array) -> "Ragged":
+        return Ragged(values, self.offsets)
+
+    def take(self, rows: Array) -> "Ragged":
+        """The given rows, in the given order."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = Ragged.from_lengths(self.values, lengths).offsets
+        places = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+        return Ragged(self.values.take(places, axis=0), offsets)
+
+    def filter(self, keep: Array) -> "Ragged":
+        """The same rows, with only the values where `keep` is True."""
+        return Ragged.from_lengths(self.values[keep], self.with_values(keep).sums())
+
+    def expand(self, table: "Ragged") -> "Ragged":
+        """Put row v of `table` in the place of each value v: words become their subwords."""
+        pieces = table.take(self.values)
+        return Ragged(pieces.values, pieces.offsets[self.offsets])
+
+    def sums(self) -> Array:
+        totals = np.concatenate([[0], np.cumsum(self.values)])
+        sums: Array = np.diff(totals[self.offsets])
+        return sums
+
+    def padded(self, fill: int, width: int) -> Array:
+        """A dense int64 array [rows, width, ...], filled on the right."""
+        dense = np.full((len(self), width, *self.values.shape[1:]), fill, np.int64)
+        dense[np.arange(width) < self.lengths[:, None]] = self.values
+        return dense
+
+    def to_arrow(self, values: pa.Array | None = None) -> pa.ListArray:
+        """A list array of these rows, holding `values` if they are given."""
+        items = pa.array(self.values) if values is None else values
+        return pa.ListArray.from_arrays(pa.array(self.offsets, pa.int32()), items)
+
+    def tolist(self) -> list[list[Any]]:
+        values = self.values.tolist()
+        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]

@@ -1,0 +1,95 @@
+"""The Arrow schema of a shard, and its rows as arrays or as text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.vocabulary import UNK, Vocabulary
+
+FORMAT_VERSION = 1
+SIDES = ("src", "tgt")
+
+LINK = pa.struct(
+    [(f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")]
+    + [("origin", pa.uint8())]
+)
+_SIDE_COLUMNS = {
+    "lang": pa.string(),
+    "text": pa.string(),
+    "ids": pa.list_(pa.int32()),
+    "word_lengths": pa.list_(pa.int32()),
+    "keys": pa.list_(pa.int64()),
+    "cases": pa.list_(pa.uint8()),
+    "unknown": pa.list_(pa.string()),
+}
+_PROVENANCE = {
+    "corpus": pa.string(),
+    "file": pa.string(),
+    "line": pa.int64(),
+    "url": pa.string(),
+    "document": pa.int64(),
+}
+
+
+class Origin(IntEnum):
+    """Where a link came from."""
+
+    DICTIONARY = 0
+    PIVOT = 1
+
+
+def pair_name(languages: tuple[str, ...]) -> str:
+    return "-".join(languages)
+
+
+def shard_schema(sides: int, keep_text: bool) -> pa.Schema:
+    fields = [
+        (f"{side}_{name}", kind)
+        for side in SIDES[:sides]
+        for name, kind in _SIDE_COLUMNS.items()
+        if keep_text or name != "text"
+    ]
+    links = [("links", pa.list_(LINK))] if sides == 2 else []
+    metadata = {"cemat.format_version": str(FORMAT_VERSION)}
+    return pa.schema([*fields, *links, *_PROVENANCE.items()], metadata)
+
+
+def links_to_arrow(links: Ragged) -> pa.ListArray:
+    """links: for each row, an integer array [links, 5] in the order of `LINK`'s fields."""
+    columns = [pa.array(links.values[:, i], field.type) for i, field in enumerate(LINK)]
+    return links.to_arrow(pa.StructArray.from_arrays(columns, fields=list(LINK)))
+
+
+def links_from_arrow(column: pa.ListArray) -> Ragged:
+    fields = [field.to_numpy() for field in column.flatten().flatten()]
+    return Ragged.from_lengths(np.stack(fields, axis=1), column.value_lengths().to_numpy())
+
+
+def read_words(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Sentence"]:
+    """One side of a block as text, with the spelling of unknown pieces restored."""
+    texts = [symbol.text for symbol in vocabulary.symbols]
+    ids, lengths = (Ragged.from_arrow(block[f"{side}_{name}"]) for name in ("ids", "word_lengths"))
+    unknown = iter(block[f"{side}_unknown"].flatten().to_pylist())
+    for row, row_lengths in zip(ids.tolist(), lengths.tolist(), strict=True):
+        pieces = [next(unknown) if i == UNK else texts[i] for i in row]
+        bounds = pairwise(accumulate(row_lengths, initial=0))
+        yield Sentence([pieces[start:end] for start, end in bounds])
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    pieces: list[list[str]]
+
+    @property
+    def words(self) -> list[str]:
+        return ["".join(word) for word in self.pieces]
+
+    @property
+    def marked_words(self) -> list[str]:
+        """Each word as subword-nmt writes it."""
+        return ["@@ ".join(word) for word in self.pieces]

@@ -1,0 +1,42 @@
+"""What a manifest says in sum: the ledger, and volumes per language."""
+
+from dataclasses import asdict
+from typing import Any
+
+from cemat.schemas.manifest import Corpus, Manifest, add_counts
+
+
+def _ledger(corpora: tuple[Corpus, ...]) -> dict[str, Any]:
+    return {
+        "read": sum(corpus.read for corpus in corpora),
+        "kept": sum(corpus.kept for corpus in corpora),
+        "dropped": add_counts(corpus.dropped for corpus in corpora),
+    }
+
+
+def _volumes(manifest: Manifest, language: str) -> dict[str, int]:
+    return add_counts(
+        asdict(side)
+        | {
+            "sentences": shard.rows,
+            "parallel_words": side.words if len(corpus.languages) == 2 else 0,
+        }
+        for corpus in manifest.corpora
+        for shard in corpus.shards
+        for code, side in zip(corpus.languages, shard.sides, strict=True)
+        if code == language
+    )
+
+
+def summarize(manifest: Manifest) -> dict[str, Any]:
+    """The object that `cemat shards stats --json` prints."""
+    languages = {code for corpus in manifest.corpora if corpus.shards for code in corpus.languages}
+    return _ledger(manifest.corpora) | {
+        "corpora": [
+            {"name": corpus.name, "split": corpus.split, "pair": corpus.pair} | _ledger((corpus,))
+            for corpus in manifest.corpora
+        ],
+        "languages": {language: _volumes(manifest, language) for language in sorted(languages)},
+        "vocabulary": manifest.vocabulary,
+        "warnings": list(manifest.warnings),
+    }

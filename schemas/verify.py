@@ -1,0 +1,89 @@
+"""Checking a folder of shards against its manifest and against the format's rules."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import checksum
+from cemat.schemas.manifest import Corpus
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.rows import SIDES, links_from_arrow, shard_schema
+from cemat.schemas.shards import Shards
+from cemat.schemas.vocabulary import UNK, Vocabulary
+
+
+def find_faults(shards: Shards) -> list[str]:
+    """One line per fault. Contents are examined only once every checksum is right."""
+    try:
+        return list(_file_faults(shards)) or list(_content_faults(shards))
+    except CematError as error:
+        return [str(error)]
+
+
+def _file_faults(shards: Shards) -> Iterator[str]:
+    listed = shards.manifest.checksums
+    for name, expected in listed.items():
+        path = shards.folder / name
+        if not path.is_file():
+            yield f"{path}: missing"
+        elif checksum(path) != expected:
+            yield f"{path}: its checksum is not the manifest's"
+    for split in ("train", "valid", "test"):
+        for path in sorted(shards.folder.glob(f"{split}/*/*.arrow")):
+            if path.relative_to(shards.folder).as_posix() not in listed:
+                yield f"{path}: not in the manifest"
+
+
+def _content_faults(shards: Shards) -> Iterator[str]:
+    if not shards.vocabulary.is_piece[shards.lexicon.spellings.values].all():
+        yield "the lexicon holds a special id"
+    for corpus in shards.manifest.corpora:
+        if corpus.read != corpus.kept + sum(corpus.dropped.values()):
+            yield f"corpus {corpus.name}: read is not kept + dropped"
+        for shard in corpus.shards:
+            blocks = list(shards.blocks(shard))
+            faults = {fault for block in blocks for fault in _block_faults(block, corpus, shards)}
+            if sum(map(len, blocks)) != shard.rows:
+                faults.add("its row count is not the manifest's")
+            yield from (f"{shards.folder / shard.path}: {fault}" for fault in sorted(faults))
+
+
+def _block_faults(block: pa.RecordBatch, corpus: Corpus, shards: Shards) -> Iterator[str]:
+    if not block.schema.equals(shard_schema(len(corpus.languages), shards.manifest.keep_text)):
+        yield "its columns are not a shard's"
+        return
+    for side in SIDES[: len(corpus.languages)]:
+        yield from _side_faults(block, side, shards.vocabulary)
+    if len(corpus.languages) == 2:
+        yield from _link_faults(block)
+
+
+def _side_faults(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator[str]:
+    ids, lengths, keys, cases = (
+        Ragged.from_arrow(block[f"{side}_{name}"])
+        for name in ("ids", "word_lengths", "keys", "cases")
+    )
+    if not np.isin(ids.values, [UNK, *np.flatnonzero(vocabulary.is_piece)]).all():
+        yield f"{side}_ids holds a special id, or one outside the vocabulary"
+    if (lengths.sums() != ids.lengths).any() or (lengths.values < 1).any():
+        yield f"{side}_word_lengths does not cover {side}_ids"
+    if (keys.lengths != lengths.lengths).any() or (cases.lengths != lengths.lengths).any():
+        yield f"{side}_keys or {side}_cases does not have one value per word"
+    unknown = block[f"{side}_unknown"].value_lengths().to_numpy()
+    if (ids.with_values(ids.values == UNK).sums() != unknown).any():
+        yield f"{side}_unknown does not have one spelling per <unk>"
+
+
+def _link_faults(block: pa.RecordBatch) -> Iterator[str]:
+    links = links_from_arrow(block["links"])
+    for column, side in zip((0, 2), SIDES, strict=True):
+        words = Ragged.from_arrow(block[f"{side}_word_lengths"])
+        start, end = links.values[:, column], links.values[:, column + 1]
+        if not ((start >= 0) & (start < end) & (end <= words.lengths[links.rows])).all():
+            yield f"a link lies outside its {side} sentence"
+        order = np.lexsort((start, links.rows))
+        first_word = words.offsets[links.rows]
+        if ((first_word + end)[order][:-1] > (first_word + start)[order][1:]).any():
+            yield f"two links share a {side} word"

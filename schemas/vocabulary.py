@@ -1,0 +1,98 @@
+"""The table of ids. An id's kind, and whether it ends a word, are stored and never inferred."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import fingerprint, read_json, write_json
+from cemat.schemas.ragged import Array
+
+FORMAT_VERSION = 1
+VOCABULARY_FILE = "vocabulary.json"
+
+# The first four ids are fairseq's, so that its dictionaries and weights keep theirs.
+BOS, PAD, EOS, UNK = range(4)
+
+
+class Symbol(NamedTuple):
+    text: str
+    kind: Literal["special", "tag", "piece"]
+    ends_word: bool = True
+
+    @property
+    def marked(self) -> str:
+        """The symbol as subword-nmt writes it."""
+        return self.text if self.ends_word else f"{self.text}@@"
+
+
+_FIRST = tuple(Symbol(text, "special") for text in ("<s>", "<pad>", "</s>", "<unk>"))
+_MASK = Symbol("<mask>", "special")
+
+
+def _tag(language: str) -> Symbol:
+    return Symbol(f"[{language}]", "tag")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    symbols: tuple[Symbol, ...]
+
+    @classmethod
+    def build(cls, pieces: Iterable[tuple[str, bool]], languages: Iterable[str]) -> Self:
+        """Four specials, the (text, ends a word) pieces, a tag per language, then `<mask>`."""
+        ordinary = (Symbol(text, "piece", ends_word) for text, ends_word in pieces)
+        return cls((*_FIRST, *ordinary, *map(_tag, languages), _MASK))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / VOCABULARY_FILE
+        data = read_json(path, FORMAT_VERSION)
+        try:
+            columns = zip(data["text"], data["kind"], data["ends_word"], strict=True)
+            return cls(tuple(map(Symbol._make, columns)))
+        except (KeyError, TypeError, ValueError):
+            raise CematError(f"{path} is damaged. Restore it or make it again.") from None
+
+    def save(self, folder: Path) -> None:
+        columns = dict(zip(Symbol._fields, zip(*self.symbols, strict=True), strict=True))
+        write_json(folder / VOCABULARY_FILE, FORMAT_VERSION, columns)
+
+    def with_languages(self, languages: Iterable[str]) -> "Vocabulary":
+        """Append the tags that are missing. No id changes."""
+        new = (_tag(language) for language in languages if language not in self.tags)
+        return Vocabulary((*self.symbols, *new))
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.symbols)
+
+    @cached_property
+    def mask(self) -> int:
+        return self.symbols.index(_MASK)
+
+    @cached_property
+    def tags(self) -> dict[str, int]:
+        return {s.text[1:-1]: i for i, s in enumerate(self.symbols) if s.kind == "tag"}
+
+    @cached_property
+    def piece_ids(self) -> dict[tuple[str, bool], int]:
+        """Text is looked up here alone, so `<mask>` in a corpus never becomes the special."""
+        return {(s.text, s.ends_word): i for i, s in enumerate(self.symbols) if s.kind == "piece"}
+
+    @cached_property
+    def is_piece(self) -> Array:
+        return np.array([symbol.kind == "piece" for symbol in self.symbols])
+
+    def words(self, ids: Sequence[int]) -> list[str]:
+        """Join pieces into words. A word that is left open at the end is closed."""
+        symbols = (self.symbols[i] for i in ids)
+        text = "".join(f"{s.text} " if s.ends_word else s.text for s in symbols)
+        return [word for word in text.split(" ") if word]

@@ -1,0 +1,1 @@
+"""Loading, noise, the model, training and decoding. It sees integers only."""

@@ -1,0 +1,75 @@
+"""Putting a run together: its settings, its data, and its starting weights."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.manifest import Split
+from cemat.schemas.settings import parse, read_yaml
+from cemat.schemas.shards import Shards
+from cemat.trainer.config import SHAPES, TrainConfig, preset_config, with_limit
+from cemat.trainer.data.streams import Stream, parse_direction, select_streams
+from cemat.trainer.model import Transformer
+from cemat.trainer.model_folder import ModelFolder
+from cemat.trainer.objectives.registry import find_objective
+
+_SHAPE_KEYS = (*SHAPES["tiny"], "tied")
+
+
+def resolve_config(
+    flags: dict[str, Any], file: Path | None = None, init: ModelFolder | None = None
+) -> TrainConfig:
+    """The preset, under the shape of the `init` model, under the config file, under the flags."""
+    written = (read_yaml(file) if file else None) or {}
+    flags = {key: value for key, value in flags.items() if value is not None}
+    chosen = (dict(written) if isinstance(written, dict) else {}) | flags
+    if "objective" not in chosen:
+        raise CematError("Say what to train: --objective cemat to pre-train, at for a translator.")
+    preset = str(chosen.get("preset", init.card.preset if init else "tiny"))
+    config = preset_config(preset, str(chosen["objective"]))
+    if init and preset == init.card.preset:
+        shape = {key: getattr(init.card.model, key) for key in _SHAPE_KEYS}
+        config = replace(config, model=replace(config.model, **shape))
+    config = parse(TrainConfig, written, file or "", config)
+    config = parse(TrainConfig, flags, "the command line", config)
+    pairs = sorted({"-".join(parse_direction(name)) for name in config.pairs})
+    return with_limit(replace(config, pairs=tuple(pairs)))
+
+
+def find_streams(
+    shards: Shards, split: Split, config: TrainConfig, pairs: Sequence[str]
+) -> list[Stream]:
+    monolingual = config.data.monolingual and find_objective(config.objective).reads_monolingual
+    return select_streams(
+        shards, split, pairs, bilingual=config.data.bilingual, monolingual=monolingual
+    )
+
+
+def initial_model(shards: Shards, config: TrainConfig, init: ModelFolder | None) -> Transformer:
+    """Seeded random weights, or those of `init`. An encoder head is dropped or added as needed."""
+    torch.manual_seed(config.seed)
+    encoder_head = find_objective(config.objective).has_encoder_head
+    model = Transformer(config.model, len(shards.vocabulary), encoder_head)
+    if init:
+        _check_init(init, shards, config)
+        model.load_state_dict(init.load(torch.device("cpu")).state_dict(), strict=False)
+    return model
+
+
+def _check_init(init: ModelFolder, shards: Shards, config: TrainConfig) -> None:
+    if init.card.vocabulary != shards.manifest.vocabulary:
+        raise CematError(
+            f"The vocabularies differ: {init.path} has {init.card.vocabulary}, and {shards.folder} "
+            f"has {shards.manifest.vocabulary}. Prepare the shards again with "
+            f"`vocabulary: {{reuse: {init.path}}}`."
+        )
+    theirs, ours = asdict(init.card.model), asdict(config.model)
+    if changes := [f"{k} {theirs[k]}, not {ours[k]}" for k in _SHAPE_KEYS if theirs[k] != ours[k]]:
+        raise CematError(
+            f"{init.path} has another shape: {'; '.join(changes)}. "
+            "Leave out --model and the `model:` sizes, and --init supplies them."
+        )

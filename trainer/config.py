@@ -1,0 +1,119 @@
+"""Every setting of a run, and the presets that fill them in."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+from cemat.schemas.errors import CematError, suggest
+from cemat.schemas.settings import check_range, parse
+from cemat.trainer.data.loader import DataConfig
+from cemat.trainer.model import ModelConfig
+from cemat.trainer.noise.config import NoiseConfig
+from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.optimizer import OptimizerConfig
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ValidationConfig:
+    """every: steps between validations. It is also done `at_least` times, evenly, in any run.
+    rows: the most rows taken from each valid corpus, from its beginning.
+    """
+
+    every: int = 5_000
+    at_least: int = 5
+    rows: int = 3_000
+    beam: int = 5
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, inf, "every", "at_least", "rows", "beam")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TrainConfig:
+    objective: str
+    preset: str
+    model: ModelConfig
+    optimizer: OptimizerConfig = OptimizerConfig()
+    data: DataConfig = DataConfig()
+    noise: NoiseConfig = NoiseConfig()
+    validation: ValidationConfig = ValidationConfig()
+    pairs: tuple[str, ...] = ()
+    seed: int = 1
+    max_steps: int | None = None
+    max_minutes: float | None = None
+    log_every: int = 50
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 2**32 - 1, "seed")
+        check_range(self, 1, inf, "max_steps", "log_every")
+        check_range(self, 0.0001, inf, "max_minutes")
+
+    def progress(self, step: int, seconds: float) -> float:
+        """The share of the run that is done, by whichever limit is nearer."""
+        return min(1, max(step / (self.max_steps or inf), seconds / 60 / (self.max_minutes or inf)))
+
+
+def _shape(layers: int, width: int, heads: int) -> dict[str, int]:
+    stacks = {"encoder_layers": layers, "decoder_layers": layers}
+    return stacks | {"width": width, "feed_forward": 4 * width, "heads": heads}
+
+
+SHAPES = {
+    "tiny": _shape(3, 128, 4),
+    "small": _shape(4, 256, 4),
+    "base": _shape(6, 512, 8),
+    "big": _shape(6, 1024, 16),
+}
+_PAPER_FINE_TUNING = {
+    "model": {"dropout": 0.3},
+    "optimizer": {
+        "warmup_steps": 4_000,
+        "decay": "inverse_sqrt",
+        "accumulate": 16,
+        "label_smoothing": 0.2,
+        "weight_decay": 0,
+    },
+}
+
+
+def _laptop(rate: float, batch_tokens: int) -> dict[str, Any]:
+    """Many small updates, which get the most out of little compute."""
+    return {
+        "model": {"attention_dropout": 0},
+        "data": {"batch_tokens": batch_tokens},
+        "optimizer": {
+            "learning_rate": rate,
+            "warmup_steps": 1_000,
+            "accumulate": 1,
+            "clip_norm": 1,
+        },
+        "validation": {"beam": 1},
+    }
+
+
+# Per preset: what pre-training and what translation change in the defaults, and its default steps.
+_PRESETS: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {
+    "tiny": (_laptop(2e-3, 2048), _laptop(3e-3, 1024), 10_000),
+    "small": (_laptop(1e-3, 4096), _laptop(1.5e-3, 2048), 30_000),
+    "base": ({}, _PAPER_FINE_TUNING, 300_000),
+    "big": ({}, _PAPER_FINE_TUNING, 300_000),
+}
+
+
+def preset_config(preset: str, objective: str) -> TrainConfig:
+    """A preset's settings for an objective. Its limits are left open; see `with_limit`."""
+    if preset not in _PRESETS:
+        raise CematError(f"{preset!r} is not a model preset. {suggest(preset, _PRESETS)}")
+    model = parse(ModelConfig, SHAPES[preset], preset)
+    pre_training, translation, _ = _PRESETS[preset]
+    changes = translation if find_objective(objective).decoding else pre_training
+    return parse(
+        TrainConfig, changes, preset, TrainConfig(objective=objective, preset=preset, model=model)
+    )
+
+
+def with_limit(config: TrainConfig) -> TrainConfig:
+    """A run that was given no limit takes its preset's number of steps."""
+    if config.max_steps or config.max_minutes:
+        return config
+    return replace(config, max_steps=_PRESETS[config.preset][2])

@@ -1,0 +1,1 @@
+"""From shards to clean batches."""

@@ -1,0 +1,54 @@
+"""Clean examples as padded tensors on the device."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.vocabulary import EOS, PAD
+from cemat.trainer.data.examples import Examples, Link
+
+
+def frame(ids: Ragged, tags: Array | int) -> Array:
+    """Each row as `[tag] ids </s>`, padded on the right."""
+    lengths = ids.lengths
+    framed = np.empty((len(ids), lengths.max() + 2), np.int64)
+    framed[:, 0] = tags
+    framed[:, 1:] = ids.padded(PAD, framed.shape[1] - 1)
+    framed[np.arange(len(ids)), lengths + 1] = EOS
+    return framed
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """source, target: int [batch, length], framed.
+    words: int [batch], the number of source words.
+    links: int [len(Link), batch, links]. Spans count from the tag. A slot that is not in use
+        has the empty span 0 to 0.
+    """
+
+    source: Tensor
+    target: Tensor
+    words: Tensor
+    links: Tensor
+
+    @classmethod
+    def of(cls, examples: Examples, device: torch.device) -> Self:
+        links = examples.links.values.copy()
+        links[:, : Link.TARGET_END + 1] += 1
+        slots = examples.links.with_values(links).padded(0, max(1, examples.links.lengths.max()))
+        arrays = (
+            frame(examples.source, examples.tags[:, 0]),
+            frame(examples.target, examples.tags[:, 1]),
+            examples.words,
+            np.ascontiguousarray(slots.transpose(2, 0, 1)),
+        )
+        return cls(*(torch.from_numpy(array).to(device, non_blocking=True) for array in arrays))
+
+    @property
+    def monolingual(self) -> Tensor:
+        """bool [batch, 1]."""
+        return self.source[:, :1] == self.target[:, :1]

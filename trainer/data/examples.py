@@ -1,0 +1,134 @@
+"""Clean examples on the host, as read from a block of a shard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.schemas.lexicon import Lexicon
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import SIDES, links_from_arrow
+from cemat.schemas.vocabulary import UNK
+
+
+class Link(IntEnum):
+    """The fields of an aligned pair of words. Spans count subwords from 0, ends excluded."""
+
+    SOURCE_START = 0
+    SOURCE_END = 1
+    TARGET_START = 2
+    TARGET_END = 3
+    ENTRY = 4
+    CASE = 5
+    TARGET_KEY = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Examples:
+    """A monolingual sentence is the pair (X, X), with each word linked to itself.
+
+    source, target: subword ids, without tags or EOS.
+    tags: int [rows, 2], the ids of the two language tags.
+    words: int [rows], the number of source words.
+    links: per row, int [links, len(Link)], for the source words that could be code-switched.
+    """
+
+    source: Ragged
+    target: Ragged
+    tags: Array
+    words: Array
+    links: Ragged
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @property
+    def monolingual(self) -> Array:
+        same: Array = self.tags[:, 0] == self.tags[:, 1]
+        return same
+
+    @property
+    def widths(self) -> Array:
+        """The longer side of each row, with its tag and EOS."""
+        longer: Array = np.maximum(self.source.lengths, self.target.lengths)
+        return longer + 2
+
+    @property
+    def tokens(self) -> int:
+        """Source and target tokens, with tags and EOS and without padding."""
+        return len(self.source.values) + len(self.target.values) + 4 * len(self)
+
+    def take(self, rows: Array) -> "Examples":
+        source, target, links = (part.take(rows) for part in (self.source, self.target, self.links))
+        return Examples(source, target, self.tags[rows], self.words[rows], links)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Examples"]) -> Self:
+        def joined(values: list[Any]) -> Any:
+            ragged = isinstance(values[0], Ragged)
+            return Ragged.concatenate(values) if ragged else np.concatenate(values)
+
+        return cls(*(joined([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Side:
+    ids: Ragged
+    word_lengths: Ragged
+    keys: Ragged
+    cases: Ragged
+
+    @classmethod
+    def read(cls, block: pa.RecordBatch, side: str) -> Self:
+        return cls(*(Ragged.from_arrow(block[f"{side}_{field.name}"]) for field in fields(cls)))
+
+    def subword_spans(self, rows: Array, spans: Array) -> tuple[Array, Array]:
+        """Word spans [n, 2] as subword spans, and whether each is free of `<unk>`."""
+        bounds = np.concatenate([[0], self.word_lengths.values.cumsum()])
+        flat = bounds[self.word_lengths.offsets[rows, None] + spans]
+        unknown = np.concatenate([[0], (self.ids.values == UNK).cumsum()])[flat]
+        return flat - self.ids.offsets[rows, None], unknown[:, 0] == unknown[:, 1]
+
+
+def read_examples(
+    block: pa.RecordBatch, tags: tuple[int, int], swap: bool, lexicon: Lexicon | None
+) -> Examples:
+    """A block's rows from language `tags[0]` into `tags[1]`. Without a lexicon, no links."""
+    names = SIDES[:1] if tags[0] == tags[1] else SIDES[::-1] if swap else SIDES
+    sides = [_Side.read(block, name) for name in names]
+    source, target = sides[0], sides[-1]
+    links = Ragged(np.empty((0, len(Link)), np.int64), np.zeros(len(block) + 1, np.int64))
+    if lexicon:
+        links = _switchable(
+            _word_spans(block, source, len(sides), swap), source, target, tags, lexicon
+        )
+    return Examples(
+        source.ids, target.ids, np.tile(tags, (len(block), 1)), source.keys.lengths, links
+    )
+
+
+def _word_spans(block: pa.RecordBatch, source: _Side, sides: int, swap: bool) -> Ragged:
+    if sides == 1:
+        return source.keys.with_values(source.keys.positions[:, None] + [0, 1, 0, 1])
+    links = links_from_arrow(block["links"])
+    return links.with_values(links.values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]])
+
+
+def _switchable(
+    spans: Ragged, source: _Side, target: _Side, tags: tuple[int, int], lexicon: Lexicon
+) -> Ragged:
+    """The links whose source word has a translation into a third language."""
+    rows, words = spans.rows, spans.values
+    source_span, source_known = source.subword_spans(rows, words[:, :2])
+    target_span, target_known = target.subword_spans(rows, words[:, 2:])
+    source_word = source.keys.offsets[rows] + words[:, 0]
+    entries = lexicon.find(tags[0], source.keys.values[source_word])
+    target_keys = target.keys.values[target.keys.offsets[rows] + words[:, 2]]
+    links = np.column_stack(
+        [source_span, target_span, entries, source.cases.values[source_word], target_keys]
+    )
+    usable = source_known & target_known & lexicon.translates_beyond(entries, tags[1])
+    return spans.with_values(links).filter(usable)

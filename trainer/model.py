@@ -1,0 +1,178 @@
+"""The paper's Transformer: pre-norm, sinusoidal positions, and a head on each stack."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import torch
+from torch import Tensor, nn
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.settings import check_range
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.layers import CrossAttention, FeedForward, KeysValues, SelfAttention, dropout
+
+MAX_POSITIONS = 1024
+_FIRST_POSITION = 2
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ModelConfig:
+    """tied: one matrix serves both embeddings and both heads. The paper's model has four."""
+
+    encoder_layers: int
+    decoder_layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    tied: bool = True
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, inf, "encoder_layers", "decoder_layers", "feed_forward", "heads")
+        check_range(self, 4, inf, "width")
+        check_range(self, 0, 0.99, "dropout", "attention_dropout")
+        if self.width % self.heads or self.width % 2:
+            raise CematError(f"width ({self.width}) must be even and a multiple of heads.")
+
+
+def sinusoids(width: int) -> Tensor:
+    """[MAX_POSITIONS, width], as fairseq has them: sines then cosines, from position 2."""
+    half = width // 2
+    frequencies = 10_000 ** -(torch.arange(half, dtype=torch.float64) / (half - 1))
+    angles = (torch.arange(MAX_POSITIONS)[:, None] + _FIRST_POSITION) * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1).float()
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.rate = config.dropout
+        self.attention = SelfAttention(config.width, config.heads, config.attention_dropout)
+        self.feed_forward = FeedForward(config.width, config.feed_forward)
+
+    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+        x = x + dropout(self.attention(x, visible, False), self.rate, self.training)
+        return x + dropout(self.feed_forward(x), self.rate, self.training)
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.rate = config.dropout
+        self.attention = SelfAttention(config.width, config.heads, config.attention_dropout)
+        self.cross_attention = CrossAttention(config.width, config.heads, config.attention_dropout)
+        self.feed_forward = FeedForward(config.width, config.feed_forward)
+
+    def forward(
+        self,
+        x: Tensor,
+        visible: Tensor | None,
+        causal: bool,
+        source: KeysValues,
+        source_visible: Tensor,
+        past: KeysValues | None = None,
+    ) -> Tensor:
+        x = x + dropout(self.attention(x, visible, causal, past), self.rate, self.training)
+        x = x + dropout(self.cross_attention(x, source, source_visible), self.rate, self.training)
+        return x + dropout(self.feed_forward(x), self.rate, self.training)
+
+
+@dataclass(frozen=True, slots=True)
+class DecoderCache:
+    """Per layer: the source's keys and values, a row per sentence; the target's, a row per beam."""
+
+    source: list[KeysValues]
+    source_visible: Tensor
+    past: list[KeysValues]
+
+    def take(self, beams: Tensor, sentences: Tensor | None = None) -> "DecoderCache":
+        past = [layer.take(beams) for layer in self.past]
+        if sentences is None:
+            return DecoderCache(self.source, self.source_visible, past)
+        source = [layer.take(sentences) for layer in self.source]
+        return DecoderCache(source, self.source_visible[sentences], past)
+
+
+def _visible(ids: Tensor) -> Tensor:
+    """bool [batch, 1, 1, length], True where attention may look."""
+    return (ids != PAD)[:, None, None, :]
+
+
+class Transformer(nn.Module):
+    positions: Tensor
+
+    def __init__(self, config: ModelConfig, vocabulary_size: int, encoder_head: bool) -> None:
+        super().__init__()
+        self.config = config
+        untied = ["source", "target", "decoder_head", *["encoder_head"] * encoder_head]
+        self.tables = nn.ParameterDict(
+            {name: self._table(vocabulary_size) for name in (["tied"] if config.tied else untied)}
+        )
+        self.encoder_layers = nn.ModuleList(
+            EncoderLayer(config) for _ in range(config.encoder_layers)
+        )
+        self.decoder_layers = nn.ModuleList(
+            DecoderLayer(config) for _ in range(config.decoder_layers)
+        )
+        self.source_norm, self.target_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+        self.encoder_norm, self.decoder_norm = (
+            nn.LayerNorm(config.width),
+            nn.LayerNorm(config.width),
+        )
+        self.register_buffer("positions", sinusoids(config.width), persistent=False)
+
+    def _table(self, size: int) -> nn.Parameter:
+        table = torch.randn(size, self.config.width) / sqrt(self.config.width)
+        table[PAD] = 0
+        return nn.Parameter(table)
+
+    def table(self, role: str) -> Tensor:
+        """[vocabulary, width], for "source", "target", "encoder_head" or "decoder_head"."""
+        table: Tensor = self.tables["tied" if self.config.tied else role]
+        return table
+
+    def _embed(
+        self, ids: Tensor, role: str, norm: nn.LayerNorm, positions: Tensor | slice
+    ) -> Tensor:
+        tokens = nn.functional.embedding(ids, self.table(role), PAD) * sqrt(self.config.width)
+        return dropout(norm(tokens + self.positions[positions]), self.config.dropout, self.training)
+
+    def encode(self, source: Tensor) -> Tensor:
+        """ids [batch, length] to normalized states [batch, length, width]."""
+        x = self._embed(source, "source", self.source_norm, slice(source.shape[1]))
+        visible = _visible(source)
+        for layer in self.encoder_layers:
+            x = layer(x, visible)
+        encoded: Tensor = self.encoder_norm(x)
+        return encoded
+
+    def forward(
+        self, source: Tensor, target: Tensor, causal: bool, positions: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The final states of the encoder and the decoder. The heads are applied by the loss."""
+        encoded, source_visible = self.encode(source), _visible(source)
+        places = slice(target.shape[1]) if positions is None else positions
+        x = self._embed(target, "target", self.target_norm, places)
+        # Padding is on the right, so a causal decoder never sees it from a real token.
+        visible = None if causal else _visible(target)
+        for layer, keys in zip(self.decoder_layers, self._project(encoded), strict=True):
+            x = layer(x, visible, causal, keys, source_visible)
+        return encoded, self.decoder_norm(x)
+
+    def _project(self, encoded: Tensor) -> list[KeysValues]:
+        layers = (layer for layer in self.decoder_layers if isinstance(layer, DecoderLayer))
+        return [layer.cross_attention.project(encoded) for layer in layers]
+
+    def start_decoding(self, source: Tensor) -> DecoderCache:
+        projected = self._project(self.encode(source))
+        past = [KeysValues(kv.keys[:, :, :0], kv.values[:, :, :0]) for kv in projected]
+        return DecoderCache(projected, _visible(source), past)
+
+    def decode_step(self, last: Tensor, cache: DecoderCache) -> Tensor:
+        """Each beam's latest id [beams] to logits [beams, vocabulary]. The cache grows by one."""
+        step = cache.past[0].keys.shape[2]
+        x = self._embed(last[:, None], "target", self.target_norm, slice(step, step + 1))
+        for layer, keys, past in zip(self.decoder_layers, cache.source, cache.past, strict=True):
+            x = layer(x, None, False, keys, cache.source_visible, past)
+        return nn.functional.linear(self.decoder_norm(x[:, 0]), self.table("decoder_head"))

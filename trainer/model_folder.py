@@ -1,0 +1,88 @@
+"""A self-contained model: weights, settings, and the files that turn text into ids."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import atomic, checksum, read_json, write_json
+from cemat.schemas.settings import parse
+from cemat.schemas.text_setup import MODEL_FOLDER, check_vocabulary, copy_text_files
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.trainer.model import ModelConfig, Transformer
+from cemat.trainer.objectives.task import Decoding
+
+FORMAT_VERSION = 1
+CARD_FILE = "model.json"
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ModelCard:
+    """directions: those it was trained on. vocabulary: the fingerprint of its ids and codes."""
+
+    objective: str
+    decoding: Decoding | None
+    directions: tuple[str, ...]
+    preset: str
+    model: ModelConfig
+    encoder_head: bool
+    vocabulary: str
+    step: int
+
+
+def save_model(folder: Path, model: Transformer, card: ModelCard, text_files: Path) -> None:
+    copy_text_files(text_files, folder)
+    save_tensors(folder / WEIGHTS_FILE, model.state_dict(), {"format": "pt"})
+    write_json(folder / CARD_FILE, FORMAT_VERSION, asdict(card))
+
+
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> None:
+    with atomic(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode  # safetensors would leave the file to its owner alone.
+        try:
+            save_file(tensors, partial, metadata)
+        except SafetensorError as error:
+            raise CematError(f"{path} cannot be written ({error}). Is the disk full?") from None
+        partial.chmod(mode)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFolder:
+    path: Path
+    card: ModelCard
+    vocabulary: Vocabulary
+
+    @classmethod
+    def open(cls, run_or_model: Path) -> Self:
+        for path in (run_or_model, run_or_model / MODEL_FOLDER):
+            if (path / CARD_FILE).is_file():
+                card = parse(
+                    ModelCard, read_json(path / CARD_FILE, FORMAT_VERSION), path / CARD_FILE
+                )
+                check_vocabulary(path, card.vocabulary, path / CARD_FILE)
+                return cls(path, card, Vocabulary.load(path))
+        raise CematError(
+            f"{run_or_model} holds no model. Give the --out folder of `cemat-train`, "
+            "which has one after its first validation, or the `model` folder in it."
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        return checksum(self.path / WEIGHTS_FILE)[:16]
+
+    def load(self, device: torch.device) -> Transformer:
+        with torch.random.fork_rng(devices=[]):
+            model = Transformer(self.card.model, len(self.vocabulary), self.card.encoder_head)
+        path = self.path / WEIGHTS_FILE
+        try:
+            model.load_state_dict(load_file(path))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise CematError(f"{path} cannot be loaded ({cause}). Copy it again.") from None
+        return model.to(device).eval()

@@ -1,0 +1,119 @@
+"""Aligned code-switching & masking: replace a source word, and mask its target word."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cemat.schemas.lexicon import Case
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.examples import Link
+from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig
+from cemat.trainer.noise.sampling import choose, uniform, within
+from cemat.trainer.noise.tables import LexiconTable
+
+
+@dataclass(frozen=True, slots=True)
+class Replacements:
+    """One drawn translation per link, all [batch, links].
+
+    exists: False for an unused slot, and for a word with nothing to replace it.
+    start, length: where the translation's subwords lie in `LexiconTable.spellings`.
+    """
+
+    exists: Tensor
+    start: Tensor
+    length: Tensor
+
+
+def draw_replacements(batch: Batch, lexicon: LexiconTable, rng: torch.Generator) -> Replacements:
+    """Draw uniformly from each source word's translations into neither language of the pair.
+
+    A draw that is spelled like the aligned target word would give it away, so it is void.
+    """
+    entry = batch.links[Link.ENTRY]
+    first = lexicon.translation_offsets.take(entry)
+    slot = entry * lexicon.stride + batch.target[:, :1]
+    gap_start = torch.searchsorted(lexicon.slots, slot)
+    gap = torch.searchsorted(lexicon.slots, slot, right=True) - gap_start
+    count = lexicon.translation_offsets.take(entry + 1) - first - gap
+    drawn = first + (uniform(entry, rng) * count).long()
+    translation = lexicon.translations.take(drawn + gap * (drawn >= gap_start))
+    spelling = translation * len(Case) + batch.links[Link.CASE]
+    start = lexicon.spelling_offsets.take(spelling)
+    exists = (batch.links[Link.SOURCE_END] > 0) & (count > 0)
+    exists &= lexicon.keys.take(translation) != batch.links[Link.TARGET_KEY]
+    return Replacements(exists, start, lexicon.spelling_offsets.take(spelling + 1) - start)
+
+
+def select_aligned_pairs(
+    batch: Batch, candidates: Tensor, config: NoiseConfig, rng: torch.Generator
+) -> Tensor:
+    """Select links at random, up to 15% of the source's words, or 30% if it is monolingual."""
+    share = torch.where(batch.monolingual, config.switch_monolingual, config.switch_bilingual)
+    return choose(candidates, (share * batch.words[:, None] + ROUNDING_SLACK).floor(), rng)
+
+
+def drop_overflow(
+    batch: Batch, selected: Tensor, replacements: Replacements, width: int, labels: int
+) -> Tensor:
+    """Unselect the links that would push a source past `width`, or the batch past `labels`."""
+    links = batch.links
+    selected = selected & within(
+        selected * (links[Link.TARGET_END] - links[Link.TARGET_START]), labels
+    )
+    growth = selected * (replacements.length - links[Link.SOURCE_END] + links[Link.SOURCE_START])
+    shrunk = (batch.source != PAD).sum(1, keepdim=True) + growth.clamp(max=0).sum(1, keepdim=True)
+    return selected & ((growth <= 0) | (shrunk + growth.clamp(min=0).cumsum(1) <= width))
+
+
+def covered(start: Tensor, end: Tensor, selected: Tensor, length: int) -> Tensor:
+    """bool [batch, length], True inside the selected spans, which do not overlap."""
+    edges = start.new_zeros(len(start), length)
+    step = selected.long()
+    return edges.scatter_add_(1, start, step).scatter_add_(1, end, -step).cumsum(1) > 0
+
+
+def switched_positions(batch: Batch, selected: Tensor) -> tuple[Tensor, Tensor]:
+    """The subwords of the selected words, on the clean source and on the target."""
+    links = batch.links
+    return (
+        covered(links[Link.SOURCE_START], links[Link.SOURCE_END], selected, batch.source.shape[1]),
+        covered(links[Link.TARGET_START], links[Link.TARGET_END], selected, batch.target.shape[1]),
+    )
+
+
+def code_switching_mask(
+    target: Tensor, labels: Tensor, clean: Tensor, switched: Tensor, mask: int
+) -> tuple[Tensor, Tensor]:
+    """CSM: every subword of a selected target word becomes `<mask>`, and is to be predicted."""
+    return target.masked_fill(switched, mask), clean.where(switched, labels)
+
+
+def code_switching_replace(
+    source: Tensor,
+    labels: Tensor,
+    kept: Tensor,
+    starts: Tensor,
+    replacements: Replacements,
+    spellings: Tensor,
+    width: int,
+) -> tuple[Tensor, Tensor]:
+    """CSR: splice each replacement in for its word. The labels move with their tokens.
+
+    source, labels, kept: [batch, length]; `kept` is False at padding and replaced subwords.
+    starts: [batch, links], where each replaced word begins, or 0 for a link not selected.
+    Returns the source and its labels, [batch, width].
+    """
+    chosen = starts > 0
+    # Each old position gives `sizes` new ones: 1 if kept, a replacement's length, or none.
+    sizes = kept.long().scatter_add_(1, starts, replacements.length * chosen)
+    first_piece = torch.zeros_like(sizes).scatter_add_(1, starts, replacements.start * chosen)
+    ends = sizes.cumsum(1)
+    new = torch.arange(width, device=source.device).repeat(len(source), 1)
+    old = torch.searchsorted(ends, new, right=True).clamp_(max=source.shape[1] - 1)
+    piece = ((first_piece - ends + sizes).gather(1, old) + new).clamp_(0, len(spellings) - 1)
+    spliced = source.gather(1, old).where(kept.gather(1, old), spellings.take(piece))
+    inside = new < ends[:, -1:]
+    return spliced.where(inside, PAD), labels.gather(1, old).where(inside, PAD)

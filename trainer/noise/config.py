@@ -1,0 +1,39 @@
+"""The rates of CeMAT's noise. The defaults are the paper's."""
+
+from dataclasses import dataclass
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.settings import check_range
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RatioRange:
+    """The share of a sentence to mask, drawn uniformly for each sentence."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.low <= self.high <= 1:
+            raise CematError(f"{self.low} to {self.high} is not a range of shares from 0 to 1.")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class NoiseConfig:
+    """switch_*: the largest share of a sentence's words that is code-switched.
+    decoder_weight: λ, the decoder's share of the loss.
+    """
+
+    switch_bilingual: float = 0.15
+    switch_monolingual: float = 0.30
+    source: RatioRange = RatioRange(low=0.1, high=0.2)
+    target: RatioRange = RatioRange(low=0.2, high=0.5)
+    monolingual: RatioRange = RatioRange(low=0.3, high=0.4)
+    decoder_weight: float = 0.7
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, "switch_bilingual", "switch_monolingual", "decoder_weight")
+
+
+# Shares times counts are rounded, and 0.15 × 20 must come out as 3 in floating point too.
+ROUNDING_SLACK = 1e-4

@@ -1,0 +1,75 @@
+"""Dynamic dual masking: hide a freshly drawn share of both sides, for both heads to predict."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig, RatioRange
+from cemat.trainer.noise.sampling import choose, uniform, within
+from cemat.trainer.noise.tables import TokenTable
+
+Pair = tuple[Tensor, Tensor]
+_MASKED, _RANDOM = 0.8, 0.1
+
+
+def draw_ratios(monolingual: Tensor, config: NoiseConfig, rng: torch.Generator) -> Pair:
+    """μ and u, [batch, 1] each. A monolingual row has one ratio for both sides."""
+
+    def draw(ratios: RatioRange) -> Tensor:
+        return uniform(monolingual, rng) * (ratios.high - ratios.low) + ratios.low
+
+    shared = draw(config.monolingual)
+    return shared.where(monolingual, draw(config.source)), shared.where(
+        monolingual, draw(config.target)
+    )
+
+
+def pick(eligible: Tensor, ratio: Tensor, rng: torch.Generator) -> Tensor:
+    """Pick each row's share of its eligible subwords, rounding up."""
+    return choose(eligible, (ratio * eligible.sum(1, keepdim=True) - ROUNDING_SLACK).ceil(), rng)
+
+
+def mirror(own: Tensor, other: Tensor, monolingual: Tensor) -> Tensor:
+    """`own`, with the rows of `other` where the example is monolingual.
+
+    The two sides of such a row hold the same tokens at the same positions.
+    """
+    return F.pad(other, (0, own.shape[1] - other.shape[1])).where(monolingual, own)
+
+
+def pick_both_sides(
+    eligible: Pair, monolingual: Tensor, config: NoiseConfig, rng: torch.Generator
+) -> Pair:
+    """Independent picks for a bilingual pair; the very same tokens for a monolingual one."""
+    source_ratio, target_ratio = draw_ratios(monolingual, config, rng)
+    source, target = pick(eligible[0], source_ratio, rng), pick(eligible[1], target_ratio, rng)
+    return mirror(source, target, monolingual), target
+
+
+def drop_overflow(picks: Pair, monolingual: Tensor, capacity: tuple[int, Tensor | int]) -> Pair:
+    """Undo the picks past each head's capacity; in a monolingual row, on both sides."""
+    source, target = (side & within(side, most) for side, most in zip(picks, capacity, strict=True))
+    return source & mirror(source, target, monolingual), target & mirror(
+        target, source, monolingual
+    )
+
+
+def corrupt(
+    ids: Tensor, picked: Tensor, fate: Tensor, tokens: TokenTable, rng: torch.Generator
+) -> Tensor:
+    """By `fate` in [0, 1): 80% of picks become `<mask>`, 10% a random piece, and 10% stay."""
+    drawn = torch.randint(len(tokens.pieces), ids.shape, generator=rng, device=ids.device)
+    changed = tokens.pieces.take(drawn).masked_fill_(fate < _MASKED, tokens.mask)
+    return changed.where(picked & (fate < _MASKED + _RANDOM), ids)
+
+
+def corrupt_both_sides(
+    ids: Pair, picks: Pair, monolingual: Tensor, tokens: TokenTable, rng: torch.Generator
+) -> Pair:
+    """A monolingual token meets one fate on both sides, or the decoder could copy it."""
+    target_fate = uniform(ids[1], rng)
+    source_fate = mirror(uniform(ids[0], rng), target_fate, monolingual)
+    return (
+        corrupt(ids[0], picks[0], source_fate, tokens, rng),
+        corrupt(ids[1], picks[1], target_fate, tokens, rng),
+    )

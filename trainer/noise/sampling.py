@@ -1,0 +1,25 @@
+"""Random choices for every row of a batch at once."""
+
+import torch
+from torch import Tensor
+
+
+def uniform(like: Tensor, rng: torch.Generator) -> Tensor:
+    """Floats in [0, 1), in the shape and on the device of `like`."""
+    return torch.rand(like.shape, generator=rng, device=like.device)
+
+
+def choose(eligible: Tensor, quota: Tensor, rng: torch.Generator) -> Tensor:
+    """Choose up to `quota` of each row's eligible places, uniformly and without replacement.
+
+    eligible: bool [batch, length]. quota: [batch, 1]. Returns bool [batch, length].
+    """
+    # Draws are below 1, so the places that are not eligible come last.
+    order = uniform(eligible, rng).where(eligible, 1.0).argsort(dim=1)
+    early = torch.arange(eligible.shape[1], device=eligible.device) < quota
+    return early.scatter(1, order, early) & eligible
+
+
+def within(costs: Tensor, capacity: Tensor | int) -> Tensor:
+    """True as long as the costs, summed over the whole batch in order, fit in `capacity`."""
+    return (costs.flatten().cumsum(0) <= capacity).view(costs.shape)

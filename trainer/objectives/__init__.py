@@ -1,0 +1,1 @@
+"""The training objectives, each a small file that turns a clean batch into a `Task`."""

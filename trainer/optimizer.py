@@ -1,0 +1,54 @@
+"""Adam and its schedule."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+from typing import Literal
+
+import torch
+from torch import nn
+
+from cemat.schemas.settings import check_range
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class OptimizerConfig:
+    """The defaults are those of the paper's pre-training.
+
+    Warm-up ends after `warmup_steps`, or after `warmup_share` of the run if that is sooner.
+    accumulate: batches per update.
+    """
+
+    learning_rate: float = 5e-4
+    beta1: float = 0.9
+    beta2: float = 0.98
+    epsilon: float = 1e-6
+    weight_decay: float = 1e-4
+    clip_norm: float | None = None
+    warmup_steps: int = 10_000
+    warmup_share: float = 0.1
+    decay: Literal["linear", "inverse_sqrt"] = "linear"
+    label_smoothing: float = 0.1
+    accumulate: int = 8
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, inf, "learning_rate", "epsilon", "weight_decay", "clip_norm")
+        check_range(self, 0, 0.99999, "beta1", "beta2", "label_smoothing")
+        check_range(self, 1, inf, "warmup_steps", "accumulate")
+        check_range(self, 0.0001, 1, "warmup_share")
+
+
+def make_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.AdamW:
+    betas = config.beta1, config.beta2
+    return torch.optim.AdamW(
+        model.parameters(), 0.0, betas, config.epsilon, config.weight_decay, fused=True
+    )
+
+
+def learning_rate(config: OptimizerConfig, step: int, progress: float) -> float:
+    """The rate of update `step` (from 1), which begins with the share `progress` of the run done."""
+    warmed = max(step / config.warmup_steps, progress / config.warmup_share)
+    if warmed <= 1:
+        return config.learning_rate * warmed
+    if config.decay == "inverse_sqrt":
+        return config.learning_rate / sqrt(warmed)
+    return config.learning_rate * (1 - progress) / (1 - progress / warmed)
