@@ -37,6 +37,6 @@ def validation_scorer(shards: Path) -> Scorer:
             [s if isinstance(s, str) else detokenize(s, code, tokenizers[code]) for s in sentences]
             for sentences in (hypotheses, references)
         )
-        return _bleu(code).corpus_score(found, [wanted]).score
+        return float(_bleu(code).corpus_score(found, [wanted]).score)
 
     return bleu

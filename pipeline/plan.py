@@ -142,7 +142,7 @@ def _sides(entry: CorpusEntry) -> list[dict[str, Paths]]:
 def _plan_corpora(recipe: Recipe, base: Path) -> tuple[tuple[CorpusPlan, ...], list[Source]]:
     corpora: dict[str, CorpusPlan] = {}
     sources = []
-    for entry, sides in ((entry, sides) for entry in recipe.corpora for sides in _sides(entry)):
+    for entry, sides in [(e, sides) for e in recipe.corpora for sides in _sides(e)]:
         corpus = CorpusPlan(
             len(corpora), entry.name, entry.split, tuple(sides), entry.stage, entry.encoding
         )

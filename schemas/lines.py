@@ -53,9 +53,9 @@ def _check_first_line(line: str, name: object, encoding: str, remedy: str) -> No
 
 def scan_lines(path: Path, encoding: str = "utf-8", remedy: str = SAVE_AS_UTF8) -> Iterator[str]:
     """`decode_lines` of a file, which is decompressed if its suffix says so."""
-    opener = OPENERS.get(path.suffix.lower(), lambda path: path.open("rb"))
+    opener = OPENERS.get(path.suffix.lower())
     try:
-        with opener(path) as stream:
+        with opener(path) if opener else path.open("rb") as stream:
             yield from decode_lines(stream, path, encoding, remedy)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CematError(f"{path}: {error.strerror or error}. Check the path.") from None

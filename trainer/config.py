@@ -1,6 +1,6 @@
 """Every setting of a run, and the presets that fill them in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
@@ -33,10 +33,10 @@ class TrainConfig:
     objective: str
     preset: str
     model: ModelConfig
-    optimizer: OptimizerConfig = OptimizerConfig()
-    data: DataConfig = DataConfig()
-    noise: NoiseConfig = NoiseConfig()
-    validation: ValidationConfig = ValidationConfig()
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    noise: NoiseConfig = field(default_factory=NoiseConfig)
+    validation: ValidationConfig = field(default_factory=ValidationConfig)
     pairs: tuple[str, ...] = ()
     seed: int = 1
     max_steps: int | None = None

@@ -1,8 +1,13 @@
-"""Choosing the device."""
+"""Choosing the device, and setting the process up for it."""
+
+import ctypes
+import platform
 
 import torch
 
 from cemat.schemas.errors import CematError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -12,3 +17,16 @@ def choose_device(name: str | None) -> torch.device:
     if (f"{name}:0" if name == "cuda" else name) not in available:
         raise CematError(f"There is no device {name!r}. This machine has: {', '.join(available)}.")
     return torch.device(name)
+
+
+def tune_process() -> None:
+    """Settings for speed on a CPU. They last for the process, so only commands apply them.
+
+    glibc hands freed tensors back to the kernel, and each step then faults the same pages in
+    again. Denormal numbers, which a confident softmax makes, are very slow on some processors.
+    """
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -11,9 +11,9 @@ from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.task import Labels, Task
 
 # Logits held at once: on a CPU few enough to stay in its cache, on a GPU enough to fill it.
-_CHUNK_LOGITS = {"cpu": 2**21}
+_CHUNK_LOGITS = {"cpu": 2**20}
 _CHUNK_LOGITS_ELSEWHERE = 2**28
-_MIN_CHUNK_ROWS = 256
+_MIN_CHUNK_ROWS = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,8 @@ def smoothed_cross_entropy(
     That is NLL + ε · (the label's logit − the mean logit), and the second term needs no softmax.
     """
     weights = (ids != PAD).to(states.dtype)
-    nll: Tensor = _ProjectedNll.apply(states, table, ids, weights, torch.is_grad_enabled())
+    learn = torch.is_grad_enabled()
+    nll = _ProjectedNll.apply(states, table, ids, weights, learn)  # type: ignore[no-untyped-call]
     margins = (states * (table.index_select(0, ids) - table.mean(0))).sum(1)
     return nll + smoothing * (margins * weights).sum(), nll.detach()
 
@@ -80,12 +81,13 @@ class _ProjectedNll(torch.autograd.Function):
     ) -> Tensor:
         logits = _CHUNK_LOGITS.get(states.device.type, _CHUNK_LOGITS_ELSEWHERE)
         rows = max(_MIN_CHUNK_ROWS, logits // len(table))
-        total = states.new_zeros(())
+        total, buffer = states.new_zeros(()), states.new_empty(min(rows, len(states)), len(table))
         state_gradients, table_gradient = [], torch.zeros_like(table)
         for x, y, w in zip(
             *(t.split(rows) for t in (states, ids[:, None], weights[:, None])), strict=True
         ):
-            log_p = (x @ table.T).log_softmax(1)
+            log_p = torch.mm(x, table.T, out=buffer[: len(x)])
+            torch.log_softmax(log_p, 1, out=log_p)
             total -= (log_p.gather(1, y) * w).sum()
             if learn:
                 error = log_p.exp_().scatter_add_(1, y, -torch.ones_like(w))

@@ -45,7 +45,7 @@ def make_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Ada
 
 
 def learning_rate(config: OptimizerConfig, step: int, progress: float) -> float:
-    """The rate of update `step` (from 1), which begins with the share `progress` of the run done."""
+    """The rate of update `step` (from 1), begun with the share `progress` of the run done."""
     warmed = max(step / config.warmup_steps, progress / config.warmup_share)
     if warmed <= 1:
         return config.learning_rate * warmed

@@ -44,11 +44,12 @@ def train(
     from cemat.schemas.files import exclusive
     from cemat.schemas.shards import Shards
     from cemat.trainer.assemble import resolve_config
-    from cemat.trainer.device import choose_device
+    from cemat.trainer.device import choose_device, tune_process
     from cemat.trainer.loop import Trainer
     from cemat.trainer.model_folder import ModelFolder
     from cemat.trainer.objectives.registry import find_objective
 
+    tune_process()
     data, start = Shards(shards), ModelFolder.open(init) if init else None
     flags = {
         "objective": objective,

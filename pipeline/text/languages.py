@@ -9,7 +9,7 @@ def canonical_code(code: str) -> str:
     """One code per language: `deu`, `DE` and `de_AT` are all `de`."""
     try:
         language = langcodes.Language.get(code, normalize=len(code) != 2)
-    except langcodes.LanguageTagError:
+    except ValueError:
         language = langcodes.Language.make()
     if not (language.language and language.is_valid()):
         raise CematError(

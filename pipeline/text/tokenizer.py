@@ -17,7 +17,7 @@ Tokenizer = Callable[[Sequence[str]], Words]
 # Kana, Han, and their own punctuation: no space belongs on either side of these.
 _UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
 _NEEDLESS_SPACE = re.compile(
-    rf"(?<=[{_UNSPACED}(\[/·-]) | (?=[{_UNSPACED})\]/·.,:;!?%-])|(?<=\d[.,:]) (?=\d)"
+    rf"(?<=[{_UNSPACED}(\[/·-]) | (?=[{_UNSPACED})\]/·.,:;!?%-])|(?<=\d [.,:]) (?=\d)"
 )
 
 

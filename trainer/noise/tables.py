@@ -14,7 +14,7 @@ from cemat.schemas.vocabulary import Vocabulary
 
 @dataclass(frozen=True, slots=True)
 class TokenTable:
-    """is_piece: bool [vocabulary], False for specials and tags. pieces: the ids where it is True."""
+    """is_piece: bool [vocabulary], False for specials and tags. pieces: the other ids."""
 
     is_piece: Tensor
     pieces: Tensor

@@ -1,0 +1,18 @@
+from tests.helpers import cemat, parallel, prepare, refused, succeeded
+
+
+def test_show_has_links_and_noise_in_the_asked_direction(shards):
+    out = succeeded(cemat("shards", "show", shards.folder, "--pair", "en-de", "-n", 5)).out
+    assert out.count("train.en-de.de:") == out.count("links") == 5
+    assert out.count("encoder input  [en]") == out.count("decoder input  [de]") == 5
+    assert "↔" in out
+    assert "<mask>→" in out
+    refused(cemat("shards", "show", shards.folder, "--pair", "en-fr"), "de-en")
+
+
+def test_corpus_text_cannot_steer_the_terminal(tmp_path):
+    line = "[bold]x[/bold] \x1b[2J :smile:"
+    result = succeeded(prepare(tmp_path, [parallel(tmp_path, "[red]\x1b", de=[line])]))
+    out = result.out + succeeded(cemat("shards", "show", tmp_path / "shards")).out
+    assert "\x1b" not in out
+    assert "[bold]x[/bold] \\x1b[2J :smile:" in out

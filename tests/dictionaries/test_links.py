@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cemat.dictionaries.align import one_to_one
+from cemat.dictionaries.lexicon import casings
+from cemat.dictionaries.muse import parse_entry
+from cemat.schemas.lexicon import Case, word_key
+from cemat.schemas.lines import read_lines
+from cemat.schemas.shards import Shards
+from tests.helpers import column, exported, parallel, prepare, refused, succeeded, write
+
+
+def with_dictionaries(folder, corpora, **files):
+    for name, lines in files.items():
+        write(folder / f"muse/{name.replace('_', '-')}.txt", lines)
+    return prepare(folder, corpora, dictionaries="muse")
+
+
+def replacements(shards, language, word, case=Case.LOWER):
+    lexicon, vocabulary = shards.lexicon, shards.vocabulary
+    (entry,) = lexicon.find(vocabulary.tags[language], np.array([word_key(word)]))
+    spellings = lexicon.spellings.tolist()
+    return {
+        (
+            vocabulary.symbols[lexicon.languages[t]].text,
+            " ".join(vocabulary.words(spellings[t * 3 + case])),
+        )
+        for t in (lexicon.translations.tolist()[entry] if entry >= 0 else [])
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "entry"),
+    [
+        ("dog hund", ("dog", "hund")),
+        (" dog  hund ", ("dog", "hund")),
+        ("dog\tköter\t", ("dog", "köter")),
+        ("ice\tnước đá", ("ice", "nước đá")),
+        ("a b c", None),
+        ("", None),
+    ],
+)
+def test_dictionary_lines(line, entry):
+    assert parse_entry(line) == entry
+
+
+def test_links_are_whole_words_one_to_one_ignoring_case(tmp_path):
+    english = ["The dog saw the DOG", "the end", "a doghouse", "dog", "nothing"]
+    german = ["Der Hund sah den Hund", "am Abend", "Hundehütte", "Köter Hund Köter", "nichts"]
+    entries = ["dog hund", "dog köter", "end end", "doghouse hundehütte", "a b c"]
+    corpora = [parallel(tmp_path, en=english, de=german)]
+    for name, lines in {"en-de": entries, "de-en": ["der the", "den the"]}.items():
+        write(tmp_path / f"muse/{name}.txt", lines)
+    result = prepare(tmp_path, corpora, dictionaries="muse", cleaning={"max_ratio": None})
+    assert "en-de.txt:5: skipped 1 ambiguous" in succeeded(result).err
+    links = exported(tmp_path / "shards")["train.de-en.align"]
+    assert links == ["0-0 1-1 3-3 4-4", "", "0-1", "1-0", ""]
+
+
+def test_two_other_languages_are_linked_through_english(tmp_path):
+    corpora = [parallel(tmp_path, de=["roter Hund bellt"], fr=["chien rouge aboie"])]
+    files = {"en_de": ["dog hund"], "fr_en": ["chien dog"], "de_fr": ["roter rouge"]}
+    succeeded(with_dictionaries(tmp_path, corpora, **files))
+    (links,) = column(tmp_path / "shards", "links")
+    assert [(x["src_start"], x["tgt_start"], x["origin"]) for x in links] == [(0, 1, 0), (1, 0, 1)]
+    assert replacements(Shards(tmp_path / "shards"), "de", "Hund") == {("[fr]", "chien")}
+
+
+def test_a_replacement_is_never_the_word_itself_nor_unknown(tmp_path):
+    corpora = [
+        parallel(tmp_path, en=["the dog hotel"], de=["der Hund Hotel"]),
+        parallel(tmp_path, "m", fr=["un chien-loup , Chien cabot"]),
+    ]
+    files = {
+        "en_de": ["dog hund", "dog dog", "hotel hotel"],
+        "en_fr": ["dog chien", "dog chien-loup", "dog bête", "dog\tun cabot"],
+        "en_es": ["dog perro"],
+    }
+    succeeded(with_dictionaries(tmp_path, corpora, **files))
+    shards = Shards(tmp_path / "shards")
+    french = {("[fr]", "chien"), ("[fr]", "chien @-@ loup"), ("[fr]", "un cabot")}
+    assert replacements(shards, "en", "dog") == {("[de]", "hund"), *french}
+    assert replacements(shards, "de", "hund") == {("[en]", "dog"), *french}
+    assert replacements(shards, "en", "hotel") == set()
+    # There is no capital U in the corpus, so that phrase keeps its listed form.
+    titles = {text for _, text in replacements(shards, "en", "dog", Case.TITLE)}
+    assert titles == {"Hund", "Chien", "Chien @-@ loup", "un cabot"}
+
+
+def test_a_pair_without_a_dictionary_is_reported_and_a_wrong_file_refused(tmp_path):
+    corpora = [parallel(tmp_path, en=["dog"], kk=["ит"])]
+    assert "no word is linked" in succeeded(with_dictionaries(tmp_path, corpora, en_de=["a b"])).err
+    refused(with_dictionaries(tmp_path, corpora, en_kk=["dog,ит"]), "en-kk.txt:1", "word pairs")
+
+
+def test_keys_ignore_case_and_are_fixed_for_good():
+    assert word_key("İstanbul") == word_key("istanbul")
+    assert word_key("Ţară") == word_key("țară") != word_key("tara")
+    assert word_key("Dog") == -6945572266024926151
+    assert casings("iki", "tr") == ("iki", "İki", "İKİ")
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), unique=True))
+def test_matching_in_rounds_equals_matching_one_by_one(candidates):
+    taken = []
+    for i, j in candidates:
+        if all(i != a and j != b for a, b in taken):
+            taken.append((i, j))
+    chosen = one_to_one(*np.array(candidates, int).reshape(-1, 2).T)
+    assert [pair for pair, keep in zip(candidates, chosen, strict=True) if keep] == taken
+
+
+def test_links_agree_with_human_alignments(data, tmp_path):
+    pairs = [line.split(" ||| ") for line in read_lines(data / "alignment/en-fr.src-tgt.gz")]
+    english, french = map(list, zip(*pairs, strict=True))
+    corpora = [
+        parallel(tmp_path, "train", en=["a"], fr=["a"]),
+        parallel(tmp_path, "gold", {"split": "test", "stage": "tokenized"}, en=english, fr=french),
+    ]
+    succeeded(prepare(tmp_path, corpora, dictionaries=str(data / "muse")))
+    found, sure, possible = set(), set(), set()
+    for row, line in enumerate(exported(tmp_path / "shards")["test.en-fr.align"]):
+        found |= {(row, *(int(n) + 1 for n in link.split("-"))) for link in line.split()}
+    for row, line in enumerate(read_lines(data / "alignment/en-fr.gold.gz")):
+        for link in line.split():
+            ends = map(int, link.replace("p", "-").split("-"))
+            (possible if "p" in link else sure).add((row, *ends))
+    assert len(found & (sure | possible)) / len(found) > 0.91
+    assert len(found & sure) / len(sure) > 0.44

@@ -1,0 +1,119 @@
+"""Running the commands as a user does, and writing small corpora for them."""
+
+import contextlib
+import io
+import logging
+import signal
+import sys
+from dataclasses import dataclass
+from unittest import mock
+
+import pyarrow as pa
+import yaml
+
+from cemat.cli import main, train
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+def _call(entry, arguments, stdin=b""):
+    """In this process, which saves importing torch and Beam for every call."""
+    streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8") for data in (stdin, b"", b"")]
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    replaced = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+    code = None
+    with mock.patch.multiple(sys, argv=["cemat", *map(str, arguments)], **replaced):
+        try:
+            entry()
+        except SystemExit as end:
+            code = end.code
+        finally:
+            logging.disable(logging.NOTSET)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    for stream in streams[1:]:
+        stream.flush()
+    return Result(code, *(stream.buffer.getvalue().decode() for stream in streams[1:]))
+
+
+def cemat(*arguments, stdin=b""):
+    return _call(main.main, arguments, stdin)
+
+
+def cemat_train(*arguments):
+    return _call(train.main, arguments)
+
+
+def succeeded(result):
+    assert result.code == 0, result.err
+    return result
+
+
+def refused(result, *phrases):
+    assert result.code == 1, result
+    assert "Traceback" not in result.err
+    for phrase in phrases:
+        assert str(phrase) in result.err, result.err
+    return result
+
+
+def write(path, content):
+    """`content` is bytes, text, or a list of lines."""
+    if isinstance(content, list):
+        content = "".join(f"{line}\n" for line in content)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_yaml(path, data):
+    return write(path, yaml.safe_dump(data))
+
+
+def prepare(folder, corpora, *flags, out="shards", **recipe):
+    recipe = {"corpora": corpora, "vocabulary": {"merges": 50}} | recipe
+    path = write_yaml(folder / "recipe.yaml", recipe)
+    flags = flags if "--workers" in flags else (*flags, "--workers", 1)
+    return cemat("prepare", path, "--out", folder / out, *flags)
+
+
+def parallel(folder, name="c", settings=None, **sides):
+    """Write each language's content to a file. Returns the recipe's entry."""
+    files = {code: write(folder / f"{name}.{code}", text).name for code, text in sides.items()}
+    kind = "parallel" if len(sides) == 2 else "monolingual"
+    return {"name": name, kind: files} | (settings or {})
+
+
+def column(shards, name, pattern="train/*"):
+    """A column of the shards, read with plain pyarrow."""
+    paths = sorted(shards.glob(f"{pattern}/*.arrow"))
+    return [
+        value for path in paths for value in pa.ipc.open_file(path).read_all()[name].to_pylist()
+    ]
+
+
+def exported(shards):
+    """The lines of each file of the text export."""
+    out = shards.with_name(f"{shards.name}-text")
+    succeeded(cemat("shards", "export", shards, "--format", "text", "--out", out))
+    return {path.name: path.read_bytes().decode().split("\n")[:-1] for path in out.iterdir()}
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@contextlib.contextmanager
+def altered(path, data):
+    before = path.read_bytes()
+    path.write_bytes(data)
+    try:
+        yield
+    finally:
+        path.write_bytes(before)

@@ -1,0 +1,80 @@
+import io
+import random
+from collections import Counter
+
+import pytest
+from subword_nmt import apply_bpe
+from subword_nmt import learn_bpe as subword_nmt_learn
+
+from cemat.pipeline.text.bpe import Codes
+from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.learn_bpe import balance_languages, learn_bpe
+from cemat.pipeline.text.words import Words
+from cemat.pipeline.vocabulary import all_pieces
+from cemat.schemas.errors import CematError
+from cemat.schemas.lines import read_lines
+from cemat.schemas.vocabulary import UNK, Vocabulary
+from tests.helpers import write
+
+
+def random_words(seed, count, alphabet="aaabbc#é😀"):
+    rng = random.Random(seed)
+    return ["".join(rng.choices(alphabet, k=rng.randint(1, 9))) for _ in range(count)]
+
+
+def their_codes(words, merges):
+    out = io.StringIO()
+    subword_nmt_learn.learn_bpe([" ".join(words)], out, merges)
+    return out.getvalue()
+
+
+def marked(codes, words):
+    return " ".join("@@ ".join(codes.segment(word)) for word in words)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_merges_and_pieces_equal_subword_nmt(seed):
+    words, unseen = random_words(seed, 400), random_words(-seed - 1, 200)
+    codes = learn_bpe(Counter(words), 1_000)
+    assert codes.text == their_codes(words, 1_000)
+    assert marked(codes, unseen) == apply_bpe.BPE(io.StringIO(codes.text)).segment(" ".join(unseen))
+
+
+def test_merges_equal_subword_nmt_on_real_text(data):
+    words = " ".join(read_lines(data / "multi30k/val.de.gz")).split()
+    assert learn_bpe(Counter(words), 1_500).text == their_codes(words, 1_500)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("header", ["#version: 0.2\n", ""])
+def test_shuffled_and_repeated_merges_apply_as_in_subword_nmt(tmp_path, seed, header):
+    words, rng = random_words(seed, 300), random.Random(seed)
+    merges = [*learn_bpe(Counter(words), 60).merges, ("a", "</w>"), ("b", "a</w>")] * 2
+    rng.shuffle(merges)
+    text = header + "".join(f"{left} {right}\n" for left, right in merges)
+    codes = Codes.load(write(tmp_path / "codes", text))
+    assert marked(codes, words) == apply_bpe.BPE(io.StringIO(text)).segment(" ".join(words))
+    vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
+    assert UNK not in Encoder(vocabulary, codes.segment)(Words.from_lists([words])).ids.values
+
+
+def test_fastbpe_codes_mean_what_version_two_does(tmp_path):
+    codes = Codes.load(write(tmp_path / "codes", ["# # 9", "a b</w> 7"]))
+    assert codes == Codes((("#", "#"), ("a", "b</w>")))
+    with pytest.raises(CematError, match="codes:2: expected a merge"):
+        Codes.load(write(tmp_path / "codes", ["a b", "a b c d"]))
+
+
+def test_balancing_scales_small_languages_up():
+    counts, sentences = {"en": {"a": 800, "x": 1}, "kk": {"b": 100, "x": 1}}, {"en": 800, "kk": 100}
+    assert balance_languages(counts, sentences, 1) == {"a": 800, "b": 100, "x": 2}
+    assert balance_languages(counts, sentences, 3) == {"a": 800, "b": 400, "x": 5}
+
+
+def test_a_literal_marker_survives_and_a_real_one_does_not():
+    words = ["to@@", "do", "@@", "garden"]
+    codes = learn_bpe(Counter(words * 2), 3)
+    vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
+    ids = Encoder(vocabulary, codes.segment)(Words.from_lists([words])).ids.values
+    assert vocabulary.words(ids) == words
+    assert Vocabulary.build([("gar", False), ("den", False)], []).words([4, 5]) == ["garden"]
