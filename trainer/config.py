@@ -76,25 +76,21 @@ _PAPER_FINE_TUNING = {
 }
 
 
-def _laptop(rate: float, batch_tokens: int) -> dict[str, Any]:
+def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
     """Many small updates, which get the most out of little compute."""
+    warmup = {"warmup_steps": 1_000, "warmup_share": 0.25}
     return {
-        "model": {"attention_dropout": 0},
+        "model": {"dropout": dropout, "attention_dropout": 0, "input_gain": 3},
         "data": {"batch_tokens": batch_tokens},
-        "optimizer": {
-            "learning_rate": rate,
-            "warmup_steps": 1_000,
-            "accumulate": 1,
-            "clip_norm": 1,
-        },
+        "optimizer": {"learning_rate": rate, "accumulate": 1, "clip_norm": 1, **warmup},
         "validation": {"beam": 1},
     }
 
 
 # Per preset: what pre-training and what translation change in the defaults, and its default steps.
 _PRESETS: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {
-    "tiny": (_laptop(2e-3, 2048), _laptop(3e-3, 1024), 10_000),
-    "small": (_laptop(1e-3, 4096), _laptop(1.5e-3, 2048), 30_000),
+    "tiny": (_laptop(3e-3, 1024, 0), _laptop(3e-3, 640, 0), 10_000),
+    "small": (_laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), 30_000),
     "base": ({}, _PAPER_FINE_TUNING, 300_000),
     "big": ({}, _PAPER_FINE_TUNING, 300_000),
 }

@@ -17,7 +17,10 @@ _FIRST_POSITION = 2
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ModelConfig:
-    """tied: one matrix serves both embeddings and both heads. The paper's model has four."""
+    """tied: one matrix serves both embeddings and both heads. The paper's model has four.
+    input_gain: the initial gain of the LayerNorm on the embeddings. Above 1, the untrained
+        layers drown the tokens out less, and a short run learns faster.
+    """
 
     encoder_layers: int
     decoder_layers: int
@@ -27,6 +30,7 @@ class ModelConfig:
     tied: bool = True
     dropout: float = 0.1
     attention_dropout: float = 0.1
+    input_gain: float = 1.0
 
     def __post_init__(self) -> None:
         check_range(self, 1, inf, "encoder_layers", "decoder_layers", "feed_forward", "heads")
@@ -121,6 +125,13 @@ class Transformer(nn.Module):
             nn.LayerNorm(config.width),
         )
         self.register_buffer("positions", sinusoids(config.width), persistent=False)
+        for norm in (self.source_norm, self.target_norm):
+            nn.init.constant_(norm.weight, config.input_gain)
+        if config.tied:
+            # A state still holds its input's embedding, so a tied head would start out sure of
+            # that very token. Random signs on the last gain undo the likeness.
+            for norm in (self.encoder_norm, self.decoder_norm):
+                norm.weight.data = torch.randn(config.width).sign()
 
     def _table(self, size: int) -> nn.Parameter:
         table = torch.randn(size, self.config.width) / sqrt(self.config.width)

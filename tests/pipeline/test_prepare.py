@@ -119,7 +119,7 @@ def test_all_32_languages_of_real_news(data, tmp_path):
     assert len(languages) == 32
     assert all(row["sentences"] > 100 and not row["unknown"] for row in languages.values())
     linked = {code for code, row in languages.items() if row["linked_words"]}
-    assert linked == set("ar cs de en es fr hi ja ro ru tr vi zh".split())
+    assert " ".join(sorted(linked)) == "ar cs de en es fr hi ja ro ru tr vi zh"
     assert (tmp_path / "shards/kytea.ja.mod").exists()
 
 

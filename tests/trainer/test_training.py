@@ -12,6 +12,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from cemat.schemas.errors import CematError
 from cemat.trainer.assemble import resolve_config
 from cemat.trainer.data.loader import Position
 from cemat.trainer.loop import Trainer
@@ -194,7 +195,7 @@ def test_init_with_another_vocabulary_of_the_same_size_names_both(
 def test_a_diverged_run_stops_and_saves_nothing(shards, config, tmp_path):
     trainer = Trainer(shards, tmp_path, config("at", max_steps=1), CPU)
     trainer.model.decoder_norm.weight.data[0] = torch.inf
-    with pytest.raises(Exception, match="diverged"):
+    with pytest.raises(CematError, match="diverged"):
         list(trainer.run())
     assert not list(tmp_path.rglob("*.safetensors"))
 

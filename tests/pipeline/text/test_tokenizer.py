@@ -120,7 +120,7 @@ def test_a_file_that_is_no_kytea_model_is_refused(tmp_path):
     ("line", "language", "settings"),
     [
         (
-            "He said: \"It's a well-known [fact] & more\", didn't he?".replace('",', ',"'),
+            "He said: \"It's a well-known [fact] & more,\" didn't he?",
             "en",
             MOSES,
         ),

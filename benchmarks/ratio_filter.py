@@ -1,0 +1,67 @@
+"""What each length-ratio limit drops: of true translations, and of pairs shifted by one line.
+
+Multi30k and NTREX were translated by people line by line, so whatever is dropped there is lost
+good text. The shifted pairs stand for the misalignment that the filter is meant to catch.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from cemat.pipeline.clean import Cleaning, length_faults
+from cemat.schemas.manifest import Corpus
+from cemat.schemas.ragged import Array
+from cemat.schemas.shards import Shards
+from common import CEMAT, data_folder, multi30k, ntrex, run, wmt, write_recipe
+
+LIMITS = 1.5, 2.0, 2.5, 3.0, 4.0
+
+
+def lengths(shards: Shards, corpus: Corpus) -> Array:
+    """int [2, rows]."""
+    blocks = list(shards.blocks(*corpus.shards))
+    columns = (
+        [b[name].value_lengths().to_numpy() for b in blocks] for name in ("src_ids", "tgt_ids")
+    )
+    return np.stack([np.concatenate(column) for column in columns])
+
+
+def dropped(sides: Array, limit: float, shift: int = 0) -> float:
+    pair = [sides[0], np.roll(sides[1], shift)]
+    return float(length_faults(pair, Cleaning(max_ratio=limit))["ratio"].mean())
+
+
+def main(scratch: Path) -> None:
+    data = data_folder("multi30k", "wmt", "ntrex")
+    captions = [multi30k(data, "train", code) for code in ("de", "fr", "cs")]
+    europarl = [wmt(data, "train", code) for code in ("de", "cs")]
+    print("Dropped: true pairs (of the worst language pair) / shifted pairs\n")
+    print("| Corpus, merges |", " | ".join(map(str, LIMITS)), "|")
+    for name, corpora, merges in (
+        ("Multi30k", captions, 4_000),
+        ("Europarl", europarl, 8_000),
+        ("NTREX", ntrex(data), 8_000),
+        ("NTREX", ntrex(data), 32_000),
+    ):
+        recipe = write_recipe(
+            scratch / "recipe.yaml",
+            corpora,
+            vocabulary={"merges": merges},
+            cleaning={"max_ratio": None},
+            tokenizers={"ja": {"name": "fugashi"}},
+        )
+        run(*CEMAT, "prepare", recipe, "--out", scratch / "shards")
+        shards = Shards(scratch / "shards")
+        pairs = [lengths(shards, corpus) for corpus in shards.corpora("train")]
+        cells = (
+            f"{dropped(np.hstack(pairs), limit):.1%} ({max(dropped(p, limit) for p in pairs):.0%})"
+            f" / {dropped(np.hstack(pairs), limit, shift=1):.0%}"
+            for limit in LIMITS
+        )
+        print(f"| {name}, {merges:,} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
