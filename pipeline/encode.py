@@ -1,7 +1,6 @@
 """A tokenized block to a shard: apply BPE, clean, align, write."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from cemat.pipeline.blocks import Block, read_table, read_words, write_table
 from cemat.pipeline.clean import apply_faults, length_faults
 from cemat.pipeline.plan import Job
 from cemat.pipeline.text.encoder import Subwords
-from cemat.pipeline.text.words import Words
+from cemat.pipeline.text.words import WordCache, Words
 from cemat.pipeline.vocabulary import load_encoder
 from cemat.schemas.files import checksum
 from cemat.schemas.lexicon import case_of, word_key
@@ -93,14 +92,14 @@ def encode_block(block: Block, job: Job, assets: Assets) -> Encoded:
     return Encoded(block, dropped, shard)
 
 
-@lru_cache(maxsize=2**19)
-def _key_and_case(word: str) -> tuple[int, int]:
-    return word_key(word), int(case_of(word))
+@WordCache
+def _keys_and_cases(words: list[str]) -> Ragged:
+    table = np.array([[word_key(word) for word in words], [case_of(word) for word in words]])
+    return Ragged.from_lengths(table.T.ravel(), np.full(len(words), 2))
 
 
 def _describe(words: Words, subwords: Subwords) -> _Side:
-    table = np.array([_key_and_case(word) for word in words.distinct.to_pylist()], np.int64)
-    keys, cases = table.reshape(-1, 2)[words.lines.values].T
+    keys, cases = _keys_and_cases(words.distinct).values.reshape(-1, 2)[words.lines.values].T
     return _Side(subwords, words.lines.with_values(keys), words.lines.with_values(cases))
 
 

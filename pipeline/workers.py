@@ -1,5 +1,6 @@
 """The local runner's worker processes. They speak over pipes and never import Beam."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -38,7 +39,13 @@ def _call_now(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
     return future
 
 
+def collect_rarely() -> None:
+    """The caches hold many small tuples and no cycles. Scanning them often only costs time."""
+    gc.set_threshold(200_000, 50, 100)
+
+
 def _start_worker() -> None:
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -39,8 +39,10 @@ def prepare(
     from cemat.cli.summary import print_summary
     from cemat.pipeline.output import staging
     from cemat.pipeline.plan import plan_job
+    from cemat.pipeline.workers import collect_rarely
     from cemat.schemas.manifest import Manifest
 
+    collect_rarely()
     started, local = time.monotonic(), runner.lower() in _LOCAL
     if local and beam_options:
         raise CematError(f"{' '.join(beam_options)}: Beam options need another --runner.")

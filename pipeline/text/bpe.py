@@ -1,9 +1,7 @@
-"""Byte-pair encoding: reading, writing and applying codes as subword-nmt does."""
+"""BPE codes, and their files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +13,6 @@ END = "</w>"
 Merge = tuple[str, str]
 Piece = tuple[str, bool]
 _HEADER = "#version: 0.2"
-_UNLISTED = 2**30 - 1
 
 
 @dataclass(frozen=True)
@@ -48,11 +45,6 @@ class Codes:
         lines = [_HEADER] * self.glued + [f"{left} {right}" for left, right in self.merges]
         return "".join(f"{line}\n" for line in lines)
 
-    @cached_property
-    def ranks(self) -> dict[Merge, int]:
-        """Of repeated merges, the first counts."""
-        return {merge: rank for rank, merge in reversed(list(enumerate(self.merges)))}
-
     def pieces(self) -> Iterator[Piece]:
         """Every piece that a merge uses or makes, as (text, ends a word)."""
         for left, right in self.merges:
@@ -61,24 +53,3 @@ class Codes:
                     yield symbol.removesuffix(END), symbol.endswith(END)
                 if not self.glued and not symbol.endswith(END):
                     yield symbol, True
-
-    def segment(self, word: str) -> list[str]:
-        """Merge the best-ranked pair at all its places from the left, until none is listed."""
-        rank = self.ranks.get
-        symbols = [*word[:-1], word[-1] + END] if self.glued else [*word, END]
-        # ranks[i] is that of symbols i and i + 1.
-        ranks = [rank(pair, _UNLISTED) for pair in pairwise(symbols)] + [_UNLISTED]
-        while (best := min(ranks)) < _UNLISTED:
-            i = 0
-            while True:
-                i = ranks.index(best, i)
-                symbols[i] = joined = symbols[i] + symbols.pop(i + 1)
-                del ranks[i]
-                if i:
-                    ranks[i - 1] = rank((symbols[i - 1], joined), _UNLISTED)
-                if i + 1 < len(symbols):
-                    ranks[i] = rank((joined, symbols[i + 1]), _UNLISTED)
-                if best not in ranks:
-                    break
-        last = symbols.pop().removesuffix(END)
-        return [*symbols, last] if last else symbols

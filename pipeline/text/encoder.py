@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
-from cemat.pipeline.text.words import Words
+from cemat.pipeline.text.words import WordCache, Words
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.text_setup import CODES_FILE
 from cemat.schemas.vocabulary import UNK, Vocabulary
@@ -29,10 +29,10 @@ class Subwords:
 
 
 class Encoder:
-    def __init__(self, vocabulary: Vocabulary, segment: Callable[[str], list[str]]) -> None:
+    def __init__(self, vocabulary: Vocabulary, segment: Callable[[list[str]], Words]) -> None:
         self.vocabulary = vocabulary
         self._segment = segment
-        self._word_ids = lru_cache(maxsize=2**19)(self._look_up)
+        self._word_ids = WordCache(self._look_up)
 
     @classmethod
     def load(cls, folder: Path, reference: bool = False) -> Self:
@@ -41,28 +41,25 @@ class Encoder:
             from cemat.pipeline.text import reference_bpe
 
             return cls(Vocabulary.load(folder), reference_bpe.segmenter(codes))
-        return cls(Vocabulary.load(folder), codes.segment)
+        return cls(Vocabulary.load(folder), Bpe(codes))
 
     def __call__(self, words: Words) -> Subwords:
-        distinct = words.distinct.to_pylist()
-        table = Ragged.from_lists([self._word_ids(word) for word in distinct])
-        unknown = table.with_values(table.values == UNK)
-        spellings = [
-            piece
-            for index in np.flatnonzero(unknown.sums()).tolist()
-            for piece, piece_id in zip(
-                self._segment(distinct[index]), self._word_ids(distinct[index]), strict=True
-            )
-            if piece_id == UNK
-        ]
-        numbers = words.lines.expand(Ragged.from_lengths(np.arange(len(spellings)), unknown.sums()))
+        table = self._word_ids(words.distinct)
+        counts = table.with_values(table.values == UNK).sums()
+        affected = np.flatnonzero(counts)
+        pieces = self._segment(words.distinct.take(affected).to_pylist())
+        spellings = pieces.lines.values[table.take(affected).values == UNK]
+        unknown = words.lines.expand(Ragged.from_lengths(spellings, counts))
         return Subwords(
             words.lines.expand(table),
             words.lines.with_values(table.lengths[words.lines.values]),
-            numbers.to_arrow(pa.array(spellings, pa.string()).take(numbers.values)),
+            unknown.to_arrow(pieces.distinct.take(unknown.values)),
         )
 
-    def _look_up(self, word: str) -> tuple[int, ...]:
-        *inner, last = self._segment(word)
-        find = self.vocabulary.piece_ids.get
-        return (*[find((piece, False), UNK) for piece in inner], find((last, True), UNK))
+    def _look_up(self, words: list[str]) -> Ragged:
+        pieces, find = self._segment(words), self.vocabulary.piece_ids.get
+        texts = pieces.distinct.to_pylist()
+        ids = np.array([[find((t, ends), UNK) for t in texts] for ends in (False, True)], np.int32)
+        ends_word = np.zeros(len(pieces.lines.values), int)
+        ends_word[pieces.lines.offsets[1:] - 1] = 1
+        return pieces.lines.with_values(ids[ends_word, pieces.lines.values])

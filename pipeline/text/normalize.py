@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from sacremoses import MosesPunctNormalizer
 
 _CONTROLS = r"\x00-\x1f\x7f-\x9f"
@@ -63,18 +65,22 @@ def _needed_text(pattern: str) -> str:
     return pattern if is_plain else _NEEDS.get(pattern, "")
 
 
-def punctuation_normalizer(language: str) -> Callable[[str], str]:
-    """sacremoses' normalizer, skipping each rule whose text is not in the line."""
+def punctuation_normalizer(language: str) -> Callable[[list[str]], list[str]]:
+    """sacremoses' normalizer for many lines, skipping each rule whose text is not in a line."""
     rules = [
         (_needed_text(pattern), re.compile(pattern), replacement)
         for pattern, replacement in MosesPunctNormalizer(language).substitutions
     ]
-    ascii_rules = [rule for rule in rules if rule[0].isascii()]
+    any_needed = "|".join(rf"\Q{needed}\E" for needed, _, _ in rules)
 
-    def normalize(line: str) -> str:
-        for needed, pattern, replacement in ascii_rules if line.isascii() else rules:
+    def apply_rules(line: str) -> str:
+        for needed, pattern, replacement in rules:
             if needed in line:
                 line = pattern.sub(replacement, line)
-        return line.strip()
+        return line
+
+    def normalize(lines: list[str]) -> list[str]:
+        hits = pc.match_substring_regex(pa.array(lines, pa.string()), any_needed).to_pylist()
+        return [(apply_rules(x) if hit else x).strip() for x, hit in zip(lines, hits, strict=True)]
 
     return normalize

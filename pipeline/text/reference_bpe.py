@@ -6,7 +6,8 @@ from contextlib import redirect_stderr
 
 from subword_nmt import apply_bpe, learn_bpe
 
-from cemat.pipeline.text.bpe import Codes
+from cemat.pipeline.text.bpe import END, Codes
+from cemat.pipeline.text.words import Words
 
 
 def learn(counts: Mapping[str, int], merges: int) -> Codes:
@@ -18,8 +19,8 @@ def learn(counts: Mapping[str, int], merges: int) -> Codes:
     return Codes(tuple((left, right) for left, right in rows))
 
 
-def segmenter(codes: Codes) -> Callable[[str], list[str]]:
-    if not codes.merges:
-        return list  # subword-nmt cannot read codes that hold no merge.
-    bpe = apply_bpe.BPE(io.StringIO(codes.text), separator="")
-    return lambda word: list(bpe.segment_tokens([word]))
+def segmenter(codes: Codes) -> Callable[[list[str]], Words]:
+    # subword-nmt cannot read codes that hold no merge, so it is given one that never applies.
+    text = codes.text if codes.merges else f"{codes.text}{END} {END}\n"
+    bpe = apply_bpe.BPE(io.StringIO(text), separator="")
+    return lambda words: Words.from_lists([bpe.segment_tokens([word]) for word in words])

@@ -34,18 +34,20 @@ def load_tokenizer(
     if settings.name == "spaces":
         return split_tokenized
     split = _splitter(language, settings, reference)
-    if reference:
-        punctuation = MosesPunctNormalizer(language).normalize
-    else:
-        punctuation = normalize.punctuation_normalizer(language)
+    punctuation = (_plain_normalizer if reference else normalize.punctuation_normalizer)(language)
 
     def tokenize(lines: Sequence[str]) -> Words:
-        lines = [punctuation(normalize.clean_raw(line)) for line in lines]
+        lines = punctuation([normalize.clean_raw(line) for line in lines])
         if settings.strip_diacritics:
             lines = [normalize.strip_diacritics(line) for line in lines]
         return split(lines)
 
     return tokenize
+
+
+def _plain_normalizer(language: str) -> Callable[[list[str]], list[str]]:
+    normalizer = MosesPunctNormalizer(language)
+    return lambda lines: [normalizer.normalize(line) for line in lines]
 
 
 def _splitter(language: str, settings: TokenizerSettings, reference: bool) -> Tokenizer:

@@ -1,6 +1,6 @@
 """A block of lines as indices into its distinct words, so that each word is handled once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +21,7 @@ class Words:
     @classmethod
     def from_lists(cls, lines: Sequence[Sequence[str]] | pa.ListArray) -> Self:
         """Empty strings, which splitting leaves between adjacent spaces, are not words."""
-        lists = pa.array(lines, _LINES)
+        lists = lines if isinstance(lines, pa.ListArray) else pa.array(lines, _LINES)
         flat = lists.flatten()
         filled = pc.binary_length(flat).to_numpy() > 0
         encoded = flat.filter(filled).dictionary_encode()
@@ -58,7 +58,33 @@ def split_at_whitespace(lines: Sequence[str]) -> Words:
     return Words.from_lists(pc.utf8_split_whitespace(pa.array(lines, pa.string())))
 
 
-def expand(lines: Ragged, words: Sequence[Sequence[str]]) -> Words:
+def expand(lines: Ragged, words: Sequence[Sequence[str]] | pa.ListArray) -> Words:
     """Put `words[i]` in the place of each value i of `lines`."""
     table = Words.from_lists(words)
     return Words(table.distinct, lines.expand(table.lines))
+
+
+class WordCache:
+    """Remembers `compute`, which gives a row of integers for each word of a list.
+
+    It is looked up in Arrow, a block at a time, and starts afresh once it is past `limit` words.
+    """
+
+    def __init__(self, compute: Callable[[list[str]], Ragged], limit: int = 2**19) -> None:
+        self._compute, self._limit = compute, limit
+        self._empty = self._known = pa.array([], pa.string()), Ragged.from_lists([])
+
+    def __call__(self, distinct: pa.StringArray) -> Ragged:
+        # Another thread may replace `_known` meanwhile, so it is read once and written whole.
+        words, rows = self._known
+        # The block's words are hashed, not the cache's: there are far fewer of them.
+        found = pc.index_in(words, distinct)
+        places = np.full(len(distinct), -1)
+        places[found.drop_null().to_numpy()] = pc.indices_nonzero(found.is_valid()).to_numpy()
+        if (missing := places < 0).any():
+            new = distinct.filter(missing)
+            places[missing] = len(words) + np.arange(len(new))
+            words = pa.concat_arrays([words, new])
+            rows = Ragged.concatenate([rows, self._compute(new.to_pylist())])
+            self._known = (words, rows) if len(words) <= self._limit else self._empty
+        return rows.take(places)

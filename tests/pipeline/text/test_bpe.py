@@ -2,22 +2,25 @@ import io
 import random
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 from subword_nmt import apply_bpe
 from subword_nmt import learn_bpe as subword_nmt_learn
 
+from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
 from cemat.pipeline.text.encoder import Encoder
 from cemat.pipeline.text.learn_bpe import balance_languages, learn_bpe
-from cemat.pipeline.text.words import Words
+from cemat.pipeline.text.words import WordCache, Words
 from cemat.pipeline.vocabulary import all_pieces
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import read_lines
+from cemat.schemas.ragged import Ragged
 from cemat.schemas.vocabulary import UNK, Vocabulary
 from tests.helpers import write
 
 
-def random_words(seed, count, alphabet="aaabbc#é😀"):
+def random_words(seed, count, alphabet="aaabbc#é中😀"):
     rng = random.Random(seed)
     return ["".join(rng.choices(alphabet, k=rng.randint(1, 9))) for _ in range(count)]
 
@@ -29,7 +32,7 @@ def their_codes(words, merges):
 
 
 def marked(codes, words):
-    return " ".join("@@ ".join(codes.segment(word)) for word in words)
+    return " ".join("@@ ".join(pieces) for pieces in Bpe(codes)(words).tolist())
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -55,7 +58,7 @@ def test_shuffled_and_repeated_merges_apply_as_in_subword_nmt(tmp_path, seed, he
     codes = Codes.load(write(tmp_path / "codes", text))
     assert marked(codes, words) == apply_bpe.BPE(io.StringIO(text)).segment(" ".join(words))
     vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
-    assert UNK not in Encoder(vocabulary, codes.segment)(Words.from_lists([words])).ids.values
+    assert UNK not in Encoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
 
 
 def test_fastbpe_codes_mean_what_version_two_does(tmp_path):
@@ -75,6 +78,19 @@ def test_a_literal_marker_survives_and_a_real_one_does_not():
     words = ["to@@", "do", "@@", "garden"]
     codes = learn_bpe(Counter(words * 2), 3)
     vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
-    ids = Encoder(vocabulary, codes.segment)(Words.from_lists([words])).ids.values
+    ids = Encoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
     assert vocabulary.words(ids) == words
     assert Vocabulary.build([("gar", False), ("den", False)], []).words([4, 5]) == ["garden"]
+
+
+def test_the_word_cache_computes_each_word_once_and_stays_bounded():
+    computed = []
+
+    def compute(words):
+        computed.extend(words)
+        return Ragged.from_lists([list(word.encode()) for word in words])
+
+    cache = WordCache(compute, limit=3)
+    for words in (["a", "bb"], ["c", "a"], ["bb", "d"], ["a"]):
+        assert cache(pa.array(words)).tolist() == [list(word.encode()) for word in words]
+    assert computed == ["a", "bb", "c", "d", "a"]
