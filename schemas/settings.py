@@ -61,11 +61,15 @@ _Loader.add_implicit_resolver(
 
 
 def read_yaml(path: Path) -> Any:
+    lines = [*read_lines(path), ""]
     try:
-        return yaml.load("\n".join(read_lines(path)), _Loader)
+        return yaml.load("\n".join(lines), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise CematError(f"{path}:{line}: not valid YAML: {error.problem}.") from None
+        raise CematError(
+            f"{path}:{line}: not valid YAML: {error.problem}, in {''.join(lines[line - 1 : line])!r}. "
+            "Indent with plain spaces, put one after each colon, and quote odd values."
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise CematError(f"{path}: not valid YAML: {error}") from None
 

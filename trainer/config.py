@@ -89,7 +89,7 @@ def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
 
 # Per preset: what pre-training and what translation change in the defaults, and its default steps.
 _PRESETS: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {
-    "tiny": (_laptop(3e-3, 1024, 0), _laptop(3e-3, 640, 0), 10_000),
+    "tiny": (_laptop(3e-3, 1536, 0), _laptop(3e-3, 640, 0), 10_000),
     "small": (_laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), 30_000),
     "base": ({}, _PAPER_FINE_TUNING, 300_000),
     "big": ({}, _PAPER_FINE_TUNING, 300_000),

@@ -67,7 +67,8 @@ class Bpe:
             keep[left + 1] = begins[places[left + 1]] = False
             kept = np.flatnonzero(keep)
             symbols, last, places, ranks = symbols[kept], last[kept], places[kept], ranks[kept]
-            changed = (kept.searchsorted(left)[:, None] + [-1, 0]).ravel()
+            merged = kept.searchsorted(left)
+            changed = np.concatenate([merged - 1, merged])
             ranks[changed] = self._rank(symbols, last, changed)
         return begins
 

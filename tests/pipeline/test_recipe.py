@@ -31,6 +31,7 @@ def folder(tmp_path):
         (CORPUS + "dictionaries: mues", ["mues is not a folder"]),
         (CORPUS + "dictionaries: parts", ["holds no dictionary"]),
         (CORPUS + "\tkeep_text: true", ["recipe.yaml:4", "not valid YAML"]),
+        (CORPUS.replace("name: c", "name:\xa0c") + "x", ["not valid YAML", "plain spaces"]),
         (CORPUS + "x: !!python/object/apply:os.getcwd []", ["not valid YAML"]),
         (CORPUS + CORPUS.removeprefix("corpora:\n"), ["Rename one"]),
         (CORPUS.replace("de: b", "de: missing"), ["no file matches", "missing"]),
