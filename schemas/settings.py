@@ -66,8 +66,9 @@ def read_yaml(path: Path) -> Any:
         return yaml.load("\n".join(lines), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        text = lines[min(line, len(lines)) - 1]
         raise CematError(
-            f"{path}:{line}: not valid YAML: {error.problem}, in {''.join(lines[line - 1 : line])!r}. "
+            f"{path}:{line}: not valid YAML: {error.problem}, in {text!r}. "
             "Indent with plain spaces, put one after each colon, and quote odd values."
         ) from None
     except (yaml.YAMLError, ValueError) as error:
