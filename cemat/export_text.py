@@ -1,37 +1,37 @@
 """Shards as line-aligned text files, in input order."""
 
-from collections import defaultdict
-from contextlib import ExitStack
+import filecmp
 from pathlib import Path
-from typing import TextIO
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from cemat.schemas.files import atomic
+from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.rows import SIDES, links_from_arrow, read_words
 from cemat.schemas.shards import Shards
 
 
-def export_text(shards: Shards, out: Path) -> list[Path]:
+def export_text(shards: Shards, out: Path, overwrite: bool) -> list[Path]:
     """Write one set of files per split and pair. Returns their paths."""
-    groups: defaultdict[str, list[Corpus]] = defaultdict(list)
-    for corpus in shards.manifest.corpora:
-        groups[
-            f"{corpus.split}.{corpus.pair}" if len(corpus.languages) == 2 else corpus.split
-        ].append(corpus)
-    written: list[Path] = []
-    for prefix, corpora in groups.items():
-        with ExitStack() as stack:
-            files: dict[Path, TextIO] = {}
-            for corpus, block in ((c, b) for c in corpora for b in shards.blocks(*c.shards)):
-                for suffix, lines in _lines(block, corpus, shards).items():
-                    if (path := out / f"{prefix}.{suffix}") not in files:
-                        partial = stack.enter_context(atomic(path))
-                        files[path] = stack.enter_context(partial.open("w", encoding="utf-8"))
-                    files[path].writelines(f"{line}\n" for line in lines)
-        written += files
-    return written
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=out) as staged:
+        for corpus in shards.manifest.corpora:
+            _append_corpus(corpus, shards, Path(staged))
+        moves = {path: out / path.name for path in sorted(Path(staged).iterdir())}
+        # Names such as train.de are also the usual names of the corpora themselves.
+        for new, old in moves.items():
+            if not overwrite and old.exists() and not filecmp.cmp(new, old, shallow=False):
+                raise CematError(f"{old} exists. Choose another --out, or add --overwrite.")
+        return [new.replace(old) for new, old in moves.items()]
+
+
+def _append_corpus(corpus: Corpus, shards: Shards, folder: Path) -> None:
+    prefix = f"{corpus.split}.{corpus.pair}" if len(corpus.languages) == 2 else corpus.split
+    for block in shards.blocks(*corpus.shards):
+        for suffix, lines in _lines(block, corpus, shards).items():
+            with (folder / f"{prefix}.{suffix}").open("a", encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in lines)
 
 
 def _lines(block: pa.RecordBatch, corpus: Corpus, shards: Shards) -> dict[str, list[str]]:

@@ -88,8 +88,8 @@ class Translator:
         a warning. Hypotheses are ranked by log-probability / length ** `length_penalty`.
         """
         source, target = self._check_direction(source, target)
-        if beam < 1 or batch_size < 1:
-            raise CematError("beam and batch_size must be at least 1.")
+        if beam < 1 or batch_size < 1 or not 0 <= length_penalty <= 5:
+            raise CematError("beam and batch_size must be at least 1, and length_penalty 0 to 5.")
         lines = [text] if isinstance(text, str) else list(text)
         vocabulary = self._folder.vocabulary
         ids = self._encoder(load_tokenizer(source, self._tokenizers[source])(lines)).ids

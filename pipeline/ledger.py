@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from importlib.metadata import version
-from pathlib import Path
 
 from cemat.pipeline.assets import Assets
 from cemat.pipeline.encode import BLOCK_ROWS, Encoded
@@ -13,7 +12,7 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.files import checksum
 from cemat.schemas.lexicon import LEXICON_FILE
 from cemat.schemas.manifest import Corpus, Manifest, add_counts
-from cemat.schemas.text_setup import text_files, vocabulary_fingerprint
+from cemat.schemas.text_setup import text_files
 
 _NOTABLE_DROP = 0.1
 _NOTABLE_UNKNOWN = 0.01
@@ -29,8 +28,9 @@ def write_manifest(results: Iterable[Encoded], job: Job, assets: Assets) -> None
         *(warning for block in blocks for warning in block.warnings),
         *assets.warnings,
         *(warning for corpus in corpora for warning in _corpus_warnings(corpus, job)),
-        *_vocabulary_warnings(job, assets),
     ]
+    if job.dictionaries == ():
+        warnings.append("No file in `dictionaries:` is for the recipe's languages.")
     vocabulary = job.vocabulary
     Manifest(
         written_by=f"cemat {version('cemat')}",
@@ -83,12 +83,3 @@ def _corpus_warnings(corpus: Corpus, job: Job) -> Iterator[str]:
     wants_links = job.dictionaries is not None and len(corpus.languages) == 2
     if wants_links and sides and not any(side.linked_words for side in sides):
         yield f"{label}: no word is linked. Add a dictionary for it to `dictionaries:`."
-
-
-def _vocabulary_warnings(job: Job, assets: Assets) -> Iterator[str]:
-    reused = job.vocabulary.reuse
-    if reused and vocabulary_fingerprint(Path(reused)) != assets.vocabulary:
-        yield (
-            "Tags for new languages were appended to the reused vocabulary. Old ids are "
-            "unchanged, but `--init` refuses a model that was trained without those tags."
-        )

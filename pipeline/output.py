@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cemat.pipeline.plan import WORK_FOLDER, Job
 from cemat.schemas.errors import CematError
-from cemat.schemas.files import exclusive
+from cemat.schemas.files import locked
 from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 
 # Manifests of files that are ours although `manifest.json` no longer, or not yet, lists them.
@@ -18,7 +18,7 @@ _JOURNALS = ("outgoing", "incoming")
 def staging(job: Job) -> Iterator[None]:
     """Hold the output folder for one job, and publish what it staged if it succeeds."""
     _check_is_ours(job.out)
-    with exclusive(job.out):
+    with locked(job.out, writing=True):
         _finish_retiring(job)
         shutil.rmtree(job.work, ignore_errors=True)
         job.staged.mkdir(parents=True)

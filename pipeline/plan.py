@@ -1,14 +1,12 @@
 """From a recipe to a job: every path is found and every asset checked before any work starts."""
 
-import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from glob import glob
 from pathlib import Path
 
 from cemat.dictionaries.muse import DictionaryFile, find_dictionaries
 from cemat.pipeline.clean import Cleaning
+from cemat.pipeline.paths import expand, pair_files
 from cemat.pipeline.recipe import CorpusEntry, Paths, Recipe, Stage, VocabularyEntry, load_recipe
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.tokenizer import load_tokenizer
@@ -19,7 +17,7 @@ from cemat.schemas.text_setup import MODEL_FOLDER, TokenizerSettings, load_token
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
 WORK_FOLDER = ".cemat-work"
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+DEFAULT_MERGES = 32_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +83,7 @@ def plan_job(recipe_path: Path, out: Path, reference: bool = False) -> tuple[Job
         vocabulary = _plan_vocabulary(recipe.vocabulary, base)
         if not vocabulary.reuse and not vocabulary.symbols:
             _check_training_data(corpora)
-        folder = recipe.dictionaries and base / _expand(recipe.dictionaries)
+        folder = recipe.dictionaries and base / expand(recipe.dictionaries)
         job = Job(
             out=out.absolute(),
             corpora=corpora,
@@ -100,36 +98,6 @@ def plan_job(recipe_path: Path, out: Path, reference: bool = False) -> tuple[Job
     except CematError as error:
         raise CematError(f"{recipe_path}: {error}") from None
     return job, sources
-
-
-def _expand(path: str) -> str:
-    """Fill in `~`, `${NAME}` and `${NAME:-default}`."""
-
-    def value(match: re.Match[str]) -> str:
-        if (found := os.environ.get(match[1]) or match[2]) is None:
-            raise CematError(f"{path!r} uses the variable {match[1]}, which is not set. Set it.")
-        return found
-
-    path = os.path.expanduser(_VARIABLE.sub(value, path))
-    if re.match(r"\w+://", path):
-        raise CematError(f"{path} is a URL, and only files are read. Download it first.")
-    return path
-
-
-def _find_files(paths: Paths, base: Path) -> Iterator[Path]:
-    for pattern in map(_expand, [paths] if isinstance(paths, str) else paths):
-        names = (
-            [pattern]
-            if (base / pattern).is_file()
-            else glob(pattern, root_dir=base, recursive=True)
-        )
-        files = [base / name for name in sorted(names) if (base / name).is_file()]
-        if not files:
-            raise CematError(
-                f"no file matches {base / pattern}. Paths are relative to the recipe; "
-                "for the files of a folder, write FOLDER/*."
-            )
-        yield from files
 
 
 def _sides(entry: CorpusEntry) -> list[dict[str, Paths]]:
@@ -151,11 +119,7 @@ def _plan_corpora(recipe: Recipe, base: Path) -> tuple[tuple[CorpusPlan, ...], l
                 f"the corpora {other.name!r} and {entry.name!r} would both be written to "
                 f"{corpus.stem}. Rename one."
             )
-        files = [list(_find_files(paths, base)) for paths in sides.values()]
-        if len(files[0]) != len(files[-1]):
-            counts = " and ".join(f"{len(f)} for {c}" for c, f in zip(sides, files, strict=True))
-            raise CematError(f"{entry.name!r} needs as many files on each side, but has {counts}.")
-        sources += [Source(corpus, i, paths) for i, paths in enumerate(zip(*files, strict=True))]
+        sources += [Source(corpus, i, paths) for i, paths in enumerate(pair_files(sides, base))]
     return tuple(corpora.values()), sources
 
 
@@ -169,15 +133,17 @@ def _check_training_data(corpora: tuple[CorpusPlan, ...]) -> None:
 
 def _plan_vocabulary(entry: VocabularyEntry, base: Path) -> VocabularyEntry:
     if entry.reuse:
-        given = base / _expand(entry.reuse)
+        given = base / expand(entry.reuse)
         for folder in (given, given / MODEL_FOLDER):
             if (folder / VOCABULARY_FILE).is_file():
                 return replace(entry, reuse=str(folder))
         raise CematError(f"{given} has no {VOCABULARY_FILE}. `reuse:` takes shards or a run.")
-    codes, symbols = (
-        path and str(next(_find_files(path, base))) for path in (entry.codes, entry.symbols)
-    )
-    return replace(entry, codes=codes, symbols=symbols)
+    codes, symbols = (path and str(base / expand(path)) for path in (entry.codes, entry.symbols))
+    for path in filter(None, (codes, symbols)):
+        if not Path(path).is_file():
+            raise CematError(f"{path} is not a file. Check the paths under `vocabulary:`.")
+    merges = None if codes else entry.merges or DEFAULT_MERGES
+    return replace(entry, merges=merges, codes=codes, symbols=symbols)
 
 
 def _plan_tokenizers(
@@ -186,7 +152,7 @@ def _plan_tokenizers(
     """The recipe's choice, else that of the reused vocabulary, else the language's default."""
     tokenizers = load_tokenizers(Path(reuse)) if reuse else {}
     for code, settings in recipe.tokenizers.items():
-        model = settings.model and str(base / _expand(settings.model))
+        model = settings.model and str(base / expand(settings.model))
         tokenizers[canonical_code(code)] = replace(settings, model=model)
     raw = {language for corpus in corpora if corpus.stage == "raw" for language in corpus.languages}
     for language in sorted({language for corpus in corpora for language in corpus.languages}):

@@ -66,5 +66,6 @@ def read_rows(source: Source, warnings: list[str]) -> Iterator[Row]:
         counts = " but ".join(f"{file.path} has {file.lines:,} lines" for file in files)
         raise CematError(
             f"{counts} (blank lines at the end do not count). Line n of one side must "
-            "translate line n of the other: mend the files, or fetch them again."
+            "translate line n of the other: fetch the files again or mend them. If a last "
+            "sentence merely lacks its translation, delete it."
         )

@@ -58,8 +58,8 @@ class VocabularyEntry:
 
     def __post_init__(self) -> None:
         check_range(self, 1, inf, "merges", "temperature")
-        if sum(source is not None for source in (self.merges, self.codes, self.reuse)) != 1:
-            raise CematError("give exactly one of `merges:`, `codes:` and `reuse:`.")
+        if sum(source is not None for source in (self.merges, self.codes, self.reuse)) > 1:
+            raise CematError("give only one of `merges:`, `codes:` and `reuse:`.")
         if self.symbols and not self.codes:
             raise CematError("`symbols:` needs the `codes:` that it was made with.")
 
@@ -68,7 +68,7 @@ class VocabularyEntry:
 class Recipe:
     corpora: tuple[CorpusEntry, ...]
     dictionaries: str | None = None
-    vocabulary: VocabularyEntry = field(default_factory=lambda: VocabularyEntry(merges=32_000))
+    vocabulary: VocabularyEntry = field(default_factory=VocabularyEntry)
     tokenizers: dict[str, TokenizerSettings] = field(default_factory=dict)
     cleaning: Cleaning = field(default_factory=Cleaning)
     keep_text: bool = True

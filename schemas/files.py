@@ -26,17 +26,20 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Create `folder` and keep other jobs out of it. The lock ends with the process."""
-    folder.mkdir(parents=True, exist_ok=True)
+def locked(folder: Path, *, writing: bool) -> Iterator[None]:
+    """Let one job write to `folder`, or any number read it. The lock ends with the process."""
+    if writing:
+        folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if writing else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         except BlockingIOError:
             raise CematError(
-                f"Another job is writing to {folder}. Wait for it, or choose another --out."
+                f"Another job is using {folder}. Wait for it, or choose another folder."
             ) from None
+        except OSError:
+            pass  # Some network file systems have no such locks.
         yield
     finally:
         os.close(descriptor)

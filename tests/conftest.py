@@ -41,7 +41,7 @@ def small_config(tmp_path_factory):
         "model": model | {"dropout": 0.02},
         "data": {"batch_tokens": 400, "window_rows": 2_000},
         "optimizer": {"learning_rate": 0.005},
-        "validation": {"at_least": 2},
+        "validation": {"rounds": 2},
     }
     return write_yaml(tmp_path_factory.mktemp("config") / "small.yaml", settings)
 

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 
 from cemat.schemas.errors import CematError
+from cemat.schemas.files import checksum
 from cemat.schemas.manifest import Split
 from cemat.schemas.settings import parse, read_yaml
 from cemat.schemas.shards import Shards
+from cemat.schemas.text_setup import CODES_FILE
 from cemat.trainer.config import SHAPES, TrainConfig, preset_config, with_limit
 from cemat.trainer.data.streams import Stream, parse_direction, select_streams
 from cemat.trainer.model import Transformer
@@ -50,18 +52,25 @@ def find_streams(
 
 
 def initial_model(shards: Shards, config: TrainConfig, init: ModelFolder | None) -> Transformer:
-    """Seeded random weights, or those of `init`. An encoder head is dropped or added as needed."""
+    """Seeded random weights, or those of `init`. An encoder head and new tags stay random."""
     torch.manual_seed(config.seed)
     encoder_head = find_objective(config.objective).has_encoder_head
     model = Transformer(config.model, len(shards.vocabulary), encoder_head)
     if init:
         _check_init(init, shards, config)
-        model.load_state_dict(init.load(torch.device("cpu")).state_dict(), strict=False)
+        weights = model.state_dict()
+        for name, tensor in init.load(torch.device("cpu")).state_dict().items():
+            if name in weights:
+                weights[name][: len(tensor)] = tensor
     return model
 
 
 def _check_init(init: ModelFolder, shards: Shards, config: TrainConfig) -> None:
-    if init.card.vocabulary != shards.manifest.vocabulary:
+    same_codes = checksum(init.path / CODES_FILE) == checksum(shards.folder / CODES_FILE)
+    if (
+        not same_codes
+        or init.vocabulary.with_languages(shards.vocabulary.tags) != shards.vocabulary
+    ):
         raise CematError(
             f"The vocabularies differ: {init.path} has {init.card.vocabulary}, and {shards.folder} "
             f"has {shards.manifest.vocabulary}. Prepare the shards again with "

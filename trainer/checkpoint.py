@@ -27,6 +27,8 @@ class State:
     tokens: int = 0
     window: int = 0
     batch: int = 0
+    validated_step: int = 0
+    best_step: int = 0
     best_bleu: float | None = None
 
 

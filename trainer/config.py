@@ -15,17 +15,17 @@ from cemat.trainer.optimizer import OptimizerConfig
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ValidationConfig:
-    """every: steps between validations. It is also done `at_least` times, evenly, in any run.
+    """every: steps between validations. It is also done in up to `rounds` even rounds.
     rows: the most rows taken from each valid corpus, from its beginning.
     """
 
     every: int = 5_000
-    at_least: int = 5
+    rounds: int = 5
     rows: int = 3_000
     beam: int = 5
 
     def __post_init__(self) -> None:
-        check_range(self, 1, inf, "every", "at_least", "rows", "beam")
+        check_range(self, 1, inf, "every", "rounds", "rows", "beam")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

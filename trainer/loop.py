@@ -26,6 +26,10 @@ from cemat.trainer.optimizer import learning_rate, make_optimizer
 from cemat.trainer.run_folder import claim_run_folder
 from cemat.trainer.validation import Scorer, Validator
 
+# Decoding an untrained model is slow, so a short run leaves some of its validation rounds out.
+_MIN_ROUND_STEPS = 100
+_MAX_VALIDATION_SHARE = 0.1
+
 
 class Trainer:
     """Opens or resumes the run in `out`. Set `stopping` to end it early with a checkpoint."""
@@ -55,9 +59,11 @@ class Trainer:
         self.optimizer = make_optimizer(self.model, config.optimizer)
         self.rng, self.ratios = torch.Generator(device), Ratios()
         self.state, self.stopping = State(), False
+        self._validating_seconds = 0.0
         claim_run_folder(out, config, shards, init)
         if checkpoints := list_checkpoints(out):
             self.state = load_checkpoint(checkpoints[-1], self.model, self.optimizer)
+            self._save_model_if_best()
         drop_rows_after(out, self.state.step)
         self.batches = self.loader.batches(Position(self.state.window, self.state.batch))
 
@@ -72,29 +78,28 @@ class Trainer:
         logged_at, logged_tokens = time.monotonic(), state.tokens
         stopped = False
         while self.progress < 1 and not stopped:
-            rounds = int(self.progress * config.validation.at_least)
-            rate = learning_rate(config.optimizer, state.step + 1, self.progress)
+            before = self.progress
+            rate = learning_rate(config.optimizer, state.step + 1, before)
             self.update(rate)
             state.seconds, stopped = time.monotonic() - origin, self.stopping
-            validating = state.step % config.validation.every == 0
-            validating |= int(self.progress * config.validation.at_least) > rounds
+            validating = self._validation_is_due(before)
             if not (validating or stopped or state.step == 1 or state.step % config.log_every == 0):
                 yield None
                 continue
-            row = {"step": state.step, **self._read_ratios(), "learning_rate": rate}
-            row["tokens_per_second"] = (state.tokens - logged_tokens) / (
-                time.monotonic() - logged_at
-            )
-            row |= {"tokens": state.tokens, "seconds": state.seconds}
+            speed = (state.tokens - logged_tokens) / (time.monotonic() - logged_at)
+            row = {"step": state.step, **self._read_ratios(), "tokens_per_second": speed}
+            row |= {"learning_rate": rate, "tokens": state.tokens, "seconds": state.seconds}
             row["rows_too_long"] = self.loader.rows_skipped
-            if validating:
-                row |= self.validate(self.model)
-                self._keep_if_best(row.get("valid_bleu"))
+            row |= self._validate_and_rank() if validating else {}
             append_row(self.out, row)
             if validating or stopped:
-                save_checkpoint(self.out, self.model, self.optimizer, state)
+                self._save()
             logged_at, logged_tokens = time.monotonic(), state.tokens
             yield row
+        if self.progress == 1 and state.validated_step < state.step:
+            # It was stopped, and then resumed with a limit that it had already passed.
+            self._validate_and_rank()
+            self._save()
 
     def update(self, rate: float) -> None:
         """One step. The loss is divided by the number of labels in all of its batches."""
@@ -134,11 +139,33 @@ class Trainer:
             )
         return row
 
-    def _keep_if_best(self, bleu: float | None) -> None:
-        """The model folder holds the weights with the best BLEU, or without one the latest."""
-        if (bleu or 0) < (self.state.best_bleu or 0):
+    def _validation_is_due(self, progress_before: float) -> bool:
+        state, config = self.state, self.config.validation
+        if self.progress == 1 or state.step % config.every == 0:
+            return True
+        crossed = int(self.progress * config.rounds) > int(progress_before * config.rounds)
+        cheap = self._validating_seconds < _MAX_VALIDATION_SHARE * state.seconds
+        affordable = cheap or not self.config.max_minutes
+        return crossed and affordable and state.step >= state.validated_step + _MIN_ROUND_STEPS
+
+    def _validate_and_rank(self) -> Row:
+        """The best weights are those with the best BLEU or, without one, the latest."""
+        state, started = self.state, time.monotonic()
+        row = self.validate(self.model)
+        self._validating_seconds += time.monotonic() - started
+        state.validated_step = state.step
+        if row.get("valid_bleu", 0) >= (state.best_bleu or 0):
+            state.best_step, state.best_bleu = state.step, row.get("valid_bleu")
+        return row
+
+    def _save(self) -> None:
+        """The checkpoint comes first: the model folder can be made again from it."""
+        save_checkpoint(self.out, self.model, self.optimizer, self.state)
+        self._save_model_if_best()
+
+    def _save_model_if_best(self) -> None:
+        if self.state.best_step != self.state.step:
             return
-        self.state.best_bleu = bleu
         card = ModelCard(
             objective=self.config.objective,
             decoding=self.objective.decoding,

@@ -9,6 +9,7 @@ from typing import Any
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import read_json, write_json
 from cemat.schemas.shards import Shards
+from cemat.schemas.text_setup import MODEL_FOLDER
 from cemat.trainer.checkpoint import list_checkpoints
 from cemat.trainer.config import TrainConfig
 from cemat.trainer.model_folder import ModelFolder
@@ -20,7 +21,7 @@ _FREE_TO_CHANGE = (
     "max_minutes",
     "log_every",
     "validation.every",
-    "validation.at_least",
+    "validation.rounds",
 )
 
 
@@ -32,6 +33,11 @@ def claim_run_folder(
     record |= {"shards": shards.manifest.fingerprint, "init": init and init.fingerprint}
     if not (out / RUN_FILE).exists() and any(out.glob("[!.]*")):
         raise CematError(f"{out} holds files that are not a run's. Give --out a new folder.")
+    if (out / MODEL_FOLDER).exists() and not list_checkpoints(out):
+        raise CematError(
+            f"{out} holds a model, but no checkpoint to resume from. "
+            f"Choose a new --out (--init {out} starts from its weights)."
+        )
     if list_checkpoints(out):
         before, now = dict(_flatten(read_json(out / RUN_FILE, FORMAT_VERSION))), _flatten(record)
         if changes := [

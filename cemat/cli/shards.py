@@ -78,10 +78,13 @@ def export(
     shards: Folder,
     out: Annotated[Path, typer.Option(help="The folder to write into.")],
     kind: Annotated[Format, typer.Option("--format", help="What to write.")] = Format.TEXT,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace other files of the same names.")
+    ] = False,
 ) -> None:
     """Write the shards as raw, tokenized and BPE text, with Pharaoh links."""
     from cemat.export_text import export_text
     from cemat.schemas.shards import Shards
 
-    written = export_text(Shards(shards), out)
+    written = export_text(Shards(shards), out, overwrite)
     log.print(f"Wrote {len(written)} {kind} files to {out}.")

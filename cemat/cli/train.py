@@ -41,7 +41,7 @@ def train(
 ) -> None:
     """Pre-train with CeMAT, or train a translator, on prepared shards."""
     require_extra("train")
-    from cemat.schemas.files import exclusive
+    from cemat.schemas.files import locked
     from cemat.schemas.shards import Shards
     from cemat.trainer.assemble import resolve_config
     from cemat.trainer.device import choose_device, tune_process
@@ -65,7 +65,7 @@ def train(
         from cemat.scoring import validation_scorer
 
         scorer = validation_scorer(shards)
-    with exclusive(out):
+    with locked(shards, writing=False), locked(out, writing=True):
         _follow(Trainer(data, out, settings, choose_device(device), start, scorer))
 
 
@@ -83,6 +83,12 @@ def _follow(trainer: "Trainer") -> None:
         log.print(f"Resuming from step {state.step:,}.")
     if not trainer.validate.sets:
         warn("There is no `split: valid` corpus for these directions; the last weights are kept.")
+
+    if trainer.objective.lexicon is not None and not trainer.loader.has_links():
+        warn(
+            "No word can be code-switched, so this run only masks. That needs `dictionaries:` in "
+            "the recipe and, for a parallel corpus, a third language."
+        )
 
     def stop(number: int, _frame: object) -> None:
         trainer.stopping = True

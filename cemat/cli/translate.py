@@ -80,7 +80,6 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Translate a file and score it with sacreBLEU: cased, detokenized BLEU and chrF."""
-    from cemat.schemas.files import write_bytes
     from cemat.schemas.lines import read_lines, without_final_blanks
 
     lines, references = (list(without_final_blanks(read_lines(p))) for p in (input_file, reference))
@@ -100,7 +99,8 @@ def evaluate(
     )
     hypotheses = [line for chunk in chunks for line in chunk]
     if output:
-        write_bytes(output, "".join(f"{line}\n" for line in hypotheses).encode())
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text("".join(f"{line}\n" for line in hypotheses), "utf-8")
     scores = score(hypotheses, references, canonical_code(target))
     if as_json:
         print(json.dumps(scores))

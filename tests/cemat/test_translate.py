@@ -30,7 +30,7 @@ def test_a_copied_model_folder_translates_raw_text(translator, test_set, tmp_pat
 @pytest.mark.parametrize("batch_size", [1, 2, 64])
 def test_five_lines_in_five_lines_out(translator, batch_size):
     first, last = "The dog finds a book.", "The cats buy the key."
-    lines = [first, "", "   ", "The dog finds a book. " * 40 + "dog " * 300, last]
+    lines = [first, "", "   ", "The dog finds a book. " * 40 + "The " + "dog " * 300, last]
     stdin = ("\ufeff" + "\r\n".join(lines)).encode()
     result = cemat("translate", translator, *EN_DE, "--batch-size", batch_size, stdin=stdin)
     alone = Translator(translator).translate([first, last], "en", "de")

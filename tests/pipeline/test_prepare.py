@@ -8,7 +8,7 @@ from subword_nmt import apply_bpe, learn_bpe
 from cemat.schemas.lines import read_lines
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import UNK
-from tests.helpers import cemat, column, exported, parallel, prepare, succeeded, write
+from tests.helpers import cemat, column, exported, parallel, prepare, refused, succeeded, write
 from tests.pipeline.text.definition import moses_tokens
 
 TOKENIZED = {"stage": "tokenized"}
@@ -85,7 +85,6 @@ def test_reuse_keeps_ids_and_appends_new_tags(generated, shards, pretrained, tmp
         assert ids == column(shards.folder, "src_ids", "test/*")
     corpora.append(parallel(tmp_path, "new", ru=["новый"]))
     result = succeeded(prepare(tmp_path, corpora, vocabulary={"reuse": "shards"}))
-    assert "appended" in result.err
     assert "are <unk>" in result.err
     grown = Shards(tmp_path / "shards").vocabulary
     assert grown.symbols[:-1] == shards.vocabulary.symbols
@@ -127,3 +126,12 @@ def test_all_32_languages_of_real_news(data, tmp_path):
 def test_the_smallest_corpora_end_cleanly(tmp_path, lines):
     result = prepare(tmp_path, [parallel(tmp_path, de=lines)])
     assert (result.code == 0) if lines == ["a"] else "hold no text" in result.err
+
+
+def test_exporting_does_not_overwrite_the_users_corpus(tmp_path):
+    succeeded(prepare(tmp_path, [parallel(tmp_path, "train", de=["a", "", "b"])]))
+    command = "shards", "export", tmp_path / "shards", "--out", tmp_path
+    refused(cemat(*command), "train.de exists", "--overwrite")
+    assert (tmp_path / "train.de").read_text() == "a\n\nb\n"
+    succeeded(cemat(*command, "--overwrite"))
+    succeeded(cemat(*command))

@@ -1,6 +1,7 @@
 import pytest
 
 from cemat.pipeline.plan import plan_job
+from cemat.pipeline.text.languages import canonical_code
 from tests.helpers import cemat, refused, write
 
 CORPUS = "corpora:\n  - name: c\n    parallel: {en: a, de: b}\n"
@@ -25,7 +26,7 @@ def folder(tmp_path):
         (CORPUS + "    name: d", ["recipe.yaml:4", "given twice"]),
         (CORPUS + "vocabulary: {merges: lots}", ["recipe.yaml:4", "a whole number"]),
         (CORPUS + "vocabulary: {merges: 0}", ["at least 1"]),
-        (CORPUS + "vocabulary: {merges: 5, reuse: x}", ["exactly one"]),
+        (CORPUS + "vocabulary: {merges: 5, reuse: x}", ["only one"]),
         (CORPUS + "vocabulary: {reuse: parts}", ["no vocabulary.json"]),
         (CORPUS + "cleaning: {max_ratio: 0.5}", ["max_ratio", "at least 1"]),
         (CORPUS + "dictionaries: mues", ["mues is not a folder"]),
@@ -69,3 +70,21 @@ def test_globs_pair_up_in_order_and_variables_have_defaults(folder, monkeypatch)
     recipe = write(folder / "recipe.yaml", CORPUS.replace("{en: a, de: b}", sides))
     _, sources = plan_job(recipe, folder / "shards")
     assert [[p.name for p in s.paths] for s in sources] == [["1.de", "1.en"], ["2.de", "2.en"]]
+
+
+def test_globs_pair_files_by_name_and_refuse_to_guess(folder):
+    for name in ("news.de", "news.dev.de", "news.en", "news.dev.en"):
+        write(folder / "g" / name, ["text"])
+    recipe = write(folder / "r.yaml", CORPUS.replace("en: a, de: b", "en: g/*.en, de: g/*.de"))
+    pairs = [[path.stem for path in source.paths] for source in plan_job(recipe, folder / "s")[1]]
+    assert pairs == [["news", "news"], ["news.dev", "news.dev"]]
+    (folder / "g/news.de").rename(folder / "g/other.de")
+    refused(cemat("prepare", recipe, "--out", folder / "s"), "their names differ")
+
+
+@pytest.mark.parametrize(
+    ("code", "canonical"),
+    [("cmn", "zh"), ("arb_Arab", "ar"), ("khk", "mn"), ("iw", "he"), ("tl", "tl"), ("tgl", "tl")],
+)
+def test_other_names_of_a_language_get_its_usual_code(code, canonical):
+    assert canonical_code(code) == canonical

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cemat.schemas.files import exclusive
+from cemat.schemas.files import locked
 from tests.helpers import cemat, contents, parallel, prepare, refused, succeeded, write, write_yaml
 
 
@@ -57,7 +57,7 @@ def test_a_job_cut_short_while_publishing_leaves_nothing_stale(tmp_path, monkeyp
 def test_a_folder_that_is_foreign_or_in_use_is_refused(tmp_path):
     corpora = [parallel(tmp_path, de=["ein Hund"])]
     refused(prepare(tmp_path, corpora, out="."), "not shards")
-    with exclusive(tmp_path / "shards"):
+    with locked(tmp_path / "shards", writing=True):
         refused(prepare(tmp_path, corpora), "Another job")
 
 

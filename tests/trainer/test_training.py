@@ -13,7 +13,8 @@ import torch
 from safetensors.torch import load_file
 
 from cemat.schemas.errors import CematError
-from cemat.trainer.assemble import resolve_config
+from cemat.schemas.shards import Shards
+from cemat.trainer.assemble import initial_model, resolve_config
 from cemat.trainer.data.loader import Position
 from cemat.trainer.loop import Trainer
 from cemat.trainer.model_folder import ModelFolder
@@ -80,6 +81,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
     shards, config, tmp_path, objective
 ):
     settings = replace(config(objective, max_steps=20), log_every=2)
+    settings = replace(settings, validation=replace(settings.validation, every=10))
     list(Trainer(shards, tmp_path / "unbroken", settings, CPU).run())
     list(islice(Trainer(shards, tmp_path / "broken", settings, CPU).run(), 15))
     resumed = Trainer(shards, tmp_path / "broken", settings, CPU)
@@ -102,6 +104,8 @@ def test_sigterm_saves_a_checkpoint_that_the_same_command_resumes(
         job.send_signal(signal.SIGTERM)
         assert "The same command resumes" in job.communicate(timeout=60)[1]
     step = metrics(run)[-1]["step"]
+    succeeded(train("--objective", "cemat", "--max-steps", 1))
+    assert ModelFolder.open(run).card.step == step
     result = succeeded(train("--objective", "cemat", "--max-steps", step + 1))
     assert f"Resuming from step {step}" in result.err
 
@@ -206,3 +210,35 @@ def test_training_on_cuda_lowers_the_loss(shards, config, tmp_path, objective):
     trainer = Trainer(shards, tmp_path, config(objective, max_steps=200), torch.device("cuda"))
     rows = [row for row in trainer.run() if row]
     assert rows[-1]["valid_loss"] < 0.8 * rows[0]["loss"]
+
+
+def test_a_model_without_its_checkpoints_is_not_overwritten(train, tmp_path):
+    succeeded(train("--objective", "cemat", "--max-steps", 1))
+    before = weights(tmp_path / "run")
+    shutil.rmtree(tmp_path / "run/model")
+    succeeded(train("--objective", "cemat", "--max-steps", 1))
+    shutil.rmtree(tmp_path / "run/checkpoints")
+    refused(train("--objective", "at"), "no checkpoint", "--init")
+    assert weights(tmp_path / "run") == before
+
+
+def test_shards_cannot_be_replaced_during_training(train, tmp_path, monkeypatch):
+    corpora, update, attempts = [parallel(tmp_path, en=["a"], de=["b"])], Trainer.update, []
+    succeeded(prepare(tmp_path, corpora))
+
+    def interfering(trainer, rate):
+        attempts.append(prepare(tmp_path, corpora))
+        update(trainer, rate)
+
+    monkeypatch.setattr(Trainer, "update", interfering)
+    result = succeeded(train("--objective", "cemat", "--max-steps", 1, data=tmp_path / "shards"))
+    refused(attempts[0], "Another job")
+    assert "No word can be code-switched" in result.err
+
+
+def test_init_takes_shards_that_only_add_a_language_tag(pretrained, tmp_path):
+    corpora = [parallel(tmp_path, en=["the dog"], fr=["le chien"])]
+    succeeded(prepare(tmp_path, corpora, vocabulary={"reuse": str(pretrained)}))
+    init, shards = ModelFolder.open(pretrained), Shards(tmp_path / "shards")
+    model = initial_model(shards, resolve_config({"objective": "at"}, init=init), init)
+    assert torch.equal(model.table("source")[:-1], init.load(CPU).table("source"))

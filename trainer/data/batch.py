@@ -25,6 +25,7 @@ def frame(ids: Ragged, tags: Array | int) -> Array:
 @dataclass(frozen=True, slots=True)
 class Batch:
     """source, target: int [batch, length], framed.
+    monolingual: bool [batch, 1].
     words: int [batch], the number of source words.
     links: int [len(Link), batch, links]. Spans count from the tag. A slot that is not in use
         has the empty span 0 to 0.
@@ -32,6 +33,7 @@ class Batch:
 
     source: Tensor
     target: Tensor
+    monolingual: Tensor
     words: Tensor
     links: Tensor
 
@@ -43,12 +45,8 @@ class Batch:
         arrays = (
             frame(examples.source, examples.tags[:, 0]),
             frame(examples.target, examples.tags[:, 1]),
+            examples.monolingual[:, None],
             examples.words,
             np.ascontiguousarray(slots.transpose(2, 0, 1)),
         )
         return cls(*(torch.from_numpy(array).to(device, non_blocking=True) for array in arrays))
-
-    @property
-    def monolingual(self) -> Tensor:
-        """bool [batch, 1]."""
-        return self.source[:, :1] == self.target[:, :1]

@@ -32,6 +32,7 @@ class Examples:
 
     source, target: subword ids, without tags or EOS.
     tags: int [rows, 2], the ids of the two language tags.
+    monolingual: bool [rows].
     words: int [rows], the number of source words.
     links: per row, int [links, len(Link)], for the source words that could be code-switched.
     """
@@ -39,16 +40,12 @@ class Examples:
     source: Ragged
     target: Ragged
     tags: Array
+    monolingual: Array
     words: Array
     links: Ragged
 
     def __len__(self) -> int:
         return len(self.words)
-
-    @property
-    def monolingual(self) -> Array:
-        same: Array = self.tags[:, 0] == self.tags[:, 1]
-        return same
 
     @property
     def widths(self) -> Array:
@@ -63,7 +60,9 @@ class Examples:
 
     def take(self, rows: Array) -> "Examples":
         source, target, links = (part.take(rows) for part in (self.source, self.target, self.links))
-        return Examples(source, target, self.tags[rows], self.words[rows], links)
+        return Examples(
+            source, target, self.tags[rows], self.monolingual[rows], self.words[rows], links
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Examples"]) -> Self:
@@ -97,7 +96,8 @@ def read_examples(
     block: pa.RecordBatch, tags: tuple[int, int], swap: bool, lexicon: Lexicon | None
 ) -> Examples:
     """A block's rows from language `tags[0]` into `tags[1]`. Without a lexicon, no links."""
-    names = SIDES[:1] if tags[0] == tags[1] else SIDES[::-1] if swap else SIDES
+    monolingual = "tgt_ids" not in block.column_names
+    names = SIDES[:1] if monolingual else SIDES[::-1] if swap else SIDES
     sides = [_Side.read(block, name) for name in names]
     source, target = sides[0], sides[-1]
     links = Ragged(np.empty((0, len(Link)), np.int64), np.zeros(len(block) + 1, np.int64))
@@ -106,7 +106,12 @@ def read_examples(
             _word_spans(block, source, len(sides), swap), source, target, tags, lexicon
         )
     return Examples(
-        source.ids, target.ids, np.tile(tags, (len(block), 1)), source.keys.lengths, links
+        source.ids,
+        target.ids,
+        np.tile(tags, (len(block), 1)),
+        np.full(len(block), monolingual),
+        source.keys.lengths,
+        links,
     )
 
 

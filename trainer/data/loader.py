@@ -111,6 +111,14 @@ class Loader:
             "subwords). Raise it, or split the text into sentences."
         )
 
+    def has_links(self) -> bool:
+        """Whether a sample of any corpus has a word that could be code-switched."""
+        return any(
+            len(part.links.values)
+            for number, stream in enumerate(self.streams)
+            for part in self._stretch(number, 0, min(stream.corpus.kept, 100))
+        )
+
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
 

@@ -38,7 +38,7 @@ def select_streams(
         first, last = corpus.languages[0], corpus.languages[-1]
         both = dict.fromkeys([(first, last), (last, first)])
         directions = tuple(direction for direction in both if direction in wanted or not pairs)
-        if directions and (monolingual if first == last else bilingual):
+        if directions and (monolingual if len(corpus.languages) == 1 else bilingual):
             streams.append(Stream(corpus, directions))
     return streams
 
