@@ -12,7 +12,7 @@ import typer
 
 import cemat
 from cemat.cli.console import warn
-from cemat.schemas.errors import CematError
+from cemat.schemas.errors import CematError, require_extra
 
 Run = Annotated[Path, typer.Argument(help="A run's folder, or the `model` folder in it.")]
 Source = Annotated[str, typer.Option("--source", "-s", help="The language of the input.")]
@@ -24,6 +24,14 @@ Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.  [default
 
 # Lines read at a time: enough for like lengths to find each other.
 _CHUNK_LINES = 2_000
+
+
+def _load(run: Path, device: str | None) -> "cemat.Translator":
+    require_extra("translate")
+    from cemat.trainer.device import tune_process
+
+    tune_process()
+    return cemat.Translator(run, device=device)
 
 
 def _translate_lines(
@@ -58,7 +66,7 @@ def translate(
     """Translate raw UTF-8 text from stdin to stdout, line for line."""
     from cemat.schemas.lines import decode_lines, refuse_undecodable
 
-    translator = cemat.Translator(run, device=device)
+    translator = _load(run, device)
     chunk_lines = 1 if sys.stdin.isatty() else _CHUNK_LINES
     lines = refuse_undecodable(decode_lines(sys.stdin.buffer, "stdin"), "stdin")
     search = beam, batch_size, length_penalty
@@ -90,7 +98,7 @@ def evaluate(
         )
     if output and output.exists() and any(map(output.samefile, (input_file, reference))):
         raise CematError(f"--output would overwrite {output}. Choose another file.")
-    translator = cemat.Translator(run, device=device)
+    translator = _load(run, device)
     from cemat.pipeline.text.languages import canonical_code
     from cemat.scoring import score
 
