@@ -1,48 +1,29 @@
-"""Finding and reading MUSE dictionaries."""
+"""Reading MUSE dictionaries."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 from cemat.schemas.errors import CematError
-from cemat.schemas.lines import OPENERS, read_lines
+from cemat.schemas.lines import without_compression
 
 PIVOT = "en"
-_SUFFIXES = "|".join(map(re.escape, OPENERS))
-_NAME = re.compile(rf"([a-z]{{2,3}})-([a-z]{{2,3}})\.txt(?:{_SUFFIXES})?")
-
-
-@dataclass(frozen=True, slots=True)
-class DictionaryFile:
-    path: Path
-    languages: tuple[str, str]
+_NAME = re.compile(r"([a-z]{2,3})-([a-z]{2,3})\.txt")
 
 
 @dataclass(frozen=True, slots=True)
 class WordList:
     """`words[0][i]` of `languages[0]` translates as `words[1][i]` of `languages[1]`."""
 
-    languages: tuple[str, str]
+    languages: tuple[str, ...]
     words: tuple[list[str], list[str]]
     warning: str | None = None
 
 
-def find_dictionaries(folder: Path, languages: Collection[str]) -> list[DictionaryFile]:
-    """The `xx-yy.txt` files, in either direction, among these languages and English."""
-    if not folder.is_dir():
-        raise CematError(f"{folder} is not a folder. Point `dictionaries:` at your MUSE files.")
-    found = [
-        DictionaryFile(path, (match[1], match[2]))
-        for path in sorted(folder.iterdir())
-        if (match := _NAME.fullmatch(path.name.lower())) and match[1] != match[2]
-    ]
-    if not found:
-        raise CematError(
-            f"{folder} holds no dictionary. Name each file after its languages, as in en-de.txt "
-            "or en-de.txt.gz, or remove `dictionaries:` from the recipe."
-        )
-    return [file for file in found if set(file.languages) <= {*languages, PIVOT}]
+def dictionary_languages(name: str) -> tuple[str, str] | None:
+    """The languages of a file named `xx-yy.txt`, compressed or not. None for any other name."""
+    match = _NAME.fullmatch(without_compression(name).lower())
+    return (match[1], match[2]) if match and match[1] != match[2] else None
 
 
 def parse_entry(line: str) -> tuple[str, str] | None:
@@ -55,9 +36,9 @@ def parse_entry(line: str) -> tuple[str, str] | None:
             return None
 
 
-def read_dictionary(file: DictionaryFile) -> WordList:
+def parse_dictionary(lines: Iterable[str], name: str, languages: tuple[str, ...]) -> WordList:
     words, translations, ambiguous = [], [], []
-    for number, line in enumerate(read_lines(file.path), 1):
+    for number, line in enumerate(lines, 1):
         if entry := parse_entry(line):
             words.append(entry[0])
             translations.append(entry[1])
@@ -66,11 +47,11 @@ def read_dictionary(file: DictionaryFile) -> WordList:
     remedy = "Write a word, a tab and its translation on each line."
     if len(ambiguous) > len(words) or not words:
         first = ambiguous[0] if ambiguous else 1
-        raise CematError(f"{file.path}:{first}: this is not a list of word pairs. {remedy}")
+        raise CematError(f"{name}:{first}: this is not a list of word pairs. {remedy}")
     if not ambiguous:
-        return WordList(file.languages, (words, translations))
+        return WordList(languages, (words, translations))
     warning = (
-        f"{file.path.name}:{ambiguous[0]}: skipped {len(ambiguous):,} ambiguous line(s) "
+        f"{name}:{ambiguous[0]}: skipped {len(ambiguous):,} ambiguous line(s) "
         f"without exactly two fields. {remedy}"
     )
-    return WordList(file.languages, (words, translations), warning)
+    return WordList(languages, (words, translations), warning)

@@ -1,1 +1,1 @@
-"""Raw corpora to shards. Only `graph` and `runner` import Beam."""
+"""Raw corpora to shards. Only `runners` imports Beam."""

@@ -1,69 +1,109 @@
 """The output folder. A job builds beside the old shards and replaces them only on success."""
 
-import shutil
-from collections.abc import Iterator
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cemat.pipeline.plan import WORK_FOLDER, Job
+from cemat.pipeline import storage
+from cemat.pipeline.job import WORK_FOLDER, Job
+from cemat.pipeline.lease import leased
+from cemat.pipeline.store import Store, digest, to_json
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import locked
-from cemat.schemas.manifest import MANIFEST_FILE, Manifest
+from cemat.schemas.manifest import MANIFEST_FILE, Manifest, check_inside
 
-# Manifests of files that are ours although `manifest.json` no longer, or not yet, lists them.
-_JOURNALS = ("outgoing", "incoming")
-
-
-@contextmanager
-def staging(job: Job) -> Iterator[None]:
-    """Hold the output folder for one job, and publish what it staged if it succeeds."""
-    _check_is_ours(job.out)
-    with locked(job.out, writing=True):
-        _finish_retiring(job)
-        shutil.rmtree(job.work, ignore_errors=True)
-        job.staged.mkdir(parents=True)
-        try:
-            yield
-        except BaseException:
-            shutil.rmtree(job.work, ignore_errors=True)
-            raise
-        _publish(job)
-        shutil.rmtree(job.work)
+_LEASE = "lease"
+# Lists the files that are ours while `manifest.json` does not.
+_JOURNAL = "journal"
+_THREADS = 16
 
 
-def _check_is_ours(out: Path) -> None:
-    if out.exists() and not out.is_dir():
+def check_is_ours(out: str) -> None:
+    if storage.is_web(out):
+        raise CematError(f"{out} cannot be written to. Give --out a folder, gs:// or s3://.")
+    if storage.is_file(out):
         raise CematError(f"{out} is a file. Give --out a new or empty folder.")
-    if (out / MANIFEST_FILE).exists():
-        Manifest.load(out)
-    elif not (out / WORK_FOLDER).exists() and any(out.glob("[!.]*")):
+    names = storage.names_in(out)
+    if not _published(out) and WORK_FOLDER not in names and any(n[0] != "." for n in names):
         raise CematError(
             f"{out} holds files that are not shards. Give --out a new or empty folder."
         )
 
 
-def _publish(job: Job) -> None:
-    """Swap the files. `manifest.json` goes first and returns last, so it never lies."""
-    outgoing, incoming = (job.work / name for name in _JOURNALS)
-    if (job.out / MANIFEST_FILE).exists():
-        outgoing.mkdir()
-        (job.out / MANIFEST_FILE).replace(outgoing / MANIFEST_FILE)
-        _finish_retiring(job)
-    manifest = Manifest.load(job.staged)
-    manifest.save(incoming)
-    for name in manifest.checksums:
-        (job.out / name).parent.mkdir(parents=True, exist_ok=True)
-        (job.staged / name).replace(job.out / name)
-    (incoming / MANIFEST_FILE).replace(job.out / MANIFEST_FILE)
+@contextmanager
+def holding(job: Job) -> Iterator[Callable[[], None]]:
+    """Keep other jobs out of the output folder. Yields a check that this still holds."""
+    check_is_ours(job.out)
+    if storage.is_url(job.out):
+        with leased(storage.join(job.work, _LEASE), job.run) as check:
+            yield check
+    else:
+        with locked(Path(job.out), writing=True):
+            yield lambda: None
 
 
-def _finish_retiring(job: Job) -> None:
-    """Delete the files that a journal lists, and no others."""
-    for journal in (job.work / name for name in _JOURNALS):
-        if (journal / MANIFEST_FILE).exists():
-            for name in Manifest.load(journal).checksums:
-                (job.out / name).unlink(missing_ok=True)
-                for folder in Path(name).parents[:-1]:
-                    with suppress(OSError):
-                        (job.out / folder).rmdir()
-            (journal / MANIFEST_FILE).unlink()
+def is_published(name: str, checksum: str, job: Job) -> bool:
+    path = storage.join(job.out, name)
+    return storage.is_file(path) and digest(storage.read_bytes(path)) == checksum
+
+
+def _published(out: str) -> Manifest | None:
+    path = storage.join(out, MANIFEST_FILE)
+    return Manifest.from_bytes(storage.read_bytes(path), path) if storage.is_file(path) else None
+
+
+def publish(manifest: Manifest, job: Job, store: Store) -> None:
+    """Swap the files that differ. `manifest.json` goes first and returns last, so it never lies.
+
+    A file's checksum is its name in the store.
+    """
+    journal, before = storage.join(job.work, _JOURNAL), _published(job.out)
+    ours = set(json.loads(storage.read_bytes(journal)) if storage.is_file(journal) else ())
+    ours.update(before.checksums if before else ())
+    stored = {name.rpartition("/")[2] for name in storage.files_under(job.work)}
+    files = manifest.checksums
+    new = [n for n, sha in files.items() if sha in stored and not is_published(n, sha, job)]
+    for path in (storage.join(job.out, name) for name in set(new) - ours):
+        if storage.is_file(path):
+            raise CematError(f"{path} is in the way, and is not cemat's. Move it, and run again.")
+    if new or before != manifest:
+        storage.write_bytes(journal, to_json(sorted(ours.union(files))))
+        storage.remove(storage.join(job.out, MANIFEST_FILE))
+        _remove(ours.difference(files), job.out)
+        uses = Counter(files.values())
+
+        def place(name: str) -> None:
+            target, content = storage.join(job.out, name), files[name]
+            if name in manifest.assets or uses[content] > 1:
+                storage.write_bytes(target, store.get(content))
+            else:
+                storage.move(store.path(content), target)
+
+        _each(place, new)
+        storage.write_bytes(storage.join(job.out, MANIFEST_FILE), manifest.to_bytes())
+    storage.remove(journal)
+
+
+def prune(job: Job, used: Collection[str]) -> None:
+    """Leave in the work folder only what a later job could reuse of this one."""
+    names = storage.files_under(job.work)
+    _remove({n for n in names if n != _LEASE and n.rpartition("/")[2] not in used}, job.work)
+
+
+def _each(action: Callable[[str], None], names: Iterable[str]) -> None:
+    with ThreadPoolExecutor(_THREADS) as threads:
+        list(threads.map(action, names))
+
+
+def _remove(names: set[str], folder: str) -> None:
+    for name in names:
+        check_inside(name)
+    _each(storage.remove, (storage.join(folder, name) for name in names))
+    parents = {parent for name in names for parent in Path(name).parents[:-1]}
+    for parent in () if storage.is_url(folder) else sorted(parents, reverse=True):
+        with suppress(OSError):
+            os.rmdir(Path(folder, parent))

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from glob import glob
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from cemat.pipeline import storage
 from cemat.pipeline.recipe import Paths
 from cemat.schemas.errors import CematError
 
@@ -18,7 +20,7 @@ class _Match(NamedTuple):
     """`part` is what the wildcards stood for, less any language code; "" without wildcards."""
 
     part: str
-    path: Path
+    path: str
 
 
 def expand(path: str) -> str:
@@ -30,43 +32,58 @@ def expand(path: str) -> str:
         return found
 
     path = os.path.expanduser(_VARIABLE.sub(value, path))
-    if re.match(r"\w+://", path):
-        raise CematError(f"{path} is a URL, and only files are read. Download it first.")
-    return path
+    return unquote(path.removeprefix("file://")) if path.startswith("file://") else path
+
+
+def locate(path: str, base: Path) -> str:
+    """A URL, or else an absolute path."""
+    return path if storage.is_url(path := expand(path)) else str(base / path)
+
+
+def _names(pattern: str, base: Path) -> list[str]:
+    if not storage.is_url(pattern):
+        return [n for n in glob(pattern, root_dir=base, recursive=True) if (base / n).is_file()]
+    # In a web address, a question mark begins the query.
+    wildcards = r"^[^?]*\*" if storage.is_web(pattern) else r"[*?\[]"
+    return storage.matching(pattern) if re.search(wildcards, pattern) else []
 
 
 def _find(pattern: str, base: Path, codes: str) -> list[_Match]:
-    if (base / pattern).is_file():
-        return [_Match("", base / pattern)]
-    names = [n for n in glob(pattern, root_dir=base, recursive=True) if (base / n).is_file()]
-    if not names:
+    path, pattern = locate(pattern, base), expand(pattern)
+    if not (storage.is_web(path) and "*" in storage.file_name(path)) and storage.is_file(path):
+        return [_Match("", path)]
+    if not (names := _names(pattern, base)):
         raise CematError(
-            f"no file matches {base / pattern}. Paths are relative to the recipe; "
+            f"no file matches {path}. Paths are relative to the recipe; "
             "for the files of a folder, write FOLDER/*."
         )
     literal = _AROUND_WILDCARDS.fullmatch(pattern)
     before, after = literal.groups() if literal else ("", "")
     parts = (name.removeprefix(before).removesuffix(after) for name in names)
     return sorted(
-        _Match(re.sub(rf"(?<![a-z])({codes})(?![a-z])", "", part, flags=re.I), base / name)
+        _Match(
+            re.sub(rf"(?<![a-z])({codes})(?![a-z])", "", part, flags=re.I),
+            name if storage.is_url(name) else str(base / name),
+        )
         for part, name in zip(parts, names, strict=True)
     )
 
 
-def pair_files(sides: Mapping[str, Paths], base: Path) -> list[tuple[Path, ...]]:
+def _find_all(paths: Paths, base: Path, codes: str = "") -> list[_Match]:
+    patterns = [paths] if isinstance(paths, str) else paths
+    return [match for pattern in patterns for match in _find(pattern, base, codes)]
+
+
+def find_files(paths: Paths, base: Path) -> list[str]:
+    return [match.path for match in _find_all(paths, base)]
+
+
+def pair_files(sides: Mapping[str, Paths], base: Path) -> list[tuple[str, ...]]:
     """A file of each language at a time: in the order of a list, and by name within a glob.
 
     Sorting whole names would not do: news.de sorts before news.dev.de, but news.en after.
     """
-    codes = "|".join(sides)
-    found = [
-        [
-            match
-            for pattern in ([paths] if isinstance(paths, str) else paths)
-            for match in _find(expand(pattern), base, codes)
-        ]
-        for paths in sides.values()
-    ]
+    found = [_find_all(paths, base, "|".join(sides)) for paths in sides.values()]
     if len(found[0]) != len(found[-1]):
         counts = " and ".join(f"{len(f)} for {code}" for code, f in zip(sides, found, strict=True))
         raise CematError(f"a parallel corpus needs as many files on each side, but has {counts}.")

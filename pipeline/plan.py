@@ -1,174 +1,126 @@
 """From a recipe to a job: every path is found and every asset checked before any work starts."""
 
-import re
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from cemat.dictionaries.muse import DictionaryFile, find_dictionaries
-from cemat.pipeline.clean import Cleaning
-from cemat.pipeline.paths import expand, pair_files
-from cemat.pipeline.recipe import CorpusEntry, Paths, Recipe, Stage, VocabularyEntry, load_recipe
+import cemat.dictionaries
+import cemat.pipeline
+import cemat.schemas
+from cemat.pipeline.given import Given
+from cemat.pipeline.job import Budget, Entry, Job, Source, check_stems
+from cemat.pipeline.paths import locate
+from cemat.pipeline.recipe import CorpusEntry, Recipe, load_recipe
+from cemat.pipeline.sources import find_sources
+from cemat.pipeline.store import digest, to_json
+from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
-from cemat.pipeline.text.tokenizer import load_tokenizer
-from cemat.schemas.errors import CematError
-from cemat.schemas.manifest import Split
-from cemat.schemas.rows import pair_name
-from cemat.schemas.text_setup import MODEL_FOLDER, TokenizerSettings, load_tokenizers
+from cemat.schemas.errors import CematError, require_extra
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
-WORK_FOLDER = ".cemat-work"
-DEFAULT_MERGES = 32_000
+# The libraries whose version can change what a step writes.
+_LIBRARIES = (
+    *("fastwarc", "fugashi", "jieba", "kytea", "langcodes", "py3langid", "pyarrow"),
+    *("resiliparse", "sacremoses", "sentencex", "unidic-lite"),
+)
 
 
 @dataclass(frozen=True, slots=True)
-class CorpusPlan:
-    """One pair, or one language, of a recipe's entry. `languages` is in alphabetical order."""
+class Plan:
+    """`assets` are the files that the job's workers need in the store."""
 
-    number: int
-    name: str
-    split: Split
-    languages: tuple[str, ...]
-    stage: Stage
-    encoding: str
-
-    @property
-    def stem(self) -> str:
-        """The beginning of the path of each of its shards."""
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:100]
-        return f"{self.split}/{pair_name(self.languages)}/{name}"
+    job: Job
+    sources: list[Source]
+    assets: list[bytes]
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    """A file, or two that are read in lockstep."""
-
-    corpus: CorpusPlan
-    number: int
-    paths: tuple[Path, ...]
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Job:
-    """What every worker is told. It stays small: the lists of input files travel as elements."""
-
-    out: Path
-    corpora: tuple[CorpusPlan, ...]
-    tokenizers: dict[str, TokenizerSettings]
-    dictionaries: tuple[DictionaryFile, ...] | None
-    vocabulary: VocabularyEntry
-    cleaning: Cleaning
-    keep_text: bool
-    shard_lines: int
-    reference: bool
-
-    @property
-    def work(self) -> Path:
-        return self.out / WORK_FOLDER
-
-    @property
-    def staged(self) -> Path:
-        """Where the output is built, laid out as it will be published."""
-        return self.work / "staged"
-
-    @property
-    def languages(self) -> list[str]:
-        return sorted({language for corpus in self.corpora for language in corpus.languages})
-
-
-def plan_job(recipe_path: Path, out: Path, reference: bool = False) -> tuple[Job, list[Source]]:
-    recipe, base = load_recipe(recipe_path), recipe_path.absolute().parent
+def plan_job(recipe_path: Path, out: str | Path, reference: bool = False) -> Plan:
+    recipe = load_recipe(recipe_path)
+    out = locate(str(out), Path.cwd()).rstrip("/") or "/"
     try:
-        corpora, sources = _plan_corpora(recipe, base)
-        languages = {language for corpus in corpora for language in corpus.languages}
-        vocabulary = _plan_vocabulary(recipe.vocabulary, base)
-        if not vocabulary.reuse and not vocabulary.symbols:
-            _check_training_data(corpora)
-        folder = recipe.dictionaries and base / expand(recipe.dictionaries)
-        job = Job(
-            out=out.absolute(),
-            corpora=corpora,
-            tokenizers=_plan_tokenizers(recipe, base, corpora, vocabulary.reuse),
-            dictionaries=tuple(find_dictionaries(folder, languages)) if folder else None,
-            vocabulary=vocabulary,
-            cleaning=recipe.cleaning,
-            keep_text=recipe.keep_text,
-            shard_lines=recipe.shard_lines,
-            reference=reference,
-        )
+        return _plan(recipe, recipe_path.absolute().parent, out, reference)
     except CematError as error:
         raise CematError(f"{recipe_path}: {error}") from None
-    return job, sources
 
 
-def _sides(entry: CorpusEntry) -> list[dict[str, Paths]]:
-    """The files of each corpus in an entry, by language in alphabetical order."""
-    named = (entry.parallel or entry.monolingual).items()
-    sides = sorted((canonical_code(code), paths) for code, paths in named)
-    return [dict(sides)] if entry.parallel else [dict([side]) for side in sides]
+def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
+    sources = [s for i, entry in enumerate(recipe.corpora) for s in find_sources(entry, i, base)]
+    named = all(source.languages for source in sources)
+    languages = {code for source in sources for code in source.languages} if named else None
+    given = Given(base)
+    vocabulary, tokenizers = given.text_setup(recipe.vocabulary, recipe.tokenizers)
+    job = Job(
+        out=out,
+        run=uuid.uuid4().hex,
+        program=program_fingerprint(),
+        entries=tuple(_entry(entry, given) for entry in recipe.corpora),
+        budgets=tuple(
+            Budget(max_sentences=entry.caps, max_bad_files=entry.max_bad_files)
+            for entry in recipe.corpora
+        ),
+        tokenizers=tokenizers,
+        dictionaries=given.dictionaries(recipe.dictionaries, languages),
+        vocabulary=vocabulary,
+        cleaning=recipe.cleaning,
+        limits=recipe.limits,
+        keep_text=recipe.keep_text,
+        shard_lines=recipe.shard_lines,
+        reference=reference,
+    )
+    _check(job, sources)
+    return Plan(job, sources, given.contents)
 
 
-def _plan_corpora(recipe: Recipe, base: Path) -> tuple[tuple[CorpusPlan, ...], list[Source]]:
-    corpora: dict[str, CorpusPlan] = {}
-    sources = []
-    for entry, sides in [(e, sides) for e in recipe.corpora for sides in _sides(e)]:
-        corpus = CorpusPlan(
-            len(corpora), entry.name, entry.split, tuple(sides), entry.stage, entry.encoding
-        )
-        if (other := corpora.setdefault(corpus.stem.lower(), corpus)) is not corpus:
-            raise CematError(
-                f"the corpora {other.name!r} and {entry.name!r} would both be written to "
-                f"{corpus.stem}. Rename one."
-            )
-        sources += [Source(corpus, i, paths) for i, paths in enumerate(pair_files(sides, base))]
-    return tuple(corpora.values()), sources
+def _entry(entry: CorpusEntry, given: Given) -> Entry:
+    return Entry(
+        name=entry.name,
+        split=entry.split,
+        stage=entry.stage,
+        encoding=entry.encoding,
+        column_order=entry.codes if entry.tsv else (),
+        columns={canonical_code(code): place for code, place in entry.columns.items()},
+        quoted=entry.quoted,
+        held_out=entry.held_out,
+        blocklist=entry.blocklist and given.blocklist(entry.blocklist),
+    )
 
 
-def _check_training_data(corpora: tuple[CorpusPlan, ...]) -> None:
-    if all(corpus.split != "train" for corpus in corpora):
+def _check(job: Job, sources: Sequence[Source]) -> None:
+    examples = {(source.entry, source.languages): source for source in sources}.values()
+    corpora = [job.corpus(source, languages) for source in examples for languages in source.yields]
+    check_stems(corpora)
+    if VOCABULARY_FILE not in job.vocabulary.given and all(e.split != "train" for e in job.entries):
         raise CematError(
             "there is no training corpus to make a vocabulary from. Add one, or write "
             "`vocabulary: {reuse: SHARDS_OR_RUN}`."
         )
+    if "ja" not in job.tokenizers and any(
+        c.stage == "raw" and "ja" in c.languages for c in corpora
+    ):
+        raise CematError(
+            "Japanese needs a segmenter. Add `tokenizers: {ja: {name: kytea, model: FILE}}` for "
+            "the paper's, or `tokenizers: {ja: {name: fugashi}}`, which needs no model file."
+        )
+    if "wrong_language" in job.cleaning.filters:
+        require_extra("crawl")
+        bitexts = (c.languages for c in corpora if c.is_cleaned and len(c.languages) == 2)
+        check_identifiable({code for languages in bitexts for code in languages})
 
 
-def _plan_vocabulary(entry: VocabularyEntry, base: Path) -> VocabularyEntry:
-    if entry.reuse:
-        given = base / expand(entry.reuse)
-        for folder in (given, given / MODEL_FOLDER):
-            if (folder / VOCABULARY_FILE).is_file():
-                return replace(entry, reuse=str(folder))
-        raise CematError(f"{given} has no {VOCABULARY_FILE}. `reuse:` takes shards or a run.")
-    codes, symbols = (path and str(base / expand(path)) for path in (entry.codes, entry.symbols))
-    for path in filter(None, (codes, symbols)):
-        if not Path(path).is_file():
-            raise CematError(f"{path} is not a file. Check the paths under `vocabulary:`.")
-    merges = None if codes else entry.merges or DEFAULT_MERGES
-    return replace(entry, merges=merges, codes=codes, symbols=symbols)
+@cache
+def program_fingerprint() -> str:
+    """Changes with the code and the libraries, so that no result of another version is reused."""
+    packages = cemat.dictionaries, cemat.pipeline, cemat.schemas
+    folders = (Path(package.__path__[0]) for package in packages)
+    code = b"".join(p.read_bytes() for folder in folders for p in sorted(folder.rglob("*.py")))
+    return digest(code + to_json([_version(name) for name in _LIBRARIES]))
 
 
-def _plan_tokenizers(
-    recipe: Recipe, base: Path, corpora: tuple[CorpusPlan, ...], reuse: str | None
-) -> dict[str, TokenizerSettings]:
-    """The recipe's choice, else that of the reused vocabulary, else the language's default."""
-    tokenizers = load_tokenizers(Path(reuse)) if reuse else {}
-    for code, settings in recipe.tokenizers.items():
-        model = settings.model and str(base / expand(settings.model))
-        tokenizers[canonical_code(code)] = replace(settings, model=model)
-    raw = {language for corpus in corpora if corpus.stage == "raw" for language in corpus.languages}
-    for language in sorted({language for corpus in corpora for language in corpus.languages}):
-        settings = tokenizers.get(language) or _default_tokenizer(language, language in raw)
-        if settings.name in ("kytea", "fugashi"):
-            load_tokenizer(language, settings)
-        tokenizers[language] = settings
-    return tokenizers
-
-
-def _default_tokenizer(language: str, has_raw_text: bool) -> TokenizerSettings:
-    if language != "ja":
-        return TokenizerSettings(name="jieba" if language == "zh" else "moses")
-    if not has_raw_text:
-        return TokenizerSettings(name="spaces")
-    raise CematError(
-        "Japanese needs a segmenter. Add `tokenizers: {ja: {name: kytea, model: FILE}}` for the "
-        "paper's, or `tokenizers: {ja: {name: fugashi}}`, which needs no model file."
-    )
+def _version(library: str) -> str | None:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return None

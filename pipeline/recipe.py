@@ -1,12 +1,13 @@
 """The recipe, as the user writes it."""
 
 import codecs
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import MISSING, dataclass, field, fields
 from math import inf
 from pathlib import Path
-from typing import Literal
 
-from cemat.pipeline.clean import Cleaning
+from cemat.pipeline.clean import Cleaning, Limits
+from cemat.pipeline.job import Stage
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
@@ -14,10 +15,21 @@ from cemat.schemas.settings import check_range, parse, read_yaml
 from cemat.schemas.text_setup import TokenizerSettings
 
 Paths = str | tuple[str, ...]
-Stage = Literal["raw", "tokenized"]
+
+_COMMON_KEYS = ("name", "split", "held_out")
+# Each kind of entry, with the further keys that it takes.
+_KINDS = {
+    "parallel": ("stage", "encoding"),
+    "monolingual": ("stage", "encoding"),
+    "pc32": ("stage", "encoding", "languages"),
+    "tsv": ("stage", "encoding", "languages", "columns", "quoted"),
+    "jsonl": ("stage", "encoding", "languages", "columns"),
+    "tmx": ("stage", "languages"),
+    "crawl": ("languages", "files", "seed", "root", "blocklist", "max_sentences", "max_bad_files"),
+}
 
 
-def _check_languages(codes: dict[str, Paths] | dict[str, TokenizerSettings]) -> None:
+def _check_languages(codes: Collection[str]) -> None:
     if len({canonical_code(code) for code in codes}) < len(codes):
         raise CematError(f"{', '.join(codes)} name one language twice. Give each language once.")
 
@@ -27,19 +39,36 @@ class CorpusEntry:
     name: str
     parallel: dict[str, Paths] = field(default_factory=dict)
     monolingual: dict[str, Paths] = field(default_factory=dict)
+    pc32: str = ""
+    tsv: Paths = ()
+    jsonl: Paths = ()
+    tmx: Paths = ()
+    crawl: Paths = ()
     split: Split = "train"
     stage: Stage = "raw"
     encoding: str = "utf-8"
+    held_out: float = 0.0
+    languages: tuple[str, ...] = ()
+    columns: dict[str, int | str] = field(default_factory=dict)
+    quoted: bool = False
+    files: int | None = None
+    seed: int = 1
+    root: str | None = None
+    blocklist: str | None = None
+    max_sentences: int | dict[str, int] | None = None
+    max_bad_files: float = 0.01
 
     def __post_init__(self) -> None:
-        if bool(self.parallel) == bool(self.monolingual):
-            raise CematError(f"give {self.name!r} either `parallel:` or `monolingual:` files.")
-        if self.parallel and len(self.parallel) != 2:
-            raise CematError(
-                f"`parallel:` takes two languages, and {self.name!r} has {len(self.parallel)}. "
-                "Write one entry per pair."
-            )
-        _check_languages(self.parallel or self.monolingual)
+        self._check_keys()
+        self._check_languages()
+        check_range(self, 0, 0.5, "held_out")
+        check_range(self, 0, 1, "max_bad_files")
+        check_range(self, 1, inf, "files")
+        if self.held_out and self.split != "train":
+            raise CematError("`held_out:` takes its share from training data. Remove `split:`.")
+        if min(self.caps.values(), default=1) < 1 or not set(self.caps) <= set(self.codes):
+            raise CematError("`max_sentences:` takes counts from 1, for the entry's `languages:`.")
+        self._check_columns()
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
@@ -47,17 +76,65 @@ class CorpusEntry:
                 f"{self.encoding!r} is not an encoding. Use a name such as utf-16 or cp1252."
             ) from None
 
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind))
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The languages that it names, in its order."""
+        named = self.parallel or self.monolingual or self.languages or self.columns
+        return tuple(map(canonical_code, named))
+
+    @property
+    def caps(self) -> dict[str, int]:
+        if isinstance(self.max_sentences, int):
+            return dict.fromkeys(self.codes, self.max_sentences)
+        return {canonical_code(code): cap for code, cap in (self.max_sentences or {}).items()}
+
+    def _check_keys(self) -> None:
+        if sum(bool(getattr(self, kind)) for kind in _KINDS) != 1:
+            kinds = ", ".join(f"`{kind}:`" for kind in _KINDS)
+            raise CematError(f"give {self.name!r} its files under exactly one of {kinds}.")
+        for key in fields(self):
+            default = {} if key.default is MISSING else key.default
+            allowed = key.name in (*_COMMON_KEYS, self.kind, *_KINDS[self.kind])
+            if not allowed and getattr(self, key.name) != default:
+                raise CematError(f"`{key.name}:` does not go with `{self.kind}:`. Remove it.")
+
+    def _check_languages(self) -> None:
+        for named in (self.parallel, self.monolingual, self.languages, self.columns):
+            _check_languages(named)
+        count = len(self.codes)
+        if self.parallel and count != 2:
+            raise CematError(
+                f"`parallel:` takes two languages, and {self.name!r} has {count}. "
+                "Write one entry per pair."
+            )
+        if not count and not self.pc32:
+            raise CematError(f"say what to take from {self.name!r}, as in `languages: [en, de]`.")
+        if count > 2 and self.kind in ("tsv", "jsonl", "tmx"):
+            raise CematError(f"`{self.kind}:` takes one language or two. Write one entry per pair.")
+
+    def _check_columns(self) -> None:
+        if self.columns and set(map(canonical_code, self.columns)) != set(self.codes):
+            raise CematError("`columns:` and `languages:` disagree. Give `columns:` alone.")
+        places = list(self.columns.values())
+        if len(set(places)) < len(places) or any(isinstance(p, int) and p < 1 for p in places):
+            raise CematError("give each language a column of its own: a name, or a number from 1.")
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class VocabularyEntry:
     merges: int | None = None
     temperature: float = 3.0
+    max_words: int | None = 2_000_000
     codes: str | None = None
     symbols: str | None = None
     reuse: str | None = None
 
     def __post_init__(self) -> None:
-        check_range(self, 1, inf, "merges", "temperature")
+        check_range(self, 1, inf, "merges", "temperature", "max_words")
         if sum(source is not None for source in (self.merges, self.codes, self.reuse)) > 1:
             raise CematError("give only one of `merges:`, `codes:` and `reuse:`.")
         if self.symbols and not self.codes:
@@ -71,6 +148,7 @@ class Recipe:
     vocabulary: VocabularyEntry = field(default_factory=VocabularyEntry)
     tokenizers: dict[str, TokenizerSettings] = field(default_factory=dict)
     cleaning: Cleaning = field(default_factory=Cleaning)
+    limits: Limits = field(default_factory=Limits)
     keep_text: bool = True
     shard_lines: int = 20_000
 

@@ -5,7 +5,14 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 _EXTRA_MODULES = {
-    "pipeline": ("apache_beam", "jieba", "langcodes", "sacremoses", "subword_nmt"),
+    "pipeline": (
+        *("aiohttp", "apache_beam", "fsspec", "jieba", "langcodes", "sacremoses", "subword_nmt"),
+        *("tenacity", "xxhash"),
+    ),
+    "crawl": ("fastwarc", "py3langid", "resiliparse", "sentencex"),
+    "dask": ("distributed",),
+    "s3": ("s3fs",),
+    "gcs": ("gcsfs",),
     "train": ("safetensors", "torch"),
     "translate": ("jieba", "langcodes", "sacrebleu", "sacremoses", "safetensors", "torch"),
     "kytea": ("Mykytea",),

@@ -60,18 +60,20 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def write_json(path: Path, version: int, data: dict[str, Any]) -> None:
+def json_bytes(version: int, data: dict[str, Any]) -> bytes:
     text = json.dumps({"format_version": version, **data}, ensure_ascii=False, indent=1)
-    write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
-def read_json(path: Path, version: int) -> dict[str, Any]:
-    """What `write_json` was given, unless a later release wrote it."""
+def write_json(path: Path, version: int, data: dict[str, Any]) -> None:
+    write_bytes(path, json_bytes(version, data))
+
+
+def parse_json(content: bytes, path: Path | str, version: int) -> dict[str, Any]:
+    """What `json_bytes` was given, unless a later release wrote it."""
     try:
-        data: dict[str, Any] = json.loads(path.read_bytes())
+        data: dict[str, Any] = json.loads(content)
         found = int(data.pop("format_version"))
-    except FileNotFoundError:
-        raise CematError(f"{path} is missing. Copy the whole folder, or make it again.") from None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise CematError(
             f"{path} is damaged or not cemat's. Restore it or make it again."
@@ -80,7 +82,14 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
     return data
 
 
-def check_version(path: Path, found: int, known: int) -> None:
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    try:
+        return parse_json(path.read_bytes(), path, version)
+    except FileNotFoundError:
+        raise CematError(f"{path} is missing. Copy the whole folder, or make it again.") from None
+
+
+def check_version(path: Path | str, found: int, known: int) -> None:
     if found > known:
         raise CematError(
             f"{path} has format version {found}, but this cemat reads up to {known}. Upgrade cemat."

@@ -7,7 +7,8 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 import pyarrow as pa
@@ -18,28 +19,45 @@ from cemat.schemas.errors import CematError
 UNDECODABLE = "\udcff"
 codecs.register_error("cemat.mark", lambda error: (UNDECODABLE, getattr(error, "end", 0)))
 
-OPENERS: dict[str, Callable[[Path], Any]] = {
+OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zst": lambda file: pa.input_stream(file, compression="zstd"),
 }
 SAVE_AS_UTF8 = "Save it as UTF-8."
+_MAX_LINE = 10_000_000
 
 
-def decode_lines(
-    stream: IO[bytes], name: object, encoding: str = "utf-8", remedy: str = SAVE_AS_UTF8
-) -> Iterator[str]:
-    """Lines without their ends or a byte-order mark. Bad bytes become `UNDECODABLE`."""
-    text = io.TextIOWrapper(stream, encoding, errors="cemat.mark", newline="\n")
-    if first := text.readline().removeprefix("\ufeff"):
-        _check_first_line(first, name, encoding, remedy)
-        yield first.rstrip("\r\n")
-    for line in text:
-        yield line.rstrip("\r\n")
+def without_compression(name: str) -> str:
+    return name.rpartition(".")[0] if PurePath(name).suffix.lower() in OPENERS else name
 
 
-def _check_first_line(line: str, name: object, encoding: str, remedy: str) -> None:
+def decompressed(file: IO[bytes], name: str) -> IO[bytes]:
+    """The content of a file, which is compressed if the suffix of its name says so."""
+    opener = OPENERS.get(PurePath(name).suffix.lower())
+    stream: IO[bytes] = opener(file) if opener else file
+    return stream
+
+
+def text_stream(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
+    """Bad bytes become `UNDECODABLE`."""
+    return io.TextIOWrapper(stream, encoding, errors="cemat.mark", newline="\n")
+
+
+def decode_lines(stream: IO[bytes], name: object) -> Iterator[str]:
+    """Lines of UTF-8 without their ends or a byte-order mark."""
+    text = text_stream(stream, "utf-8")
+    for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
+        if number == 1:
+            check_first_line(line := line.removeprefix("\ufeff"), name, "utf-8", SAVE_AS_UTF8)
+        if len(line) == _MAX_LINE:
+            raise CematError(f"{name}:{number}: a line of {_MAX_LINE:,} characters. Split it.")
+        if line:
+            yield line.rstrip("\r\n")
+
+
+def check_first_line(line: str, name: object, encoding: str, remedy: str) -> None:
     """Refuse the two kinds of file that would decode into nonsense without an error."""
     mostly_nul = line.count("\0") > max(1, len(line) // 3)
     if mostly_nul or (line.startswith(UNDECODABLE * 2) and "\0" in line):
@@ -51,16 +69,13 @@ def _check_first_line(line: str, name: object, encoding: str, remedy: str) -> No
         )
 
 
-def scan_lines(path: Path, encoding: str = "utf-8", remedy: str = SAVE_AS_UTF8) -> Iterator[str]:
-    """`decode_lines` of a file, which is decompressed if its suffix says so."""
-    opener = OPENERS.get(path.suffix.lower())
+@contextmanager
+def explained(path: object) -> Iterator[None]:
+    """Turn a failure to open or decompress a file into a message."""
     try:
-        with opener(path) if opener else path.open("rb") as stream:
-            yield from decode_lines(stream, path, encoding, remedy)
+        yield
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CematError(f"{path}: {error.strerror or error}. Check the path.") from None
-    except UnicodeError as error:
-        raise CematError(f"{path}:1: not {encoding} ({error}). {remedy}") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise CematError(
             f"{path}: cannot be read ({error}). It may be cut short, or not what its suffix "
@@ -75,18 +90,20 @@ def refuse_undecodable(lines: Iterable[str], name: object) -> Iterator[str]:
         yield line
 
 
+def read_stream(file: IO[bytes], path: object, name: str) -> Iterator[str]:
+    """The lines of an open UTF-8 file in which every line matters. Messages call it `path`."""
+    with explained(path):
+        yield from refuse_undecodable(decode_lines(decompressed(file, name), path), path)
+
+
 def read_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file in which every line matters."""
-    return refuse_undecodable(scan_lines(path), path)
+    with explained(path), path.open("rb") as file:
+        yield from read_stream(file, path, path.name)
 
 
-def without_final_blanks(lines: Iterable[str]) -> Iterator[str]:
-    blanks: list[str] = []
-    for line in lines:
-        if not line or line.isspace():
-            blanks.append(line)
-            continue
-        if blanks:
-            yield from blanks
-            blanks.clear()
-        yield line
+def without_final_blanks(lines: Iterable[str], blank: str | None = None) -> list[str]:
+    """`blank` is the characters that count as blank, if not all whitespace."""
+    kept = list(lines)
+    while kept and not kept[-1].strip(blank):
+        kept.pop()
+    return kept

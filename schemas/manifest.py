@@ -7,11 +7,14 @@ from pathlib import Path, PurePath
 from typing import Literal, Self
 
 from cemat.schemas.errors import CematError
-from cemat.schemas.files import fingerprint, read_json, write_json
-from cemat.schemas.rows import FORMAT_VERSION, pair_name
+from cemat.schemas.files import fingerprint, json_bytes, parse_json
+from cemat.schemas.rows import pair_name
 from cemat.schemas.settings import parse
 
+# Version 1 has no `bad_files`, and no file of dropped samples.
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
+DROPPED_FILE = "dropped.jsonl"
 Split = Literal["train", "valid", "test"]
 
 
@@ -65,10 +68,11 @@ class Manifest:
     vocabulary: str
     block_rows: int
     keep_text: bool
-    settings: dict[str, dict[str, int | float | str | None]]
+    settings: dict[str, dict[str, bool | int | float | str | None]]
     assets: dict[str, str]
     corpora: tuple[Corpus, ...]
     warnings: tuple[str, ...]
+    bad_files: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in self.assets:
@@ -82,10 +86,14 @@ class Manifest:
                 f"{folder} holds no finished shards: there is no {MANIFEST_FILE}. "
                 "Check the path, or run `cemat prepare` to its end."
             )
-        return parse(cls, read_json(path, FORMAT_VERSION), path)
+        return cls.from_bytes(path.read_bytes(), path)
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / MANIFEST_FILE, FORMAT_VERSION, asdict(self))
+    @classmethod
+    def from_bytes(cls, data: bytes, path: Path | str) -> Self:
+        return parse(cls, parse_json(data, path, FORMAT_VERSION), path)
+
+    def to_bytes(self) -> bytes:
+        return json_bytes(FORMAT_VERSION, asdict(self))
 
     @property
     def checksums(self) -> dict[str, str]:

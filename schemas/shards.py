@@ -1,14 +1,17 @@
 """Opening a folder of shards. The unit of reading is the block: one Arrow record batch."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.lexicon import Lexicon
-from cemat.schemas.manifest import MANIFEST_FILE, Corpus, Manifest, Shard, Split
+from cemat.schemas.lines import read_lines
+from cemat.schemas.manifest import DROPPED_FILE, MANIFEST_FILE, Corpus, Manifest, Shard, Split
 from cemat.schemas.text_setup import check_vocabulary
 from cemat.schemas.vocabulary import Vocabulary
 
@@ -26,6 +29,16 @@ class Shards:
     @cached_property
     def lexicon(self) -> Lexicon:
         return Lexicon.load(self.folder)
+
+    def dropped_samples(self) -> list[dict[str, Any]]:
+        if DROPPED_FILE not in self.manifest.assets:
+            raise CematError(f"{self.folder} has no samples of dropped rows. Prepare it again.")
+        try:
+            return [json.loads(line) for line in read_lines(self.folder / DROPPED_FILE)]
+        except ValueError:
+            raise CematError(
+                f"{self.folder / DROPPED_FILE} is damaged. Prepare it again."
+            ) from None
 
     def corpora(self, split: Split) -> list[Corpus]:
         return [c for c in self.manifest.corpora if c.split == split and c.shards]

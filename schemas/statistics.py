@@ -39,4 +39,5 @@ def summarize(manifest: Manifest) -> dict[str, Any]:
         "languages": {language: _volumes(manifest, language) for language in sorted(languages)},
         "vocabulary": manifest.vocabulary,
         "warnings": list(manifest.warnings),
+        "bad_files": list(manifest.bad_files),
     }

@@ -43,10 +43,13 @@ class Vocabulary:
     symbols: tuple[Symbol, ...]
 
     @classmethod
-    def build(cls, pieces: Iterable[tuple[str, bool]], languages: Iterable[str]) -> Self:
-        """Four specials, the (text, ends a word) pieces, a tag per language, then `<mask>`."""
-        ordinary = (Symbol(text, "piece", ends_word) for text, ends_word in pieces)
-        return cls((*_FIRST, *ordinary, *map(_tag, languages), _MASK))
+    def of_pieces(cls, pieces: Iterable[tuple[str, bool]]) -> Self:
+        """Four specials, then the (text, ends a word) pieces: fairseq's ids for a `dict.txt`."""
+        return cls((*_FIRST, *(Symbol(text, "piece", ends_word) for text, ends_word in pieces)))
+
+    @classmethod
+    def build(cls, pieces: Iterable[tuple[str, bool]], languages: Iterable[str]) -> "Vocabulary":
+        return cls.of_pieces(pieces).with_languages(languages)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -63,9 +66,9 @@ class Vocabulary:
         write_json(folder / VOCABULARY_FILE, FORMAT_VERSION, columns)
 
     def with_languages(self, languages: Iterable[str]) -> "Vocabulary":
-        """Append the tags that are missing. No id changes."""
-        new = (_tag(language) for language in languages if language not in self.tags)
-        return Vocabulary((*self.symbols, *new))
+        """Append the tags that are missing, and then `<mask>` if it is. No id changes."""
+        new = [_tag(language) for language in languages if language not in self.tags]
+        return Vocabulary((*self.symbols, *new, *[_MASK] * (_MASK not in self.symbols)))
 
     def __len__(self) -> int:
         return len(self.symbols)

@@ -37,7 +37,12 @@ def imports(path):
 
 BASE = "cemat.schemas numpy pyarrow yaml"
 TEXT = (
-    f"{BASE} cemat.pipeline.text fugashi jieba langcodes Mykytea sacremoses subword_nmt unidic_lite"
+    f"{BASE} cemat.pipeline.text fugashi jieba langcodes Mykytea py3langid sacremoses sentencex "
+    "subword_nmt unidic_lite"
+)
+PIPELINE = (
+    f"{TEXT} cemat.dictionaries cemat.pipeline aiohttp apache_beam distributed fastwarc fsspec "
+    "gcsfs regex resiliparse tenacity xxhash"
 )
 
 
@@ -47,7 +52,7 @@ TEXT = (
         ("schemas", BASE),
         ("dictionaries", f"{BASE} cemat.dictionaries"),
         ("pipeline/text", TEXT),
-        ("pipeline", f"{TEXT} cemat.dictionaries cemat.pipeline apache_beam"),
+        ("pipeline", PIPELINE),
         ("trainer", f"{BASE} cemat.trainer safetensors torch"),
     ],
 )
@@ -146,5 +151,5 @@ def test_make_data_fetches_what_the_multi30k_recipe_reads(tmp_path, monkeypatch)
         subprocess.run(command, cwd=ROOT, check=True)
         server.shutdown()
     assert contents(tmp_path / "data") == contents(host)
-    job, _ = plan_job(ROOT / "recipes/multi30k.yaml", tmp_path / "shards")
-    assert (job.languages, len(job.dictionaries)) == (["de", "en", "fr"], 3)
+    plan = plan_job(ROOT / "recipes/multi30k.yaml", tmp_path / "shards")
+    assert (len(plan.sources), len(plan.job.dictionaries)) == (5, 3)

@@ -3,17 +3,18 @@
 import logging
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.progress import Progress
 
-from cemat.cli.console import log, progress_bar
+from cemat.cli.console import log, printable, progress_bar
 from cemat.schemas.errors import CematError, require_extra
 
 if TYPE_CHECKING:
-    from cemat.pipeline.runner import Observer
+    from cemat.pipeline.job import Job
+    from cemat.pipeline.steps.stages import Done
 
 # Beam's DirectRunner would download a runner of its own, so its names mean the local one.
 _LOCAL = ("local", "direct", "directrunner", "switchingdirectrunner")
@@ -21,74 +22,83 @@ _LOCAL = ("local", "direct", "directrunner", "switchingdirectrunner")
 
 def prepare(
     recipe: Annotated[Path, typer.Argument(help="A YAML file that lists the corpora.")],
-    out: Annotated[Path, typer.Option(help="The folder for the shards.")],
+    out: Annotated[str, typer.Option(help="The folder for the shards: a path, gs:// or s3://.")],
     beam_options: Annotated[
         list[str] | None, typer.Argument(metavar="[-- BEAM OPTIONS]", help="For --runner.")
     ] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Local processes.  [default: one per core]")
     ] = None,
-    runner: Annotated[str, typer.Option(help="`local`, or the name of a Beam runner.")] = "local",
+    runner: Annotated[
+        str, typer.Option(help="`local`, `dask`, `dataflow`, or another Beam runner.")
+    ] = "local",
     reference: Annotated[
         bool,
         typer.Option("--reference", help="Call the plain libraries line by line, for an audit."),
     ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Check inputs, assets and output, size the job, and stop."),
+    ] = False,
 ) -> None:
-    """Tokenize, clean, encode and align corpora into shards."""
+    """Tokenize, clean, encode and align corpora into shards.
+
+    The same command goes on with a job that was stopped, and redoes only what has changed.
+    """
     require_extra("pipeline")
-    from cemat.cli.summary import print_summary
-    from cemat.pipeline.output import staging
+    from cemat.cli.summary import print_estimate, print_summary
+    from cemat.pipeline import preflight
     from cemat.pipeline.plan import plan_job
-    from cemat.pipeline.workers import collect_rarely
-    from cemat.schemas.manifest import Manifest
+    from cemat.pipeline.prepare import prepare as run_plan
+    from cemat.pipeline.runners.workers import collect_rarely
 
     collect_rarely()
-    started, local = time.monotonic(), runner.lower() in _LOCAL
-    if local and beam_options:
-        raise CematError(f"{' '.join(beam_options)}: Beam options need another --runner.")
+    started, options = time.monotonic(), beam_options or []
+    if runner.lower() in _LOCAL and options:
+        raise CematError(f"{' '.join(options)}: Beam options need another --runner.")
+    plan = plan_job(recipe, out, reference)
     if "dataflow" in runner.lower():
-        raise CematError("Dataflow cannot see this machine's files. Use --runner local.")
-    job, sources = plan_job(recipe, out, reference)
+        preflight.check_for_dataflow(plan, options)
+    if check:
+        print_estimate(preflight.check(plan))
+    elif manifest := run_plan(plan, lambda job: _run(job, runner, options, workers or _cores())):
+        print_summary(manifest)
+        log.print(f"Wrote {printable(out)} in {time.monotonic() - started:.0f} s.")
+    else:
+        log.print(f"The runner built the job, but did not run it. {printable(out)} is as it was.")
+
+
+def _run(job: "Job", runner: str, options: list[str], workers: int) -> None:
+    from cemat.pipeline.runners.workers import worker_pool
+
     # Beam logs notes on cloud libraries as it is imported, and a traceback for each error.
     logging.disable(logging.ERROR)
-    from cemat.pipeline.runner import run_locally, run_on
+    if runner.lower() in _LOCAL:
+        with worker_pool(workers) as pool:
+            from cemat.pipeline.runners.local import run_locally
 
-    with staging(job):
-        if local:
-            with progress_bar() as bar:
-                run_locally(job, sources, workers or _cores(), _observer(bar, len(sources)))
-        else:
-            logging.disable(logging.NOTSET)
-            run_on(runner, beam_options or [], job, sources)
-    print_summary(Manifest.load(out))
-    log.print(f"Wrote {out} in {time.monotonic() - started:.0f} s.")
+            run_locally(job, pool, _show_progress)
+        return
+    from cemat.pipeline.runners.cluster import run_on, run_on_dask
+
+    if runner.lower() in ("dask", "daskrunner"):
+        run_on_dask(options, job, workers)
+    else:
+        logging.disable(logging.NOTSET)
+        run_on(runner, options, job).wait_until_finish()
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _observer(bar: Progress, sources: int) -> "Observer":
-    """One bar per stage. Reading a file reveals how many lines the later stages have to do."""
-    reading = bar.add_task("Read", total=sources)
-    tokenizing = bar.add_task("Tokenize", total=None)
-    assets = bar.add_task("Vocabulary, lexicon", total=1)
-    encoding = bar.add_task("Encode, align", total=None)
-    lines = 0
-
-    def observe(step: str, result: Any) -> None:
-        nonlocal lines
-        match step:
-            case "cut_source":
-                lines += sum(block.lines for block in result)
-                bar.advance(reading)
-                bar.update(tokenizing, total=lines)
-                bar.update(encoding, total=lines)
-            case "tokenize_block":
-                bar.advance(tokenizing, result.lines)
-            case "write_assets":
-                bar.advance(assets)
-            case "encode_block":
-                bar.advance(encoding, result.block.lines)
-
-    return observe
+def _show_progress(stage: str, tasks: int, results: Iterator["Done"]) -> Iterator["Done"]:
+    reused = 0
+    with progress_bar() as bar:
+        row = bar.add_task(f"{stage:<11}", total=tasks)
+        for done in results:
+            reused += done.reused
+            bar.advance(row)
+            yield done
+    if reused:
+        log.print(f"{stage}: {reused:,} of {tasks:,} tasks were already done.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cemat.cli.console import log, make_app, printable
-from cemat.schemas.errors import CematError
+from cemat.schemas.errors import CematError, suggest
 
 app = make_app("Look at, check and export shards.")
 Folder = Annotated[Path, typer.Argument(help="The --out folder of `cemat prepare`.")]
@@ -57,6 +57,26 @@ def show(
     from cemat.schemas.shards import Shards
 
     show_rows(Shards(shards), split.value, pair, count, objective, seed)
+
+
+@app.command()
+def dropped(
+    shards: Folder,
+    reason: Annotated[
+        str | None, typer.Option(help="Only this one of the ledger's reasons.")
+    ] = None,
+) -> None:
+    """A few of the rows that each corpus lost, for each reason."""
+    from cemat.schemas.shards import Shards
+
+    samples = Shards(shards).dropped_samples()
+    if reason and reason not in (reasons := {sample["reason"] for sample in samples}):
+        others = suggest(reason, reasons) if reasons else ""
+        raise CematError(f"Nothing was dropped as {reason!r}. {others}")
+    for row in (sample for sample in samples if reason in (None, sample["reason"])):
+        place = f"{row['url'] or row['file']}:{row['line']}"
+        lines = f"{row['corpus']} ({row['pair']}), {row['reason']}: {place}", *row["text"]
+        print(*map(printable, lines), sep="\n    ")
 
 
 @app.command()

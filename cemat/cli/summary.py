@@ -1,11 +1,16 @@
 """The tables that close `cemat prepare` and that `cemat shards stats` prints."""
 
-from rich import box
+from typing import TYPE_CHECKING
+
+from rich import box, filesize
 from rich.table import Column, Table
 
 from cemat.cli.console import printable, results, warn
 from cemat.schemas.manifest import Manifest
 from cemat.schemas.statistics import summarize
+
+if TYPE_CHECKING:
+    from cemat.pipeline.preflight import Estimate
 
 
 def _table(*headers: str, numbers: range) -> Table:
@@ -37,3 +42,21 @@ def print_summary(manifest: Manifest) -> None:
     results.print(corpora, languages)
     for warning in manifest.warnings:
         warn(warning)
+
+
+def print_estimate(estimate: "Estimate") -> None:
+    table = _table("corpus", "files", "size", "rows", "text", numbers=range(1, 5))
+    for entry in estimate.entries:
+        sizes = filesize.decimal(entry.size), f"{entry.rows:,}", filesize.decimal(entry.text)
+        table.add_row(printable(entry.name), f"{entry.files:,}", *sizes)
+    results.print(table)
+    for warning in estimate.warnings:
+        warn(warning)
+    hours = estimate.core_seconds / 3600
+    time = f"{hours:,.1f} core-hours" if hours >= 1 else f"{hours * 60:.1f} core-minutes"
+    results.print(
+        f"Ready. Judging by the start of a few files, the job takes about {time}, "
+        f"{filesize.decimal(estimate.shards)} for shards and {filesize.decimal(estimate.work)} "
+        "for its work folder.",
+        soft_wrap=True,
+    )

@@ -90,7 +90,7 @@ def evaluate(
     """Translate a file and score it with sacreBLEU: cased, detokenized BLEU and chrF."""
     from cemat.schemas.lines import read_lines, without_final_blanks
 
-    lines, references = (list(without_final_blanks(read_lines(p))) for p in (input_file, reference))
+    lines, references = (without_final_blanks(read_lines(p)) for p in (input_file, reference))
     if len(lines) != len(references) or not lines:
         raise CematError(
             f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "

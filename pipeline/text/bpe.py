@@ -1,6 +1,6 @@
-"""BPE codes, and their files."""
+"""BPE codes and lists of symbols, in the files that other tools write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,6 +13,8 @@ END = "</w>"
 Merge = tuple[str, str]
 Piece = tuple[str, bool]
 _HEADER = "#version: 0.2"
+# U+00A0 or U+2028 can be a symbol.
+_BLANK = " \t"
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,12 @@ class Codes:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Read subword-nmt's codes of either version, or fastBPE's."""
-        lines = list(without_final_blanks(read_lines(path)))
+        return cls.parse(read_lines(path), path)
+
+    @classmethod
+    def parse(cls, text: Iterable[str], path: object) -> Self:
+        """subword-nmt's codes of either version, or fastBPE's."""
+        lines = without_final_blanks(text, _BLANK)
         header = lines[0].strip() if lines and lines[0].startswith("#version:") else ""
         rows = [line.strip(" ").split(" ") for line in lines[bool(header) :]]
         counted = not header and bool(rows) and len(rows[0]) == 3
@@ -53,3 +59,17 @@ class Codes:
                     yield symbol.removesuffix(END), symbol.endswith(END)
                 if not self.glued and not symbol.endswith(END):
                     yield symbol, True
+
+
+def parse_symbols(text: Iterable[str], path: object) -> Iterator[Piece]:
+    """The pieces of fairseq's `dict.txt`, or of subword-nmt's or mRASP's vocabulary, in order."""
+    for number, line in enumerate(without_final_blanks(text, _BLANK), 1):
+        entry = line.rstrip(" \t").removesuffix(" #fairseq:overwrite").replace("\t", " ")
+        symbol, _, count = entry.rpartition(" ")
+        if not symbol or not count.isdigit():
+            raise CematError(
+                f"{path}:{number}: expected `symbol count`, found {line!r}. "
+                "Give a fairseq dict.txt or the output of `subword-nmt get-vocab`."
+            )
+        continues = symbol.endswith("@@") and symbol != "@@"
+        yield symbol.removesuffix("@@") if continues else symbol, not continues

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
-from cemat.pipeline.text.words import WordCache, Words
+from cemat.pipeline.text.words import WordCache, Words, strings
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.text_setup import CODES_FILE
 from cemat.schemas.vocabulary import UNK, Vocabulary
@@ -47,7 +47,7 @@ class Encoder:
         table = self._word_ids(words.distinct)
         counts = table.with_values(table.values == UNK).sums()
         affected = np.flatnonzero(counts)
-        pieces = self._segment(words.distinct.take(affected).to_pylist())
+        pieces = self._segment(strings(words.distinct.take(affected)))
         spellings = pieces.lines.values[table.take(affected).values == UNK]
         unknown = words.lines.expand(Ragged.from_lengths(spellings, counts))
         return Subwords(
@@ -58,7 +58,7 @@ class Encoder:
 
     def _look_up(self, words: list[str]) -> Ragged:
         pieces, find = self._segment(words), self.vocabulary.piece_ids.get
-        texts = pieces.distinct.to_pylist()
+        texts = strings(pieces.distinct)
         ids = np.array([[find((t, ends), UNK) for t in texts] for ends in (False, True)], np.int32)
         ends_word = np.zeros(len(pieces.lines.values), int)
         ends_word[pieces.lines.offsets[1:] - 1] = 1

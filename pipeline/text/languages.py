@@ -1,8 +1,20 @@
-"""Language codes."""
+"""Language codes, and the scripts of a language."""
+
+from functools import cache, lru_cache
 
 import langcodes
+from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from cemat.schemas.errors import CematError
+
+_SEVERAL_SCRIPTS = {
+    "ja": "Hani Hira Kana",
+    "ko": "Hang Hani",
+    "ku": "Arab Latn",
+    "mn": "Cyrl Mong",
+    "pa": "Arab Guru",
+    **dict.fromkeys(("az", "bs", "kk", "sr", "uz"), "Cyrl Latn"),
+}
 
 
 def canonical_code(code: str) -> str:
@@ -18,3 +30,23 @@ def canonical_code(code: str) -> str:
         )
     # langcodes calls Tagalog `fil`, but MUSE and most corpora call it `tl`.
     return "tl" if language.language == "fil" else language.language
+
+
+@cache
+def scripts_of(language: str) -> tuple[str, ...]:
+    """The ISO 15924 codes of the scripts in common use for a language; none if it is unknown."""
+    if language in _SEVERAL_SCRIPTS:
+        return tuple(_SEVERAL_SCRIPTS[language].split())
+    if language not in LIKELY_SUBTAGS:
+        return ()
+    script = str(langcodes.Language.get(language).maximize().script)
+    return ("Hani",) if script in ("Hans", "Hant") else (script,)
+
+
+@lru_cache(maxsize=1_024)
+def named_language(code: str) -> str | None:
+    """`canonical_code` for text that may be no code at all."""
+    try:
+        return canonical_code(code)
+    except CematError:
+        return None

@@ -1,7 +1,7 @@
 """Learning joint BPE from word counts."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import islice, pairwise
@@ -12,18 +12,13 @@ _MIN_COUNT = 2
 _INVERTED = bytes(range(255, -1, -1))
 
 
-def balance_languages(
-    counts: Mapping[str, Mapping[str, int]], sentences: Mapping[str, int], temperature: float
-) -> Counter[str]:
-    """Add up word counts as if a language with n sentences had a share of n ** (1 / temperature).
+def language_weights(sentences: Mapping[str, int], temperature: float) -> dict[str, float]:
+    """Factors for word counts, as if a language of n sentences had a share n ** (1 / temperature).
 
     The largest language keeps its counts and the others are scaled up, so no word is lost.
     """
-    balanced: Counter[str] = Counter()
-    for language, words in counts.items():
-        weight = (max(sentences.values()) / sentences[language]) ** (1 - 1 / temperature)
-        balanced.update({word: round(count * weight) for word, count in words.items()})
-    return balanced
+    largest = max(sentences.values())
+    return {code: (largest / n) ** (1 - 1 / temperature) for code, n in sentences.items()}
 
 
 def learn_bpe(counts: Mapping[str, int], merges: int) -> Codes:

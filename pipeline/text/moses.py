@@ -14,16 +14,14 @@ of letter, unless it is part of a listed abbreviation. So `"Hund",` and `"Katze"
 """
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sacremoses import MosesTokenizer
 
-from cemat.pipeline.text.words import Words, expand, split_at_whitespace
+from cemat.pipeline.text.words import Words, expand, matches, split_at_whitespace, strings
 from cemat.schemas.ragged import Array, Ragged
 
 _BEFORE = ("X ", "")
@@ -34,7 +32,7 @@ _SENSITIVE_EDGE = r"^[,']|[.,']$"
 _MULTIDOT = "DOTMULTI"  # sacremoses turns this text into a period.
 _LETTER_RUN = re.compile(r"([^\W\d_]{2,})")
 _STAND_IN = re.compile("[saA]qxq")
-_FACING_APOSTROPHES = re.compile(r"'\s+'")
+_FACING_APOSTROPHES = r"'[\s\p{Z}]+'"
 
 
 def tokenize_line(moses: MosesTokenizer, line: str) -> list[str]:
@@ -57,23 +55,22 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
     def isanyalpha(self, text: str) -> bool:
         return not self.alpha.isdisjoint(text)
 
-    def __call__(self, lines: Sequence[str]) -> Words:
+    def __call__(self, lines: pa.StringArray) -> Words:
         chunks = split_at_whitespace(lines)
         # Most chunks are one token as they stand. Python sees only the others, which are
         # numbered after the distinct chunks.
-        plain = _matches(chunks, self._plain) & ~_matches(chunks, _MULTIDOT)
+        plain = matches(chunks.distinct, self._plain) & ~matches(chunks.distinct, _MULTIDOT)
         numbers, offsets = chunks.lines.values.copy(), chunks.lines.offsets
         others = ~plain[numbers]
         cases = (numbers.astype(np.int64) * len(_CONTEXTS) + self._contexts(chunks))[others]
         cases, which = np.unique(cases, return_inverse=True)
         numbers[others] = len(plain) + which
-        texts = chunks.distinct.take(cases // len(_CONTEXTS)).to_pylist()
+        texts = strings(chunks.distinct.take(cases // len(_CONTEXTS)))
         tokens = list(map(_tokenize_chunk, repeat(self), texts, (cases % len(_CONTEXTS)).tolist()))
-        for row, line in enumerate(lines):
-            if "'" in line and _FACING_APOSTROPHES.search(line):
-                numbers[offsets[row] : offsets[row + 1]] = len(plain) + len(tokens)
-                numbers[offsets[row]] += 1
-                tokens += [(), tuple(tokenize_line(self, line))]
+        for row in np.flatnonzero(matches(lines, _FACING_APOSTROPHES)):
+            numbers[offsets[row] : offsets[row + 1]] = len(plain) + len(tokens)
+            numbers[offsets[row]] += 1
+            tokens += [(), tuple(tokenize_line(self, lines[row].as_py()))]
         whole = Ragged.from_lengths(plain, plain).to_arrow(chunks.distinct.filter(plain))
         table = pa.concat_arrays([whole, pa.array(tokens, whole.type)])
         return expand(chunks.lines.with_values(numbers), table)
@@ -81,12 +78,14 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
     def _contexts(self, chunks: Words) -> Array:
         """Each chunk's index into `_CONTEXTS`; 0 if its neighbours make no difference."""
         lines = chunks.lines
-        beginnings = _LOWER * _matches(chunks, self._lower) + _DIGIT * _matches(chunks, "^[0-9]")
+        beginnings = _LOWER * matches(chunks.distinct, self._lower) + _DIGIT * matches(
+            chunks.distinct, "^[0-9]"
+        )
         contexts = np.roll(beginnings[lines.values], -1)
         filled = lines.lengths > 0
         contexts[lines.offsets[1:][filled] - 1] = _END
         contexts[lines.offsets[:-1][filled]] += len(_AFTER)
-        return np.where(_matches(chunks, _SENSITIVE_EDGE)[lines.values], contexts, _OTHER)
+        return np.where(matches(chunks.distinct, _SENSITIVE_EDGE)[lines.values], contexts, _OTHER)
 
 
 def _any_of(characters: str) -> str:
@@ -94,11 +93,6 @@ def _any_of(characters: str) -> str:
     points = np.unique([ord(character) for character in characters])
     runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
     return "[" + "".join(rf"\x{{{run[0]:x}}}-\x{{{run[-1]:x}}}" for run in runs) + "]"
-
-
-def _matches(chunks: Words, pattern: str) -> Array:
-    found: Array = pc.match_substring_regex(chunks.distinct, pattern).to_numpy(False)
-    return found
 
 
 @lru_cache(maxsize=2**19)

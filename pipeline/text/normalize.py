@@ -3,11 +3,31 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sacremoses import MosesPunctNormalizer
 
+from cemat.pipeline.text.words import PIECE_BREAK, strings
+from cemat.schemas.text_setup import TokenizerSettings
+
+Normalizer = Callable[[pa.StringArray], pa.StringArray]
+
+# No cleaning changes a line of printable Latin text alone, so Python need not see it.
+_NOT_PLAIN = r"[^\x20-\x7e\xa1-\xac\xae-\x{2ff}]"
+_ESCAPES = {
+    PIECE_BREAK: "",
+    "@-@": "-",
+    "&apos;": "'",
+    "&quot;": '"',
+    "&lt;": "<",
+    "&gt;": ">",
+    "&#91;": "[",
+    "&#93;": "]",
+    "&#124;": "|",
+    "&amp;": "&",
+}
 _CONTROLS = r"\x00-\x1f\x7f-\x9f"
 # Unicode 15's format characters less the two joiners, the soft hyphen and the zero-width space.
 # They are listed so that tokens do not depend on the Unicode version that Python was built with.
@@ -18,6 +38,7 @@ _FORMATS = (
 )
 _CONTROL = re.compile(f"[{_CONTROLS}]")
 _CONTROL_OR_FORMAT = re.compile(f"[{_CONTROLS}{_FORMATS}]")
+_ASCII_CONTROL = re.compile(r"[\x00-\x1f]")
 _ROMANIAN = str.maketrans("șşțţăâîȘŞȚŢĂÂÎ", "ssttaaiSSTTAAI")
 
 
@@ -33,6 +54,36 @@ def clean_tokenized(line: str) -> str:
     """NFC, and spaces for tabs and the like. Anything else may be part of the user's tokens."""
     line = unicodedata.normalize("NFC", line)
     return line if line.isprintable() else _CONTROL.sub(" ", line)
+
+
+def mark_pieces(line: str) -> str:
+    """BPE text with `PIECE_BREAK` for its marks. It gets no NFC, which could spoil a piece."""
+    line = _ASCII_CONTROL.sub(" ", f" {line}").rstrip(" ").replace("@@ ", PIECE_BREAK)
+    return line.replace(f" {PIECE_BREAK}", " @@ ")[1:]
+
+
+def unescape(lines: pa.StringArray) -> pa.StringArray:
+    """Tokenized or BPE text with the characters that it had before Moses."""
+    for escape, character in _ESCAPES.items():
+        lines = pc.replace_substring(lines, escape, character)
+    return lines
+
+
+def change_matching(
+    lines: pa.StringArray, pattern: str, change: Callable[[str], str]
+) -> pa.StringArray:
+    """Apply `change`, given that it leaves a line alone unless the line matches `pattern`."""
+    matches = pc.match_substring_regex(lines, pattern)
+    changed = pa.array(map(change, strings(lines.filter(matches))), pa.string())
+    return pc.replace_with_mask(lines, matches, changed)
+
+
+def normalize_tokenized(lines: pa.StringArray) -> pa.StringArray:
+    return change_matching(lines, _NOT_PLAIN, clean_tokenized)
+
+
+def normalize_bpe(lines: pa.StringArray) -> pa.StringArray:
+    return pa.array(map(mark_pieces, strings(lines)), pa.string())
 
 
 def strip_diacritics(line: str) -> str:
@@ -65,22 +116,30 @@ def _needed_text(pattern: str) -> str:
     return pattern if is_plain else _NEEDS.get(pattern, "")
 
 
-def punctuation_normalizer(language: str) -> Callable[[list[str]], list[str]]:
-    """sacremoses' normalizer for many lines, skipping each rule whose text is not in a line."""
-    rules = [
-        (_needed_text(pattern), re.compile(pattern), replacement)
-        for pattern, replacement in MosesPunctNormalizer(language).substitutions
-    ]
-    any_needed = "|".join(rf"\Q{needed}\E" for needed, _, _ in rules)
+@lru_cache(maxsize=256)
+def load_normalizer(language: str, settings: TokenizerSettings, reference: bool) -> Normalizer:
+    """For raw text: cleaning, then sacremoses' rules, each skipped where its text is absent."""
+    if settings.name == "spaces":
+        return normalize_tokenized
+    moses = MosesPunctNormalizer(language)
+    rules = [(_needed_text(rule), re.compile(rule), result) for rule, result in moses.substitutions]
 
     def apply_rules(line: str) -> str:
         for needed, pattern, replacement in rules:
             if needed in line:
                 line = pattern.sub(replacement, line)
-        return line
+        return line.strip()
 
-    def normalize(lines: list[str]) -> list[str]:
-        hits = pc.match_substring_regex(pa.array(lines, pa.string()), any_needed).to_pylist()
-        return [(apply_rules(x) if hit else x).strip() for x, hit in zip(lines, hits, strict=True)]
+    triggers = "|".join(["^[ \\p{Z}]|[ \\p{Z}]$", *(rf"\Q{needed}\E" for needed, _, _ in rules)])
+    steps = [(_NOT_PLAIN, clean_raw), (triggers, apply_rules)]
+    if reference:
+        steps = [("", clean_raw), ("", moses.normalize)]
+    if settings.strip_diacritics:
+        steps.append(("", strip_diacritics))
+
+    def normalize(lines: pa.StringArray) -> pa.StringArray:
+        for pattern, change in steps:
+            lines = change_matching(lines, pattern, change)
+        return lines
 
     return normalize

@@ -3,7 +3,6 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from cemat.schemas.errors import CematError, require_extra
 
@@ -26,21 +25,20 @@ def load_jieba() -> Segmenter:
     return lambda text: _without_whitespace(segmenter.cut(text))
 
 
-def load_kytea(model: Path) -> Segmenter:
+def load_kytea(model: bytes, name: str) -> Segmenter:
     require_extra("kytea")
     import Mykytea
 
-    # KyTea splits its options at spaces, so it is given the model under a name that has none.
-    with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, "model")
-        link.symlink_to(model.resolve())
+    # KyTea wants a file, and splits its options at spaces.
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(model)
+        file.flush()
         try:
-            kytea = Mykytea.Mykytea(f"-model {link}")
+            kytea = Mykytea.Mykytea(f"-model {file.name}")
         except RuntimeError as error:
-            cause = f"is not a KyTea model ({error})" if model.is_file() else "does not exist"
             raise CematError(
-                f"{model} {cause}. Point `model:` at an unpacked KyTea model, or choose "
-                "`name: fugashi`, which needs no model file."
+                f"{name} is not a KyTea model ({error}). Point `model:` at an unpacked KyTea "
+                "model, or choose `name: fugashi`, which needs no model file."
             ) from None
     return lambda text: _without_whitespace(kytea.getWS(text))
 

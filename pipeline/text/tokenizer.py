@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
-from sacremoses import MosesDetokenizer, MosesPunctNormalizer, MosesTokenizer
+import pyarrow as pa
+from sacremoses import MosesDetokenizer, MosesTokenizer
 
-from cemat.pipeline.text import normalize, segmenters
+from cemat.pipeline.text import segmenters
 from cemat.pipeline.text.moses import ChunkedMoses, tokenize_line
-from cemat.pipeline.text.words import Words, expand, split_at_spaces, split_at_whitespace
+from cemat.pipeline.text.normalize import load_normalizer
+from cemat.pipeline.text.words import Words, expand, split_at_spaces, split_at_whitespace, strings
 from cemat.schemas.text_setup import TokenizerSettings
 
 Tokenizer = Callable[[Sequence[str]], Words]
+Splitter = Callable[[pa.StringArray], Words]
 
 # Kana, Han, and their own punctuation: no space belongs on either side of these.
 _UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
@@ -21,37 +24,23 @@ _NEEDLESS_SPACE = re.compile(
 )
 
 
-def split_tokenized(lines: Sequence[str]) -> Words:
-    """The words of text that the user has tokenized."""
-    return split_at_spaces([normalize.clean_tokenized(line) for line in lines])
-
-
 @lru_cache(maxsize=256)
-def load_tokenizer(
-    language: str, settings: TokenizerSettings, reference: bool = False
-) -> Tokenizer:
-    """With `reference`, the plain libraries are called on every line. The words are the same."""
-    if settings.name == "spaces":
-        return split_tokenized
-    split = _splitter(language, settings, reference)
-    punctuation = (_plain_normalizer if reference else normalize.punctuation_normalizer)(language)
-
-    def tokenize(lines: Sequence[str]) -> Words:
-        lines = punctuation([normalize.clean_raw(line) for line in lines])
-        if settings.strip_diacritics:
-            lines = [normalize.strip_diacritics(line) for line in lines]
-        return split(lines)
-
-    return tokenize
+def load_tokenizer(language: str, settings: TokenizerSettings) -> Tokenizer:
+    normalize = load_normalizer(language, settings, False)
+    split = load_splitter(language, settings, False, lambda path: Path(path).read_bytes())
+    return lambda lines: split(normalize(pa.array(lines, pa.string())))
 
 
-def _plain_normalizer(language: str) -> Callable[[list[str]], list[str]]:
-    normalizer = MosesPunctNormalizer(language)
-    return lambda lines: [normalizer.normalize(line) for line in lines]
+def load_splitter(
+    language: str, settings: TokenizerSettings, reference: bool, read: Callable[[str], bytes]
+) -> Splitter:
+    """From normalized lines to words. `read` gives the content of the settings' `model`.
 
-
-def _splitter(language: str, settings: TokenizerSettings, reference: bool) -> Tokenizer:
+    With `reference`, the plain libraries are called on every line. The words are the same.
+    """
     match settings.name, reference:
+        case "spaces", _:
+            return split_at_spaces
         case "moses", False:
             return ChunkedMoses(language)
         case "moses", True:
@@ -59,19 +48,20 @@ def _splitter(language: str, settings: TokenizerSettings, reference: bool) -> To
         case "jieba", _:
             return partial(_by_line if reference else _by_chunk, segmenters.load_jieba())
         case "kytea", _:
-            return partial(_by_line, segmenters.load_kytea(Path(str(settings.model))))
+            model = str(settings.model)
+            return partial(_by_line, segmenters.load_kytea(read(model), model))
         case _:
             return partial(_by_line, segmenters.load_fugashi())
 
 
-def _by_line(segment: segmenters.Segmenter, lines: Sequence[str]) -> Words:
-    return Words.from_lists([segment(line) for line in lines])
+def _by_line(segment: segmenters.Segmenter, lines: pa.StringArray) -> Words:
+    return Words.from_lists([segment(line) for line in strings(lines)])
 
 
-def _by_chunk(segment: segmenters.Segmenter, lines: Sequence[str]) -> Words:
+def _by_chunk(segment: segmenters.Segmenter, lines: pa.StringArray) -> Words:
     """For a segmenter that never looks across whitespace."""
     chunks = split_at_whitespace(lines)
-    return expand(chunks.lines, [segment(chunk) for chunk in chunks.distinct.to_pylist()])
+    return expand(chunks.lines, [segment(chunk) for chunk in strings(chunks.distinct)])
 
 
 def detokenize(words: Sequence[str], language: str, settings: TokenizerSettings) -> str:

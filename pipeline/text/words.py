@@ -11,6 +11,19 @@ import pyarrow.compute as pc
 from cemat.schemas.ragged import Array, Ragged
 
 _LINES = pa.list_(pa.string())
+# Stands between the pieces of a word that came already cut into subwords. No word holds one.
+PIECE_BREAK = "\t"
+
+
+def strings(array: pa.StringArray) -> list[str]:
+    """Several times as fast as `to_pylist`."""
+    texts: list[str] = array.to_numpy(zero_copy_only=False).tolist()
+    return texts
+
+
+def matches(texts: pa.StringArray, pattern: str) -> Array:
+    found: Array = pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
+    return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +54,10 @@ class Words:
     def take(self, rows: Array) -> "Words":
         return Words(self.distinct, self.lines.take(rows))
 
+    def whole(self) -> "Words":
+        """Without `PIECE_BREAK`. `distinct` may then hold a word twice."""
+        return Words(pc.replace_substring(self.distinct, PIECE_BREAK, ""), self.lines)
+
     def counts(self) -> pa.Table:
         counts = np.bincount(self.lines.values, minlength=len(self.distinct))
         return pa.table({"word": self.distinct, "count": counts})
@@ -50,12 +67,17 @@ class Words:
         return [[distinct[i] for i in line] for line in self.lines.tolist()]
 
 
-def split_at_spaces(lines: Sequence[str]) -> Words:
-    return Words.from_lists(pc.split_pattern(pa.array(lines, pa.string()), " "))
+def split_at_spaces(lines: pa.StringArray) -> Words:
+    return Words.from_lists(pc.split_pattern(lines, " "))
 
 
-def split_at_whitespace(lines: Sequence[str]) -> Words:
-    return Words.from_lists(pc.utf8_split_whitespace(pa.array(lines, pa.string())))
+def split_at_whitespace(lines: pa.StringArray) -> Words:
+    return Words.from_lists(pc.utf8_split_whitespace(lines))
+
+
+def given_pieces(words: list[str]) -> Words:
+    """The pieces of words that came already cut, as one line per word."""
+    return Words.from_lists(pc.split_pattern(pa.array(words, pa.string()), PIECE_BREAK))
 
 
 def expand(lines: Ragged, words: Sequence[Sequence[str]] | pa.ListArray) -> Words:
@@ -85,6 +107,6 @@ class WordCache:
             new = distinct.filter(missing)
             places[missing] = len(words) + np.arange(len(new))
             words = pa.concat_arrays([words, new])
-            rows = Ragged.concatenate([rows, self._compute(new.to_pylist())])
+            rows = Ragged.concatenate([rows, self._compute(strings(new))])
             self._known = (words, rows) if len(words) <= self._limit else self._empty
         return rows.take(places)

@@ -12,6 +12,7 @@ from tests.helpers import cemat, column, exported, parallel, prepare, refused, s
 from tests.pipeline.text.definition import moses_tokens
 
 TOKENIZED = {"stage": "tokenized"}
+KEEP_ALL = {"deduplicate": False, "remove_valid_and_test": False}
 
 
 def test_exported_text_equals_the_libraries_run_by_hand(generated, tmp_path):
@@ -42,7 +43,7 @@ def test_each_drop_is_counted_once_and_only_in_parallel_training_data(tmp_path):
         parallel(tmp_path, "v", {"split": "valid"}, **sides),
         parallel(tmp_path, "m", en=sides["en"]),
     ]
-    cleaning = {"min_length": 2, "max_length": 6, "max_ratio": 1.5}
+    cleaning = {"min_length": 2, "max_length": 6, "max_ratio": 1.5, **KEEP_ALL}
     assert "dropped as 'ratio'" in succeeded(prepare(tmp_path, corpora, cleaning=cleaning)).err
     stats = json.loads(cemat("shards", "stats", tmp_path / "shards", "--json").out)
     assert [corpus["dropped"] for corpus in stats["corpora"]] == [
@@ -66,7 +67,7 @@ def test_text_never_becomes_a_control_token(tmp_path):
         parallel(tmp_path, "raw", zh=lines, en=lines),
         parallel(tmp_path, "tokenized", TOKENIZED, de=lines),
     ]
-    succeeded(prepare(tmp_path, corpora, vocabulary={"merges": 200}))
+    succeeded(prepare(tmp_path, corpora, vocabulary={"merges": 200}, cleaning=KEEP_ALL))
     shards = tmp_path / "shards"
     rows = column(shards, "src_ids") + column(shards, "tgt_ids", "train/en-zh")
     vocabulary = Shards(shards).vocabulary

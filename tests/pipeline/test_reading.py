@@ -106,7 +106,7 @@ def test_a_few_broken_lines_are_dropped_in_training_but_never_in_a_test_set(tmp_
     sides = {"de": "süß\n".encode() * 500 + b"s\xfc\xdf\n" + b"Ende\n", "en": ["x"] * 501 + ["end"]}
     result = succeeded(prepare(tmp_path, [parallel(tmp_path, **sides)]))
     assert "c.de:501" in result.err
-    assert stats(tmp_path / "shards")["dropped"] == {"encoding": 1}
+    assert stats(tmp_path / "shards")["dropped"] == {"encoding": 1, "duplicate": 499}
     assert column(tmp_path / "shards", "tgt_text")[-1] == "end"
     corpora = [parallel(tmp_path, **sides), parallel(tmp_path, "t", {"split": "test"}, **sides)]
     refused(prepare(tmp_path, corpora), "t.de:501")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from cemat.pipeline.plan import plan_job
@@ -38,7 +40,7 @@ def folder(tmp_path):
         (CORPUS.replace("de: b", "de: missing"), ["no file matches", "missing"]),
         (CORPUS.replace("de: b", "de: parts/*.de"), ["2 for de and 1 for en"]),
         (CORPUS.replace("de: b", "de: '${UNSET_VARIABLE}/b'"), ["UNSET_VARIABLE"]),
-        (CORPUS.replace("de: b", "de: 's3://bucket/b'"), ["is a URL"]),
+        (CORPUS.replace("de: b", "de: 'ftp://host/b'"), ["ftp:// is not read"]),
         (CORPUS.replace("de: b", "de: b, fr: b"), ["two languages"]),
         (CORPUS.replace("de:", "eng:"), ["one language twice"]),
         (CORPUS.replace("de:", "german:"), ["'german' is not a language code"]),
@@ -60,24 +62,27 @@ def test_a_faulty_recipe_is_refused_before_any_work(folder, recipe, phrases):
 
 def test_languages_get_one_code_and_norwegian_is_not_false(folder):
     recipe = "corpora:\n  - name: 2016\n    monolingual: {no: a, deu: a, zh_CN: a, FR: a}"
-    job, _ = plan_job(write(folder / "recipe.yaml", recipe), folder / "shards")
-    assert job.languages == ["de", "fr", "no", "zh"]
+    plan = plan_job(write(folder / "recipe.yaml", recipe), folder / "shards")
+    assert [source.languages for source in plan.sources] == [("de",), ("fr",), ("no",), ("zh",)]
+
+
+def paired_names(recipe):
+    sources = plan_job(recipe, recipe.with_name("shards")).sources
+    return [[Path(path).name for path in source.paths] for source in sources]
 
 
 def test_globs_pair_up_in_order_and_variables_have_defaults(folder, monkeypatch):
     monkeypatch.setenv("PARTS", str(folder / "parts"))
     sides = "{en: '${PARTS}/*.en', de: ['${UNSET_VARIABLE:-parts}/*.de']}"
     recipe = write(folder / "recipe.yaml", CORPUS.replace("{en: a, de: b}", sides))
-    _, sources = plan_job(recipe, folder / "shards")
-    assert [[p.name for p in s.paths] for s in sources] == [["1.de", "1.en"], ["2.de", "2.en"]]
+    assert paired_names(recipe) == [["1.de", "1.en"], ["2.de", "2.en"]]
 
 
 def test_globs_pair_files_by_name_and_refuse_to_guess(folder):
     for name in ("news.de", "news.dev.de", "news.en", "news.dev.en"):
         write(folder / "g" / name, ["text"])
     recipe = write(folder / "r.yaml", CORPUS.replace("en: a, de: b", "en: g/*.en, de: g/*.de"))
-    pairs = [[path.stem for path in source.paths] for source in plan_job(recipe, folder / "s")[1]]
-    assert pairs == [["news", "news"], ["news.dev", "news.dev"]]
+    assert paired_names(recipe) == [["news.de", "news.en"], ["news.dev.de", "news.dev.en"]]
     (folder / "g/news.de").rename(folder / "g/other.de")
     refused(cemat("prepare", recipe, "--out", folder / "s"), "their names differ")
 

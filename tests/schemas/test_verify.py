@@ -4,7 +4,7 @@ import shutil
 import pyarrow as pa
 import pytest
 
-from cemat.pipeline.blocks import read_table, write_table
+from cemat.pipeline.store import table_bytes
 from cemat.schemas.files import checksum
 from tests.helpers import cemat, cemat_train, refused, succeeded
 
@@ -52,10 +52,10 @@ LINK = {"src_start": 0, "src_end": 1, "tgt_start": 0, "tgt_end": 1, "origin": 0}
     ],
 )
 def test_rows_that_break_the_format_are_found_despite_a_right_checksum(copy, name, value, fault):
-    table = read_table(copy / SHARD)
+    table = pa.ipc.open_file((copy / SHARD).read_bytes()).read_all()
     rows = table.to_pylist()
     rows[3][name] = value
-    write_table(copy / SHARD, pa.Table.from_pylist(rows, table.schema))
+    (copy / SHARD).write_bytes(table_bytes(pa.Table.from_pylist(rows, table.schema)))
     update = {"sha256": checksum(copy / SHARD)}
     edit_json(copy / "manifest.json", lambda m: m["corpora"][5]["shards"][0].update(update))
     assert fault in refused(cemat("shards", "verify", copy)).out

@@ -7,12 +7,12 @@ import pytest
 from subword_nmt import apply_bpe
 from subword_nmt import learn_bpe as subword_nmt_learn
 
+from cemat.pipeline.steps.vocabulary import all_pieces
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
 from cemat.pipeline.text.encoder import Encoder
-from cemat.pipeline.text.learn_bpe import balance_languages, learn_bpe
+from cemat.pipeline.text.learn_bpe import language_weights, learn_bpe
 from cemat.pipeline.text.words import WordCache, Words
-from cemat.pipeline.vocabulary import all_pieces
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import read_lines
 from cemat.schemas.ragged import Ragged
@@ -69,9 +69,9 @@ def test_fastbpe_codes_mean_what_version_two_does(tmp_path):
 
 
 def test_balancing_scales_small_languages_up():
-    counts, sentences = {"en": {"a": 800, "x": 1}, "kk": {"b": 100, "x": 1}}, {"en": 800, "kk": 100}
-    assert balance_languages(counts, sentences, 1) == {"a": 800, "b": 100, "x": 2}
-    assert balance_languages(counts, sentences, 3) == {"a": 800, "b": 400, "x": 5}
+    sentences = {"en": 800, "kk": 100}
+    assert language_weights(sentences, 1) == {"en": 1, "kk": 1}
+    assert language_weights(sentences, 3) == pytest.approx({"en": 1, "kk": 4})
 
 
 def test_a_literal_marker_survives_and_a_real_one_does_not():

@@ -8,7 +8,7 @@ import jieba
 import pytest
 
 from cemat.pipeline.text import normalize, segmenters
-from cemat.pipeline.text.tokenizer import detokenize, load_tokenizer, split_tokenized
+from cemat.pipeline.text.tokenizer import detokenize, load_tokenizer
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import read_lines
 from cemat.schemas.text_setup import TokenizerSettings
@@ -105,7 +105,9 @@ def test_romanian_keeps_its_diacritics_unless_asked():
 
 
 def test_tokenized_text_is_split_at_ascii_spaces_and_tabs_only():
-    words = split_tokenized([" a\xa0b  c\td, &amp; e\u2028f ", ""]).tolist()
+    words = load_tokenizer("en", TokenizerSettings(name="spaces"))(
+        [" a\xa0b  c\td, &amp; e\u2028f ", ""]
+    ).tolist()
     assert words == [["a\xa0b", "c", "d,", "&amp;", "e\u2028f"], []]
 
 
@@ -122,14 +124,13 @@ def test_fugashi_yields_no_empty_tokens():
 
 def test_kytea_yields_no_empty_tokens_from_a_path_with_spaces(data, tmp_path):
     model = shutil.copy(data / "kytea/ja-wiki-ws.mod", tmp_path / "my model (2).mod")
-    words = segmenters.load_kytea(model)("赤い 傘と A/B")
+    words = tokens("赤い 傘と A/B", "ja", TokenizerSettings(name="kytea", model=str(model)))
     assert words == ["赤", "い", "傘", "と", "A", "/", "B"]
 
 
-def test_a_file_that_is_no_kytea_model_is_refused(tmp_path):
-    (tmp_path / "ja.mod").write_text("not a model\n")
-    with pytest.raises(CematError, match="is not a KyTea model"):
-        segmenters.load_kytea(tmp_path / "ja.mod")
+def test_a_file_that_is_no_kytea_model_is_refused():
+    with pytest.raises(CematError, match="mine is not a KyTea model"):
+        segmenters.load_kytea(b"not a model\n", "mine")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,116 @@
+"""Common Crawl's WET and WARC files: each page's text, and from it the page's sentences."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlsplit
+
+from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
+from cemat.pipeline.inputs.web_text import page_sentences
+from cemat.pipeline.job import UNDETERMINED
+from cemat.schemas.errors import CematError
+
+_HTML = ("text/html", "application/xhtml+xml")
+_DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)*")
+
+
+def _host(url: str) -> str:
+    """In lower case and in ASCII, as lists of domains have it."""
+    host = ""
+    with suppress(ValueError):
+        host = (urlsplit(url).hostname or "").strip(".")
+        host = host if host.isascii() else host.encode("idna").decode()
+    return host
+
+
+def parse_blocklist(lines: Iterable[str], path: str) -> Iterator[str]:
+    """A domain on each line. `#` begins a comment; a hosts file's address before it is ignored."""
+    for number, line in enumerate(lines, 1):
+        if not (words := line.partition("#")[0].split()):
+            continue
+        *address, name = words
+        url = name if "://" in name else f"//{name.removeprefix('*.')}"
+        is_whole = "/" not in url.partition("//")[2].rstrip("/")
+        is_alone = address in ([], ["0.0.0.0"], ["127.0.0.1"])
+        if not (is_whole and is_alone and _DOMAIN.fullmatch(domain := _host(url))):
+            raise CematError(
+                f"{path}:{number}: {line!r} is not a domain. Write one such as example.org on "
+                "each line."
+            )
+        yield domain
+
+
+def is_blocked(url: str, blocked: frozenset[str]) -> bool:
+    """A domain blocks its subdomains too."""
+    labels = _host(url).split(".") if blocked else []
+    return any(".".join(labels[i:]) in blocked for i in range(len(labels)))
+
+
+def _main_text(body: bytes, charset: str | None) -> str:
+    from resiliparse.extract.html2text import extract_plain_text
+    from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+
+    html = bytes_to_str(body, charset or detect_encoding(body, from_html_meta=True) or "utf-8")
+    text: str = extract_plain_text(html, main_content=True, list_bullets=False, alt_texts=False)
+    return text
+
+
+def _page(record: Any, reading: Reading) -> tuple[str, str | None]:
+    """A record's text, or else why it has none."""
+    limit = reading.limits.record_bytes
+    if record.content_length > limit:
+        return "", "large_record"
+    if record.headers.get("WARC-Type") == "conversion":
+        return record.reader.read().decode(errors="replace"), None
+    if not record.is_http:
+        return "", "not_html"
+    try:
+        record.parse_http(auto_decode="all", quirks_mode=True)
+        if (
+            record.http_headers.status_code != 200
+            or (record.http_content_type or "").lower() not in _HTML
+        ):
+            return "", "not_html"
+        body = record.reader.read(limit + 1)
+    except (OSError, ValueError):
+        return "", "not_html"
+    return (
+        ("", "large_record") if len(body) > limit else (_main_text(body, record.http_charset), None)
+    )
+
+
+def _pages(reading: Reading) -> Iterator[tuple[str, str, str | None]]:
+    from fastwarc.warc import ArchiveIterator
+
+    path, content, end = reading.source.paths[0], reading.content(), 0
+    try:
+        for record in ArchiveIterator(content, parse_http=False, stream_detect=False):
+            end = record.stream_pos + record.content_length
+            if record.headers.get("WARC-Type") in ("conversion", "response"):
+                url = record.headers.get("WARC-Target-URI") or ""
+                yield url.strip("<>"), *_page(record, reading)
+    except (OSError, ValueError) as error:
+        raise UnreadableError(f"{path}: not a whole WET or WARC file ({error}).") from None
+    if content.tell() <= end:
+        raise UnreadableError(f"{path}: empty, or cut short. Fetch it again.")
+
+
+def read_crawl(reading: Reading) -> Iterator[Rows]:
+    """A row's line is its place in the page, where what was dropped leaves a gap."""
+    for document, (url, text, fault) in enumerate(_pages(reading)):
+        if fault or is_blocked(url, reading.blocked):
+            for line, paragraph in enumerate(text.strip().split("\n"), 1):
+                reading.drop(UNDETERMINED, fault or "blocked_domain", (paragraph,), line, url)
+            continue
+        kept = []
+        for line, found in enumerate(page_sentences(text, reading.source.languages), 1):
+            languages = (found.language,) if found.language else UNDETERMINED
+            if found.fault:
+                reading.drop(languages, found.fault, (found.text,), line, url)
+            else:
+                kept.append((languages, found.text, line))
+        for languages, run in groupby(kept, lambda row: row[0]):
+            _, texts, lines = zip(*run, strict=True)
+            yield Rows(languages, (texts,), lines, document, url)

@@ -1,0 +1,146 @@
+"""Text files, read in lockstep. Lines are paired first and cleaned after.
+
+A huge file is cut by one worker, so the work is done on many lines at a time.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, groupby, islice, repeat
+
+from cemat.pipeline import storage
+from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.job import Languages
+from cemat.schemas.errors import CematError
+from cemat.schemas.lines import UNDECODABLE, check_first_line, text_stream
+
+# Stands for a line that is past the limit. No decoder yields a lone surrogate.
+_TOO_LONG = "\udcfe"
+_CHUNK_CHARACTERS = 2**16
+_BATCH_LINES = 256
+# Past either limit, the file is taken to be in another encoding and not merely damaged.
+MAX_BROKEN_SHARE = 0.01
+_MAX_BROKEN_IF_MOST = 20
+
+
+class _File:
+    def __init__(self, reading: Reading, side: int) -> None:
+        self.path, self.entry = reading.source.paths[side], reading.entry
+        self._text = text_stream(reading.content(side), self.entry.encoding)
+        self._limit = reading.limits.line_characters
+        self._lines = chain.from_iterable(_without_final_blanks(self._chunks()))
+        self.lines = self.non_ascii = self.broken = self.first_broken = 0
+        self.remedy = (
+            f"Set `encoding:` on the corpus {self.entry.name!r} to the file's real encoding "
+            "(such as cp1252 or utf-16), or convert the file."
+        )
+
+    def _read(self) -> str:
+        try:
+            return self._text.read(_CHUNK_CHARACTERS)
+        except UnicodeError as error:
+            cause = f"not {self.entry.encoding} ({error})"
+            raise CematError(f"{self.path}:1: {cause}. {self.remedy}") from None
+
+    def _chunks(self) -> Iterator[list[str]]:
+        """Lines without their ends. No more of a long line is held than the limit."""
+        chunk, rest = self._read().removeprefix("\ufeff"), ""
+        check_first_line(
+            chunk[: chunk.find("\n") + 1] or chunk, self.path, self.entry.encoding, self.remedy
+        )
+        while chunk:
+            lines = chunk.split("\n")
+            lines[0] = rest if len(rest) > self._limit + 1 else rest + lines[0]
+            rest = lines.pop()
+            yield self._finished(lines, "\r" in chunk)
+            chunk = self._read()
+        yield self._finished([rest], True)
+
+    def _finished(self, lines: list[str], has_cr: bool) -> list[str]:
+        if has_cr or (lines and lines[0].endswith("\r")):
+            lines = [line.rstrip("\r") for line in lines]
+        if max(map(len, lines), default=0) > self._limit:
+            return [_TOO_LONG if len(line) > self._limit else line for line in lines]
+        return lines
+
+    def batch(self) -> tuple[list[str], bool]:
+        """The next lines, and whether any of them is broken or too long."""
+        lines = list(islice(self._lines, _BATCH_LINES))
+        text = "".join(lines)
+        self.non_ascii += len(lines) - sum(map(str.isascii, lines))
+        if is_broken := UNDECODABLE in text:
+            broken = [i for i, line in enumerate(lines, self.lines + 1) if UNDECODABLE in line]
+            self.broken += len(broken)
+            self.first_broken = self.first_broken or broken[0]
+        self.lines += len(lines)
+        return lines, is_broken or _TOO_LONG in text
+
+    def check_encoding(self) -> str:
+        """A warning about broken lines, or an error if they cannot just be dropped."""
+        cause = (
+            f":{self.first_broken}: not valid {self.entry.encoding}: {self.broken:,} of "
+            f"{self.lines:,} lines cannot be decoded"
+        )
+        most = self.broken > max(_MAX_BROKEN_IF_MOST, self.non_ascii / 2)
+        if most or self.broken > MAX_BROKEN_SHARE * self.lines or self.entry.split != "train":
+            raise CematError(f"{self.path}{cause}. {self.remedy}")
+        name = storage.file_name(self.path)
+        return f"{name}{cause}, and were dropped. To keep them: {self.remedy}"
+
+
+def _without_final_blanks(chunks: Iterator[list[str]]) -> Iterator[Iterator[str]]:
+    """Blank lines wait, as runs, until text follows them."""
+    waiting: list[Iterator[str]] = []
+    for lines in chunks:
+        end = len(lines)
+        while end and not lines[end - 1].strip():
+            end -= 1
+        if end:
+            yield from waiting
+            yield iter(lines[:end])
+            waiting = []
+        waiting += [repeat(blank, len(list(run))) for blank, run in groupby(lines[end:])]
+
+
+def read_lines(reading: Reading, languages: Languages | None = None) -> Iterator[Rows]:
+    """A line of each file at a time. At the end, the files' faults are raised or noted.
+
+    `languages` is what the ledger calls the rows, if not the source's own.
+    """
+    languages = languages or reading.source.languages
+    files = [_File(reading, side) for side in range(len(reading.files))]
+    while True:
+        first = files[0].lines + 1
+        sides, faults = zip(*(file.batch() for file in files), strict=True)
+        if not any(sides):
+            break
+        if files[0].lines == files[-1].lines:
+            rows = Rows(languages, sides, range(first, files[0].lines + 1))
+            yield _without_faults(rows, reading) if any(faults) else rows
+    reading.warnings += [file.check_encoding() for file in files if file.broken]
+    if files[0].lines != files[-1].lines:
+        counts = " but ".join(f"{file.path} has {file.lines:,} lines" for file in files)
+        raise CematError(
+            f"{counts} (blank lines at the end do not count). Line n of one side must "
+            "translate line n of the other: fetch the files again or mend them. If a last "
+            "sentence merely lacks its translation, delete it."
+        )
+
+
+def _without_faults(rows: Rows, reading: Reading) -> Rows:
+    kept = []
+    for i, (line, *texts) in enumerate(zip(rows.lines, *rows.texts, strict=True)):
+        if _TOO_LONG in texts:
+            reading.drop_too_long(rows.languages, line, texts.index(_TOO_LONG))
+        elif any(UNDECODABLE in text for text in texts):
+            reading.drop(rows.languages, "encoding", texts, line)
+        else:
+            kept.append(i)
+    sides = [[side[i] for i in kept] for side in rows.texts]
+    return Rows(rows.languages, sides, [rows.lines[i] for i in kept])
+
+
+def numbered_lines(
+    reading: Reading, languages: Languages | None = None
+) -> Iterator[tuple[int, str]]:
+    """The lines of a source of one file, one by one."""
+    for rows in read_lines(reading, languages):
+        yield from zip(rows.lines, rows.texts[0], strict=True)

@@ -1,0 +1,102 @@
+"""PC32's layouts: `en_de/train.en`, `train.en-de.en`, and the merged `train.src`, `train.trg`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cemat.pipeline import storage
+from cemat.pipeline.inputs.lines import read_lines
+from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.inputs.stage import split_tag
+from cemat.pipeline.job import UNDETERMINED, Languages, Stage
+from cemat.pipeline.text.languages import named_language
+from cemat.schemas.errors import CematError
+from cemat.schemas.lines import without_compression
+from cemat.schemas.manifest import Split
+
+PC32_LANGUAGES = (
+    *("af", "ar", "be", "bg", "cs", "de", "el", "en", "eo", "es", "et", "fi", "fr", "gu", "he"),
+    *("hi", "it", "ja", "ka", "kk", "ko", "lt", "lv", "mn", "ms", "mt", "my", "ro", "ru", "sr"),
+    *("tr", "vi", "zh"),
+)
+
+_NAMES = {"train": "train", "valid": "(?:valid|dev)", "test": "test"}
+_PAIR = r"(?P<first>[a-z]{2,3})[-_2](?P<second>[a-z]{2,3})"
+_LAYOUTS = (rf"{_PAIR}/{{split}}", rf"{{split}}\.{_PAIR}")
+_MERGED_SIDES = {"src": 0, "trg": 1, "tgt": 1}
+
+# A pair's languages, which are none for the merged form, and its two files.
+Pair = tuple[Languages, tuple[str, ...]]
+
+
+def _classify(path: str, split: Split) -> tuple[Languages, int] | None:
+    """The pair that a file belongs to, and its side."""
+    stem, _, suffix = without_compression(path).lower().rpartition(".")
+    if suffix in _MERGED_SIDES and re.search(rf"/{_NAMES[split]}$", stem):
+        return (), _MERGED_SIDES[suffix]
+    for layout in _LAYOUTS:
+        if match := re.search(f"/{layout.replace('{split}', _NAMES[split])}$", stem):
+            pair = sorted({named_language(code) or "" for code in match.groups()})
+            if len(pair) == 2 and all(pair) and (language := named_language(suffix)) in pair:
+                return tuple(pair), pair.index(language)
+    return None
+
+
+def find_pairs(folder: str, split: Split, stage: Stage, wanted: Languages) -> list[Pair]:
+    """At any depth. Of a folder with both forms, `stage: bpe` takes the merged one."""
+    groups: defaultdict[tuple[Languages, str], dict[int, str]] = defaultdict(dict)
+    for path in (storage.join(folder, name) for name in storage.files_under(folder)):
+        if found := _classify(path, split):
+            stem = without_compression(path).rpartition(".")[0]
+            if (other := groups[found[0], stem].setdefault(found[1], path)) != path:
+                raise CematError(f"{other} and {path} are the same side of a pair. Remove one.")
+    pairs = [(pair, sides) for (pair, _), sides in sorted(groups.items())]
+    merged = [(pair, sides) for pair, sides in pairs if not pair]
+    apart = [(pair, sides) for pair, sides in pairs if pair]
+    if merged and stage == "bpe":
+        return [(pair, _both(sides)) for pair, sides in merged]
+    if merged and not apart:
+        raise CematError(f"{folder} holds the merged form, which is in BPE. Add `stage: bpe`.")
+    if not apart:
+        raise CematError(
+            f"{folder} holds no {split} pairs. Unpack PC32 there: en_de/{split}.en and .de, "
+            f"{split}.en-de.en and .de, or {split}.src and {split}.trg."
+        )
+    chosen = [(pair, _both(sides)) for pair, sides in apart if set(pair) <= set(wanted or pair)]
+    if missing := set(wanted).difference(*(pair for pair, _ in chosen)):
+        raise CematError(
+            f"{folder} has no pair of {', '.join(sorted(missing))} with another of `languages:`. "
+            "List both languages of each pair, English too."
+        )
+    return chosen
+
+
+def _both(sides: dict[int, str]) -> tuple[str, ...]:
+    if len(sides) < 2:
+        raise CematError(f"{min(sides.values())} lacks its other side. Unpack the corpus again.")
+    return sides[0], sides[1]
+
+
+def read_merged(reading: Reading) -> Iterator[Rows]:
+    """Send each row to the pair that its two tags name, whichever its direction."""
+    wanted, paths = reading.source.languages, reading.source.paths
+    for rows in read_lines(reading, UNDETERMINED):
+        pairs: defaultdict[Languages, list[tuple[str, str, int]]] = defaultdict(list)
+        for line, *texts in zip(rows.lines, *rows.texts, strict=True):
+            (first, source), (second, target) = map(split_tag, texts)
+            if not (first or second or source.strip() or target.strip()):
+                reading.drop(UNDETERMINED, "empty", (), line)
+            elif not (first and second):
+                raise CematError(
+                    f"{paths[bool(first)]}:{line}: does not begin with a tag such as LANG_TOK_EN. "
+                    "Fetch the file again or, if it is of one pair, list it under `parallel:`."
+                )
+            elif first == second or (wanted and not (first in wanted and second in wanted)):
+                reading.drop(UNDETERMINED, "other_language", texts, line)
+            elif first < second:
+                pairs[first, second].append((source, target, line))
+            else:
+                pairs[second, first].append((target, source, line))
+        for languages, found in pairs.items():
+            sources, targets, lines = zip(*found, strict=True)
+            yield Rows(languages, (sources, targets), lines)

@@ -1,0 +1,107 @@
+"""What a reader is given, and what it gives back."""
+
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+from cemat.pipeline import storage
+from cemat.pipeline.clean import Limits
+from cemat.pipeline.drops import Drops
+from cemat.pipeline.job import Entry, Languages, Source
+from cemat.schemas.errors import CematError
+from cemat.schemas.lines import decompressed, explained
+
+# Any file may unpack to this much. The limit on expansion is for what goes beyond.
+_ALLOWANCE = 2**26
+_BUFFER = 2**18
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of one pair or language. `texts` has a list for each side."""
+
+    languages: Languages
+    texts: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    document: int | None = None
+    url: str | None = None
+
+
+class UnreadableError(CematError):
+    """An input file is broken. A crawl can do without a few such files."""
+
+
+class _Content(io.RawIOBase):
+    """A file's decompressed bytes, refused if they grow far faster than those of any text."""
+
+    def __init__(self, file: IO[bytes], path: str, expansion: int) -> None:
+        self._file, self._path, self._expansion = file, path, expansion
+        self._stream, self._size = decompressed(file, storage.file_name(path)), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            with explained(self._path):
+                data = self._stream.read(len(buffer))
+        except CematError as error:
+            raise UnreadableError(str(error)) from None
+        self._size += len(data)
+        if self._size > _ALLOWANCE + self._expansion * self._file.tell():
+            raise UnreadableError(
+                f"{self._path}: unpacks to over {self._expansion} times its size, and text to "
+                "under 20. If the file is as it should be, raise `limits: {expansion: …}`."
+            )
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@dataclass(slots=True)
+class Reading:
+    """One source being read. `files` are open, one for each of its paths."""
+
+    source: Source
+    entry: Entry
+    limits: Limits
+    files: Sequence[IO[bytes]]
+    blocked: frozenset[str] = frozenset()
+    drops: defaultdict[Languages, Drops] = field(default_factory=lambda: defaultdict(Drops))
+    warnings: list[str] = field(default_factory=list)
+    name: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.name = storage.file_name(self.source.paths[0]).encode(errors="replace").decode()
+
+    def content(self, side: int = 0) -> IO[bytes]:
+        content = _Content(self.files[side], self.source.paths[side], self.limits.expansion)
+        return io.BufferedReader(content, _BUFFER)
+
+    def drop(
+        self,
+        languages: Languages,
+        reason: str,
+        texts: Sequence[str],
+        line: int,
+        url: str | None = None,
+    ) -> None:
+        self.drops[languages].add(reason, texts, self.name, line, url)
+
+    def drop_too_long(self, languages: Languages, line: int, side: int = 0) -> None:
+        cause = f"is over {self.limits.line_characters:,} characters long"
+        remedy = "Put one sentence on a line, or raise `limits: {line_characters: …}`."
+        if self.entry.split != "train":
+            raise CematError(f"{self.source.paths[side]}:{line}: this line {cause}. {remedy}")
+        if not self.drops[languages].counts["long_line"]:
+            name = storage.file_name(self.source.paths[side])
+            self.warnings.append(f"{name}:{line}: dropped a line that {cause}. {remedy}")
+        self.drop(languages, "long_line", (), line)
+
+
+def on_one_line(text: str) -> str:
+    """For formats whose sentences may hold a line end, which no export could keep."""
+    return text.replace("\r\n", " ").replace("\n", " ")

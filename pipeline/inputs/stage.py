@@ -1,0 +1,80 @@
+"""Holding text to its declared `stage:`. Processed twice, it would be spoiled without a sign."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.text.languages import named_language
+from cemat.schemas.errors import CematError
+
+_TAG = "LANG_TOK_"
+_BPE_MARK = re.compile(r"[^\s@]@@ \S")
+_MOSES_MARK = re.compile(r" @-@ | &apos;[a-z ]|\w&apos; \w| &quot; ")
+_SAMPLE_ROWS = 500
+# Fewer distinct lines than this can hold a mark by chance, or be about such marks.
+_MANY = 10
+
+
+def split_tag(line: str) -> tuple[str | None, str]:
+    """The language that mRASP's leading tag names, and the rest of the line."""
+    if not line.startswith(_TAG):
+        return None, line
+    tag, _, rest = line.partition(" ")
+    language = named_language(tag.removeprefix(_TAG))
+    return language, rest if language else line
+
+
+def held_to_stage(batches: Iterator[Rows], reading: Reading) -> Iterator[Rows]:
+    if reading.entry.stage == "bpe":
+        return (_without_tags(rows, reading) for rows in batches)
+    sample, count = [], 0
+    for rows in batches:
+        sample.append(rows)
+        if (count := count + len(rows.lines)) >= _SAMPLE_ROWS:
+            break
+    for side in range(len(sample[0].texts) if sample else 0):
+        pairs = (pair for rows in sample for pair in zip(rows.texts[side], rows.lines, strict=True))
+        _check(
+            dict(reversed(list(pairs))), reading.source.paths[side % len(reading.files)], reading
+        )
+    return chain(sample, batches)
+
+
+def _check(lines: dict[str, int], path: str, reading: Reading) -> None:
+    """lines: the first distinct lines of one side, with their numbers."""
+    tagged = {line for line in lines if split_tag(line)[0]}
+    cut, escaped = (set(filter(mark.search, lines)) for mark in (_BPE_MARK, _MOSES_MARK))
+    many = max(_MANY, len(lines) / 20)
+    is_raw = reading.entry.stage == "raw"
+    if len(sure := tagged | (cut & escaped if is_raw else set())) * 2 >= len(lines) > 0:
+        marked, stage = sure, "bpe"
+    elif len(cut | tagged) >= many:
+        marked, stage = cut | tagged, "bpe"
+    elif len(escaped) >= many and is_raw:
+        marked, stage = escaped, "tokenized"
+    else:
+        return
+    first = min(marked, key=lines.__getitem__)
+    message = (
+        f":{lines[first]}: is declared {reading.entry.stage}, but has the marks of processed "
+        f"text, as in {first[:80]!r}. Set `stage: {stage}` on the corpus {reading.entry.name!r}."
+    )
+    # In tokenized text, `@@` may be meant literally.
+    if is_raw or tagged:
+        raise CematError(f"{path}{message}")
+    reading.warnings.append(f"{reading.name}{message}")
+
+
+def _without_tags(rows: Rows, reading: Reading) -> Rows:
+    sides: list[Sequence[str]] = []
+    for side, (language, texts) in enumerate(zip(rows.languages, rows.texts, strict=True)):
+        split = list(map(split_tag, texts))
+        for line, (tag, _) in zip(rows.lines, split, strict=True):
+            if tag not in (None, language):
+                raise CematError(
+                    f"{reading.source.paths[side % len(reading.files)]}:{line}: is tagged {tag}, "
+                    f"but declared {language}. For files of many pairs, use `pc32: FOLDER`."
+                )
+        sides.append([text for _, text in split])
+    return rows._replace(texts=sides)

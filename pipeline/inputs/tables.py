@@ -1,0 +1,156 @@
+"""TSV and JSON Lines: a row of the corpus on each line."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from cemat.pipeline.inputs.lines import MAX_BROKEN_SHARE, numbered_lines
+from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
+from cemat.pipeline.text.languages import named_language
+from cemat.schemas.errors import CematError, suggest
+
+_SPREADSHEET_QUOTES = re.compile(r'(?:^|\t)"[^"\t]*""(?:[^"\t]|"")*"(?:\t|$)')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_USUAL_HEADERS = {"source", "target", "src", "tgt", "trg", "text", "sentence", "translation"}
+
+
+class _MalformedError(Exception):
+    """The cause and the remedy."""
+
+
+def _parsed(
+    reading: Reading, lines: Iterable[tuple[int, str]], parse: Callable[[str], Sequence[str]]
+) -> Iterator[Rows]:
+    """A few malformed lines in training data are dropped. More of them stop the job."""
+    languages, number, first_fault = reading.source.languages, 0, ""
+    for number, line in lines:
+        if not line.strip():
+            reading.drop(languages, "empty", (), number)
+            continue
+        try:
+            yield Rows(languages, [(text,) for text in parse(line)], (number,))
+        except _MalformedError as error:
+            first_fault = first_fault or f":{number}: {error}"
+            reading.drop(languages, "malformed", (line,), number)
+    if count := reading.drops[languages].counts["malformed"]:
+        share = f"{count:,} of {number:,} lines"
+        if count > MAX_BROKEN_SHARE * number or reading.entry.split != "train":
+            raise CematError(f"{reading.source.paths[0]}{first_fault} ({share} are malformed.)")
+        reading.warnings.append(f"{reading.name}{first_fault} ({share} were dropped.)")
+
+
+def read_tsv(reading: Reading) -> Iterator[Rows]:
+    lines = numbered_lines(reading)
+    leading = []
+    for first in lines:
+        leading.append(first)
+        if first[1].strip():
+            break
+    else:
+        return
+    fields = _fields(first[1], reading.entry.quoted)
+    places, has_header = _columns(fields, reading, f"{reading.source.paths[0]}:{first[0]}")
+    if has_header:
+        reading.drop(reading.source.languages, "header", [leading.pop()[1]], first[0])
+
+    def parse(line: str) -> list[str]:
+        if len(found := _fields(line, reading.entry.quoted)) != len(fields):
+            raise _MalformedError(
+                f"has {len(found)} fields, but the first line has {len(fields)}. Put tabs between "
+                "fields and nowhere else, and each row on one line."
+            )
+        if '""' in line and not reading.entry.quoted and _SPREADSHEET_QUOTES.search(line):
+            raise _MalformedError(
+                "has a field in quotes, as a spreadsheet writes it. Set `quoted: true`."
+            )
+        return [found[place] for place in places]
+
+    yield from _parsed(reading, chain(leading, lines), parse)
+
+
+def _fields(line: str, quoted: bool) -> list[str]:
+    """Corpora know no quoting: a sentence may well begin with a quotation mark."""
+    if not quoted or '"' not in line:
+        return line.split("\t")
+    try:
+        return next(csv.reader([line], delimiter="\t", strict=True))
+    except csv.Error:
+        return []
+
+
+def _columns(fields: list[str], reading: Reading, where: str) -> tuple[list[int], bool]:
+    """The field of each language, and whether these fields are a header."""
+    entry, languages = reading.entry, reading.source.languages
+    names = [field.strip().strip('"') for field in fields]
+    named = [named_language(name) for name in names]
+    if entry.columns:
+        places = [_place(entry.columns[language], names, where) for language in languages]
+    elif set(languages) <= set(named):
+        places = [named.index(language) for language in languages]
+    elif len(fields) == len(languages):
+        places = [entry.column_order.index(language) for language in languages]
+    else:
+        raise CematError(
+            f"{where}: has {len(fields)} tab-separated field(s) for {len(languages)} language(s). "
+            f"Put tabs between fields, and say which to take: `columns: {{{languages[0]}: 1, …}}`."
+        )
+    is_header = all(
+        isinstance(entry.columns.get(language), str)
+        or named[place] == language
+        or names[place].lower() in _USUAL_HEADERS
+        for language, place in zip(languages, places, strict=True)
+    )
+    return places, is_header or any(isinstance(place, str) for place in entry.columns.values())
+
+
+def _place(column: int | str, names: list[str], where: str) -> int:
+    if isinstance(column, str) and column not in names:
+        raise CematError(f"{where}: the header has no {column!r}. {suggest(column, names)}")
+    if isinstance(column, int) and column > len(names):
+        raise CematError(
+            f"{where}: has {len(names)} tab-separated field(s), so no column {column}. "
+            "Check `columns:`, which counts from 1."
+        )
+    return column - 1 if isinstance(column, int) else names.index(column)
+
+
+def read_jsonl(reading: Reading) -> Iterator[Rows]:
+    languages, columns = reading.source.languages, reading.entry.columns
+    choices = [
+        [str(columns[code])]
+        if columns
+        else [code, f"translation.{code}", "text"][: 4 - len(languages)]
+        for code in languages
+    ]
+
+    def parse(line: str) -> list[str]:
+        try:
+            record = json.loads(line, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise _MalformedError(f"not JSON ({error}). Write one object per line.") from None
+        return [_text(record, keys) for keys in choices]
+
+    return _parsed(reading, numbered_lines(reading), parse)
+
+
+def _text(record: Any, keys: list[str]) -> str:
+    for key in keys:
+        if isinstance(text := _field(record, key), str):
+            if _SURROGATE.search(text):
+                raise _MalformedError(f"{key!r} holds half of a surrogate pair. Mend the escape.")
+            return on_one_line(text)
+    raise _MalformedError(
+        f"has no text under {' or '.join(map(repr, keys))}. Write one object per line, and name "
+        "its fields with `columns:`."
+    )
+
+
+def _field(record: Any, key: str) -> Any:
+    """A dot in a key leads into an inner object."""
+    if not isinstance(record, dict):
+        return None
+    outer, _, inner = key.partition(".")
+    return record[key] if key in record else _field(record.get(outer), inner)

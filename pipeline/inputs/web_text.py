@@ -1,0 +1,118 @@
+"""From the text of a web page to the sentences in it that are worth training on."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import regex
+
+from cemat.pipeline.text.language_id import could_be, identify
+from cemat.pipeline.text.sentences import UNPUNCTUATED, split_sentences
+
+_STOP = r"[\p{Sentence_Terminal};\u037e\u0f0d]"
+_HAS_STOP = regex.compile(rf"{_STOP}(?![a-z0-9])|[\p{{Thai}}\p{{Lao}}]")
+_WHOLE = regex.compile(rf"""(?r){_STOP}(?<!\.\.|。。)[\p{{Pe}}\p{{Pf}}\p{{Pi}}"' ]*$""")
+_BEGINNING = regex.compile(
+    r"""[\p{Ps}\p{Pi}\p{Pf}\p{Pd}"'¿¡ ]*(?:[^\P{L}\p{Ll}]|\p{Georgian}|\d)"""
+)
+_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
+_UNSPACED = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{1,5}"
+)
+_JUNK = regex.compile(
+    r"[|{}<>\\^_=\ufffd\p{Co}\p{Cc}]|://|www\.|\w@\w|&#?\w+;|\[/?[a-z]+\]|[ÃÂÐÑ][\x80-\xbf]|â€"
+    r"|(\D)\1{4}|[\p{So}--[°№™®]]",
+    regex.V1,
+)
+_BOILERPLATE = regex.compile(
+    r"\bcookies?\b.*\b(?:site|website|browser|consent|accept)|(?:site|website|we use).*\bcookies\b"
+    r"|javascript|all rights reserved|lorem ipsum|privacy policy|terms of (?:use|service)"
+    r"|\bcopyright \d|powered by|click here|\blog ?in to\b|email address will not",
+    regex.IGNORECASE,
+)
+_MIN_WORDS, _MAX_WORDS = 4, 150
+# A page's lesser languages need this many bytes of its prose, and to be this likely.
+_MIN_BYTES, _MIN_PROBABILITY = 200, 0.8
+
+
+class Found(NamedTuple):
+    """A sentence; or a whole line, with no language, that was dropped before it was split."""
+
+    text: str
+    language: str | None
+    fault: str | None
+
+
+def _words(sentence: str) -> list[str]:
+    """In a script without spaces, a few characters stand for a word."""
+    return sentence.split() if sentence.isascii() else _UNSPACED.sub(r" \g<0> ", sentence).split()
+
+
+def fragment(sentence: str, language: str) -> bool:
+    """It does not begin or end as a sentence does: a heading, a label, a teaser cut short."""
+    return not (
+        _BEGINNING.match(sentence) and (language in UNPUNCTUATED or _WHOLE.search(sentence))
+    )
+
+
+def length(sentence: str, language: str) -> bool:
+    return not _MIN_WORDS <= sum(word[0].isalpha() for word in _words(sentence)) <= _MAX_WORDS
+
+
+def junk(sentence: str, language: str) -> bool:
+    """Markup, addresses, pictographs and wrongly decoded text, or mostly digits and signs."""
+    letters, characters = len(_NOT_LETTERS.sub("", sentence)), len(sentence) - sentence.count(" ")
+    return letters < 0.7 * characters or bool(_JUNK.search(sentence))
+
+
+def boilerplate(sentence: str, language: str) -> bool:
+    return bool(_BOILERPLATE.search(sentence))
+
+
+def keywords(sentence: str, language: str) -> bool:
+    """A list or a title: its words are capitalized, repeat, or have a comma each."""
+    words = _words(sentence)
+    capitalized = sum(word[0].isupper() for word in words[1:])
+    commas = sum(map(sentence.count, ",，、/"))
+    return max(
+        capitalized / 0.75, commas / 0.4, len(words) - len(set(words)) * 2 + len(words)
+    ) > len(words)
+
+
+def mixed_language(sentence: str, language: str) -> bool:
+    return not could_be(sentence, language)
+
+
+# Each takes a sentence and the language of its paragraph. True drops the sentence.
+SENTENCE_FILTERS: tuple[Callable[[str, str], bool], ...] = (
+    *(fragment, length, junk, boilerplate, keywords, mixed_language),
+)
+
+
+def paragraph_languages(paragraphs: list[str]) -> list[str]:
+    """A line alone is often taken for a related language, so the rest of the page has a say."""
+    guesses = list(map(identify, paragraphs))
+    sizes: Counter[str] = Counter()
+    for paragraph, (language, probability) in zip(paragraphs, guesses, strict=True):
+        sizes[language] += round(len(paragraph.encode()) * probability)
+    main = max(sizes, key=sizes.__getitem__, default="")
+    return [
+        language if language == main or not could_be(paragraph, main) else main
+        for paragraph, (language, _) in zip(paragraphs, guesses, strict=True)
+    ]
+
+
+def page_sentences(text: str, languages: Collection[str]) -> Iterator[Found]:
+    """All of a page's text, in order. Lines without a full stop are menus and the like."""
+    lines = [line for raw in text.split("\n") if (line := " ".join(raw.split()))]
+    prose = list(dict.fromkeys(line for line in lines if len(line) > 8 and _HAS_STOP.search(line)))
+    identified = dict(zip(prose, paragraph_languages(prose), strict=True))
+    for line in lines:
+        if (language := identified.get(line)) is None:
+            yield Found(line, None, "not_prose")
+        elif language not in languages:
+            yield Found(line, None, "other_language")
+        else:
+            for sentence in split_sentences(line, language):
+                faults = (rule.__name__ for rule in SENTENCE_FILTERS if rule(sentence, language))
+                yield Found(sentence, language, next(faults, None))

@@ -1,0 +1,119 @@
+"""`prepare --check`: try a little of everything that a job will touch, and size the job."""
+
+import argparse
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from cemat.pipeline import storage
+from cemat.pipeline.inputs.reading import Reading
+from cemat.pipeline.job import Job, Source
+from cemat.pipeline.output import check_is_ours
+from cemat.pipeline.plan import Plan
+from cemat.pipeline.steps.assets import read_dictionary
+from cemat.pipeline.steps.read import read_rows
+from cemat.pipeline.store import digest
+from cemat.schemas.errors import CematError
+
+# Of an entry with more sources than this, or more crawl files, an even sample stands for all.
+_SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3
+_SAMPLE_BYTES = 2**21
+# Per byte of text, and of compressed crawl. docs/figures.md has the measurements.
+_SECONDS_PER_TEXT, _SHARDS_PER_TEXT, _WORK_PER_TEXT = 0.2e-6, 1.7, 2.0
+_SECONDS_PER_CRAWL = 3e-6
+
+
+@dataclass(frozen=True, slots=True)
+class EntrySize:
+    """Sizes are in bytes: of the files as they are, and of the sentences in them."""
+
+    name: str
+    files: int
+    size: int
+    rows: int
+    text: int
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    entries: list[EntrySize]
+    core_seconds: float
+    shards: int
+    work: int
+    warnings: list[str]
+
+
+def check(plan: Plan) -> Estimate:
+    job, contents = plan.job, {digest(content): content for content in plan.assets}
+    _check_output(job)
+    lists = (read_dictionary(entry, contents[entry.content]) for entry in job.dictionaries or ())
+    warnings = [entries.warning for entries in lists if entries.warning]
+    entries, crawled = [], 0
+    for number in range(len(job.entries)):
+        sources = [source for source in plan.sources if source.entry == number]
+        entries.append(_size_entry(sources, job, warnings))
+        crawled += entries[-1].size * (sources[0].format == "crawl")
+    text = sum(entry.text for entry in entries)
+    shards, work = round(text * _SHARDS_PER_TEXT), round(text * _WORK_PER_TEXT)
+    if not storage.is_url(job.out):
+        folder = next(path for path in Path(job.work).parents if path.exists())
+        if (free := shutil.disk_usage(folder).free) < shards + work:
+            warnings.append(f"{folder} has only {free / 1e9:,.1f} GB free.")
+    seconds = text * _SECONDS_PER_TEXT + crawled * _SECONDS_PER_CRAWL
+    return Estimate(entries, seconds, shards, work, warnings)
+
+
+def _check_output(job: Job) -> None:
+    """Write one small file where the job would, or as near as exists, and remove it."""
+    check_is_ours(job.out)
+    folder = job.out
+    while not storage.is_url(folder) and not Path(folder).exists():
+        folder = str(Path(folder).parent)
+    storage.write_bytes(probe := storage.join(folder, f".cemat-check-{job.run}"), b"check")
+    storage.remove(probe)
+
+
+def _size_entry(sources: list[Source], job: Job, warnings: list[str]) -> EntrySize:
+    most = _SAMPLE_CRAWL_FILES if sources[0].format == "crawl" else _SAMPLE_SOURCES
+    sample = sources[:: -(-len(sources) // most)]
+    measured = zip(*(_size_source(source, job, warnings) for source in sample), strict=True)
+    size, rows, text = (round(sum(each) * len(sources) / len(sample)) for each in measured)
+    files = sum(len(source.paths) for source in sources)
+    return EntrySize(job.entries[sources[0].entry].name, files, size, rows, text)
+
+
+def _size_source(source: Source, job: Job, warnings: list[str]) -> tuple[float, float, float]:
+    """Its bytes, and its rows and their bytes as its start foretells them."""
+    size = sum(storage.describe(path)["size"] or 0 for path in source.paths)
+    rows = text = 0
+    with ExitStack() as stack:
+        files = [stack.enter_context(storage.open_start(path)) for path in source.paths]
+        reading = Reading(source, job.entries[source.entry], job.limits, files)
+        for batch in read_rows(reading):
+            rows += len(batch.lines)
+            text += sum(len(line.encode()) for side in batch.texts for line in side)
+            if _SAMPLE_BYTES < (read := sum(file.tell() for file in files)) < size:
+                return size, rows * size / read, text * size / read
+    warnings += reading.warnings
+    return size, rows, text
+
+
+def check_for_dataflow(plan: Plan, options: Sequence[str]) -> None:
+    """Refuse what would fail only in the cloud, or would make Beam create a bucket unasked."""
+    paths = plan.job.out, *(path for source in plan.sources for path in source.paths)
+    if local := next((path for path in paths if not storage.is_url(path)), None):
+        raise CematError(
+            f"Dataflow's workers cannot reach {local}. Corpora and --out must be URLs, such as "
+            "gs://BUCKET/…; dictionaries, codes and models may stay here."
+        )
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("project", "region", "temp_location"):
+        parser.add_argument(f"--{name}", nargs="?", default="")
+    given = parser.parse_known_args(options)[0]
+    if not (given.project and given.region and str(given.temp_location).startswith("gs://")):
+        raise CematError(
+            "Dataflow needs its options after `--`: --project NAME --region NAME "
+            "--temp_location gs://BUCKET/FOLDER --sdk_container_image IMAGE."
+        )

@@ -1,0 +1,1 @@
+"""The Beam graph, and the ways to run it."""

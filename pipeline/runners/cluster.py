@@ -1,0 +1,81 @@
+"""Running the graph on Dask, on Dataflow, or on any other Beam runner."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from cemat.pipeline.job import Job
+from cemat.pipeline.runners.graph import build_graph
+from cemat.pipeline.runners.workers import WORKER_DIED
+from cemat.schemas.errors import CematError, require_extra
+
+_LOOPBACK = "127.0.0.1"
+_LANES_PER_THREAD, _MIN_LANES = 4, 8
+
+
+def run_on(runner: str, options: Sequence[str], job: Job, lanes: int = 1) -> Any:
+    """The runner's workers need this package, and the job's files. Returns Beam's result."""
+    try:
+        pipeline = beam.Pipeline(runner, PipelineOptions(list(options)))
+        build_graph(pipeline, job, lanes=lanes)
+        result = pipeline.run()
+    except (ValueError, ImportError) as error:
+        raise CematError(f"Beam cannot start --runner {runner}: {error}") from None
+    return result
+
+
+def run_on_dask(options: Sequence[str], job: Job, workers: int) -> None:
+    """On the scheduler that the options name, or else on a cluster of our own, on loopback."""
+    require_extra("dask")
+    import distributed
+    from apache_beam.runners.dask.dask_runner import DaskOptions
+
+    given = PipelineOptions(list(options)).view_as(DaskOptions)
+    with ExitStack() as stack:
+        if given.address or given.scheduler_file:
+            client = stack.enter_context(_connect(given))
+        else:
+            cluster = stack.enter_context(_own_cluster(workers))
+            client = stack.enter_context(distributed.Client(cluster))
+            options = [*options, f"--dask_client_address={cluster.scheduler_address}"]
+        threads = sum(client.nthreads().values())
+        lanes = given.npartitions or max(_MIN_LANES, _LANES_PER_THREAD * threads)
+        if not given.npartitions and not given.partition_size:
+            options = [*options, f"--dask_npartitions={lanes}"]
+        result = run_on("DaskRunner", options, job, lanes)
+        stack.callback(result.client.close)
+        try:
+            result.wait_until_finish()
+        except distributed.KilledWorker:
+            raise CematError(WORKER_DIED) from None
+
+
+def _connect(given: Any) -> Any:
+    import distributed
+
+    try:
+        return distributed.Client(
+            given.address, scheduler_file=given.scheduler_file, timeout=given.timeout or 30
+        )
+    except (OSError, ValueError) as error:
+        raise CematError(f"No Dask scheduler answers: {error}. Check its address.") from None
+
+
+def _own_cluster(workers: int) -> Any:
+    import distributed
+
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=_LOOPBACK,
+        dashboard_address=f"{_LOOPBACK}:0",
+        worker_dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        # Learning the vocabulary may need more than one worker's even share.
+        memory_limit=None,
+        silence_logs=logging.CRITICAL,
+    )

@@ -1,0 +1,56 @@
+"""The Beam graph: for each stage, spread its tasks, do them, and gather the results.
+
+Elements describe blocks, and workers read and write the blocks themselves. The graph is one
+chain of maps and GroupByKey, because Dask's runner keeps only the last sink, ignores Reshuffle,
+and computes a side input anew for each partition.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import apache_beam as beam
+
+from cemat.pipeline.job import Job
+from cemat.pipeline.steps.stages import STAGES, Stage, do_task, first_tasks, next_tasks
+
+ALL = 0
+
+
+# Beam checks every annotation that it can, at a cost of a second for this graph. Hence `Any`.
+class Step(beam.DoFn):  # type: ignore[misc]
+    def __init__(self, stage: Stage, job: Job) -> None:
+        self.stage, self.job = stage, job
+
+
+class _Start(Step):
+    def process(self, lane: Any) -> Any:
+        return [] if lane else first_tasks(self.job)
+
+
+class _Do(Step):
+    def process(self, group: Any) -> Any:
+        number, (task,) = group
+        return [(ALL, do_task((number, task), self.stage, self.job))]
+
+
+class _Next(Step):
+    def process(self, group: Any) -> Any:
+        return next_tasks(group[1], self.stage, self.job)
+
+
+def build_graph(
+    pipeline: beam.Pipeline, job: Job, do: Callable[[Stage, Job], Step] = _Do, lanes: int = 1
+) -> None:
+    """`do` makes the step that calls `do_task`.
+
+    Dask keeps the number of partitions that the graph starts with, so it starts with `lanes`.
+    """
+    tasks = pipeline | beam.Create(range(lanes)) | "Sources" >> beam.ParDo(_Start(STAGES[0], job))
+    for stage in STAGES:
+        tasks = (
+            tasks
+            | f"Spread{stage.name}" >> beam.GroupByKey()
+            | stage.name >> beam.ParDo(do(stage, job))
+            | f"Gather{stage.name}" >> beam.GroupByKey()
+            | f"After{stage.name}" >> beam.ParDo(_Next(stage, job))
+        )

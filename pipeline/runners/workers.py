@@ -1,0 +1,70 @@
+"""The local runner's worker processes. They speak over pipes and never import Beam."""
+
+import gc
+import importlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from typing import Any
+
+from cemat.schemas.errors import CematError
+
+# Calls a function on each item, and yields the results as they come.
+Pool = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+WORKER_DIED = (
+    "A worker process died, most often for lack of memory. "
+    "Run the same command again, with fewer --workers: it goes on from here."
+)
+
+
+@contextmanager
+def worker_pool(workers: int) -> Iterator[Pool]:
+    """One worker means this very process."""
+    if workers == 1:
+        yield map
+        return
+    others = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(workers, context, _start_worker) as executor:
+
+        def pool(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            futures = [executor.submit(function, item) for item in items]
+            return (future.result() for future in as_completed(futures))
+
+        try:
+            # The workers load their libraries while this process loads Beam.
+            for _ in range(workers):
+                executor.submit(_load_libraries)
+            yield pool
+        except BaseException as error:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            if isinstance(error, BrokenProcessPool):
+                raise CematError(WORKER_DIED) from None
+            raise
+
+
+def _load_libraries() -> None:
+    importlib.import_module("cemat.pipeline.steps.stages")
+
+
+def collect_rarely() -> None:
+    """The caches hold many small tuples and no cycles. Scanning them often only costs time."""
+    gc.set_threshold(200_000, 50, 100)
+
+
+def _start_worker() -> None:
+    collect_rarely()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

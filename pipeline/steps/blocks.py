@@ -1,0 +1,74 @@
+"""The block, which is a worker's unit of work and becomes one shard."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cemat.pipeline.job import CorpusPlan
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.text.words import Words
+from cemat.schemas.rows import SIDES
+
+# Keeps a block of very long lines well inside Arrow's 32-bit offsets.
+MAX_BLOCK_CHARACTERS = 2**25
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """Consecutive rows of one source. `text` is their file in the store."""
+
+    text: str
+    rows: int
+    characters: int
+    file: str
+    source: int
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A description. The later fields name files in the store, and each step fills in its own.
+
+    normalized: each side's lines. hashes: what `dedup` compares rows by.
+    screened: `dedup`'s hash of each side, and the `reason` to drop a row on its own merits.
+    reasons: why each row is dropped, the rest of the job considered. words: those of the others.
+    """
+
+    corpus: CorpusPlan
+    place: tuple[int, int]
+    parts: tuple[Part, ...]
+    normalized: str = ""
+    hashes: str = ""
+    screened: str = ""
+    reasons: str = ""
+    words: str = ""
+
+    @property
+    def path(self) -> str:
+        return f"{self.corpus.stem}-{self.place[0]:05d}-{self.place[1]:05d}.arrow"
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def sides(self) -> list[tuple[str, str]]:
+        """Each side's column and language."""
+        return list(zip(SIDES, self.corpus.languages, strict=False))
+
+
+def read_text(block: Block, store: Store) -> pa.Table:
+    """The lines as they were read, with their provenance."""
+    tables = []
+    for part in block.parts:
+        table = store.get_table(part.text)
+        # A document's number in its source becomes one that is unique in the corpus.
+        documents = pc.add(table["document"], part.source << 32)
+        table = table.drop_columns("document").append_column("document", documents)
+        tables.append(table.append_column("file", pa.repeat(part.file, part.rows)))
+    return pa.concat_tables(tables).combine_chunks()
+
+
+def read_words(block: Block, store: Store) -> list[Words]:
+    table = store.get_table(block.words)
+    return [Words.from_arrow(column(table, side)) for side, _ in block.sides]

@@ -1,0 +1,77 @@
+"""Word counts per language, which are all that the vocabulary and the lexicon need of a corpus."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.pipeline.job import Job
+from cemat.pipeline.steps.blocks import Block, read_words
+from cemat.pipeline.store import Store
+from cemat.schemas.vocabulary import VOCABULARY_FILE
+
+_SCHEMA = pa.schema({"word": pa.large_string(), "count": pa.int64()})
+
+
+@dataclass(frozen=True, slots=True)
+class WordCounts:
+    """Counts are of training data alone: a word found only in `valid` or `test` has 0."""
+
+    sentences: int = 0
+    table: str | None = None
+
+    def read(self, store: Store) -> pa.Table:
+        return store.get_table(self.table) if self.table else _SCHEMA.empty_table()
+
+
+@dataclass(frozen=True, slots=True)
+class Language:
+    code: str
+    blocks: tuple[Block, ...]
+    counts: WordCounts = WordCounts()
+
+
+def group_by_language(blocks: Sequence[Block], job: Job, store: Store) -> list[Language]:
+    groups = defaultdict(list)
+    for block in blocks:
+        for language in block.corpus.languages:
+            groups[language].append(block)
+    return [Language(code, tuple(members)) for code, members in sorted(groups.items())]
+
+
+def count_words(language: Language, job: Job, store: Store) -> Language:
+    if VOCABULARY_FILE in job.vocabulary.given and not job.dictionaries:
+        return language
+    sentences = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal sentences
+        for block in language.blocks:
+            words = read_words(block, store)[block.corpus.languages.index(language.code)]
+            rows = np.arange(len(words.lines) * (block.corpus.split == "train"))
+            sentences += len(rows)
+            yield words.whole().take(rows).counts().cast(_SCHEMA)
+
+    def count() -> WordCounts:
+        table = store.put_table(sum_counts(tables()))
+        return WordCounts(sentences, table)
+
+    inputs = [(b.words, b.corpus.languages, b.corpus.split) for b in language.blocks], language.code
+    return replace(language, counts=store.remember(WordCounts, inputs, count))
+
+
+def sum_counts(tables: Iterable[pa.Table]) -> pa.Table:
+    """Tables wait until they outgrow the sum so far, which keeps the total work linear."""
+    held, waiting = [_SCHEMA.empty_table()], 0
+    for table in tables:
+        held.append(table)
+        if (waiting := waiting + len(table)) > max(len(held[0]), 2**18):
+            held, waiting = [_summed(held)], 0
+    return _summed(held)
+
+
+def _summed(tables: list[pa.Table]) -> pa.Table:
+    grouped = pa.concat_tables(tables).group_by("word", use_threads=False)
+    return grouped.aggregate([("count", "sum")]).rename_columns(_SCHEMA.names)

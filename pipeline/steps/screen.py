@@ -1,0 +1,85 @@
+"""Normalizing a block, hashing its rows, and judging each row on its own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cemat.pipeline.clean import add_faults, kept_rows
+from cemat.pipeline.dedup import comparable, row_hashes, sentence_hashes
+from cemat.pipeline.filters import FILTERS
+from cemat.pipeline.job import Job, Languages, Stage
+from cemat.pipeline.steps.blocks import Block, read_text
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.text.normalize import load_normalizer, normalize_bpe, normalize_tokenized
+from cemat.pipeline.text.words import strings
+from cemat.schemas.errors import CematError
+from cemat.schemas.ragged import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Screened:
+    normalized: str
+    hashes: str
+    screened: str
+
+
+def screen_block(block: Block, job: Job, store: Store) -> Block:
+    corpus = block.corpus
+    filters = job.cleaning.filters if corpus.is_cleaned and len(corpus.languages) == 2 else ()
+    inputs = (
+        [part.text for part in block.parts],
+        [(code, job.tokenizer(code)) for code in corpus.languages],
+        (corpus.stage, corpus.is_cleaned, filters, job.limits.word_characters),
+    )
+    done = store.remember(Screened, inputs, lambda: _screen(block, filters, job, store))
+    return replace(block, normalized=done.normalized, hashes=done.hashes, screened=done.screened)
+
+
+def normalize(lines: pa.StringArray, language: str, stage: Stage, job: Job) -> pa.StringArray:
+    if stage == "raw":
+        return load_normalizer(language, job.tokenizer(language), job.reference)(lines)
+    return (normalize_bpe if stage == "bpe" else normalize_tokenized)(lines)
+
+
+def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> Screened:
+    text, corpus = read_text(block, store), block.corpus
+    normalized = {s: normalize(column(text, s), code, corpus.stage, job) for s, code in block.sides}
+    sides = [comparable(lines, corpus.stage == "raw") for lines in normalized.values()]
+    limit, reasons = job.limits.word_characters, pa.nulls(block.rows, pa.string())
+    long = np.any([has_long_word(lines, limit) for lines in normalized.values()], axis=0)
+    if corpus.is_cleaned:
+        empty = np.any([pc.binary_length(side).to_numpy() == 0 for side in sides], axis=0)
+        reasons = add_faults(reasons, {"empty": empty, "long_word": long})
+    elif long.any():
+        row = text.slice(long.argmax(), 1).to_pylist()[0]
+        raise CematError(
+            f"{row['file']}:{row['line']}: this row of {corpus.name!r} has over {limit:,} "
+            "characters without a space. Remove it, or raise `limits: {word_characters: …}`."
+        )
+    for name in filters:
+        reasons = _filtered(reasons, name, sides, corpus.languages)
+    hashes = dict(zip(normalized, map(sentence_hashes, sides), strict=True))
+    return Screened(
+        store.put_table(normalized),
+        store.put(row_hashes(sides)),
+        store.put_table({**hashes, "reason": reasons}),
+    )
+
+
+def has_long_word(lines: pa.StringArray, limit: int) -> Array:
+    """Tokenizers and BPE take more than linear time in the length of a run without spaces."""
+    long = np.zeros(len(lines), bool)
+    for row in np.flatnonzero(pc.binary_length(lines).to_numpy() > limit):
+        long[row] = max(map(len, lines[row].as_py().split(" "))) > limit
+    return long
+
+
+def _filtered(
+    reasons: pa.StringArray, name: str, sides: list[pa.StringArray], languages: Languages
+) -> pa.StringArray:
+    rows = zip(*(strings(side.take(kept_rows(reasons))) for side in sides), strict=True)
+    return add_faults(
+        reasons, {name: np.fromiter((FILTERS[name](r, languages) for r in rows), bool)}
+    )

@@ -1,0 +1,118 @@
+"""The verdicts that need the whole job: overlap with valid and test sets, duplicates, caps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.pipeline.clean import add_faults, kept_rows
+from cemat.pipeline.dedup import among, as_pairs, comparable, repeats, sentence_hashes
+from cemat.pipeline.job import CorpusPlan, Job
+from cemat.pipeline.steps.blocks import Block
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.text.sentences import split_sentences
+from cemat.pipeline.text.words import strings
+from cemat.schemas.ragged import Array
+
+# Rows whose hashes are in memory at once. A larger group takes several passes, up to a limit.
+ROWS_PER_PASS = 2**23
+_MAX_PASSES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The blocks in which a row can repeat, in the recipe's order, and what none may hold.
+
+    forbidden: files of sorted `sentence_hashes`, for text corpora and then for crawls.
+    """
+
+    blocks: tuple[Block, ...]
+    forbidden: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    reasons: tuple[str, ...]
+
+
+def group_blocks(blocks: Sequence[Block], job: Job, store: Store) -> list[Group]:
+    held = [b for b in blocks if b.corpus.split != "train" and job.cleaning.remove_valid_and_test]
+    tests = [block for block in held if not block.corpus.held_out]
+    crawled = {b.corpus.languages[0] for b in blocks if b.corpus.crawled}
+    for_training, for_held_out = (_forbidden(part, crawled, store) for part in (held, tests))
+    groups = defaultdict(list)
+    for block in blocks:
+        groups[block.corpus.languages, block.corpus.is_cleaned, block.corpus.held_out].append(block)
+    return [
+        Group(tuple(members), for_held_out if held_out else for_training)
+        for (_, _, held_out), members in groups.items()
+    ]
+
+
+def _forbidden(blocks: list[Block], crawled: set[str], store: Store) -> tuple[str, ...]:
+    """A crawl has a test line of two sentences as two rows, so there its sentences count too."""
+    lines, sentences = [np.empty(0, np.uint64)], []
+    for block in blocks:
+        screened = store.get_table(block.screened)
+        for side, language in block.sides:
+            lines.append(screened[side].to_numpy())
+            if language in crawled:
+                normalized = column(store.get_table(block.normalized), side)
+                texts = strings(comparable(normalized, block.corpus.stage == "raw"))
+                split = [part for text in texts for part in split_sentences(text, language)]
+                sentences.append(sentence_hashes(pa.array(split, pa.string())))
+    return tuple(
+        store.put(np.unique(np.concatenate(h)).tobytes()) for h in (lines, lines + sentences)
+    )
+
+
+def select_rows(group: Group, job: Job, store: Store) -> list[Block]:
+    inputs = (
+        [(block.hashes, block.screened, block.corpus) for block in group.blocks],
+        (group.forbidden, job.cleaning.deduplicate),
+    )
+    done = store.remember(Selected, inputs, lambda: Selected(tuple(_select(group, job, store))))
+    return [replace(b, reasons=name) for b, name in zip(group.blocks, done.reasons, strict=True)]
+
+
+def _select(group: Group, job: Job, store: Store) -> Iterator[str]:
+    is_cleaned = group.blocks[0].corpus.is_cleaned
+    forbidden = [np.frombuffer(store.get(name), np.uint64) for name in group.forbidden]
+    duplicates = np.zeros(sum(block.rows for block in group.blocks), bool)
+    if is_cleaned and job.cleaning.deduplicate:
+        mark_duplicates(duplicates, group.blocks, store)
+    taken: Counter[CorpusPlan] = Counter()
+    for block, start in _with_starts(group.blocks):
+        corpus, screened = block.corpus, store.get_table(block.screened)
+        reasons = column(screened, "reason")
+        if is_cleaned:
+            kept = kept_rows(reasons)
+            sides = (screened[side].to_numpy()[kept] for side, _ in block.sides)
+            overlaps = np.any([among(side, forbidden[corpus.crawled]) for side in sides], axis=0)
+            faults = {"valid_or_test": overlaps, "duplicate": duplicates[start + kept]}
+            reasons = add_faults(reasons, faults)
+        if corpus.cap:
+            places = taken[corpus] + np.arange(reasons.null_count)
+            taken[corpus] += len(places)
+            reasons = add_faults(reasons, {"over_cap": places >= corpus.cap})
+        yield store.put_table({"reason": reasons})
+
+
+def _with_starts(blocks: Sequence[Block]) -> Iterator[tuple[Block, int]]:
+    return zip(blocks, accumulate((block.rows for block in blocks), initial=0), strict=False)
+
+
+def mark_duplicates(duplicates: Array, blocks: Sequence[Block], store: Store) -> None:
+    """Set each row that equals an earlier one. A pass takes the rows of one share of the hashes."""
+    passes = min(-(-len(duplicates) // ROWS_PER_PASS), _MAX_PASSES)
+    for share in range(passes):
+        hashes, rows = bytearray(), bytearray()
+        for block, start in _with_starts(blocks):
+            pairs = as_pairs(store.get(block.hashes))
+            chosen = np.flatnonzero(pairs[:, 1] % passes == share)
+            hashes += pairs[chosen].tobytes()
+            rows += (start + chosen).tobytes()
+        duplicates[np.frombuffer(rows, np.int64)[repeats(as_pairs(hashes))]] = True

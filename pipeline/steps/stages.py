@@ -1,0 +1,100 @@
+"""The job, stage by stage. A stage does its tasks in parallel, and its results make the next's.
+
+sources ─ read ─ screen ─ select ─ tokenize ─ count ─ assets ─ encode ─ manifest
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+from cemat.pipeline.job import Job, Source
+from cemat.pipeline.steps.arrange import arrange_blocks
+from cemat.pipeline.steps.assets import make_assets
+from cemat.pipeline.steps.counts import count_words, group_by_language
+from cemat.pipeline.steps.encode import encode_block
+from cemat.pipeline.steps.ledger import write_manifest
+from cemat.pipeline.steps.read import read_source
+from cemat.pipeline.steps.screen import screen_block
+from cemat.pipeline.steps.select import group_blocks, select_rows
+from cemat.pipeline.steps.tokenize import tokenize_block
+from cemat.pipeline.store import Store
+from cemat.schemas.errors import CematError
+from cemat.schemas.settings import parse
+
+SOURCES_NOTE, ERROR_NOTE = "sources", "error"
+Task = tuple[int, Any]
+
+
+class Stage(NamedTuple):
+    name: str
+    work: Callable[[Any, Job, Store], Any]
+    gather: Callable[[Sequence[Any], Job, Store], Iterable[Any] | None]
+
+
+def _flattened(results: Sequence[Iterable[Any]], job: Job, store: Store) -> Iterable[Any]:
+    return chain.from_iterable(results)
+
+
+def _as_one(results: Sequence[Any], job: Job, store: Store) -> Iterable[Any]:
+    return [results]
+
+
+STAGES = (
+    Stage("Read", read_source, arrange_blocks),
+    Stage("Normalize", screen_block, group_blocks),
+    Stage("Deduplicate", select_rows, _flattened),
+    Stage("Tokenize", tokenize_block, group_by_language),
+    Stage("Count", count_words, _as_one),
+    Stage("Vocabulary", make_assets, _flattened),
+    Stage("Encode", encode_block, write_manifest),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """A task's result, and the files of the store that it rests on."""
+
+    number: int
+    result: Any
+    used: tuple[str, ...]
+    reused: bool
+
+
+def first_tasks(job: Job) -> list[Task]:
+    store = Store(job)
+    sources = store.read_note(SOURCES_NOTE)
+    return list(enumerate(parse(Source, source, SOURCES_NOTE) for source in sources))
+
+
+def do_task(task: Task, stage: Stage, job: Job) -> Done:
+    with _reporting(job) as store:
+        result = stage.work(task[1], job, store)
+    return Done(task[0], result, tuple(store.used), store.reused)
+
+
+def next_tasks(finished: Iterable[Done], stage: Stage, job: Job) -> list[Task]:
+    """Results are put in order first, so nothing depends on which worker was quickest."""
+    ordered = sorted(finished, key=lambda done: done.number)
+    with _reporting(job) as store:
+        tasks = stage.gather([done.result for done in ordered], job, store)
+    store.write_note(stage.name, [*store.used, *(name for done in ordered for name in done.used)])
+    return list(enumerate(tasks or ()))
+
+
+@contextmanager
+def _reporting(job: Job) -> Iterator[Store]:
+    """A runner rewords an error, or buries it in its logs. The command finds it in a note."""
+    store = Store(job)
+    try:
+        yield store
+    except CematError as error:
+        with suppress(CematError):
+            store.write_note(ERROR_NOTE, str(error))
+        raise
+
+
+def used_files(store: Store) -> set[str]:
+    """Those of a finished job."""
+    return {name for stage in STAGES for name in store.read_note(stage.name)}

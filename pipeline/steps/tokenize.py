@@ -1,0 +1,41 @@
+"""Cutting the rows that are still kept into words."""
+
+from dataclasses import dataclass, replace
+
+from cemat.pipeline.clean import kept_rows
+from cemat.pipeline.job import Job
+from cemat.pipeline.steps.blocks import Block
+from cemat.pipeline.store import Store, column, once_per_worker
+from cemat.pipeline.text.tokenizer import Splitter, load_splitter
+from cemat.pipeline.text.words import split_at_spaces
+from cemat.schemas.text_setup import TokenizerSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Tokenized:
+    words: str
+
+
+@once_per_worker(256)
+def _splitter(key: tuple[str, TokenizerSettings, bool], store: Store) -> Splitter:
+    return load_splitter(*key, store.get)
+
+
+def splitter(language: str, job: Job, store: Store) -> Splitter:
+    return _splitter((language, job.tokenizer(language), job.reference), store)
+
+
+def tokenize_block(block: Block, job: Job, store: Store) -> Block:
+    is_raw = block.corpus.stage == "raw"
+
+    def tokenize() -> Tokenized:
+        rows = kept_rows(column(store.get_table(block.reasons), "reason"))
+        lines, words = store.get_table(block.normalized), {}
+        for side, language in block.sides:
+            split = splitter(language, job, store) if is_raw else split_at_spaces
+            words[side] = split(column(lines, side).take(rows)).to_arrow()
+        return Tokenized(store.put_table(words))
+
+    tokenizers = [(code, job.tokenizer(code)) for code in block.corpus.languages if is_raw]
+    done = store.remember(Tokenized, (block.normalized, block.reasons, tokenizers), tokenize)
+    return replace(block, words=done.words)

@@ -1,0 +1,118 @@
+"""Making the job's codes and vocabulary: learned, read from files, or reused."""
+
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from cemat.pipeline.job import Job
+from cemat.pipeline.steps.counts import WordCounts
+from cemat.pipeline.store import Store, column, once_per_worker
+from cemat.pipeline.text.bpe import Codes, Piece
+from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.learn_bpe import language_weights, learn_bpe
+from cemat.pipeline.text.words import given_pieces, strings
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import fingerprint
+from cemat.schemas.text_setup import CODES_FILE, save_tokenizers, text_files, vocabulary_fingerprint
+from cemat.schemas.vocabulary import VOCABULARY_FILE, Vocabulary
+
+# A longer word is no word. It adds its characters to the vocabulary, but no merges.
+_MAX_LEARNED_WORD = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class TextSetup:
+    """The files that turn text into ids, by their names in the output.
+
+    pieces: all that the ids of a text depend on. Another language's tag does not change it.
+    """
+
+    files: dict[str, str]
+    fingerprint: str
+    pieces: str
+
+
+def make_vocabulary(counts: Mapping[str, WordCounts], job: Job, store: Store) -> TextSetup:
+    tokenizers = job.tokenizers | {language: job.tokenizer(language) for language in counts}
+    is_fixed = VOCABULARY_FILE in job.vocabulary.given
+
+    def make() -> TextSetup:
+        models = {s.model: s.model for s in tokenizers.values() if s.model}
+        with store.as_folder(job.vocabulary.given | models) as folder:
+            vocabulary = Vocabulary.load(folder) if is_fixed else _build(counts, folder, job, store)
+            vocabulary.with_languages(counts).save(folder)
+            save_tokenizers(
+                folder,
+                {
+                    c: replace(s, model=s.model and str(folder / s.model))
+                    for c, s in tokenizers.items()
+                },
+            )
+            files = {name: store.put((folder / name).read_bytes()) for name in text_files(folder)}
+            pieces = fingerprint([files[CODES_FILE], list(vocabulary.piece_ids.items())])
+            return TextSetup(files, vocabulary_fingerprint(folder), pieces)
+
+    inputs = list(counts) if is_fixed else counts, job.vocabulary, sorted(tokenizers.items())
+    return store.remember(TextSetup, inputs, make)
+
+
+def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Store) -> Vocabulary:
+    """Learn codes into the folder unless it has some, and list the pieces that they make."""
+    plan = job.vocabulary
+    sentences = {code: count.sentences for code, count in counts.items() if count.sentences}
+    if not sentences:
+        raise CematError(
+            "The training corpora hold no text once they are cleaned. Check the files in the "
+            "recipe. To train on a valid or test set, write "
+            "`cleaning: {remove_valid_and_test: false}`."
+        )
+    alphabet: set[str] = set()
+    words: dict[str, int] = {}
+    for language, weight in language_weights(sentences, plan.temperature).items():
+        table = counts[language].read(store)
+        table = table.filter(pc.greater(table["count"], 0))
+        for batch in table.to_batches(2**16):
+            alphabet.update("".join(strings(batch["word"])))
+        table = table.filter(pc.less_equal(pc.utf8_length(table["word"]), _MAX_LEARNED_WORD))
+        if plan.max_words and len(table) > plan.max_words:
+            table = table.sort_by([("count", "descending")]).slice(0, plan.max_words)
+        for word, count in zip(
+            strings(column(table, "word")), table["count"].to_numpy().tolist(), strict=True
+        ):
+            words[word] = words.get(word, 0) + round(count * weight)
+        if plan.max_words and len(words) > plan.max_words:
+            words = dict(heapq.nlargest(plan.max_words, words.items(), key=lambda item: item[1]))
+    if plan.merges:
+        _learn(words, plan.merges, job.reference).save(folder / CODES_FILE)
+    return Vocabulary.of_pieces(all_pieces(Codes.load(folder / CODES_FILE), alphabet))
+
+
+def _learn(words: Mapping[str, int], merges: int, reference: bool) -> Codes:
+    if reference:
+        from cemat.pipeline.text import reference_bpe
+
+        return reference_bpe.learn(words, merges)
+    return learn_bpe(words, merges)
+
+
+def all_pieces(codes: Codes, alphabet: set[str]) -> list[Piece]:
+    """Every piece that the codes can make of the alphabet: only a new character is unknown."""
+    characters = [(character, ends) for character in sorted(alphabet) for ends in (False, True)]
+    return list(dict.fromkeys([*characters, *codes.pieces()]))
+
+
+@once_per_worker(1)
+def _encoders(key: tuple[str, str, bool], store: Store) -> tuple[Encoder, Encoder]:
+    vocabulary, codes, reference = key
+    with store.as_folder({VOCABULARY_FILE: vocabulary, CODES_FILE: codes}) as folder:
+        encoder = Encoder.load(folder, reference)
+    return encoder, Encoder(encoder.vocabulary, given_pieces)
+
+
+def load_encoder(setup: TextSetup, job: Job, store: Store, already_cut: bool = False) -> Encoder:
+    """One encoder, and so one cache of words, per worker and vocabulary."""
+    key = setup.files[VOCABULARY_FILE], setup.files[CODES_FILE], job.reference
+    return _encoders(key, store)[already_cut]

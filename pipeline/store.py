@@ -1,0 +1,158 @@
+"""The work folder. Files are named by their content, and results by what they were made from.
+
+So a write can be repeated, by a retry or by another job, without harm; a step whose inputs are
+unchanged is not run again; and a change that leaves a step's output as it was stops there.
+"""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from cemat.pipeline import storage
+from cemat.pipeline.job import Job
+from cemat.schemas.errors import CematError
+from cemat.schemas.settings import parse
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def to_json(value: Any) -> bytes:
+    """Plain data and dataclasses."""
+    return json.dumps(value, default=asdict).encode()
+
+
+def table_bytes(table: pa.Table, codec: str = "lz4", rows: int | None = None) -> bytes:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with pa.ipc.new_file(sink, table.schema, options=options) as writer:
+        writer.write_table(table.combine_chunks(), max_chunksize=rows)
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    chunks = table[name]
+    return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+
+
+class Store:
+    """One task's view of the work folder. `used` names the files that the job must keep."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.used: list[str] = []
+        self.reused = False
+
+    def path(self, name: str) -> str:
+        return storage.join(self._job.work, "store", name[:2], name)
+
+    def has(self, name: str) -> bool:
+        return storage.is_file(self.path(name))
+
+    def put(self, data: bytes, *, keep: bool = True) -> str:
+        if not self.has(name := digest(data)):
+            storage.write_bytes(self.path(name), data)
+        self.used += [name] * keep
+        return name
+
+    def get(self, name: str) -> bytes:
+        try:
+            if digest(data := storage.read_bytes(self.path(name))) == name:
+                return data
+        except storage.MissingError:
+            pass
+        storage.remove(self.path(name))
+        raise CematError(
+            f"The work file {self.path(name)} was damaged or deleted. "
+            "Run the same command again, and it is made anew."
+        )
+
+    def put_table(self, columns: Mapping[str, Any] | pa.Table) -> str:
+        return self.put(table_bytes(pa.table(columns)))
+
+    def get_table(self, name: str) -> pa.Table:
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return pa.ipc.open_file(self.get(name), options=options).read_all()
+
+    @contextmanager
+    def as_folder(self, files: Mapping[str, str]) -> Iterator[Path]:
+        """A temporary local folder that holds these files under these names."""
+        with tempfile.TemporaryDirectory(prefix="cemat-") as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(self.get(content))
+            yield Path(folder)
+
+    def remember(
+        self,
+        kind: type[T],
+        inputs: Any,
+        compute: Callable[[], T],
+        is_valid: Callable[[T], bool] = lambda _: True,
+    ) -> T:
+        """`compute()`, or its earlier result. `inputs` must hold all that the result depends on.
+
+        An audit with the reference libraries trusts no earlier result.
+        """
+        name = digest(to_json([self._job.program, kind.__name__, inputs]))
+        self.used.append(name)
+        earlier = None if self._job.reference else self._recall(kind, name)
+        if earlier and is_valid(earlier[0]):
+            result, files = earlier
+            self.used += files
+            self.reused = True
+            return result
+        start = len(self.used)
+        result, self.reused = compute(), False
+        receipt = {"files": self.used[start:], "result": result}
+        storage.write_bytes(self.path(name), to_json(receipt))
+        return result
+
+    def _recall(self, kind: type[T], name: str) -> tuple[T, list[str]] | None:
+        try:
+            receipt = json.loads(storage.read_bytes(self.path(name)))
+        except (storage.MissingError, ValueError):
+            return None
+        if not all(map(self.has, receipt["files"])):
+            return None
+        return parse(kind, receipt["result"], self.path(name)), receipt["files"]
+
+    def note_path(self, name: str) -> str:
+        """A file of this run alone, for what is too large to travel in the graph."""
+        return storage.join(self._job.work, "runs", self._job.run, name)
+
+    def write_note(self, name: str, value: Any) -> None:
+        storage.write_bytes(self.note_path(name), to_json(value))
+
+    def read_note(self, name: str) -> Any:
+        return json.loads(storage.read_bytes(self.note_path(name)))
+
+
+def once_per_worker(size: int) -> Callable[[Callable[[K, Store], T]], Callable[[K, Store], T]]:
+    """Keep what a function loads, by its key alone: a name means the same in every store."""
+
+    def decorate(load: Callable[[K, Store], T]) -> Callable[[K, Store], T]:
+        @lru_cache(maxsize=size)
+        def slot(key: K) -> list[T]:
+            return []
+
+        def loaded(key: K, store: Store) -> T:
+            if not (held := slot(key)):
+                held.append(load(key, store))
+            return held[0]
+
+        return loaded
+
+    return decorate
