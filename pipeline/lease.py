@@ -34,7 +34,9 @@ def leased(url: str, holder: str) -> Iterator[Callable[[], None]]:
                 check()
                 storage.write_bytes(url, f"{holder} {count}".encode())
 
-    if not storage.create(url, holder.encode()) and not _take_over(url, holder):
+    # Some servers ignore the condition on a write, so it is not the only test.
+    is_new = not _read(url) and storage.create(url, holder.encode())
+    if not (is_new or _take_over(url, holder)):
         raise refusal
     stop, heart = threading.Event(), threading.Thread(target=beat, daemon=True)
     heart.start()

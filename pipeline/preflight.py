@@ -1,8 +1,6 @@
 """`prepare --check`: try a little of everything that a job will touch, and size the job."""
 
-import argparse
 import shutil
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,6 @@ from cemat.pipeline.plan import Plan
 from cemat.pipeline.steps.assets import read_dictionary
 from cemat.pipeline.steps.read import read_rows
 from cemat.pipeline.store import digest
-from cemat.schemas.errors import CematError
 
 # Of an entry with more sources than this, or more crawl files, an even sample stands for all.
 _SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3
@@ -98,22 +95,3 @@ def _size_source(source: Source, job: Job, warnings: list[str]) -> tuple[float, 
                 return size, rows * size / read, text * size / read
     warnings += reading.warnings
     return size, rows, text
-
-
-def check_for_dataflow(plan: Plan, options: Sequence[str]) -> None:
-    """Refuse what would fail only in the cloud, or would make Beam create a bucket unasked."""
-    paths = plan.job.out, *(path for source in plan.sources for path in source.paths)
-    if local := next((path for path in paths if not storage.is_url(path)), None):
-        raise CematError(
-            f"Dataflow's workers cannot reach {local}. Corpora and --out must be URLs, such as "
-            "gs://BUCKET/…; dictionaries, codes and models may stay here."
-        )
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("project", "region", "temp_location"):
-        parser.add_argument(f"--{name}", nargs="?", default="")
-    given = parser.parse_known_args(options)[0]
-    if not (given.project and given.region and str(given.temp_location).startswith("gs://")):
-        raise CematError(
-            "Dataflow needs its options after `--`: --project NAME --region NAME "
-            "--temp_location gs://BUCKET/FOLDER --sdk_container_image IMAGE."
-        )

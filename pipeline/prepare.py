@@ -13,8 +13,7 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Manifest
 
 
-def prepare(plan: Plan, run: Callable[[Job], None]) -> Manifest | None:
-    """None if the runner returned without doing the job, as it does on a dry run."""
+def prepare(plan: Plan, run: Callable[[Job], None]) -> Manifest:
     job, store = plan.job, Store(plan.job)
     with holding(job) as check_still_held:
         for content in plan.assets:
@@ -27,7 +26,10 @@ def prepare(plan: Plan, run: Callable[[Job], None]) -> Manifest | None:
                 raise CematError(store.read_note(ERROR_NOTE)) from None
             raise
         if not storage.is_file(path := store.note_path(MANIFEST_NOTE)):
-            return None
+            raise CematError(
+                f"The runner returned, but the job's result is not in {job.work}. Its workers "
+                "must see that folder at the same path or URL, and the job must run to its end."
+            )
         manifest = Manifest.from_bytes(storage.read_bytes(path), path)
         check_still_held()
         publish(manifest, job, store)

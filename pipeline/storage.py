@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import random
 import re
 import shutil
 import tempfile
@@ -24,7 +25,7 @@ T = TypeVar("T")
 _URL = re.compile(r"(\w+)://")
 _ATTEMPTS, _ATTEMPTS_WHEN_BUSY = 5, 8
 _BUSY = (429, 503)
-_FIRST_WAIT = 0.25
+FIRST_WAIT = 0.25
 _SILENT_SECONDS = 60
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _VERSIONS = ("ETag", "Last-Modified", "generation", "md5Hash")
@@ -88,7 +89,7 @@ def _cause(error: BaseException) -> BaseException:
     """fsspec reports any failure to describe a web address as FileNotFoundError."""
     cause = error.__cause__
     from_web = type(cause).__module__.startswith("aiohttp") or isinstance(cause, TimeoutError)
-    return cause if cause and from_web else error
+    return cause if cause and from_web and isinstance(error, FileNotFoundError) else error
 
 
 def _status(error: BaseException) -> int | None:
@@ -108,15 +109,16 @@ def _attempts(error: BaseException) -> int:
 
 def _explain(error: BaseException, path: str) -> CematError:
     status = _status(error := _cause(error))
-    if getattr(error, "errno", None) in _FULL:
+    if isinstance(error, OSError) and error.errno in _FULL:
         return DiskFullError(
-            f"{path}: {os.strerror(getattr(error, 'errno'))}. Make room, and run the same "  # noqa: B009
-            "command again: it goes on from here."
+            f"{path}: {error.strerror}. Make room, and run the same command again: it goes on "
+            "from here."
         )
     if isinstance(error, FileNotFoundError) or status in (403, 404):
         answer = f" (HTTP {status})" if status else ""
         return MissingError(f"{path}: no such file{answer}. Check the path.")
-    cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or repr(error)
+    cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or str(error)
+    cause = cause.rstrip(".") or type(error).__name__
     remedy = "address, credentials and network" if is_url(path) else "path and its permissions"
     return CematError(f"{path}: {cause}. Check the {remedy}, and run the same command again.")
 
@@ -128,7 +130,9 @@ def _patient(operation: Callable[Concatenate[str, P], T]) -> Callable[Concatenat
         error = state.outcome and state.outcome.exception()
         return not error or state.attempt_number >= _attempts(error)
 
-    wait = tenacity.wait_exponential(_FIRST_WAIT) + tenacity.wait_random(0, _FIRST_WAIT)
+    def wait(state: tenacity.RetryCallState) -> float:
+        return FIRST_WAIT * 2.0**state.attempt_number * random.uniform(0.4, 0.6)
+
     repeated = tenacity.retry(
         retry=tenacity.retry_if_exception_type(), stop=give_up, wait=wait, reraise=True
     )(operation)

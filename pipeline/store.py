@@ -8,7 +8,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -74,11 +74,20 @@ class Store:
                 return data
         except storage.MissingError:
             pass
-        storage.remove(self.path(name))
+        self._remove_damaged()
         raise CematError(
             f"The work file {self.path(name)} was damaged or deleted. "
             "Run the same command again, and it is made anew."
         )
+
+    def _remove_damaged(self) -> None:
+        """What harms one file, such as a power cut, harms others. One more run must be enough."""
+        folder = storage.join(self._job.work, "store")
+        for path in (storage.join(folder, name) for name in storage.files_under(folder)):
+            name = storage.file_name(path)
+            with suppress(storage.MissingError):
+                if "." not in name and digest(storage.read_bytes(path)) != name:
+                    storage.remove(path)
 
     def put_table(self, columns: Mapping[str, Any] | pa.Table) -> str:
         return self.put(table_bytes(pa.table(columns)))
@@ -106,7 +115,7 @@ class Store:
 
         An audit with the reference libraries trusts no earlier result.
         """
-        name = digest(to_json([self._job.program, kind.__name__, inputs]))
+        name = f"{digest(to_json([self._job.program, kind.__name__, inputs]))}.receipt"
         self.used.append(name)
         earlier = None if self._job.reference else self._recall(kind, name)
         if earlier and is_valid(earlier[0]):

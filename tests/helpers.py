@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import json
 import logging
+import random
 import signal
 import sys
 from dataclasses import dataclass
@@ -56,7 +58,7 @@ def succeeded(result):
 
 def refused(result, *phrases):
     assert result.code == 1, result
-    assert "Traceback" not in result.err
+    assert "Traceback" not in result.err, result.err
     for phrase in phrases:
         assert str(phrase) in result.err, result.err
     return result
@@ -104,9 +106,25 @@ def exported(shards):
     return {path.name: path.read_bytes().decode().split("\n")[:-1] for path in out.iterdir()}
 
 
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder): path.read_bytes() for path in files}
+def contents(folder, work=False):
+    """Every file's bytes; those of a job's work folder only on request."""
+    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
+    return {n: p.read_bytes() for n, p in files.items() if work or n.parts[0] != ".cemat-work"}
+
+
+def stats(shards):
+    """The ledger, which must add up."""
+    found = json.loads(succeeded(cemat("shards", "stats", shards, "--json")).out)
+    for row in (found, *found["corpora"]):
+        assert row["read"] == row["kept"] + sum(row["dropped"].values())
+    return found
+
+
+def sentences(count, seed=0, words=6):
+    """Distinct lines of made-up words."""
+    rng = random.Random(seed)
+    lexicon = ["".join(rng.choices("abdeiklmnorstu", k=rng.randint(2, 7))) for _ in range(300)]
+    return [f"{' '.join(rng.choices(lexicon, k=words))} {seed}x{i}." for i in range(count)]
 
 
 @contextlib.contextmanager

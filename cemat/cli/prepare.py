@@ -50,6 +50,7 @@ def prepare(
     from cemat.pipeline import preflight
     from cemat.pipeline.plan import plan_job
     from cemat.pipeline.prepare import prepare as run_plan
+    from cemat.pipeline.runners import dataflow
     from cemat.pipeline.runners.workers import collect_rarely
 
     collect_rarely()
@@ -57,15 +58,19 @@ def prepare(
     if runner.lower() in _LOCAL and options:
         raise CematError(f"{' '.join(options)}: Beam options need another --runner.")
     plan = plan_job(recipe, out, reference)
-    if "dataflow" in runner.lower():
-        preflight.check_for_dataflow(plan, options)
+    on_dataflow = "dataflow" in runner.lower()
+    if on_dataflow:
+        dataflow.check_for_dataflow(plan, options)
     if check:
         print_estimate(preflight.check(plan))
-    elif manifest := run_plan(plan, lambda job: _run(job, runner, options, workers or _cores())):
-        print_summary(manifest)
-        log.print(f"Wrote {printable(out)} in {time.monotonic() - started:.0f} s.")
+    elif on_dataflow and dataflow.is_dry_run(options):
+        from cemat.pipeline.runners.cluster import run_on
+
+        size = run_on(runner, options, plan.job).job.proto_pipeline.ByteSize()
+        print(f"The graph for {len(plan.sources):,} sources is {size:,} bytes. Nothing was run.")
     else:
-        log.print(f"The runner built the job, but did not run it. {printable(out)} is as it was.")
+        print_summary(run_plan(plan, lambda job: _run(job, runner, options, workers or _cores())))
+        log.print(f"Wrote {printable(out)} in {time.monotonic() - started:.0f} s.")
 
 
 def _run(job: "Job", runner: str, options: list[str], workers: int) -> None:
@@ -81,7 +86,7 @@ def _run(job: "Job", runner: str, options: list[str], workers: int) -> None:
         return
     from cemat.pipeline.runners.cluster import run_on, run_on_dask
 
-    if runner.lower() in ("dask", "daskrunner"):
+    if runner.lower().rpartition(".")[2] in ("dask", "daskrunner"):
         run_on_dask(options, job, workers)
     else:
         logging.disable(logging.NOTSET)

@@ -93,7 +93,8 @@ def _pages(reading: Reading) -> Iterator[tuple[str, str, str | None]]:
                 yield url.strip("<>"), *_page(record, reading)
     except (OSError, ValueError) as error:
         raise UnreadableError(f"{path}: not a whole WET or WARC file ({error}).") from None
-    if content.tell() <= end:
+    # fastwarc takes the end of the file for the end of a record.
+    if content.tell() <= end or not content.raw.tail.endswith((b"\r\n\r\n", b"\n\n")):
         raise UnreadableError(f"{path}: empty, or cut short. Fetch it again.")
 
 

@@ -32,12 +32,13 @@ class UnreadableError(CematError):
     """An input file is broken. A crawl can do without a few such files."""
 
 
-class _Content(io.RawIOBase):
+class Content(io.RawIOBase):
     """A file's decompressed bytes, refused if they grow far faster than those of any text."""
 
     def __init__(self, file: IO[bytes], path: str, expansion: int) -> None:
         self._file, self._path, self._expansion = file, path, expansion
         self._stream, self._size = decompressed(file, storage.file_name(path)), 0
+        self.tail = b""
 
     def readable(self) -> bool:
         return True
@@ -58,6 +59,7 @@ class _Content(io.RawIOBase):
                 "under 20. If the file is as it should be, raise `limits: {expansion: …}`."
             )
         buffer[: len(data)] = data
+        self.tail = (self.tail + data[-4:])[-4:]
         return len(data)
 
 
@@ -77,8 +79,8 @@ class Reading:
     def __post_init__(self) -> None:
         self.name = storage.file_name(self.source.paths[0]).encode(errors="replace").decode()
 
-    def content(self, side: int = 0) -> IO[bytes]:
-        content = _Content(self.files[side], self.source.paths[side], self.limits.expansion)
+    def content(self, side: int = 0) -> "io.BufferedReader[Content]":
+        content = Content(self.files[side], self.source.paths[side], self.limits.expansion)
         return io.BufferedReader(content, _BUFFER)
 
     def drop(

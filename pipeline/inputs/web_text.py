@@ -13,7 +13,7 @@ _STOP = r"[\p{Sentence_Terminal};\u037e\u0f0d]"
 _HAS_STOP = regex.compile(rf"{_STOP}(?![a-z0-9])|[\p{{Thai}}\p{{Lao}}]")
 _WHOLE = regex.compile(rf"""(?r){_STOP}(?<!\.\.|。。)[\p{{Pe}}\p{{Pf}}\p{{Pi}}"' ]*$""")
 _BEGINNING = regex.compile(
-    r"""[\p{Ps}\p{Pi}\p{Pf}\p{Pd}"'¿¡ ]*(?:[^\P{L}\p{Ll}]|\p{Georgian}|\d)"""
+    r"""[\p{Ps}\p{Pi}\p{Pf}\p{Pd}"'¿¡ ]*(?:[^\P{L}\p{Ll}]|[\p{Georgian}\p{Myanmar}\d])"""
 )
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
 _UNSPACED = regex.compile(
@@ -21,18 +21,16 @@ _UNSPACED = regex.compile(
 )
 _JUNK = regex.compile(
     r"[|{}<>\\^_=\ufffd\p{Co}\p{Cc}]|://|www\.|\w@\w|&#?\w+;|\[/?[a-z]+\]|[ÃÂÐÑ][\x80-\xbf]|â€"
-    r"|(\D)\1{4}|[\p{So}--[°№™®]]",
+    r"|(\D)\1{4}|[\p{So}--[°№™®]]| › | \.\.\. \d|\p{Ll}{2}[.:]\p{Lu}\p{Ll}| \[[^\]]*\]$",
     regex.V1,
 )
 _BOILERPLATE = regex.compile(
     r"\bcookies?\b.*\b(?:site|website|browser|consent|accept)|(?:site|website|we use).*\bcookies\b"
     r"|javascript|all rights reserved|lorem ipsum|privacy policy|terms of (?:use|service)"
-    r"|\bcopyright \d|powered by|click here|\blog ?in to\b|email address will not",
+    r"|\bcopyright ?[\d(]|save my name|powered by|click here|\blog ?in to\b|email address will not",
     regex.IGNORECASE,
 )
 _MIN_WORDS, _MAX_WORDS = 4, 150
-# A page's lesser languages need this many bytes of its prose, and to be this likely.
-_MIN_BYTES, _MIN_PROBABILITY = 200, 0.8
 
 
 class Found(NamedTuple):
@@ -60,7 +58,7 @@ def length(sentence: str, language: str) -> bool:
 
 
 def junk(sentence: str, language: str) -> bool:
-    """Markup, addresses, pictographs and wrongly decoded text, or mostly digits and signs."""
+    """Markup, addresses, pictographs, garbled or run-together text; or mostly digits and signs."""
     letters, characters = len(_NOT_LETTERS.sub("", sentence)), len(sentence) - sentence.count(" ")
     return letters < 0.7 * characters or bool(_JUNK.search(sentence))
 
@@ -74,9 +72,8 @@ def keywords(sentence: str, language: str) -> bool:
     words = _words(sentence)
     capitalized = sum(word[0].isupper() for word in words[1:])
     commas = sum(map(sentence.count, ",，、/"))
-    return max(
-        capitalized / 0.75, commas / 0.4, len(words) - len(set(words)) * 2 + len(words)
-    ) > len(words)
+    repeated = len(words) - len(set(words))
+    return capitalized > 0.75 * len(words) or max(commas, repeated) > 0.5 * len(words)
 
 
 def mixed_language(sentence: str, language: str) -> bool:

@@ -13,6 +13,7 @@ from cemat.pipeline.runners.graph import build_graph
 from cemat.pipeline.runners.workers import WORKER_DIED
 from cemat.schemas.errors import CematError, require_extra
 
+_DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _LOOPBACK = "127.0.0.1"
 _LANES_PER_THREAD, _MIN_LANES = 4, 8
 
@@ -46,7 +47,7 @@ def run_on_dask(options: Sequence[str], job: Job, workers: int) -> None:
         lanes = given.npartitions or max(_MIN_LANES, _LANES_PER_THREAD * threads)
         if not given.npartitions and not given.partition_size:
             options = [*options, f"--dask_npartitions={lanes}"]
-        result = run_on("DaskRunner", options, job, lanes)
+        result = run_on(_DASK_RUNNER, options, job, lanes)
         stack.callback(result.client.close)
         try:
             result.wait_until_finish()

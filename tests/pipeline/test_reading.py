@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import os
 import subprocess
@@ -12,14 +11,19 @@ import unicodedata
 import pyarrow as pa
 import pytest
 
-from tests.helpers import cemat, column, exported, parallel, prepare, refused, succeeded, write
+from tests.helpers import (
+    column,
+    exported,
+    parallel,
+    prepare,
+    refused,
+    stats,
+    succeeded,
+    write,
+)
 
 ENGLISH = ["A girl runs.", "The café is big.", "Two dogs play."]
 GERMAN = "Ein Mädchen läuft.\nDas Café ist groß.\nZwei Hunde spielen.\n"
-
-
-def stats(shards):
-    return json.loads(succeeded(cemat("shards", "stats", shards, "--json")).out)
 
 
 @pytest.fixture(scope="module")

@@ -1,16 +1,27 @@
-"""Workers, runners and the output folder."""
+"""Workers and runners."""
 
 import contextlib
+import re
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
-from cemat.schemas.files import locked
-from tests.helpers import cemat, contents, parallel, prepare, refused, succeeded, write, write_yaml
+from tests.helpers import (
+    cemat,
+    contents,
+    parallel,
+    prepare,
+    refused,
+    sentences,
+    succeeded,
+    write,
+    write_yaml,
+)
+
+DATAFLOW = "--project=project", "--region=europe-west1", "--temp_location=gs://bucket/temp"
 
 
 @pytest.mark.parametrize(
@@ -21,73 +32,110 @@ from tests.helpers import cemat, contents, parallel, prepare, refused, succeeded
 def test_the_output_is_the_same_byte_for_byte(generated, tmp_path, flags):
     succeeded(cemat("prepare", generated / "recipe.yaml", "--out", tmp_path, *flags))
     assert contents(tmp_path) == contents(generated / "shards")
+    if "--reference" not in flags:
+        assert contents(tmp_path, work=True) == contents(generated / "shards", work=True)
 
 
-def test_a_second_job_replaces_only_our_files_and_a_failed_one_nothing(tmp_path):
-    shards = tmp_path / "shards"
-    succeeded(prepare(tmp_path, [parallel(tmp_path, "old", fr=["un chien"])]))
-    notes = [write(shards / name, "mine") for name in ("notes.txt", "train/fr/notes.txt")]
-    before = contents(shards)
-    refused(prepare(tmp_path, [parallel(tmp_path, en=["a", "b"], de=["a"])]))
-    assert contents(shards) == before
-    succeeded(prepare(tmp_path, [parallel(tmp_path, "new", de=["ein Hund"])]))
-    assert [path.name for path in shards.glob("train/*/*.arrow")] == ["new-00000-00000.arrow"]
-    assert all(path.read_text() == "mine" for path in notes)
+@pytest.fixture(scope="module")
+def long_job(tmp_path_factory):
+    """A recipe of 60 blocks, with its shards from an unbroken run."""
+    folder = tmp_path_factory.mktemp("long")
+    sides = {"en": sentences(29_000, 1) + sentences(1_000, 1), "de": sentences(29_000, 2)}
+    sides["de"] += sides["de"][:1_000]
+    succeeded(prepare(folder, [parallel(folder, **sides)], shard_lines=500))
+    return folder
 
 
-@pytest.mark.parametrize("moves", range(6))
-def test_a_job_cut_short_while_publishing_leaves_nothing_stale(tmp_path, monkeypatch, moves):
-    shards, replace = tmp_path / "shards", Path.replace
-    succeeded(prepare(tmp_path, [parallel(tmp_path, "first", fr=["un chien"])]))
-    allowed = iter(range(moves))
-
-    def failing(path, target):
-        if ".cemat-work" not in target.parts and next(allowed, None) is None:
-            raise OSError(28, "No space left on device")
-        return replace(path, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", failing)
-        refused(prepare(tmp_path, [parallel(tmp_path, "second", es=["un perro"])]), "No space")
-    assert not (shards / "manifest.json").exists()
-    succeeded(prepare(tmp_path, [parallel(tmp_path, "third", de=["ein Hund"])]))
-    succeeded(cemat("shards", "verify", shards))
+@contextlib.contextmanager
+def running(long_job, out, *flags, files=300):
+    """The job in a process of its own, caught once it has written this many work files."""
+    command = [sys.executable, "-m", "cemat", "prepare", long_job / "recipe.yaml", "--out", out]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with psutil.Popen([*command, *flags], **pipes) as job:
+        try:
+            while len(list(out.glob(".cemat-work/store/*/[!.]*"))) < files:
+                assert job.poll() is None, job.stderr.read()
+                time.sleep(0.01)
+            yield job, [p for p in job.children() if "spawn_main" in " ".join(p.cmdline())]
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                job.kill()
 
 
-def test_a_folder_that_is_foreign_or_in_use_is_refused(tmp_path):
-    corpora = [parallel(tmp_path, de=["ein Hund"])]
-    refused(prepare(tmp_path, corpora, out="."), "not shards")
-    with locked(tmp_path / "shards", writing=True):
-        refused(prepare(tmp_path, corpora), "Another job")
+def addresses(*processes):
+    connections = (c for process in processes for c in process.net_connections("inet"))
+    return {end.ip for c in connections for end in (c.laddr, c.raddr) if end}
 
 
-@pytest.fixture
-def running(generated, tmp_path):
-    """A job with two workers, caught in the middle of its work."""
-    text = (generated / "corpus/mono.de").read_bytes() * 300
-    recipe = {"corpora": [parallel(tmp_path, de=text)], "shard_lines": 1_000}
-    arguments = write_yaml(tmp_path / "recipe.yaml", recipe), "--out", tmp_path / "shards"
-    command = [sys.executable, "-m", "cemat", "prepare", *arguments, "--workers", "2"]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as job:
-        while not any(tmp_path.glob("shards/.cemat-work/words/*/*/*.arrow")):
-            assert job.poll() is None
-            time.sleep(0.02)
-        workers = [p for p in job.children() if "spawn_main" in " ".join(p.cmdline())]
-        yield job, workers
-        with contextlib.suppress(psutil.NoSuchProcess):
+def test_no_port_is_opened_and_a_dead_worker_is_an_error(long_job, tmp_path):
+    with running(long_job, tmp_path, "--workers", "2", files=100) as (job, workers):
+        assert addresses(job, *workers) == set()
+        workers[0].kill()
+        assert "A worker process died" in job.communicate(timeout=60)[1]
+        assert job.returncode == 1
+
+
+def test_a_job_killed_again_and_again_goes_on_where_it_was(long_job, tmp_path):
+    for files in (20, 200, 480):
+        with running(long_job, tmp_path, "--workers", "2", files=files) as (job, workers):
             job.kill()
+            _, alive = psutil.wait_procs(workers, timeout=1.5)
+            assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+        assert not (tmp_path / "manifest.json").exists()
+    log = succeeded(
+        cemat("prepare", long_job / "recipe.yaml", "--out", tmp_path, "--workers", 1)
+    ).err
+    assert "Tokenize: 60 of 60 tasks were already done" in log
+    assert 0 < int(re.search(r"Encode: (\d+) of 60", log)[1]) < 60
+    assert contents(tmp_path, work=True) == contents(long_job / "shards", work=True)
 
 
-def test_no_port_is_opened_and_a_dead_worker_is_an_error(running):
-    job, workers = running
-    assert [c for process in (job, *workers) for c in process.net_connections("inet")] == []
-    workers[0].kill()
-    assert "A worker process died" in job.communicate(timeout=60)[1]
-    assert job.returncode == 1
+def test_dask_stays_on_loopback_and_outlives_a_worker(long_job, tmp_path):
+    with running(long_job, tmp_path, "--runner", "dask", "--workers", "2") as (job, workers):
+        assert addresses(job, *workers) == {"127.0.0.1"}
+        workers[0].kill()
+        errors = job.communicate(timeout=120)[1]
+        assert job.returncode == 0, errors
+    assert contents(tmp_path) == contents(long_job / "shards")
 
 
-def test_workers_end_with_a_killed_job(running):
-    job, workers = running
-    job.kill()
-    _, alive = psutil.wait_procs(workers, timeout=5)
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+def test_dask_takes_a_schedulers_address_and_reports_a_users_mistake(generated, tmp_path):
+    import distributed
+
+    cluster = distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=3,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+    with cluster:
+        flags = "--runner", "dask", "--", "--dask_client_address", cluster.scheduler_address
+        succeeded(cemat("prepare", generated / "recipe.yaml", "--out", tmp_path / "a", *flags))
+        corpus = parallel(tmp_path, en=["a", "b"], de=["a"])
+        result = refused(prepare(tmp_path, [corpus], "--workers", 1, *flags), "c.en has 2 lines")
+    assert "while running" not in result.err
+    assert contents(tmp_path / "a") == contents(generated / "shards")
+
+
+def test_the_dataflow_graph_is_as_small_for_90000_files_as_for_one(tmp_path):
+    sizes = []
+    for count in (1, 90_000):
+        write(tmp_path / "wet.paths", [f"segments/{i}.warc.wet.gz" for i in range(count)])
+        corpus = {"name": "web", "crawl": "wet.paths", "root": "gs://in", "languages": ["de"]}
+        recipe = write_yaml(tmp_path / "recipe.yaml", {"corpora": [corpus]})
+        options = *DATAFLOW, "--dry_run=true", "--sdk_location=container"
+        flags = "--out", "gs://bucket/out", "--runner", "dataflow", "--", *options
+        found = re.search(
+            r"for (.+) sources is (.+) bytes", succeeded(cemat("prepare", recipe, *flags)).out
+        )
+        assert found[1] == f"{count:,}"
+        sizes.append(int(found[2].replace(",", "")))
+    # Dataflow takes 10 MB.
+    assert sizes[1] < min(1.01 * sizes[0], 500_000)
+
+
+def test_dataflow_is_refused_what_would_fail_in_the_cloud(tmp_path):
+    corpora, flags = [parallel(tmp_path, de=["a"])], ("--workers", 1, "--runner", "dataflow")
+    refused(prepare(tmp_path, corpora, *flags), "--temp_location")
+    refused(prepare(tmp_path, corpora, *flags, "--", *DATAFLOW), "cannot reach", "shards")

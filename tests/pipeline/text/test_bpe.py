@@ -68,6 +68,17 @@ def test_fastbpe_codes_mean_what_version_two_does(tmp_path):
         Codes.load(write(tmp_path / "codes", ["a b", "a b c d"]))
 
 
+@pytest.mark.parametrize("count", ["", " 5"], ids=["subword-nmt", "fastBPE"])
+def test_no_merge_is_skipped_for_looking_like_a_comment_or_a_blank(tmp_path, count):
+    merges = ["# #", "a \xa0", "# #", "a\xa0 b</w>", "\u2028 \x85", "\xa0 \u2028"]
+    text = "#version: 0.2\n" + "".join(f"{merge}\n" for merge in merges)
+    saved = [merge + count for merge in merges] if count else text
+    words = ["###", "a\xa0b", "x\u2028\x85y", "\xa0\u2028z"]
+    expected = " ".join(apply_bpe.BPE(io.StringIO(text)).segment_tokens(words))
+    assert marked(Codes.load(write(tmp_path / "codes", saved)), words) == expected
+    assert "\xa0\u2028@@" in expected
+
+
 def test_balancing_scales_small_languages_up():
     sentences = {"en": 800, "kk": 100}
     assert language_weights(sentences, 1) == {"en": 1, "kk": 1}

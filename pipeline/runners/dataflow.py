@@ -1,0 +1,38 @@
+"""What is checked before a job goes to Dataflow. Nothing here imports Beam or calls the cloud."""
+
+import argparse
+import re
+from collections.abc import Sequence
+
+from cemat.pipeline import storage
+from cemat.pipeline.plan import Plan
+from cemat.schemas.errors import CematError
+
+
+def _parse(options: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("project", "region", "temp_location", "dry_run"):
+        parser.add_argument(f"--{name}", nargs="?", default="", const="")
+    return parser.parse_known_args(options)[0]
+
+
+def is_dry_run(options: Sequence[str]) -> bool:
+    """Beam takes any value at all for true."""
+    return bool(_parse(options).dry_run)
+
+
+def check_for_dataflow(plan: Plan, options: Sequence[str]) -> None:
+    """Refuse what would fail only in the cloud, or would make Beam create a bucket unasked."""
+    given = _parse(options)
+    if not (given.project and given.region and re.match(r"gs://[^/]+/", given.temp_location)):
+        raise CematError(
+            "Dataflow needs its options after `--`: --project NAME --region NAME "
+            "--temp_location gs://BUCKET/FOLDER --sdk_container_image IMAGE."
+        )
+    paths = plan.job.out, *(path for source in plan.sources for path in source.paths)
+    local = next((path for path in paths if not storage.is_url(path)), None)
+    if local and not given.dry_run:
+        raise CematError(
+            f"Dataflow's workers cannot reach {local}. Corpora and --out must be URLs, such as "
+            "gs://BUCKET/…; dictionaries, codes and models may stay here."
+        )

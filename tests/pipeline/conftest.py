@@ -1,0 +1,100 @@
+"""Servers on loopback: a web server that can misbehave, and stand-ins for S3 and GCS."""
+
+import http.server
+import logging
+import socket
+import socketserver
+import threading
+import uuid
+from collections import Counter
+from typing import ClassVar
+
+import pytest
+
+from cemat.pipeline import storage
+
+
+@pytest.fixture(autouse=True)
+def _short_waits(monkeypatch):
+    monkeypatch.setattr(storage, "FIRST_WAIT", 0.005)
+
+
+@pytest.fixture
+def web(tmp_path):
+    """Serves `web.folder` at `web.url`. `web.faults[name]` lists what its next GETs suffer."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        folder = tmp_path / "served"
+        faults: ClassVar = {}
+        gets: ClassVar = Counter()
+
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=self.folder)
+
+        def do_GET(self):
+            name = self.path.rpartition("/")[2]
+            self.gets[name] += 1
+            fault = self.faults[name].pop(0) if self.faults.get(name) else None
+            if isinstance(fault, int):
+                self.send_error(fault)
+            elif fault == "short":
+                with self.send_head() as file:
+                    self.wfile.write(file.read()[:-20])
+            elif fault != "hang up":
+                super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    Handler.folder.mkdir()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        Handler.url = f"http://127.0.0.1:{server.server_port}"
+        yield Handler
+        server.shutdown()
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", port := _free_port(), verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "test")
+        import s3fs
+
+        s3fs.S3FileSystem().mkdir("bucket")
+        yield "s3://bucket"
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    from gcp_storage_emulator.server import create_server
+
+    server = create_server("127.0.0.1", port := _free_port(), True, "bucket")
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        # It would print a traceback whenever gcsfs drops a request that it no longer needs.
+        patch.setattr(socketserver.BaseServer, "handle_error", lambda *_: None)
+        patch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+        yield "gs://bucket"
+    server.stop()
+
+
+@pytest.fixture(params=["s3", "gcs"])
+def bucket(request):
+    """A new folder in a bucket of each kind."""
+    return f"{request.getfixturevalue(request.param)}/{uuid.uuid4().hex}"
