@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import permutations
 
 import numpy as np
+import pyarrow as pa
 
 from cemat.dictionaries.word_pairs import WordPairs
 from cemat.schemas.lexicon import Case, Lexicon
@@ -14,43 +15,49 @@ Spell = Callable[[str, list[str]], Ragged]
 _DOTTED_I = ("tr", "az")
 
 
-def casings(word: str, language: str) -> tuple[str, str, str]:
-    """A dictionary word as listed, capitalized and in capitals: the order of `Case`."""
-    dotted = word.replace("i", "İ") if language in _DOTTED_I else word
-    return word, dotted[:1].title() + word[1:], dotted.upper()
+def in_case(words: list[str], case: Case, language: str) -> list[str]:
+    """Dictionary words as listed, capitalized, or in capitals."""
+    dotted = [word.replace("i", "İ") for word in words] if language in _DOTTED_I else words
+    if case == Case.TITLE:
+        return [first[:1].title() + word[1:] for first, word in zip(dotted, words, strict=True)]
+    return list(map(str.upper, dotted)) if case == Case.UPPER else words
 
 
 def build_lexicon(
-    pairs: WordPairs, corpus_keys: Mapping[str, Array], tags: Mapping[str, int], spell: Spell
+    pairs: WordPairs, seen: Mapping[str, Array], tags: Mapping[str, int], spell: Spell
 ) -> Lexicon:
     """Every translation, into the corpora's other languages, of every word in the corpora.
 
-    corpus_keys: per language, the keys of the words that occur.
+    seen: per language, what `Side.cases_in` says of its corpora.
     spell(language, words): the subword ids of each word.
     A word is never its own translation, and a translation that needs `<unk>` is left out.
     """
-    languages = sorted(corpus_keys, key=tags.__getitem__)
+    languages = sorted(seen, key=tags.__getitem__)
     edges = {}
     for source, target in permutations(languages, 2):
-        table = pairs.between(source, target, corpus_keys[source])
-        ends = np.stack([table["src"].to_numpy(), table["tgt"].to_numpy()])
-        edges[source, target] = ends[:, ends[0] != ends[1]]
+        ends = np.stack(pairs.between(source, target, seen[source])[:2])
+        differ = pairs.sides[source].keys[ends[0]] != pairs.sides[target].keys[ends[1]]
+        edges[source, target] = ends[:, differ]
 
-    keys, spellings = {}, []
+    keys, places, spellings = {}, {}, []
     for language in languages:
-        replaced = _distinct([ends[0] for (code, _), ends in edges.items() if code == language])
-        replacing = _distinct([ends[1] for (_, code), ends in edges.items() if code == language])
-        keys[language] = np.union1d(replaced, replacing)
-        words = [pairs.spellings[language][key] for key in replacing.tolist()]
-        spelled = _spell_casings(words, language, spell)
-        lengths = np.zeros((len(keys[language]), len(Case)), np.int64)
-        lengths[keys[language].searchsorted(replacing)] = spelled.lengths.reshape(-1, len(Case))
-        spellings.append(Ragged.from_lengths(spelled.values, lengths.ravel()))
+        side = pairs.sides[language]
+        is_entry, wanted = np.zeros(len(side.keys), bool), np.zeros_like(seen[language])
+        for (source, target), ends in edges.items():
+            if source == language:
+                is_entry[ends[0]] = True
+            if target == language:
+                edge, case = seen[source][ends[0]].nonzero()
+                is_entry[ends[1]] = wanted[ends[1], Case.LOWER] = wanted[ends[1][edge], case] = True
+        keys[language], places[language] = side.keys[is_entry], is_entry.cumsum() - 1
+        spellings.append(
+            _spell_cases(side.spellings.filter(is_entry), wanted[is_entry], language, spell)
+        )
 
     sizes = [len(keys[language]) for language in languages]
     starts = dict(zip(languages, np.cumsum([0, *sizes]), strict=False))
     entries = [
-        [starts[code] + keys[code].searchsorted(end) for code, end in zip(codes, ends, strict=True)]
+        [starts[code] + places[code][end] for code, end in zip(codes, ends, strict=True)]
         for codes, ends in edges.items()
     ]
     all_spellings = Ragged.concatenate(spellings)
@@ -62,23 +69,28 @@ def build_lexicon(
     )
 
 
-def _distinct(arrays: list[Array]) -> Array:
-    return np.unique(np.concatenate([np.empty(0, np.int64), *arrays]))
+def _spell_cases(words: pa.StringArray, wanted: Array, language: str, spell: Spell) -> Ragged:
+    """Three rows per word. wanted: bool [words, cases], the cases of the words that it replaces.
 
-
-def _spell_casings(words: list[str], language: str, spell: Spell) -> Ragged:
-    """Three rows per word. A casing with `<unk>` falls back to the listed one, or else is empty."""
-    ids = spell(language, [form for word in words for form in casings(word, language)])
-    rows = np.arange(len(ids))
-    known = ids.with_values(ids.values == UNK).sums() == 0
-    listed = rows - rows % len(Case)
-    ids = ids.take(np.where(known, rows, listed))
-    return ids.filter(known[listed][ids.rows])
+    A case that is not wanted, or has `<unk>`, falls back to the listed one, or else is empty.
+    """
+    forms: list[str] = []
+    rows = np.zeros(wanted.shape, np.int64)
+    for case in Case:
+        rows[wanted[:, case], case] = len(forms) + np.arange(wanted[:, case].sum())
+        listed = words.filter(wanted[:, case]).to_numpy(zero_copy_only=False).tolist()
+        forms += in_case(listed, case, language)
+    ids = Ragged.concatenate([spell(language, forms), Ragged.from_lists([[]])])
+    known = (ids.with_values(ids.values == UNK).sums() == 0)[rows] & wanted
+    rows = np.where(
+        known[:, [Case.LOWER]], np.where(known, rows, rows[:, [Case.LOWER]]), len(forms)
+    )
+    return ids.take(rows.ravel())
 
 
 def _translations(edges: Array, spellings: Ragged) -> Ragged:
     """edges: int [2, n], entries and their translations. Those with no spelling are dropped."""
     spelled = spellings.lengths[:: len(Case)] > 0
     entries, translations = edges[:, spelled[edges[1]]]
-    order = np.lexsort((translations, entries))
-    return Ragged.from_rows(translations[order], entries[order], len(spelled))
+    ordered = np.sort(entries << 32 | translations)
+    return Ragged.from_rows(ordered & 0xFFFFFFFF, ordered >> 32, len(spelled))

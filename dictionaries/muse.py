@@ -4,10 +4,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import without_compression
 
 PIVOT = "en"
+_TWO_WORDS = r"^[^\p{Z}\p{Cc}]+[ \t][^\p{Z}\p{Cc}]+$"
 _NAME = re.compile(r"([a-z]{2,3})-([a-z]{2,3})\.txt")
 
 
@@ -16,7 +21,7 @@ class WordList:
     """`words[0][i]` of `languages[0]` translates as `words[1][i]` of `languages[1]`."""
 
     languages: tuple[str, ...]
-    words: tuple[list[str], list[str]]
+    words: tuple[pa.StringArray, pa.StringArray]
     warning: str | None = None
 
 
@@ -37,21 +42,27 @@ def parse_entry(line: str) -> tuple[str, str] | None:
 
 
 def parse_dictionary(lines: Iterable[str], name: str, languages: tuple[str, ...]) -> WordList:
-    words, translations, ambiguous = [], [], []
-    for number, line in enumerate(lines, 1):
-        if entry := parse_entry(line):
-            words.append(entry[0])
-            translations.append(entry[1])
-        elif line.strip():
-            ambiguous.append(number)
+    text = pa.array(list(lines), pa.string())
+    # Nearly every line is two plain words. Python sees only the others.
+    is_odd = pc.invert(pc.match_substring_regex(text, _TWO_WORDS))
+    odd = text.filter(is_odd).to_pylist()
+    entries = list(map(parse_entry, odd))
+    numbers = pc.indices_nonzero(is_odd).to_numpy() + 1
+    ambiguous = [
+        n for n, line, e in zip(numbers, odd, entries, strict=True) if line.strip() and not e
+    ]
+    mended = pa.array([entry and list(entry) for entry in entries], pa.list_(pa.string()))
+    places = np.where(is_odd, len(text) + np.cumsum(is_odd) - 1, np.arange(len(text)))
+    pairs = pa.concat_arrays([pc.ascii_split_whitespace(text), mended]).take(places).drop_null()
+    words = pc.list_element(pairs, 0), pc.list_element(pairs, 1)
     remedy = "Write a word, a tab and its translation on each line."
-    if len(ambiguous) > len(words) or not words:
+    if len(ambiguous) > len(pairs) or not len(pairs):
         first = ambiguous[0] if ambiguous else 1
         raise CematError(f"{name}:{first}: this is not a list of word pairs. {remedy}")
     if not ambiguous:
-        return WordList(languages, (words, translations))
+        return WordList(languages, words)
     warning = (
         f"{name}:{ambiguous[0]}: skipped {len(ambiguous):,} ambiguous line(s) "
         f"without exactly two fields. {remedy}"
     )
-    return WordList(languages, (words, translations), warning)
+    return WordList(languages, words, warning)

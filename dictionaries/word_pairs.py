@@ -2,69 +2,99 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cemat.dictionaries.muse import PIVOT, WordList
-from cemat.schemas.lexicon import word_key
-from cemat.schemas.ragged import Array
+from cemat.schemas.integer_map import IntegerMap, sorted_distinct
+from cemat.schemas.lexicon import Case, word_keys
+from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import Origin
 
-PAIRS = pa.schema({"src": pa.int64(), "tgt": pa.int64(), "origin": pa.uint8()})
+Clean = Callable[[str, pa.StringArray], pa.StringArray]
 
 
-def join(left: pa.Table, right: pa.Table, *keys: str) -> pa.Table:
-    """An inner join on one thread, since each worker has one core."""
-    return left.join(right, list(keys), join_type="inner", use_threads=False)
+class Pairs(NamedTuple):
+    """Word `src[i]` translates as `tgt[i]`. Sorted by `src`."""
+
+    src: Array
+    tgt: Array
+    origin: Array
+
+
+class Side(NamedTuple):
+    """A language's distinct words, numbered in the order of their keys, as first spelled."""
+
+    keys: Array
+    spellings: pa.StringArray
+
+    def cases_in(self, keys: Array, cases: Array) -> Array:
+        """bool [words, cases], True where a corpus of these words has the word in that case."""
+        found, seen = IntegerMap(self.keys)(keys), np.zeros((len(self.keys), len(Case)), bool)
+        seen[found[found >= 0], cases[found >= 0]] = True
+        return seen
+
+
+_NO_WORDS = Side(word_keys([]), pa.array([], pa.string()))
 
 
 class WordPairs:
-    """All the dictionaries, as pairs of word keys. Each serves both of its directions."""
+    """All the dictionaries, as pairs of word numbers. Each serves both of its directions."""
 
-    def __init__(self, lists: Iterable[WordList], clean: Callable[[str, str], str]) -> None:
-        """`clean(language, word)` gives a word the form that it would have in a corpus."""
-        self.spellings: defaultdict[str, dict[int, str]] = defaultdict(dict)
-        self._listed: defaultdict[tuple[str, str], list[pa.Table]] = defaultdict(list)
+    def __init__(self, lists: Iterable[WordList], clean: Clean) -> None:
+        """`clean(language, words)` gives words the form that they would have in a corpus."""
+        columns: defaultdict[str, list[pa.StringArray]] = defaultdict(list)
+        for entries in (lists := list(lists)):
+            for language, words in zip(entries.languages, entries.words, strict=True):
+                columns[language].append(words)
+        self.sides: defaultdict[str, Side] = defaultdict(lambda: _NO_WORDS)
+        numbers = {}
+        for language, parts in columns.items():
+            self.sides[language], numbered = _number(pa.concat_arrays(parts), language, clean)
+            numbers[language] = iter(np.split(numbered, np.cumsum(list(map(len, parts)))))
+        listed: defaultdict[tuple[str, ...], list[Array]] = defaultdict(list)
         for entries in lists:
-            first, second = entries.languages
-            one, other = (
-                self._keys(language, [clean(language, word) for word in words])
-                for language, words in zip(entries.languages, entries.words, strict=True)
-            )
-            origin = np.full(len(one), Origin.DICTIONARY, np.uint8)
-            self._listed[first, second].append(pa.table([one, other, origin], schema=PAIRS))
-            self._listed[second, first].append(pa.table([other, one, origin], schema=PAIRS))
+            ends = np.stack([next(numbers[language]) for language in entries.languages])
+            listed[entries.languages].append(ends)
+            listed[entries.languages[::-1]].append(ends[::-1])
+        self._direct = {
+            languages: self._table(np.hstack(parts), languages[0])
+            for languages, parts in listed.items()
+        }
 
-    def _keys(self, language: str, words: list[str]) -> Array:
-        keys = {word: word_key(word) for word in dict.fromkeys(words)}
-        for word, key in keys.items():
-            self.spellings[language].setdefault(key, word)
-        return np.array([keys[word] for word in words], np.int64)
+    def _table(self, ends: Array, source: str) -> Ragged:
+        pairs = sorted_distinct(ends[0] << 32 | ends[1])
+        return Ragged.from_rows(pairs & 0xFFFFFFFF, pairs >> 32, len(self.sides[source].keys))
 
-    def between(self, source: str, target: str, keys: Array) -> pa.Table:
-        """The distinct translations of the source words `keys`, with the schema `PAIRS`."""
-        wanted = pa.table({"src": keys})
-        pairs = [join(self._direct(source, target), wanted, "src")]
-        if PIVOT not in (source, target):
-            pairs.append(
-                pivot_through_english(
-                    join(self._direct(source, PIVOT), wanted, "src"), self._direct(PIVOT, target)
-                )
-            )
-        grouped = pa.concat_tables(pairs).group_by(["src", "tgt"], use_threads=False)
-        return grouped.aggregate([("origin", "min")]).rename_columns(PAIRS.names)
+    def between(self, source: str, target: str, seen: Array) -> Pairs:
+        """The distinct translations of the source words that `Side.cases_in` has seen."""
+        words, found = np.flatnonzero(seen.any(axis=1)), {}
+        if (source, target) in self._direct:
+            found[Origin.DICTIONARY] = self._direct[source, target].take(words)
+        if (source, PIVOT) in self._direct and (PIVOT, target) in self._direct:
+            into_english = self._direct[source, PIVOT].take(words)
+            found[Origin.PIVOT] = pivot_through_english(into_english, self._direct[PIVOT, target])
+        coded = [words[table.rows] << 32 | table.values for table in found.values()]
+        pairs, first = np.unique(np.concatenate([word_keys([]), *coded]), return_index=True)
+        origins = np.array(list(found), np.uint8).repeat(list(map(len, coded)))
+        return Pairs(pairs >> 32, pairs & 0xFFFFFFFF, origins[first])
 
-    def _direct(self, source: str, target: str) -> pa.Table:
-        return pa.concat_tables([PAIRS.empty_table(), *self._listed[source, target]])
+    def by_key(self, source: str, target: str, seen: Array) -> Pairs:
+        """`between`, with each word's key for its number."""
+        src, tgt, origin = self.between(source, target, seen)
+        return Pairs(self.sides[source].keys[src], self.sides[target].keys[tgt], origin)
 
 
-def pivot_through_english(into_english: pa.Table, from_english: pa.Table) -> pa.Table:
+def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[Side, Array]:
+    encoded = words.dictionary_encode()
+    spellings = clean(language, encoded.dictionary)
+    keys = word_keys(spellings.to_numpy(zero_copy_only=False))
+    keys, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return Side(keys, spellings.take(first)), numbers[encoded.indices.to_numpy()]
+
+
+def pivot_through_english(into_english: Ragged, from_english: Ragged) -> Ragged:
     """Two words translate each other if they share an English translation."""
-    pairs = join(
-        pa.table({"src": into_english["src"], "english": into_english["tgt"]}),
-        pa.table({"english": from_english["src"], "tgt": from_english["tgt"]}),
-        "english",
-    )
-    origin = np.full(len(pairs), Origin.PIVOT, np.uint8)
-    return pa.table([pairs["src"], pairs["tgt"], origin], schema=PAIRS)
+    return into_english.expand(from_english)

@@ -10,6 +10,7 @@ import xxhash
 
 from cemat.pipeline.text.normalize import change_matching, unescape
 from cemat.pipeline.text.words import strings
+from cemat.schemas.integer_map import sorted_distinct
 from cemat.schemas.ragged import Array
 
 # Spacing other than one ASCII space between words.
@@ -51,7 +52,7 @@ def repeats(hashes: Array) -> Array:
     # Sorting one half is several times as fast, and leaves few rows to compare in full.
     order = hashes[:, 0].argsort()
     is_tied = np.diff(hashes[order, 0]) == 0
-    suspects = np.union1d(order[1:][is_tied], order[:-1][is_tied])
+    suspects = sorted_distinct(np.append(order[1:][is_tied], order[:-1][is_tied]))
     order = suspects[np.lexsort(hashes[suspects].T)]
     later: Array = order[1:][(hashes[order[1:]] == hashes[order[:-1]]).all(axis=1)]
     return later

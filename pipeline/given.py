@@ -5,7 +5,7 @@ They are read and checked once, at the start, and reach the workers through the 
 
 import io
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Given:
         self.contents.append(data)
         return digest(data)
 
-    def _lines(self, path: str) -> Iterator[str]:
+    def _lines(self, path: str) -> list[str]:
         path = locate(path, self._base)
         if not storage.is_file(path):
             raise CematError(f"{path} is not a file. Paths are relative to the recipe.")

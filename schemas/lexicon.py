@@ -1,8 +1,10 @@
 """The multilingual lexicon as flat integer arrays, and the keys by which shards refer to it."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from hashlib import blake2b
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -23,33 +25,35 @@ class Case(IntEnum):
     UPPER = 2
 
 
-def case_of(word: str) -> Case:
-    if not word[:1].isupper():
-        return Case.LOWER
-    return Case.UPPER if len(word) > 1 and word.isupper() else Case.TITLE
+def word_cases(words: Sequence[str]) -> Array:
+    """Each word's `Case`."""
+    capital = np.fromiter((word[:1].isupper() for word in words), bool, len(words))
+    upper = [len(word) > 1 and word.isupper() for word in compress(words, capital.tolist())]
+    cases = capital.astype(np.uint8)
+    cases[capital] = np.where(upper, Case.UPPER, Case.TITLE)
+    return cases
 
 
-def word_key(word: str) -> int:
-    """A 64-bit hash of a word's spelling, whatever its case or language.
+def word_keys(words: Sequence[str]) -> Array:
+    """A 64-bit hash of each word's spelling, whatever its case or language. No word holds LF.
 
     Turkish dotted and dotless i fold together, as do Romanian's cedilla and comma forms.
     """
-    folded = word.casefold()
-    if not folded.isascii():
-        folded = folded.replace("i\u0307", "i").replace("ı", "i")
-        folded = folded.replace("ş", "ș").replace("ţ", "ț")
-    digest = hashlib.blake2b(folded.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+    folded = "\n".join(words).casefold().replace("i\u0307", "i").replace("ı", "i")
+    spellings = folded.replace("ş", "ș").replace("ţ", "ț").encode().split(b"\n")
+    digests = [blake2b(word, digest_size=8).digest() for word in spellings[: len(words)]]
+    return np.frombuffer(b"".join(digests), "<i8")
 
 
 @dataclass(frozen=True, slots=True)
 class Lexicon:
     """An entry is a word of one language. Entries are sorted by language, then by key.
 
-    languages, keys: per entry, its language's tag id and its `word_key`.
+    languages, keys: per entry, its language's tag id and its `word_keys`.
     translations: per entry, the entries that may replace it, in ascending order.
     spellings: row `entry * len(Case) + case` holds the subword ids of an entry that is
-        some word's translation. It never holds `<unk>`.
+        some word's translation. It never holds `<unk>`. A case in which no such word occurs
+        repeats the listed spelling.
     """
 
     languages: Array

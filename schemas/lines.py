@@ -27,6 +27,8 @@ OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 SAVE_AS_UTF8 = "Save it as UTF-8."
 _MAX_LINE = 10_000_000
+# For files that are read whole: recipes, codes, dictionaries, lists.
+_MAX_BYTES = 250_000_000
 
 
 def without_compression(name: str) -> str:
@@ -90,15 +92,23 @@ def refuse_undecodable(lines: Iterable[str], name: object) -> Iterator[str]:
         yield line
 
 
-def read_stream(file: IO[bytes], path: object, name: str) -> Iterator[str]:
+def read_stream(file: IO[bytes], path: object, name: str) -> list[str]:
     """The lines of an open UTF-8 file in which every line matters. Messages call it `path`."""
     with explained(path):
-        yield from refuse_undecodable(decode_lines(decompressed(file, name), path), path)
+        content = decompressed(file, name).read(_MAX_BYTES + 1)
+    if len(content) > _MAX_BYTES:
+        raise CematError(f"{path}: holds over {_MAX_BYTES:,} bytes of text. Check the path.")
+    text = content.decode(errors="cemat.mark").removeprefix("\ufeff")
+    check_first_line(text[: text.find("\n") + 1] or text, path, "utf-8", SAVE_AS_UTF8)
+    lines = text.removesuffix("\n").split("\n") if text else []
+    if "\r" in text:
+        lines = [line.rstrip("\r") for line in lines]
+    return list(refuse_undecodable(lines, path)) if UNDECODABLE in text else lines
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> list[str]:
     with explained(path), path.open("rb") as file:
-        yield from read_stream(file, path, path.name)
+        return read_stream(file, path, path.name)
 
 
 def without_final_blanks(lines: Iterable[str], blank: str | None = None) -> list[str]:

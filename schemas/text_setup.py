@@ -72,9 +72,11 @@ def copy_text_files(source: Path, target: Path) -> None:
         write_bytes(target / name, (source / name).read_bytes())
 
 
-def vocabulary_fingerprint(folder: Path) -> str:
+def vocabulary_fingerprint(folder: Path, loaded: Vocabulary | None = None) -> str:
     """Equal for two folders only if the same words get the same ids in both."""
-    return fingerprint([Vocabulary.load(folder).fingerprint, checksum(folder / CODES_FILE)])
+    return fingerprint(
+        [(loaded or Vocabulary.load(folder)).fingerprint, checksum(folder / CODES_FILE)]
+    )
 
 
 def check_vocabulary(folder: Path, expected: str, record: Path) -> None:

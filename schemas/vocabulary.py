@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -57,7 +57,7 @@ class Vocabulary:
         data = read_json(path, FORMAT_VERSION)
         try:
             columns = zip(data["text"], data["kind"], data["ends_word"], strict=True)
-            return cls(tuple(map(Symbol._make, columns)))
+            return cls(tuple(map(partial(tuple.__new__, Symbol), columns)))
         except (KeyError, TypeError, ValueError):
             raise CematError(f"{path} is damaged. Restore it or make it again.") from None
 

@@ -46,14 +46,17 @@ def prepare(
     The same command goes on with a job that was stopped, and redoes only what has changed.
     """
     require_extra("pipeline")
+    # Each worker has one core. numpy's own threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from cemat.pipeline.runners.workers import collect_rarely
+
+    collect_rarely()
     from cemat.cli.summary import print_estimate, print_summary
     from cemat.pipeline import preflight
     from cemat.pipeline.plan import plan_job
     from cemat.pipeline.prepare import prepare as run_plan
     from cemat.pipeline.runners import dataflow
-    from cemat.pipeline.runners.workers import collect_rarely
 
-    collect_rarely()
     started, options = time.monotonic(), beam_options or []
     if runner.lower() in _LOCAL and options:
         raise CematError(f"{' '.join(options)}: Beam options need another --runner.")
@@ -74,14 +77,14 @@ def prepare(
 
 
 def _run(job: "Job", runner: str, options: list[str], workers: int) -> None:
-    from cemat.pipeline.runners.workers import worker_pool
+    from cemat.pipeline.runners.workers import without_cloud_clients, worker_pool
 
     # Beam logs notes on cloud libraries as it is imported, and a traceback for each error.
     logging.disable(logging.ERROR)
     if runner.lower() in _LOCAL:
         with worker_pool(workers) as pool:
-            from cemat.pipeline.runners.local import run_locally
-
+            with without_cloud_clients():
+                from cemat.pipeline.runners.local import run_locally
             run_locally(job, pool, _show_progress)
         return
     from cemat.pipeline.runners.cluster import run_on, run_on_dask

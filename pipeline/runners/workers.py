@@ -1,10 +1,12 @@
 """The local runner's worker processes. They speak over pipes and never import Beam."""
 
+import atexit
 import gc
 import importlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -16,6 +18,9 @@ from cemat.schemas.errors import CematError
 
 # Calls a function on each item, and yields the results as they come.
 Pool = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+_CLOUD_CLIENTS = (
+    *("apitools", "boto3", "bson", "google.api_core", "google.auth", "google.cloud", "pymongo"),
+)
 WORKER_DIED = (
     "A worker process died, most often for lack of memory. "
     "Run the same command again, with fewer --workers: it goes on from here."
@@ -55,7 +60,20 @@ def _load_libraries() -> None:
 
 def collect_rarely() -> None:
     """The caches hold many small tuples and no cycles. Scanning them often only costs time."""
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(1_000_000, 50, 100)
+    atexit.register(gc.freeze)
+
+
+@contextmanager
+def without_cloud_clients() -> Iterator[None]:
+    """Beam imports every cloud client that is installed. A local run needs none of them."""
+    hidden = [name for name in _CLOUD_CLIENTS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _start_worker() -> None:

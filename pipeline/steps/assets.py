@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cemat.dictionaries.lexicon import build_lexicon
 from cemat.dictionaries.muse import WordList, parse_dictionary
-from cemat.dictionaries.word_pairs import WordPairs
+from cemat.dictionaries.word_pairs import Side, WordPairs
 from cemat.pipeline.job import Dictionary, Job, Languages
 from cemat.pipeline.steps.blocks import Block
 from cemat.pipeline.steps.counts import Language, WordCounts
@@ -17,9 +17,9 @@ from cemat.pipeline.steps.screen import normalize
 from cemat.pipeline.steps.tokenize import splitter
 from cemat.pipeline.steps.vocabulary import TextSetup, load_encoder, make_vocabulary
 from cemat.pipeline.store import Store
-from cemat.pipeline.text.normalize import clean_raw, strip_diacritics
+from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 from cemat.pipeline.text.words import strings
-from cemat.schemas.lexicon import LEXICON_FILE, word_key
+from cemat.schemas.lexicon import LEXICON_FILE, word_cases, word_keys
 from cemat.schemas.lines import read_stream
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import pair_name
@@ -83,9 +83,10 @@ def _translations(
     lists = [read_dictionary(d, store.get(d.content)) for d in job.dictionaries_among(counts)]
     encoder = load_encoder(setup, job, store)
 
-    def clean(language: str, word: str) -> str:
-        word = clean_raw(word)
-        return strip_diacritics(word) if job.tokenizer(language).strip_diacritics else word
+    def clean(language: str, words: pa.StringArray) -> pa.StringArray:
+        words = change_matching(words, NOT_PLAIN, clean_raw)
+        is_stripped = job.tokenizer(language).strip_diacritics
+        return change_matching(words, "", strip_diacritics) if is_stripped else words
 
     def spell(language: str, words: list[str]) -> Ragged:
         if not words:
@@ -94,19 +95,23 @@ def _translations(
         return encoder(splitter(language, job, store)(lines)).ids
 
     known = WordPairs(lists, clean)
-    keys = {code: _keys(count if lists else WordCounts(), store) for code, count in counts.items()}
+    seen = {code: _seen(known.sides[code], count, store) for code, count in counts.items()}
     with store.as_folder({}) as folder:
-        build_lexicon(known, keys, encoder.vocabulary.tags, spell).save(folder)
+        build_lexicon(known, seen, encoder.vocabulary.tags, spell).save(folder)
         lexicon = store.put((folder / LEXICON_FILE).read_bytes())
     word_pairs = {
-        pair_name((source, target)): store.put_table(known.between(source, target, keys[source]))
+        pair_name((source, target)): store.put_table(
+            known.by_key(source, target, seen[source])._asdict()
+        )
         for source, target in pairs
         if lists
     }
     return Translations(lexicon, word_pairs, tuple(e.warning for e in lists if e.warning))
 
 
-def _keys(counts: WordCounts, store: Store) -> Array:
-    batches = counts.read(store).to_batches(2**16)
-    words = (word for batch in batches for word in strings(batch["word"]))
-    return np.unique(np.fromiter(map(word_key, words), np.int64))
+def _seen(side: Side, counts: WordCounts, store: Store) -> Array:
+    keys, cases = [word_keys([])], [word_cases([])]
+    for batch in counts.read(store).to_batches(2**16) if len(side.keys) else ():
+        keys.append(word_keys(words := strings(batch["word"])))
+        cases.append(word_cases(words))
+    return side.cases_in(np.concatenate(keys), np.concatenate(cases))

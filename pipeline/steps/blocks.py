@@ -29,7 +29,7 @@ class Part:
 class Block:
     """A description. The later fields name files in the store, and each step fills in its own.
 
-    normalized: each side's lines. hashes: what `dedup` compares rows by.
+    normalized: the lines that this changes. hashes: what `dedup` compares rows by.
     screened: `dedup`'s hash of each side, and the `reason` to drop a row on its own merits.
     reasons: why each row is dropped, the rest of the job considered. words: those of the others.
     """
@@ -67,6 +67,11 @@ def read_text(block: Block, store: Store) -> pa.Table:
         table = table.drop_columns("document").append_column("document", documents)
         tables.append(table.append_column("file", pa.repeat(part.file, part.rows)))
     return pa.concat_tables(tables).combine_chunks()
+
+
+def read_normalized(block: Block, store: Store) -> list[pa.StringArray]:
+    text, changes = read_text(block, store), store.get_table(block.normalized)
+    return [column(changes, side).fill_null(column(text, side)) for side, _ in block.sides]
 
 
 def read_words(block: Block, store: Store) -> list[Words]:

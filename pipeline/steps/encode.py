@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from cemat.dictionaries.align import align_words
 from cemat.dictionaries.muse import PIVOT
+from cemat.dictionaries.word_pairs import Pairs
 from cemat.pipeline.clean import add_faults, kept_rows, length_faults
 from cemat.pipeline.drops import SAMPLES, Drops, Tally
 from cemat.pipeline.job import CorpusPlan, Job
@@ -19,7 +20,7 @@ from cemat.pipeline.steps.vocabulary import load_encoder
 from cemat.pipeline.store import Store, column, table_bytes
 from cemat.pipeline.text.encoder import Subwords
 from cemat.pipeline.text.words import WordCache, Words
-from cemat.schemas.lexicon import case_of, word_key
+from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Shard, SideCounts
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.rows import LINK, links_to_arrow, shard_schema
@@ -129,7 +130,7 @@ def _shard_table(
 
 @WordCache
 def _keys_and_cases(words: list[str]) -> Ragged:
-    table = np.array([[word_key(word) for word in words], [case_of(word) for word in words]])
+    table = np.array([word_keys(words), word_cases(words)])
     return Ragged.from_lengths(table.T.ravel(), np.full(len(words), 2))
 
 
@@ -141,4 +142,5 @@ def _describe(words: Words, subwords: Subwords) -> _Side:
 def _links(sides: list[_Side], word_pairs: str | None, store: Store) -> Ragged:
     if word_pairs is None:
         return Ragged(np.empty((0, len(LINK)), np.int32), np.zeros(len(sides[0].keys) + 1, int))
-    return align_words(sides[0].keys, sides[1].keys, store.get_table(word_pairs))
+    pairs = Pairs(*(values.to_numpy() for values in store.get_table(word_pairs).columns))
+    return align_words(sides[0].keys, sides[1].keys, pairs)

@@ -62,10 +62,14 @@ def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> S
         reasons = _filtered(reasons, name, sides, corpus.languages)
     hashes = dict(zip(normalized, map(sentence_hashes, sides), strict=True))
     return Screened(
-        store.put_table(normalized),
+        store.put_table({s: _changes(lines, column(text, s)) for s, lines in normalized.items()}),
         store.put(row_hashes(sides)),
         store.put_table({**hashes, "reason": reasons}),
     )
+
+
+def _changes(normalized: pa.StringArray, lines: pa.StringArray) -> pa.StringArray:
+    return pc.if_else(pc.equal(normalized, lines), None, normalized)
 
 
 def has_long_word(lines: pa.StringArray, limit: int) -> Array:

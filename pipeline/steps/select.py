@@ -11,10 +11,11 @@ import pyarrow as pa
 from cemat.pipeline.clean import add_faults, kept_rows
 from cemat.pipeline.dedup import among, as_pairs, comparable, repeats, sentence_hashes
 from cemat.pipeline.job import CorpusPlan, Job
-from cemat.pipeline.steps.blocks import Block
+from cemat.pipeline.steps.blocks import Block, read_normalized
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.sentences import split_sentences
 from cemat.pipeline.text.words import strings
+from cemat.schemas.integer_map import sorted_distinct
 from cemat.schemas.ragged import Array
 
 # Rows whose hashes are in memory at once. A larger group takes several passes, up to a limit.
@@ -57,15 +58,15 @@ def _forbidden(blocks: list[Block], crawled: set[str], store: Store) -> tuple[st
     lines, sentences = [np.empty(0, np.uint64)], []
     for block in blocks:
         screened = store.get_table(block.screened)
-        for side, language in block.sides:
+        for number, (side, language) in enumerate(block.sides):
             lines.append(screened[side].to_numpy())
             if language in crawled:
-                normalized = column(store.get_table(block.normalized), side)
+                normalized = read_normalized(block, store)[number]
                 texts = strings(comparable(normalized, block.corpus.stage == "raw"))
                 split = [part for text in texts for part in split_sentences(text, language)]
                 sentences.append(sentence_hashes(pa.array(split, pa.string())))
     return tuple(
-        store.put(np.unique(np.concatenate(h)).tobytes()) for h in (lines, lines + sentences)
+        store.put(sorted_distinct(np.concatenate(h)).tobytes()) for h in (lines, lines + sentences)
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cemat.pipeline.clean import kept_rows
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.blocks import Block
+from cemat.pipeline.steps.blocks import Block, read_normalized
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.text.tokenizer import Splitter, load_splitter
 from cemat.pipeline.text.words import split_at_spaces
@@ -30,12 +30,13 @@ def tokenize_block(block: Block, job: Job, store: Store) -> Block:
 
     def tokenize() -> Tokenized:
         rows = kept_rows(column(store.get_table(block.reasons), "reason"))
-        lines, words = store.get_table(block.normalized), {}
-        for side, language in block.sides:
+        words = {}
+        for (side, language), lines in zip(block.sides, read_normalized(block, store), strict=True):
             split = splitter(language, job, store) if is_raw else split_at_spaces
-            words[side] = split(column(lines, side).take(rows)).to_arrow()
+            words[side] = split(lines.take(rows)).to_arrow()
         return Tokenized(store.put_table(words))
 
     tokenizers = [(code, job.tokenizer(code)) for code in block.corpus.languages if is_raw]
-    done = store.remember(Tokenized, (block.normalized, block.reasons, tokenizers), tokenize)
+    inputs = [part.text for part in block.parts], block.normalized, block.reasons, tokenizers
+    done = store.remember(Tokenized, inputs, tokenize)
     return replace(block, words=done.words)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow.compute as pc
 
 from cemat.pipeline.job import Job
@@ -43,7 +44,7 @@ def make_vocabulary(counts: Mapping[str, WordCounts], job: Job, store: Store) ->
         models = {s.model: s.model for s in tokenizers.values() if s.model}
         with store.as_folder(job.vocabulary.given | models) as folder:
             vocabulary = Vocabulary.load(folder) if is_fixed else _build(counts, folder, job, store)
-            vocabulary.with_languages(counts).save(folder)
+            (vocabulary := vocabulary.with_languages(counts)).save(folder)
             save_tokenizers(
                 folder,
                 {
@@ -52,8 +53,9 @@ def make_vocabulary(counts: Mapping[str, WordCounts], job: Job, store: Store) ->
                 },
             )
             files = {name: store.put((folder / name).read_bytes()) for name in text_files(folder)}
-            pieces = fingerprint([files[CODES_FILE], list(vocabulary.piece_ids.items())])
-            return TextSetup(files, vocabulary_fingerprint(folder), pieces)
+            end = np.flatnonzero(vocabulary.is_piece).max(initial=0) + 1
+            pieces = fingerprint([files[CODES_FILE], vocabulary.symbols[:end]])
+            return TextSetup(files, vocabulary_fingerprint(folder, vocabulary), pieces)
 
     inputs = list(counts) if is_fixed else counts, job.vocabulary, sorted(tokenizers.items())
     return store.remember(TextSetup, inputs, make)

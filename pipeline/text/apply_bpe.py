@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from cemat.pipeline.text.bpe import END, Codes
 from cemat.pipeline.text.words import Words
+from cemat.schemas.integer_map import IntegerMap
 from cemat.schemas.ragged import Array, Ragged
 
 
@@ -17,10 +18,8 @@ class Bpe:
         self._numbers = {symbol: i for i, symbol in enumerate(dict.fromkeys(symbols), 1)}
         numbered = np.array([self._numbers[symbol] for symbol in symbols], np.int64)
         left, right, self._products = numbered.reshape(-1, 3).T
-        # Of repeated merges the first counts. One more entry, above all pairs, ends the search.
-        pairs, ranks = np.unique(left << 32 | right, return_index=True)
         self._unlisted = len(codes.merges)
-        self._pairs, self._ranks = np.append(pairs, 2**62), np.append(ranks, self._unlisted)
+        self._ranks = IntegerMap(left << 32 | right, self._unlisted)
 
     def __call__(self, words: list[str]) -> Words:
         """Each word's pieces, as one line per word."""
@@ -75,10 +74,7 @@ class Bpe:
     def _rank(self, symbols: Array, last: Array, at: Array) -> Array:
         """The rank of the pair that begins at each of the places `at`."""
         pairs = symbols[at] << 32 | symbols.take(at + 1, mode="wrap")
-        found = self._pairs.searchsorted(pairs)
-        return np.where(
-            (self._pairs[found] == pairs) & ~last[at], self._ranks[found], self._unlisted
-        )
+        return np.where(last[at], self._unlisted, self._ranks(pairs))
 
 
 def _without_overlaps(places: Array) -> Array:

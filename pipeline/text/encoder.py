@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +33,9 @@ class Encoder:
     def __init__(self, vocabulary: Vocabulary, segment: Callable[[list[str]], Words]) -> None:
         self.vocabulary = vocabulary
         self._segment = segment
+        self._ids: tuple[dict[str, int], ...] = {}, {}
+        for (text, ends_word), number in vocabulary.piece_ids.items():
+            self._ids[ends_word][text] = number
         self._word_ids = WordCache(self._look_up)
 
     @classmethod
@@ -57,9 +61,9 @@ class Encoder:
         )
 
     def _look_up(self, words: list[str]) -> Ragged:
-        pieces, find = self._segment(words), self.vocabulary.piece_ids.get
+        pieces = self._segment(words)
         texts = strings(pieces.distinct)
-        ids = np.array([[find((t, ends), UNK) for t in texts] for ends in (False, True)], np.int32)
+        ids = np.array([list(map(known.get, texts, repeat(UNK))) for known in self._ids], np.int32)
         ends_word = np.zeros(len(pieces.lines.values), int)
         ends_word[pieces.lines.offsets[1:] - 1] = 1
         return pieces.lines.with_values(ids[ends_word, pieces.lines.values])

@@ -11,14 +11,17 @@ and the rare line of the third kind is tokenized whole.
 
 Within a chunk, Moses treats one run of letters like any other that begins with the same kind
 of letter, unless it is part of a listed abbreviation. So `"Hund",` and `"Katze",` share a call.
+The same holds for runs of digits.
 """
 
 import re
-from functools import lru_cache
+import string
+from functools import cache, lru_cache
 from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sacremoses import MosesTokenizer
 
 from cemat.pipeline.text.words import Words, expand, matches, split_at_whitespace, strings
@@ -28,10 +31,9 @@ _BEFORE = ("X ", "")
 _AFTER = (" X", " x", " 0", "")
 _OTHER, _LOWER, _DIGIT, _END = range(len(_AFTER))
 _CONTEXTS = [(before, after) for before in _BEFORE for after in _AFTER]
-_SENSITIVE_EDGE = r"^[,']|[.,']$"
 _MULTIDOT = "DOTMULTI"  # sacremoses turns this text into a period.
-_LETTER_RUN = re.compile(r"([^\W\d_]{2,})")
-_STAND_IN = re.compile("[saA]qxq")
+_RUN = re.compile(r"([^\W\d_]{2,}|[0-9]+)")
+_STAND_IN = re.compile("[saA]qxq|90909")
 _FACING_APOSTROPHES = r"'[\s\p{Z}]+'"
 
 
@@ -46,7 +48,12 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
         self.lower, self.alpha = frozenset(self.IsLower), frozenset(self.IsAlpha)
         self._plain, self._lower = f"^{_any_of(self.IsAlnum)}+$", f"^{_any_of(self.IsLower)}"
         self.letters = self.alpha.intersection(self.IsAlnum).difference(self.IsN)
-        self.abbreviated = frozenset(_LETTER_RUN.findall(" ".join(self.NONBREAKING_PREFIXES)))
+        self.abbreviated = frozenset(_RUN.findall(" ".join(self.NONBREAKING_PREFIXES)))
+        self._run = f"^{_any_of(''.join(sorted(self.letters)))}{{2,}}$"
+        listed = re.split(
+            f"[ {re.escape(string.punctuation)}]", " ".join(self.NONBREAKING_PREFIXES)
+        )
+        self._abbreviated = pa.array([*self.abbreviated, *listed], pa.string())
 
     # sacremoses builds these sets anew at every call.
     def islower(self, text: str) -> bool:
@@ -65,29 +72,72 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
         cases = (numbers.astype(np.int64) * len(_CONTEXTS) + self._contexts(chunks))[others]
         cases, which = np.unique(cases, return_inverse=True)
         numbers[others] = len(plain) + which
-        texts = strings(chunks.distinct.take(cases // len(_CONTEXTS)))
-        tokens = list(map(_tokenize_chunk, repeat(self), texts, (cases % len(_CONTEXTS)).tolist()))
+        texts = self._tokenized(
+            chunks.distinct.take(cases // len(_CONTEXTS)), cases % len(_CONTEXTS)
+        )
+        whole_lines: list[str] = []
         for row in np.flatnonzero(matches(lines, _FACING_APOSTROPHES)):
-            numbers[offsets[row] : offsets[row + 1]] = len(plain) + len(tokens)
+            numbers[offsets[row] : offsets[row + 1]] = len(plain) + len(texts) + len(whole_lines)
             numbers[offsets[row]] += 1
-            tokens += [(), tuple(tokenize_line(self, lines[row].as_py()))]
-        whole = Ragged.from_lengths(plain, plain).to_arrow(chunks.distinct.filter(plain))
-        table = pa.concat_arrays([whole, pa.array(tokens, whole.type)])
-        return expand(chunks.lines.with_values(numbers), table)
+            whole_lines += ["", " ".join(tokenize_line(self, lines[row].as_py()))]
+        table = [pc.if_else(plain, chunks.distinct, ""), texts, pa.array(whole_lines, pa.string())]
+        return expand(
+            chunks.lines.with_values(numbers), pc.split_pattern(pa.concat_arrays(table), " ")
+        )
+
+    def _tokenized(self, chunks: pa.StringArray, contexts: Array) -> pa.StringArray:
+        """Each chunk's tokens, with spaces between. Most are letters amid punctuation."""
+        before, runs, after = _around_punctuation(chunks)
+        is_simple = matches(runs, self._run) & ~matches(runs, _MULTIDOT)
+        is_simple &= ~pc.is_in(runs, self._abbreviated).to_numpy(zero_copy_only=False)
+        kinds = pc.if_else(matches(runs, self._lower), "aqxq", "Aqxq")
+        kinds = pc.if_else(pc.starts_with(runs, "s"), "sqxq", kinds)
+        numbered = pa.array(list(map(str, range(len(_CONTEXTS))))).take(contexts)
+        shapes = pc.binary_join_element_wise(numbered, before, kinds, after, "")
+        shapes = shapes.filter(is_simple).dictionary_encode()
+        halves = [
+            _template(self, shape[1:], int(shape[0])).format("\n").split("\n")
+            for shape in strings(shapes.dictionary)
+        ]
+        left, right = (pa.array([half[i] for half in halves], pa.string()) for i in (0, 1))
+        simple = left.take(shapes.indices), runs.filter(is_simple), right.take(shapes.indices)
+        others = strings(chunks.filter(~is_simple)), contexts[~is_simple].tolist()
+        tokenized = pc.replace_with_mask(
+            chunks, is_simple, pc.binary_join_element_wise(*simple, "")
+        )
+        return pc.replace_with_mask(
+            tokenized,
+            ~is_simple,
+            pa.array(map(_tokenize_chunk, repeat(self), *others), pa.string()),
+        )
 
     def _contexts(self, chunks: Words) -> Array:
         """Each chunk's index into `_CONTEXTS`; 0 if its neighbours make no difference."""
-        lines = chunks.lines
-        beginnings = _LOWER * matches(chunks.distinct, self._lower) + _DIGIT * matches(
-            chunks.distinct, "^[0-9]"
-        )
-        contexts = np.roll(beginnings[lines.values], -1)
+        lines, distinct = chunks.lines, chunks.distinct
+        beginnings = _LOWER * matches(distinct, self._lower) + _DIGIT * matches(distinct, "^[0-9]")
+        after = np.roll(beginnings[lines.values], -1) * matches(distinct, r"\.$")[lines.values]
         filled = lines.lengths > 0
-        contexts[lines.offsets[1:][filled] - 1] = _END
-        contexts[lines.offsets[:-1][filled]] += len(_AFTER)
-        return np.where(matches(chunks.distinct, _SENSITIVE_EDGE)[lines.values], contexts, _OTHER)
+        first, last = lines.offsets[:-1][filled], lines.offsets[1:][filled] - 1
+        after[last] = _END * matches(distinct, "[.,']$")[lines.values[last]]
+        after[first] += len(_AFTER) * matches(distinct, "^[,']")[lines.values[first]]
+        contexts: Array = after
+        return contexts
 
 
+def _around_punctuation(chunks: pa.StringArray) -> list[pa.StringArray]:
+    """Each chunk's leading punctuation, its middle, and its trailing punctuation."""
+    rest = pc.ascii_ltrim(chunks, string.punctuation)
+    whole, tail, middle = (
+        pc.binary_length(part).to_numpy()
+        for part in (chunks, rest, pc.ascii_rtrim(rest, string.punctuation))
+    )
+    bounds = Ragged.from_lengths(whole, np.stack([whole - tail, middle, tail - middle], 1).ravel())
+    offsets = pa.py_buffer(bounds.offsets.astype(np.int32))
+    parts = pa.StringArray.from_buffers(len(bounds), offsets, chunks.buffers()[2])
+    return [parts.take(np.arange(i, len(parts), 3)) for i in range(3)]
+
+
+@cache
 def _any_of(characters: str) -> str:
     """A character class, in ranges, for Arrow's regular expressions."""
     points = np.unique([ord(character) for character in characters])
@@ -96,28 +146,30 @@ def _any_of(characters: str) -> str:
 
 
 @lru_cache(maxsize=2**19)
-def _tokenize_chunk(moses: ChunkedMoses, chunk: str, context: int) -> tuple[str, ...]:
+def _tokenize_chunk(moses: ChunkedMoses, chunk: str, context: int) -> str:
     if _MULTIDOT in chunk:
         return _tokenize_between(moses, chunk, context)
-    parts, runs = _LETTER_RUN.split(chunk), []
+    parts, runs = _RUN.split(chunk), []
     for i in range(1, len(parts), 2):
-        if not moses.letters.issuperset(run := parts[i]):
+        is_number = "0" <= (run := parts[i])[0] <= "9"
+        if not (is_number or moses.letters.issuperset(run)):
             return _tokenize_between(moses, chunk, context)
         if run not in moses.abbreviated:
             # An s is a kind of its own, for the sake of "1990's".
-            parts[i] = "sqxq" if run[0] == "s" else "aqxq" if run[0] in moses.lower else "Aqxq"
+            letters = "sqxq" if run[0] == "s" else "aqxq" if run[0] in moses.lower else "Aqxq"
+            parts[i] = "90909" if is_number else letters
             runs.append(run)
-    return tuple(_template(moses, "".join(parts), context).format(*runs).split(" "))
+    return _template(moses, "".join(parts), context).format(*runs)
 
 
 @lru_cache(maxsize=2**16)
 def _template(moses: ChunkedMoses, shape: str, context: int) -> str:
-    """A shape's tokens as a format string, with a field for each run of letters."""
-    text = " ".join(_tokenize_between(moses, shape, context))
+    """A shape's tokens as a format string, with a field for each run."""
+    text = _tokenize_between(moses, shape, context)
     return _STAND_IN.sub("{}", text.replace("{", "{{").replace("}", "}}"))
 
 
-def _tokenize_between(moses: MosesTokenizer, chunk: str, context: int) -> tuple[str, ...]:
+def _tokenize_between(moses: MosesTokenizer, chunk: str, context: int) -> str:
     before, after = _CONTEXTS[context]
     tokens = tokenize_line(moses, before + chunk + after)
-    return tuple(tokens[bool(before) : len(tokens) - bool(after)])
+    return " ".join(tokens[bool(before) : len(tokens) - bool(after)])

@@ -15,7 +15,7 @@ from cemat.schemas.text_setup import TokenizerSettings
 Normalizer = Callable[[pa.StringArray], pa.StringArray]
 
 # No cleaning changes a line of printable Latin text alone, so Python need not see it.
-_NOT_PLAIN = r"[^\x20-\x7e\xa1-\xac\xae-\x{2ff}]"
+NOT_PLAIN = r"[^\x20-\x7e\xa1-\xac\xae-\x{2ff}]"
 _ESCAPES = {
     PIECE_BREAK: "",
     "@-@": "-",
@@ -79,7 +79,7 @@ def change_matching(
 
 
 def normalize_tokenized(lines: pa.StringArray) -> pa.StringArray:
-    return change_matching(lines, _NOT_PLAIN, clean_tokenized)
+    return change_matching(lines, NOT_PLAIN, clean_tokenized)
 
 
 def normalize_bpe(lines: pa.StringArray) -> pa.StringArray:
@@ -131,7 +131,7 @@ def load_normalizer(language: str, settings: TokenizerSettings, reference: bool)
         return line.strip()
 
     triggers = "|".join(["^[ \\p{Z}]|[ \\p{Z}]$", *(rf"\Q{needed}\E" for needed, _, _ in rules)])
-    steps = [(_NOT_PLAIN, clean_raw), (triggers, apply_rules)]
+    steps = [(NOT_PLAIN, clean_raw), (triggers, apply_rules)]
     if reference:
         steps = [("", clean_raw), ("", moses.normalize)]
     if settings.strip_diacritics:

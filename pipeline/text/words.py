@@ -36,10 +36,11 @@ class Words:
         """Empty strings, which splitting leaves between adjacent spaces, are not words."""
         lists = lines if isinstance(lines, pa.ListArray) else pa.array(lines, _LINES)
         flat = lists.flatten()
-        filled = pc.binary_length(flat).to_numpy() > 0
-        encoded = flat.filter(filled).dictionary_encode()
-        rows = Ragged.from_lengths(filled, lists.value_lengths().to_numpy())
-        return cls(encoded.dictionary, Ragged.from_lengths(encoded.indices.to_numpy(), rows.sums()))
+        lengths = lists.value_lengths().to_numpy()
+        if not (filled := pc.binary_length(flat).to_numpy() > 0).all():
+            flat, lengths = flat.filter(filled), Ragged.from_lengths(filled, lengths).sums()
+        encoded = flat.dictionary_encode()
+        return cls(encoded.dictionary, Ragged.from_lengths(encoded.indices.to_numpy(), lengths))
 
     @classmethod
     def from_arrow(cls, lists: pa.ListArray) -> Self:

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cemat.dictionaries.align import one_to_one
-from cemat.dictionaries.lexicon import casings
 from cemat.dictionaries.muse import parse_entry
-from cemat.schemas.lexicon import Case, word_key
+from cemat.schemas.lexicon import Case, word_keys
 from cemat.schemas.lines import read_lines
 from cemat.schemas.shards import Shards
 from tests.helpers import column, exported, parallel, prepare, refused, succeeded, write
@@ -20,7 +19,7 @@ def with_dictionaries(folder, corpora, **files):
 
 def replacements(shards, language, word, case=Case.LOWER):
     lexicon, vocabulary = shards.lexicon, shards.vocabulary
-    (entry,) = lexicon.find(vocabulary.tags[language], np.array([word_key(word)]))
+    (entry,) = lexicon.find(vocabulary.tags[language], word_keys([word]))
     spellings = lexicon.spellings.tolist()
     return {
         (
@@ -96,10 +95,9 @@ def test_a_pair_without_a_dictionary_is_reported_and_a_wrong_file_refused(tmp_pa
 
 
 def test_keys_ignore_case_and_are_fixed_for_good():
-    assert word_key("İstanbul") == word_key("istanbul")
-    assert word_key("Ţară") == word_key("țară") != word_key("tara")
-    assert word_key("Dog") == -6945572266024926151
-    assert casings("iki", "tr") == ("iki", "İki", "İKİ")
+    assert len(set(word_keys(["İstanbul", "istanbul"]))) == 1
+    assert len(set(word_keys(["Ţară", "țară"]))) == 1 < len(set(word_keys(["țară", "tara"])))
+    assert word_keys(["Dog", "x"])[0] == -6945572266024926151
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), unique=True))
