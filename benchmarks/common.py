@@ -3,10 +3,11 @@
 import gzip
 import os
 import platform
-import resource
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,19 +63,46 @@ def write_recipe(path: Path, corpora: list[Corpus], **settings: Any) -> Path:
     return path
 
 
+def first_lines(corpora: list[Corpus], folder: Path) -> list[Corpus]:
+    """The same corpora with one line each. A job on them is all start-up."""
+    tiny = [{code: folder / f"{i}.{code}" for code in corpus} for i, corpus in enumerate(corpora)]
+    for corpus, files in zip(corpora, tiny, strict=True):
+        for code, path in files.items():
+            with gzip.open(corpus[code]) as file:
+                path.write_bytes(file.readline())
+    return tiny
+
+
 @dataclass(frozen=True)
 class Finished:
     stdout: str
     seconds: float
     cpu_seconds: float
+    peak_bytes: int
 
 
 def run(*command: object, stdin: bytes = b"") -> Finished:
-    """CPU time is user + system, of the command and all that it starts."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    done = subprocess.run(list(map(str, command)), input=stdin, capture_output=True, check=False)
-    seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode:
-        sys.exit(done.stderr.decode())
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Finished(done.stdout.decode(), seconds, cpu)
+    """CPU time is of the command and all that it starts; memory, of the largest among them."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+        files[0].write(stdin)
+        files[0].seek(0)
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=files[0], stdout=files[1], stderr=files[2]
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        stdout, stderr = (os.pread(file.fileno(), 2**30, 0).decode() for file in files[1:])
+    if process.returncode:
+        sys.exit(stderr)
+    return Finished(stdout, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+def prepare(
+    corpora: list[Corpus], *flags: object, out: Path | None = None, **settings: Any
+) -> Finished:
+    """Into a new folder, so that nothing is reused."""
+    with tempfile.TemporaryDirectory() as folder:
+        recipe = write_recipe(Path(folder, "recipe.yaml"), corpora, **settings)
+        return run(*CEMAT, "prepare", recipe, "--out", out or Path(folder, "shards"), *flags)

@@ -1,24 +1,28 @@
 """CPU time of `cemat prepare --workers 1` beside sacremoses and subword-nmt called line by line.
 
-Each file of the Multi30k and WMT samples is read once, so no text is repeated. Ours is timed as
-a whole command: start-up, Beam, cleaning and shards included. The baseline is timed on its calls
-alone, with the text already in memory and nothing written.
+Ours is timed as a whole command, from an empty folder: Beam, default cleaning and shards
+included. Its start-up is the time of the same recipe on the first line of each file. The baseline
+is timed on its calls alone, with the text already in memory and nothing written.
 """
 
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from subword_nmt.apply_bpe import BPE
 
-from common import CEMAT, Corpus, data_folder, lines, multi30k, run, wmt, write_recipe
+from cemat.pipeline.text import segmenters
+from common import Corpus, data_folder, first_lines, lines, multi30k, ntrex, prepare, wmt
 
 REPEATS = 3
 
 
 def all_corpora(data: Path) -> list[Corpus]:
+    """Each file of the Multi30k and WMT samples once, so no text is repeated."""
     splits = "train", "val", "test_2016_flickr"
     return [
         *(multi30k(data, split, "de") for split in splits),
@@ -32,36 +36,60 @@ def all_corpora(data: Path) -> list[Corpus]:
     ]
 
 
+def many_scripts(data: Path) -> list[Corpus]:
+    """NTREX's 32 files, two by two. With 1,500 lines a language, no cache gets warm."""
+    files = sorted({code: path for corpus in ntrex(data) for code, path in corpus.items()}.items())
+    return [dict(files[i : i + 2]) for i in range(0, len(files), 2)]
+
+
+def plain_tokenizer(code: str) -> Callable[[str], list[str]]:
+    if code in ("ja", "zh"):
+        return segmenters.load_fugashi() if code == "ja" else segmenters.load_jieba()
+    return partial(MosesTokenizer(code).tokenize, aggressive_dash_splits=True)
+
+
 def line_by_line(texts: list[tuple[str, list[str]]], codes: Path) -> float:
     with codes.open(encoding="utf-8") as file:
         bpe = BPE(file)
-    tools = {code: (MosesPunctNormalizer(code), MosesTokenizer(code)) for code, _ in texts}
+    tools = {code: (MosesPunctNormalizer(code), plain_tokenizer(code)) for code, _ in texts}
     started = time.process_time()
     for code, text in texts:
-        normalizer, tokenizer = tools[code]
+        normalizer, tokenize = tools[code]
         for line in text:
-            line = normalizer.normalize(line)
-            bpe.process_line(tokenizer.tokenize(line, aggressive_dash_splits=True, return_str=True))
+            bpe.segment_tokens(tokenize(normalizer.normalize(line)))
     return time.process_time() - started
 
 
-def main(scratch: Path) -> None:
-    corpora = all_corpora(data_folder("multi30k", "wmt"))
+def compare(title: str, corpora: list[Corpus], muse: Path, scratch: Path) -> None:
     texts = [(code, lines(path)) for corpus in corpora for code, path in corpus.items()]
-    learn = write_recipe(scratch / "learn.yaml", corpora, vocabulary={"merges": 32_000})
-    run(*CEMAT, "prepare", learn, "--out", scratch / "first")
-    recipe = write_recipe(scratch / "given.yaml", corpora, vocabulary={"reuse": "first"})
-    print(f"{sum(len(text) for _, text in texts):,} lines, 32,000 merges; CPU seconds")
-    ratios = []
-    for repeat in range(REPEATS):
-        out = scratch / f"shards{repeat}"
-        ours = run(*CEMAT, "prepare", recipe, "--out", out, "--workers", 1).cpu_seconds
-        theirs = line_by_line(texts, out / "bpe.codes")
-        ratios.append(theirs / ours)
-        print(f"cemat prepare {ours:5.1f}   line by line {theirs:5.1f}   {ratios[-1]:.1f}×")
-    print(f"Median: {statistics.median(ratios):.1f}× less CPU time (the target is 3×)")
+    learned = scratch / "learned"
+    prepare(
+        corpora, out=learned, vocabulary={"merges": 32_000}, tokenizers={"ja": {"name": "fugashi"}}
+    )
+    tiny, given = first_lines(corpora, scratch), {"vocabulary": {"reuse": str(learned)}}
+    print(f"\n{title}: {sum(len(text) for _, text in texts):,} lines; CPU seconds")
+    print("line by line | ours (start-up) | with dictionaries (start-up)")
+    rows = []
+    for _ in range(REPEATS):
+        ours, start, linked, linked_start = (
+            prepare(part, "--workers", 1, **given, **more).cpu_seconds
+            for more in ({}, {"dictionaries": str(muse)})
+            for part in (corpora, tiny)
+        )
+        theirs = line_by_line(texts, learned / "bpe.codes")
+        print(
+            f"{theirs:12.1f} | {ours:4.1f} ({start:.1f})      | {linked:4.1f} ({linked_start:.1f})"
+        )
+        rows.append(
+            (theirs / ours, theirs / (ours - start), (linked - linked_start) / (ours - start))
+        )
+    whole, steady, linking = map(statistics.median, zip(*rows, strict=True))
+    print(f"Medians: {whole:.1f}× as a whole, {steady:.1f}× without start-up")
+    print(f"Links and lexicon add {linking - 1:.0%} without start-up")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+    data = data_folder("multi30k", "wmt", "ntrex", "muse")
+    for title, corpora in (("Multi30k and WMT", all_corpora(data)), ("NTREX", many_scripts(data))):
+        with tempfile.TemporaryDirectory() as folder:
+            compare(title, corpora, data / "muse", Path(folder))

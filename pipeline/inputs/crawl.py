@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
+from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
 from cemat.pipeline.inputs.web_text import page_sentences
 from cemat.pipeline.job import UNDETERMINED
@@ -48,15 +49,6 @@ def is_blocked(url: str, blocked: frozenset[str]) -> bool:
     return any(".".join(labels[i:]) in blocked for i in range(len(labels)))
 
 
-def _main_text(body: bytes, charset: str | None) -> str:
-    from resiliparse.extract.html2text import extract_plain_text
-    from resiliparse.parse.encoding import bytes_to_str, detect_encoding
-
-    html = bytes_to_str(body, charset or detect_encoding(body, from_html_meta=True) or "utf-8")
-    text: str = extract_plain_text(html, main_content=True, list_bullets=False, alt_texts=False)
-    return text
-
-
 def _page(record: Any, reading: Reading) -> tuple[str, str | None]:
     """A record's text, or else why it has none."""
     limit = reading.limits.record_bytes
@@ -64,21 +56,21 @@ def _page(record: Any, reading: Reading) -> tuple[str, str | None]:
         return "", "large_record"
     if record.headers.get("WARC-Type") == "conversion":
         return record.reader.read().decode(errors="replace"), None
+    if (body := _html_body(record, limit + 1)) is None:
+        return "", "not_html"
+    text = main_text(body, record.http_charset) if len(body) <= limit else None
+    return ("", "large_record") if text is None else (text, None)
+
+
+def _html_body(record: Any, limit: int) -> bytes | None:
     if not record.is_http:
-        return "", "not_html"
-    try:
+        return None
+    with suppress(OSError, ValueError):
         record.parse_http(auto_decode="all", quirks_mode=True)
-        if (
-            record.http_headers.status_code != 200
-            or (record.http_content_type or "").lower() not in _HTML
-        ):
-            return "", "not_html"
-        body = record.reader.read(limit + 1)
-    except (OSError, ValueError):
-        return "", "not_html"
-    return (
-        ("", "large_record") if len(body) > limit else (_main_text(body, record.http_charset), None)
-    )
+        kind = (record.http_content_type or "").lower()
+        if record.http_headers.status_code == 200 and kind in _HTML:
+            return bytes(record.reader.read(limit))
+    return None
 
 
 def _pages(reading: Reading) -> Iterator[tuple[str, str, str | None]]:

@@ -52,6 +52,10 @@ class Block:
         return sum(part.rows for part in self.parts)
 
     @property
+    def characters(self) -> int:
+        return sum(part.characters for part in self.parts)
+
+    @property
     def sides(self) -> list[tuple[str, str]]:
         """Each side's column and language."""
         return list(zip(SIDES, self.corpus.languages, strict=False))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from cemat.pipeline.job import Job, Source
@@ -28,9 +29,12 @@ Task = tuple[int, Any]
 
 
 class Stage(NamedTuple):
+    """`size` lets a runner begin with the longest tasks, so that its workers end together."""
+
     name: str
     work: Callable[[Any, Job, Store], Any]
     gather: Callable[[Sequence[Any], Job, Store], Iterable[Any] | None]
+    size: Callable[[Any], int] | None = None
 
 
 def _flattened(results: Sequence[Iterable[Any]], job: Job, store: Store) -> Iterable[Any]:
@@ -43,12 +47,12 @@ def _as_one(results: Sequence[Any], job: Job, store: Store) -> Iterable[Any]:
 
 STAGES = (
     Stage("Read", read_source, arrange_blocks),
-    Stage("Normalize", screen_block, group_blocks),
+    Stage("Normalize", screen_block, group_blocks, attrgetter("characters")),
     Stage("Deduplicate", select_rows, _flattened),
-    Stage("Tokenize", tokenize_block, group_by_language),
+    Stage("Tokenize", tokenize_block, group_by_language, attrgetter("characters")),
     Stage("Count", count_words, _as_one),
     Stage("Vocabulary", make_assets, _flattened),
-    Stage("Encode", encode_block, write_manifest),
+    Stage("Encode", encode_block, write_manifest, attrgetter("block.characters")),
 )
 
 

@@ -117,12 +117,13 @@ def test_warc_gives_the_main_text_of_html_pages(tmp_path):
         response("http://d/", b"%PDF", kind="application/pdf"),
         response("http://e/", gzip.compress(b" " * 2**25), more=zipped),
         response("http://f/", b" " * 10_000_001),
+        response("http://deep/", b"<div>" * 200_000),
         response("http://g/", page(GERMAN[3]), kind="Text/HTML; charset=UTF-8"),
     ]
     write(tmp_path / "a.warc", b"".join(records))
     succeeded(crawl(tmp_path, "a.warc"))
     assert column(tmp_path / "shards", "src_text") == [GERMAN[0], GERMAN[1], GERMAN[3]]
-    assert stats(tmp_path / "shards")["dropped"] == {"not_html": 2, "large_record": 2}
+    assert stats(tmp_path / "shards")["dropped"] == {"not_html": 2, "large_record": 3}
 
 
 def test_a_blocklist_takes_domains_and_their_subdomains(tmp_path):

@@ -1,0 +1,88 @@
+"""Time, memory and disk from 0.5 to 5 million generated pairs, and the cost of a crawl.
+
+A generated pair joins the first half of one Europarl pair to the second half of another, and adds
+a made-up name. So rows are distinct, of real length, and keep bringing words that no cache holds.
+"""
+
+import gzip
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from common import CEMAT, Corpus, data_folder, lines, prepare, run, wmt
+
+SIZES = 500_000, 5_000_000
+CRAWL_COPIES = 40
+_BATCH = 100_000
+
+
+def generate(data: Path, pairs: int, folder: Path) -> Corpus:
+    files = {}
+    for code, path in wmt(data, "train", "de").items():
+        words, rng = [line.split() for line in lines(path)], np.random.default_rng(1)
+        starts = [" ".join(line[: len(line) // 2]) for line in words]
+        ends = [" ".join(line[len(line) // 2 :]) for line in words]
+        files[code] = folder / f"{pairs}.{code}.gz"
+        with gzip.open(files[code], "wt", compresslevel=1, encoding="utf-8") as file:
+            for _ in range(pairs // _BATCH):
+                first, second = rng.integers(len(words), size=(2, _BATCH)).tolist()
+                names = rng.zipf(1.15, _BATCH).tolist()
+                rows = zip(first, names, second, strict=True)
+                file.writelines(f"{starts[i]} N{name:x} {ends[j]}\n" for i, name, j in rows)
+    return files
+
+
+def size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def scale(data: Path, scratch: Path) -> None:
+    prepare([wmt(data, "train", "de")], out=scratch / "learned")
+    settings = {
+        "vocabulary": {"reuse": str(scratch / "learned")},
+        "dictionaries": str(data / "muse"),
+    }
+    print("One gzip pair, 1 worker, vocabulary given, with dictionaries")
+    runs = []
+    for pairs in SIZES:
+        corpus, out = generate(data, pairs, scratch), scratch / f"shards{pairs}"
+        runs.append(done := prepare([corpus], "--workers", 1, out=out, **settings))
+        text = sum(len(line) for path in corpus.values() for line in gzip.open(path))  # noqa: SIM115
+        work = size(out / ".cemat-work")
+        print(
+            f"{pairs:>9,} pairs: {done.seconds:.0f} s, {done.cpu_seconds:.0f} CPU-s, "
+            f"peak {done.peak_bytes / 1e6:.0f} MB; bytes a pair: text {text / pairs:.0f}, "
+            f"shards {(size(out) - work) / pairs:.0f}, work {work / pairs:.0f}"
+        )
+    small, large = runs
+    growth = (large.peak_bytes - small.peak_bytes) / (SIZES[1] - SIZES[0])
+    print(f"Time grows {large.seconds / small.seconds:.1f}×, memory by {growth:.0f} bytes a row")
+
+
+def crawl(data: Path, scratch: Path) -> None:
+    """The small sample is repeated. Reading, which keeps no cache, is most of the cost."""
+    sample = (data / "commoncrawl/CC-MAIN-2026-12.warc.wet.gz").read_bytes()
+    entry = {"name": "web", "crawl": "a.wet.gz", "languages": ["de", "en", "fr", "ru"]}
+    recipe = {"corpora": [entry], "vocabulary": {"reuse": "learned"}}
+    (scratch / "crawl.yaml").write_text(yaml.safe_dump(recipe))
+    seconds = []
+    for copies in (1, 1 + CRAWL_COPIES):
+        (scratch / "a.wet.gz").write_bytes(sample * copies)
+        out = scratch / f"crawl{copies}"
+        seconds.append(
+            run(*CEMAT, "prepare", scratch / "crawl.yaml", "--out", out, "--workers", 1).cpu_seconds
+        )
+    kept = json.loads(run(*CEMAT, "shards", "stats", scratch / "crawl1", "--json").stdout)["kept"]
+    megabytes = len(sample) / 1e6
+    cost = (seconds[1] - seconds[0]) / CRAWL_COPIES / megabytes
+    print(f"Crawl, per MB of compressed WET: {cost:.1f} CPU-s, {kept / megabytes:,.0f} sentences")
+
+
+if __name__ == "__main__":
+    data = data_folder("wmt", "muse", "commoncrawl")
+    with tempfile.TemporaryDirectory() as folder:
+        scale(data, Path(folder))
+        crawl(data, Path(folder))
