@@ -6,9 +6,15 @@ INSTALLED = $(VENV)/.installed
 
 MULTI30K = https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw
 MUSE = https://dl.fbaipublicfiles.com/arrival/dictionaries
+KYTEA = http://www.phontron.com/kytea/download/model/ja-0.4.7-1.mod.gz
 CORPUS = $(foreach split,train val test_2016_flickr,$(foreach code,en de fr,$(split).$(code).gz))
 
-.PHONY: install demo test lint data
+# A shell function: fetch URL FILE, unless the file is there already.
+FETCH = fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
+  curl --fail --silent --show-error --location --retry 3 --create-dirs -o "$$2.part" "$$1" \
+  && mv "$$2.part" "$$2"; }; }
+
+.PHONY: install demo test lint data paper
 
 install: $(INSTALLED)
 
@@ -21,7 +27,7 @@ demo: $(INSTALLED)
 	$(BIN)/cemat demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -30,8 +36,21 @@ lint: $(INSTALLED)
 
 # Downloads what recipes/multi30k.yaml reads, unless it is there already.
 data:
-	@fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
-	  curl --fail --silent --show-error --location --retry 3 --create-dirs -o "$$2.part" "$$1" \
-	  && mv "$$2.part" "$$2"; }; }; \
+	@$(FETCH); \
 	for name in $(CORPUS); do fetch "$(MULTI30K)/$$name" "$(DATA)/multi30k/$$name" || exit 1; done; \
 	for name in en-de.txt de-en.txt en-fr.txt; do fetch "$(MUSE)/$$name" "$(DATA)/muse/$$name" || exit 1; done
+
+# PC32 is the links that github.com/linzehui/mRASP gives for the archive's parts, in order, and for
+# vocab.bpe.32000 and codes.bpe.32000.
+$(DATA)/pc32/.unpacked:
+	@[ -n "$(PC32)" ] || { echo 'Give the links to PC32: make paper PC32="URL URL ..."'; exit 1; }
+	@$(FETCH); set --; for url in $(foreach url,$(PC32),'$(url)'); do \
+	  name=$$(basename "$${url%%[?]*}"); fetch "$$url" "$(@D)/$$name" || exit 1; \
+	  case "$$name" in *.bpe.*) ;; *) set -- "$$@" "$(@D)/$$name";; esac; done; \
+	cat "$$@" | tar -xzf - -C "$(@D)" && touch "$@" && rm "$$@"
+
+$(DATA)/kytea/ja-0.4.7-1.mod:
+	@$(FETCH); fetch "$(KYTEA)" "$@.gz" && gunzip "$@.gz"
+
+paper: $(INSTALLED) $(DATA)/pc32/.unpacked $(DATA)/kytea/ja-0.4.7-1.mod
+	$(BIN)/cemat prepare recipes/paper.yaml --out $(or $(OUT),out/paper) $(FLAGS)

@@ -35,6 +35,7 @@ class Entry:
     quoted: bool
     held_out: float
     blocklist: str | None
+    trust_header: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -84,6 +84,7 @@ def _entry(entry: CorpusEntry, given: Given) -> Entry:
         columns={canonical_code(code): place for code, place in entry.columns.items()},
         quoted=entry.quoted,
         held_out=entry.held_out,
+        trust_header=entry.trust_header,
         blocklist=entry.blocklist and given.blocklist(entry.blocklist),
     )
 

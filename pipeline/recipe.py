@@ -25,7 +25,10 @@ _KINDS = {
     "tsv": ("stage", "encoding", "languages", "columns", "quoted"),
     "jsonl": ("stage", "encoding", "languages", "columns"),
     "tmx": ("stage", "languages"),
-    "crawl": ("languages", "files", "seed", "root", "blocklist", "max_sentences", "max_bad_files"),
+    "crawl": (
+        *("languages", "files", "seed", "root", "blocklist", "trust_header"),
+        *("max_sentences", "max_bad_files"),
+    ),
 }
 
 
@@ -55,6 +58,7 @@ class CorpusEntry:
     seed: int = 1
     root: str | None = None
     blocklist: str | None = None
+    trust_header: bool = False
     max_sentences: int | dict[str, int] | None = None
     max_bad_files: float = 0.01
 

@@ -69,15 +69,18 @@ class Ragged:
 
     def take(self, rows: Array) -> "Ragged":
         """The given rows, in the given order."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
+        starts = self.offsets.take(rows)
+        lengths = self.offsets[1:].take(rows) - starts
         offsets = Ragged.from_lengths(self.values, lengths).offsets
-        places = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+        starts -= offsets[:-1]
+        places = starts.repeat(lengths)
+        places += np.arange(len(places))
         return Ragged(self.values.take(places, axis=0), offsets)
 
     def filter(self, keep: Array) -> "Ragged":
         """The same rows, with only the values where `keep` is True."""
-        return Ragged.from_lengths(self.values[keep], self.with_values(keep).sums())
+        kept = np.flatnonzero(keep)
+        return Ragged(self.values.take(kept, axis=0), kept.searchsorted(self.offsets))
 
     def expand(self, table: "Ragged") -> "Ragged":
         """Put row v of `table` in the place of each value v: words become their subwords."""

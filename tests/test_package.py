@@ -1,21 +1,22 @@
 """The layout, the extras and the wheel."""
 
 import ast
-import functools
-import http.server
 import os
+import re
 import shutil
 import subprocess
 import sys
-import sysconfig
-import threading
 import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from tests.helpers import contents, write
+from tests.helpers import contents, parallel, prepare, succeeded, write
+from tests.pipeline.test_crawl import GERMAN, pages
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ("cemat", "dictionaries", "pipeline", "schemas", "trainer")
@@ -115,14 +116,90 @@ def test_the_wheel_holds_every_module_under_cemat_alone(wheel):
     assert {n for n in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in n} == wanted
 
 
-def test_the_demo_runs_from_the_wheel_away_from_the_checkout(wheel, tmp_path):
-    venv.create(tmp_path / "venv")
-    python = tmp_path / "venv/bin/python"
+def _needed(requirement, found):
+    """Add the distributions that a requirement brings, with their extras, to `found`."""
+    for extra in ("", *requirement.extras):
+        if (key := (canonicalize_name(requirement.name), extra)) not in found:
+            found.add(key)
+            for inner in map(Requirement, metadata.requires(requirement.name) or ()):
+                if not inner.marker or inner.marker.evaluate({"extra": extra}):
+                    _needed(inner, found)
+    return {name for name, _ in found}
+
+
+def install(wheel, extras, folder):
+    """A fresh venv with the wheel, and links to just the libraries that these extras ask for."""
+    venv.create(folder)
+    python = folder / "bin/python"
     pip = [sys.executable, "-m", "pip", "--python", python]
-    subprocess.run([*pip, "install", "--no-deps", "--no-index", wheel], check=True)
-    # A path file lends this environment's libraries, but not its editable install of cemat.
-    (site,) = tmp_path.glob("venv/lib/*/site-packages")
-    write(site / "libraries.pth", sysconfig.get_path("purelib"))
+    subprocess.run([*pip, "install", "--no-deps", "--no-index", "--quiet", wheel], check=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    for name in _needed(Requirement(f"cemat[{extras}]"), set()) - {"cemat"}:
+        library = metadata.distribution(name)
+        for top in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(library.locate_file(top))
+    return python
+
+
+RUN_GRAPH = """
+import importlib.util, sys
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability import python_urns
+from apache_beam.portability.api.beam_runner_api_pb2 import Environment, Pipeline
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("pytest")
+graph = Pipeline.FromString(open("graph", "rb").read())
+for environment in graph.components.environments.values():
+    environment.CopyFrom(Environment(urn=python_urns.EMBEDDED_PYTHON))
+FnApiRunner().run_via_runner_api(graph, PipelineOptions([])).wait_until_finish()
+"""
+BUILD_GRAPH = """
+import pathlib, subprocess, sys
+from cemat.pipeline.plan import plan_job
+from cemat.pipeline.prepare import prepare
+from cemat.pipeline.runners.cluster import run_on
+
+def run(job):
+    options = "--project=p1 --region=r1 --temp_location=gs://b/t --dry_run=1".split()
+    graph = run_on("DataflowRunner", [*options, "--sdk_location=container"], job).job.proto_pipeline
+    pathlib.Path("graph").write_bytes(graph.SerializeToString())
+    for path in pathlib.Path("assets").iterdir():
+        path.unlink()
+    subprocess.run([sys.argv[1], "-c", sys.argv[2]], check=True)
+
+prepare(plan_job(pathlib.Path("recipe.yaml"), "remote"), run)
+"""
+
+
+def test_dataflows_graph_runs_on_a_worker_that_has_only_the_wheel(wheel, tmp_path):
+    """The graph is built here and run there, where the recipe's own assets are gone."""
+    write(tmp_path / "a.gz", pages(*GERMAN))
+    write(tmp_path / "assets/en-de.txt", ["dog hund"])
+    write(tmp_path / "assets/blocked", ["spam.example"])
+    corpora = [
+        parallel(tmp_path, en=["The dog runs home."], de=["Der Hund läuft heim."]),
+        {"name": "web", "crawl": "a.gz", "languages": ["de"], "blocklist": "assets/blocked"},
+    ]
+    succeeded(prepare(tmp_path, corpora, dictionaries="assets", cleaning={"filters": ["copy"]}))
+    python = install(wheel, "pipeline,crawl", tmp_path / "venv")
+    subprocess.run([sys.executable, "-c", BUILD_GRAPH, python, RUN_GRAPH], cwd=tmp_path, check=True)
+    assert contents(tmp_path / "remote") == contents(tmp_path / "shards")
+
+
+def test_the_images_install_extras_that_exist_and_the_pinned_beam():
+    extras = metadata.metadata("cemat").get_all("Provides-Extra")
+    images = {path.stem: path.read_text() for path in ROOT.glob("docker/*.Dockerfile")}
+    for name in ("train", "worker"):
+        assert set(re.search(r"/src\[(.*)\]", images[name])[1].split(",")) <= set(extras)
+    pinned = re.search("apache-beam==(.*)", (ROOT / "constraints.txt").read_text())[1]
+    assert f"_sdk:{pinned} " in images["worker"]
+    assert {f"!{name}" for name in FOLDERS} <= set((ROOT / ".dockerignore").read_text().split())
+
+
+def test_the_demo_runs_from_the_wheel_away_from_the_checkout(wheel, tmp_path):
+    python = install(wheel, "pipeline,translate", tmp_path / "venv")
     command = [python.with_name("cemat"), "demo", "--minutes", "0.1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr
@@ -130,26 +207,3 @@ def test_the_demo_runs_from_the_wheel_away_from_the_checkout(wheel, tmp_path):
         assert phrase in done.stdout
     left = {path.name for path in (tmp_path / "cemat-demo").iterdir()}
     assert left == {"recipe.yaml", "corpus", "dictionaries", "shards", "pretrained", "translator"}
-
-
-@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("make")), reason="needs curl, make")
-def test_make_data_fetches_what_the_multi30k_recipe_reads(tmp_path, monkeypatch):
-    from cemat.pipeline.plan import plan_job
-
-    splits, host = ("train", "val", "test_2016_flickr"), tmp_path / "host"
-    for name in (f"multi30k/{split}.{code}.gz" for split in splits for code in ("en", "de", "fr")):
-        write(host / name, name)
-    for name in ("en-de", "de-en", "en-fr"):
-        write(host / f"muse/{name}.txt", name)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=host)
-    monkeypatch.setenv("CEMAT_DATA", str(tmp_path / "data"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        command = ["make", "data", f"MULTI30K={url}/multi30k", f"MUSE={url}/muse"]
-        subprocess.run(command, cwd=ROOT, check=True)
-        server.shutdown()
-    assert contents(tmp_path / "data") == contents(host)
-    plan = plan_job(ROOT / "recipes/multi30k.yaml", tmp_path / "shards")
-    assert (len(plan.sources), len(plan.job.dictionaries)) == (5, 3)

@@ -11,6 +11,7 @@ from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
 from cemat.pipeline.inputs.web_text import page_sentences
 from cemat.pipeline.job import UNDETERMINED
+from cemat.pipeline.text.languages import named_language
 from cemat.schemas.errors import CematError
 
 _HTML = ("text/html", "application/xhtml+xml")
@@ -50,16 +51,23 @@ def is_blocked(url: str, blocked: frozenset[str]) -> bool:
 
 
 def _page(record: Any, reading: Reading) -> tuple[str, str | None]:
-    """A record's text, or else why it has none."""
+    """A record's text, and any reason not to use it."""
     limit = reading.limits.record_bytes
     if record.content_length > limit:
         return "", "large_record"
     if record.headers.get("WARC-Type") == "conversion":
-        return record.reader.read().decode(errors="replace"), None
+        text = record.reader.read().decode(errors="replace")
+        return text, "other_language" if _is_labelled_otherwise(record, reading) else None
     if (body := _html_body(record, limit + 1)) is None:
         return "", "not_html"
-    text = main_text(body, record.http_charset) if len(body) <= limit else None
-    return ("", "large_record") if text is None else (text, None)
+    main = main_text(body, record.http_charset) if len(body) <= limit else None
+    return ("", "large_record") if main is None else (main, None)
+
+
+def _is_labelled_otherwise(record: Any, reading: Reading) -> bool:
+    labels = reading.entry.trust_header and record.headers.get("WARC-Identified-Content-Language")
+    named = map(named_language, labels.split(",") if labels else ())
+    return bool(labels) and set(named).isdisjoint(reading.source.languages)
 
 
 def _html_body(record: Any, limit: int) -> bytes | None:
@@ -94,8 +102,9 @@ def read_crawl(reading: Reading) -> Iterator[Rows]:
     """A row's line is its place in the page, where what was dropped leaves a gap."""
     for document, (url, text, fault) in enumerate(_pages(reading)):
         if fault or is_blocked(url, reading.blocked):
-            for line, paragraph in enumerate(text.strip().split("\n"), 1):
-                reading.drop(UNDETERMINED, fault or "blocked_domain", (paragraph,), line, url)
+            first, drops = (text := text.strip()).partition("\n")[0], reading.drops[UNDETERMINED]
+            drops.add(reason := fault or "blocked_domain", (first,), reading.name, 1, url)
+            drops.counts[reason] += text.count("\n")
             continue
         kept = []
         for line, found in enumerate(page_sentences(text, reading.source.languages), 1):

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 
+from cemat.pipeline import storage
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.text.languages import named_language
 from cemat.schemas.errors import CematError
@@ -26,25 +28,31 @@ def split_tag(line: str) -> tuple[str | None, str]:
 
 
 def held_to_stage(batches: Iterator[Rows], reading: Reading) -> Iterator[Rows]:
-    if reading.entry.stage == "bpe":
-        return (_without_tags(rows, reading) for rows in batches)
     sample, count = [], 0
     for rows in batches:
         sample.append(rows)
         if (count := count + len(rows.lines)) >= _SAMPLE_ROWS:
             break
+    is_bpe = reading.entry.stage == "bpe"
     for side in range(len(sample[0].texts) if sample else 0):
-        pairs = (pair for rows in sample for pair in zip(rows.texts[side], rows.lines, strict=True))
-        _check(
-            dict(reversed(list(pairs))), reading.source.paths[side % len(reading.files)], reading
-        )
-    return chain(sample, batches)
+        pairs = [pair for rows in sample for pair in zip(rows.texts[side], rows.lines, strict=True)]
+        lines, path = dict(reversed(pairs)), reading.source.paths[side % len(reading.files)]
+        if not is_bpe:
+            _check(lines, path, reading)
+        elif len(lines) > _MANY * _MANY and not any("@@ " in line for line in lines):
+            reading.warnings.append(
+                f"{storage.file_name(path)} is declared bpe, but its first {len(lines)} lines have "
+                f"no `@@ `. Check `stage:` on the corpus {reading.entry.name!r}."
+            )
+    batches = chain(sample, batches)
+    return map(partial(_without_tags, reading=reading), batches) if is_bpe else batches
 
 
 def _check(lines: dict[str, int], path: str, reading: Reading) -> None:
     """lines: the first distinct lines of one side, with their numbers."""
     tagged = {line for line in lines if split_tag(line)[0]}
-    cut, escaped = (set(filter(mark.search, lines)) for mark in (_BPE_MARK, _MOSES_MARK))
+    suspects = [line for line in lines if "@" in line or "&" in line]
+    cut, escaped = (set(filter(mark.search, suspects)) for mark in (_BPE_MARK, _MOSES_MARK))
     many = max(_MANY, len(lines) / 20)
     is_raw = reading.entry.stage == "raw"
     if len(sure := tagged | (cut & escaped if is_raw else set())) * 2 >= len(lines) > 0:

@@ -86,8 +86,9 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     text, words = read_text(block, store), read_words(block, store)
     # Text in BPE keeps its pieces, unless the job has learned other codes.
     already_cut = block.corpus.stage == "bpe" and bool(job.vocabulary.given)
+    whole = [side.whole() for side in words] if block.corpus.stage == "bpe" else words
     encoder = load_encoder(ready.setup, job, store, already_cut)
-    subwords = [encoder(side if already_cut else side.whole()) for side in words]
+    subwords = list(map(encoder, words if already_cut else whole))
     before = reasons = column(store.get_table(block.reasons), "reason")
     if block.corpus.is_cleaned:
         reasons = add_faults(before, length_faults([s.ids.lengths for s in subwords], job.cleaning))
@@ -95,11 +96,11 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     if not len(rows := kept_rows(reasons.take(kept_rows(before)))):
         return Encoded(tally, None)
 
-    sides = [
-        _describe(w.whole().take(rows), s.take(rows)) for w, s in zip(words, subwords, strict=True)
-    ]
+    if len(rows) < len(words[0].lines):
+        whole, subwords = [side.take(rows) for side in whole], [s.take(rows) for s in subwords]
+    sides = list(map(_describe, whole, subwords))
     links = _links(sides, ready.word_pairs, store)
-    table = _shard_table(block, text.take(kept_rows(reasons)), sides, links, job.keep_text)
+    table = _shard_table(block, text.filter(reasons.is_null()), sides, links, job.keep_text)
     content = store.put(table_bytes(table, "zstd", BLOCK_ROWS), keep=False)
     counts = tuple(side.counts(len(links.values)) for side in sides)
     return Encoded(tally, Shard(path=block.path, rows=len(rows), sha256=content, sides=counts))
@@ -135,8 +136,9 @@ def _keys_and_cases(words: list[str]) -> Ragged:
 
 
 def _describe(words: Words, subwords: Subwords) -> _Side:
-    keys, cases = _keys_and_cases(words.distinct).values.reshape(-1, 2)[words.lines.values].T
-    return _Side(subwords, words.lines.with_values(keys), words.lines.with_values(cases))
+    keys, cases = _keys_and_cases(words.distinct).values.reshape(-1, 2).T
+    columns = (values.take(words.lines.values) for values in (keys.copy(), cases.astype(np.uint8)))
+    return _Side(subwords, *map(words.lines.with_values, columns))
 
 
 def _links(sides: list[_Side], word_pairs: str | None, store: Store) -> Ragged:

@@ -44,7 +44,8 @@ def make_vocabulary(counts: Mapping[str, WordCounts], job: Job, store: Store) ->
         models = {s.model: s.model for s in tokenizers.values() if s.model}
         with store.as_folder(job.vocabulary.given | models) as folder:
             vocabulary = Vocabulary.load(folder) if is_fixed else _build(counts, folder, job, store)
-            (vocabulary := vocabulary.with_languages(counts)).save(folder)
+            if len(grown := vocabulary.with_languages(counts)) > len(vocabulary):
+                grown.save(folder)
             save_tokenizers(
                 folder,
                 {
@@ -55,7 +56,7 @@ def make_vocabulary(counts: Mapping[str, WordCounts], job: Job, store: Store) ->
             files = {name: store.put((folder / name).read_bytes()) for name in text_files(folder)}
             end = np.flatnonzero(vocabulary.is_piece).max(initial=0) + 1
             pieces = fingerprint([files[CODES_FILE], vocabulary.symbols[:end]])
-            return TextSetup(files, vocabulary_fingerprint(folder, vocabulary), pieces)
+            return TextSetup(files, vocabulary_fingerprint(folder, grown), pieces)
 
     inputs = list(counts) if is_fixed else counts, job.vocabulary, sorted(tokenizers.items())
     return store.remember(TextSetup, inputs, make)

@@ -53,10 +53,11 @@ class Encoder:
         affected = np.flatnonzero(counts)
         pieces = self._segment(strings(words.distinct.take(affected)))
         spellings = pieces.lines.values[table.take(affected).values == UNK]
-        unknown = words.lines.expand(Ragged.from_lengths(spellings, counts))
+        unknown = words.lines.filter((counts > 0).take(words.lines.values))
+        unknown = unknown.expand(Ragged.from_lengths(spellings, counts))
         return Subwords(
             words.lines.expand(table),
-            words.lines.with_values(table.lengths[words.lines.values]),
+            words.lines.with_values(table.lengths.astype(np.int32).take(words.lines.values)),
             unknown.to_arrow(pieces.distinct.take(unknown.values)),
         )
 

@@ -16,7 +16,7 @@ The same holds for runs of digits.
 
 import re
 import string
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
@@ -46,10 +46,9 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
     def __init__(self, language: str) -> None:
         super().__init__(language)
         self.lower, self.alpha = frozenset(self.IsLower), frozenset(self.IsAlpha)
-        self._plain, self._lower = f"^{_any_of(self.IsAlnum)}+$", f"^{_any_of(self.IsLower)}"
         self.letters = self.alpha.intersection(self.IsAlnum).difference(self.IsN)
         self.abbreviated = frozenset(_RUN.findall(" ".join(self.NONBREAKING_PREFIXES)))
-        self._run = f"^{_any_of(''.join(sorted(self.letters)))}{{2,}}$"
+        self._letters = "".join(self.letters)
         listed = re.split(
             f"[ {re.escape(string.punctuation)}]", " ".join(self.NONBREAKING_PREFIXES)
         )
@@ -66,7 +65,7 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
         chunks = split_at_whitespace(lines)
         # Most chunks are one token as they stand. Python sees only the others, which are
         # numbered after the distinct chunks.
-        plain = matches(chunks.distinct, self._plain) & ~matches(chunks.distinct, _MULTIDOT)
+        plain = _consist_of(chunks.distinct, self.IsAlnum)
         numbers, offsets = chunks.lines.values.copy(), chunks.lines.offsets
         others = ~plain[numbers]
         cases = (numbers.astype(np.int64) * len(_CONTEXTS) + self._contexts(chunks))[others]
@@ -88,9 +87,9 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
     def _tokenized(self, chunks: pa.StringArray, contexts: Array) -> pa.StringArray:
         """Each chunk's tokens, with spaces between. Most are letters amid punctuation."""
         before, runs, after = _around_punctuation(chunks)
-        is_simple = matches(runs, self._run) & ~matches(runs, _MULTIDOT)
+        is_simple = _consist_of(runs, self._letters) & (pc.utf8_length(runs).to_numpy() > 1)
         is_simple &= ~pc.is_in(runs, self._abbreviated).to_numpy(zero_copy_only=False)
-        kinds = pc.if_else(matches(runs, self._lower), "aqxq", "Aqxq")
+        kinds = pc.if_else(_begin_with(runs, self.IsLower), "aqxq", "Aqxq")
         kinds = pc.if_else(pc.starts_with(runs, "s"), "sqxq", kinds)
         numbered = pa.array(list(map(str, range(len(_CONTEXTS))))).take(contexts)
         shapes = pc.binary_join_element_wise(numbered, before, kinds, after, "")
@@ -114,12 +113,14 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
     def _contexts(self, chunks: Words) -> Array:
         """Each chunk's index into `_CONTEXTS`; 0 if its neighbours make no difference."""
         lines, distinct = chunks.lines, chunks.distinct
-        beginnings = _LOWER * matches(distinct, self._lower) + _DIGIT * matches(distinct, "^[0-9]")
-        after = np.roll(beginnings[lines.values], -1) * matches(distinct, r"\.$")[lines.values]
+        beginnings = _LOWER * _begin_with(distinct, self.IsLower)
+        beginnings += _DIGIT * _begin_with(distinct, string.digits)
+        after = np.roll(beginnings.take(lines.values), -1)
+        after *= _end_with(distinct, ".").take(lines.values)
         filled = lines.lengths > 0
         first, last = lines.offsets[:-1][filled], lines.offsets[1:][filled] - 1
-        after[last] = _END * matches(distinct, "[.,']$")[lines.values[last]]
-        after[first] += len(_AFTER) * matches(distinct, "^[,']")[lines.values[first]]
+        after[last] = _END * _end_with(distinct, ".,'")[lines.values[last]]
+        after[first] += len(_AFTER) * _begin_with(distinct, ",'")[lines.values[first]]
         contexts: Array = after
         return contexts
 
@@ -127,22 +128,31 @@ class ChunkedMoses(MosesTokenizer):  # type: ignore[misc]
 def _around_punctuation(chunks: pa.StringArray) -> list[pa.StringArray]:
     """Each chunk's leading punctuation, its middle, and its trailing punctuation."""
     rest = pc.ascii_ltrim(chunks, string.punctuation)
-    whole, tail, middle = (
-        pc.binary_length(part).to_numpy()
-        for part in (chunks, rest, pc.ascii_rtrim(rest, string.punctuation))
-    )
+    whole, tail, middle = map(_sizes, (chunks, rest, pc.ascii_rtrim(rest, string.punctuation)))
     bounds = Ragged.from_lengths(whole, np.stack([whole - tail, middle, tail - middle], 1).ravel())
     offsets = pa.py_buffer(bounds.offsets.astype(np.int32))
     parts = pa.StringArray.from_buffers(len(bounds), offsets, chunks.buffers()[2])
     return [parts.take(np.arange(i, len(parts), 3)) for i in range(3)]
 
 
-@cache
-def _any_of(characters: str) -> str:
-    """A character class, in ranges, for Arrow's regular expressions."""
-    points = np.unique([ord(character) for character in characters])
-    runs = np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
-    return "[" + "".join(rf"\x{{{run[0]:x}}}-\x{{{run[-1]:x}}}" for run in runs) + "]"
+def _sizes(texts: pa.StringArray) -> Array:
+    sizes: Array = pc.binary_length(texts).to_numpy()
+    return sizes
+
+
+# Trimming is a table look-up, where a regular expression would compile a class of thousands.
+def _consist_of(texts: pa.StringArray, characters: str) -> Array:
+    """Nor do they hold the text that sacremoses takes for a period."""
+    is_whole: Array = _sizes(pc.utf8_ltrim(texts, characters)) == 0
+    return is_whole & ~pc.match_substring(texts, _MULTIDOT).to_numpy(zero_copy_only=False)
+
+
+def _begin_with(texts: pa.StringArray, characters: str) -> Array:
+    return _sizes(pc.utf8_ltrim(texts, characters)) < _sizes(texts)
+
+
+def _end_with(texts: pa.StringArray, characters: str) -> Array:
+    return _sizes(pc.utf8_rtrim(texts, characters)) < _sizes(texts)
 
 
 @lru_cache(maxsize=2**19)

@@ -73,7 +73,10 @@ def split_at_spaces(lines: pa.StringArray) -> Words:
 
 
 def split_at_whitespace(lines: pa.StringArray) -> Words:
-    return Words.from_lists(pc.utf8_split_whitespace(lines))
+    """Other whitespace is rare, and is quicker found among the distinct chunks."""
+    chunks = split_at_spaces(lines)
+    parts = pc.utf8_split_whitespace(chunks.distinct)
+    return chunks if len(parts.values) == len(parts) else expand(chunks.lines, parts)
 
 
 def given_pieces(words: list[str]) -> Words:

@@ -252,6 +252,11 @@ def test_merged_files_need_their_stage_their_entry_and_their_tags(tmp_path, merg
     refused(prepare(tmp_path, [merged[0]]), "train.src:2", "LANG_TOK_EN")
 
 
+def test_text_without_any_mark_is_doubted_as_bpe(tmp_path):
+    corpus = parallel(tmp_path, settings={"stage": "bpe"}, de=sentences(200))
+    assert "have no `@@ `" in succeeded(prepare(tmp_path, [corpus])).err
+
+
 @pytest.mark.parametrize(
     ("lines", "declared", "right"),
     [

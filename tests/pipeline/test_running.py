@@ -126,8 +126,10 @@ def test_the_dataflow_graph_is_as_small_for_90000_files_as_for_one(tmp_path):
         recipe = write_yaml(tmp_path / "recipe.yaml", {"corpora": [corpus]})
         options = *DATAFLOW, "--dry_run=true", "--sdk_location=container"
         flags = "--out", "gs://bucket/out", "--runner", "dataflow", "--", *options
+        # In a process of its own: after a local run, Beam does not see its cloud clients.
+        command = [sys.executable, "-m", "cemat", "prepare", recipe, *flags]
         found = re.search(
-            r"for (.+) sources is (.+) bytes", succeeded(cemat("prepare", recipe, *flags)).out
+            r"for (.+) sources is (.+) bytes", subprocess.check_output(command, text=True)
         )
         assert found[1] == f"{count:,}"
         sizes.append(int(found[2].replace(",", "")))

@@ -1,0 +1,53 @@
+# CeMAT's pre-training corpus: PC32, and monolingual text in 21 languages in the paper's amounts.
+# `make paper` downloads PC32 and runs this. docs/running.md says what it costs.
+#
+# The paper names no crawl, so the slices are sized by a guess at each language's share of the web.
+# If a language ends below its cap, raise `files`: what was read is not read again.
+corpora:
+  - name: pc32
+    pc32: ${CEMAT_DATA:-../data}/pc32
+    stage: raw    # if the files are tokenized or in BPE, the job stops at once and says so
+
+  - name: web-common
+    crawl: &crawl ${COMMON_CRAWL:-https://data.commoncrawl.org}/crawl-data/CC-MAIN-2026-12/wet.paths.gz
+    files: 1000
+    trust_header: true
+    held_out: &share 0.0016    # one line in 622
+    languages: [de, en, es, fr, it, ja, ru, zh]
+    max_sentences:
+      {de: 15_000_000, en: 15_000_000, fr: 15_000_000, es: 9_900_000, it: 9_900_000,
+       ru: 9_900_000, zh: 4_400_000, ja: 3_400_000}
+
+  - name: web-less-common
+    crawl: *crawl
+    files: 10000
+    trust_header: true
+    held_out: *share
+    languages: [bg, cs, el, fi, ro, tr]
+    max_sentences:
+      {ro: 20_000_000, bg: 9_900_000, cs: 9_900_000, fi: 9_900_000, tr: 9_900_000, el: 8_300_000}
+
+  - name: web-rare
+    crawl: *crawl
+    files: 30000
+    trust_header: true
+    held_out: *share
+    languages: [et, gu, hi, kk, lt, lv, sr]
+    max_sentences:
+      {lv: 11_300_000, hi: 9_900_000, et: 5_300_000, sr: 3_700_000, lt: 2_800_000,
+       kk: 1_800_000, gu: 815_000}
+
+  # Add the valid and test sets of the tasks to come, and they are removed from all of the above:
+  # - name: newstest2016
+  #   parallel: {en: newstest2016-enro-src.en.sgm, ro: newstest2016-enro-ref.ro.sgm}
+  #   split: test
+
+dictionaries: ${MUSE:-https://dl.fbaipublicfiles.com/arrival/dictionaries}
+vocabulary:
+  codes: ${CEMAT_DATA:-../data}/pc32/codes.bpe.32000
+  symbols: ${CEMAT_DATA:-../data}/pc32/vocab.bpe.32000
+tokenizers:
+  ja: {name: kytea, model: "${CEMAT_DATA:-../data}/kytea/ja-0.4.7-1.mod"}
+  ro: {strip_diacritics: true}
+# The paper's ratio. Unlike the paper, this drops duplicates: `deduplicate: false` keeps them.
+cleaning: {max_ratio: 1.5}
