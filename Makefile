@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 INSTALLED = $(VENV)/.installed
 
 MULTI30K = https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw
-MUSE = https://dl.fbaipublicfiles.com/arrival/dictionaries
+MUSE ?= https://dl.fbaipublicfiles.com/arrival/dictionaries
 KYTEA = http://www.phontron.com/kytea/download/model/ja-0.4.7-1.mod.gz
 CORPUS = $(foreach split,train val test_2016_flickr,$(foreach code,en de fr,$(split).$(code).gz))
 
@@ -27,7 +27,7 @@ demo: $(INSTALLED)
 	$(BIN)/cemat demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 import os
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
@@ -12,19 +12,17 @@ from tests.helpers import cemat, cemat_train, succeeded, write_yaml
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-
-def _refuse_other_hosts(event, arguments):
-    """No test may reach beyond loopback, whatever a library's defaults are."""
-    host = None
-    if event == "socket.getaddrinfo":
-        host = arguments[0]
-    elif event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
-        host = arguments[1][0]
-    if host not in (None, "127.0.0.1", "::1", "localhost"):
-        raise RuntimeError(f"a test tried to reach {host}")
+OFFLINE = Path(__file__).with_name("offline")
+runpy.run_path(OFFLINE / "sitecustomize.py")
+os.environ["PYTHONPATH"] = str(OFFLINE)
 
 
-sys.addaudithook(_refuse_other_hosts)
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture go to one process, so that it is made once."""
+    for item in items:
+        for fixture in {"pretrained", "long_job"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))
 
 
 @pytest.fixture(scope="session")

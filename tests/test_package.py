@@ -146,13 +146,13 @@ RUN_GRAPH = """
 import importlib.util, sys
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
-from apache_beam.portability.api.beam_runner_api_pb2 import Environment, Pipeline
+from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("pytest")
-graph = Pipeline.FromString(open("graph", "rb").read())
+graph = api.Pipeline.FromString(open("graph", "rb").read())
 for environment in graph.components.environments.values():
-    environment.CopyFrom(Environment(urn=python_urns.EMBEDDED_PYTHON))
+    environment.CopyFrom(api.Environment(urn=python_urns.EMBEDDED_PYTHON))
 FnApiRunner().run_via_runner_api(graph, PipelineOptions([])).wait_until_finish()
 """
 BUILD_GRAPH = """
@@ -162,7 +162,7 @@ from cemat.pipeline.prepare import prepare
 from cemat.pipeline.runners.cluster import run_on
 
 def run(job):
-    options = "--project=p1 --region=r1 --temp_location=gs://b/t --dry_run=1".split()
+    options = "--project=project --region=region --temp_location=gs://bucket/t --dry_run=1".split()
     graph = run_on("DataflowRunner", [*options, "--sdk_location=container"], job).job.proto_pipeline
     pathlib.Path("graph").write_bytes(graph.SerializeToString())
     for path in pathlib.Path("assets").iterdir():

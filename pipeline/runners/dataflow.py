@@ -8,6 +8,9 @@ from cemat.pipeline import storage
 from cemat.pipeline.plan import Plan
 from cemat.schemas.errors import CematError
 
+# Given anything less, Beam looks for a default bucket and creates it, even on a dry run.
+_TEMP_LOCATION = re.compile(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/[^\r\n]*")
+
 
 def _parse(options: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -24,7 +27,7 @@ def is_dry_run(options: Sequence[str]) -> bool:
 def check_for_dataflow(plan: Plan, options: Sequence[str]) -> None:
     """Refuse what would fail only in the cloud, or would make Beam create a bucket unasked."""
     given = _parse(options)
-    if not (given.project and given.region and re.match(r"gs://[^/]+/", given.temp_location)):
+    if not (given.project and given.region and _TEMP_LOCATION.fullmatch(given.temp_location)):
         raise CematError(
             "Dataflow needs its options after `--`: --project NAME --region NAME "
             "--temp_location gs://BUCKET/FOLDER --sdk_container_image IMAGE."

@@ -144,7 +144,8 @@ def _sizes(texts: pa.StringArray) -> Array:
 def _consist_of(texts: pa.StringArray, characters: str) -> Array:
     """Nor do they hold the text that sacremoses takes for a period."""
     is_whole: Array = _sizes(pc.utf8_ltrim(texts, characters)) == 0
-    return is_whole & ~pc.match_substring(texts, _MULTIDOT).to_numpy(zero_copy_only=False)
+    is_whole &= ~pc.match_substring(texts, _MULTIDOT).to_numpy(zero_copy_only=False)
+    return is_whole
 
 
 def _begin_with(texts: pa.StringArray, characters: str) -> Array:

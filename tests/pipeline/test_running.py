@@ -139,5 +139,7 @@ def test_the_dataflow_graph_is_as_small_for_90000_files_as_for_one(tmp_path):
 
 def test_dataflow_is_refused_what_would_fail_in_the_cloud(tmp_path):
     corpora, flags = [parallel(tmp_path, de=["a"])], ("--workers", 1, "--runner", "dataflow")
-    refused(prepare(tmp_path, corpora, *flags), "--temp_location")
+    for location in ("", "/tmp", "gs://bucket", "gs://b/temp", "gs://Bucket/temp"):
+        options = *DATAFLOW[:2], f"--temp_location={location}"
+        refused(prepare(tmp_path, corpora, *flags, "--", *options), "--temp_location gs://")
     refused(prepare(tmp_path, corpora, *flags, "--", *DATAFLOW), "cannot reach", "shards")

@@ -88,6 +88,7 @@ def test_make_paper_downloads_and_prepares_everything(data, hosts, tmp_path):
     write(hosts.folder / "ja.gz", gzip.compress((data / "kytea/ja-wiki-ws.mod").read_bytes(), 1))
     settings = {
         "PC32": " ".join(f"{hosts.url}/{name}" for name in files),
+        "MUSE": f"{hosts.url}/muse",
         "KYTEA": f"{hosts.url}/ja.gz",
         "BIN": Path(sys.executable).parent,
         "INSTALLED": "",

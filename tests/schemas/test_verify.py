@@ -62,8 +62,8 @@ def test_rows_that_break_the_format_are_found_despite_a_right_checksum(copy, nam
 
 
 def test_a_later_format_is_refused(copy):
-    edit_json(copy / "manifest.json", lambda manifest: manifest.update(format_version=2))
-    refused(cemat("shards", "stats", copy), "format version 2", "Upgrade")
+    edit_json(copy / "manifest.json", lambda manifest: manifest.update(format_version=99))
+    refused(cemat("shards", "stats", copy), "format version 99", "Upgrade")
 
 
 def test_a_manifest_cannot_name_files_outside_its_folder(copy):

@@ -34,7 +34,7 @@ def test_corpora_follow_the_temperature_and_directions_are_even(tmp_path):
         parallel(tmp_path, "large", en=["a"] * 8_000, de=["b"] * 8_000),
         parallel(tmp_path, "small", fr=["c"] * 80),
     ]
-    succeeded(prepare(tmp_path, corpora))
+    succeeded(prepare(tmp_path, corpora, cleaning={"deduplicate": False}))
     shards = Shards(tmp_path / "shards")
     names = {tag: language for language, tag in shards.vocabulary.tags.items()}
     seen = Counter(names[tag] for b in windows(make_loader(shards), 2) for tag in b.tags[:, 0])
