@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from cemat.pipeline.inputs.lines import MAX_BROKEN_SHARE, numbered_lines
@@ -13,6 +13,8 @@ from cemat.pipeline.text.languages import named_language
 from cemat.schemas.errors import CematError, suggest
 
 _SPREADSHEET_QUOTES = re.compile(r'(?:^|\t)"[^"\t]*""(?:[^"\t]|"")*"(?:\t|$)')
+_ALL_QUOTED = re.compile(r'"[^\t]*"(?:\t"[^\t]*")*')
+_LEADING_LINES = 50
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _USUAL_HEADERS = {"source", "target", "src", "tgt", "trg", "text", "sentence", "translation"}
 
@@ -44,17 +46,24 @@ def _parsed(
 
 def read_tsv(reading: Reading) -> Iterator[Rows]:
     lines = numbered_lines(reading)
-    leading = []
-    for first in lines:
-        leading.append(first)
-        if first[1].strip():
-            break
-    else:
+    leading = list(islice(lines, _LEADING_LINES))
+    if not (filled := [row for row in leading if row[1].strip()] or leading):
         return
+    first = filled[0]
+    if (
+        len(filled) > 1
+        and not reading.entry.quoted
+        and all(_ALL_QUOTED.fullmatch(t) for _, t in filled)
+    ):
+        raise CematError(
+            f"{reading.source.paths[0]}:{first[0]}: every field is in quotes, as a spreadsheet "
+            "writes them. Set `quoted: true`."
+        )
     fields = _fields(first[1], reading.entry.quoted)
     places, has_header = _columns(fields, reading, f"{reading.source.paths[0]}:{first[0]}")
     if has_header:
-        reading.drop(reading.source.languages, "header", [leading.pop()[1]], first[0])
+        leading.remove(first)
+        reading.drop(reading.source.languages, "header", first[1:], first[0])
 
     def parse(line: str) -> list[str]:
         if len(found := _fields(line, reading.entry.quoted)) != len(fields):

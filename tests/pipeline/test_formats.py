@@ -108,6 +108,7 @@ ENTITY = b'<!DOCTYPE tmx [\n<!ENTITY a SYSTEM "file:///etc/hostname">]><tmx>&a;<
         ("tsv", ["a\tb\tc"], ["file:1", "columns:"]),
         ("tsv", ["a\tb", "a\tb\tc"], ["file:2", "3 fields"]),
         ("tsv", ["a\tb", '"say ""hi"""\tb'], ["file:2", "quoted: true"]),
+        ("tsv", ['"a"\t"b"', '"c"\t"d"'], ["file:1", "quoted: true"]),
         ("jsonl", ["[", '{"en": "a", "de": "b"}', "]"], ["file:1", "not JSON"]),
         ("jsonl", ['{"en": "a", "de": null}'], ["file:1", "no text under 'de'"]),
         ("jsonl", ['{"en": "a", "de": "\\ud83d"}'], ["file:1", "surrogate"]),
