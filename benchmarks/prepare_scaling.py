@@ -6,6 +6,7 @@ a made-up name. So rows are distinct, of real length, and keep bringing words th
 
 import gzip
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -62,27 +63,29 @@ def scale(data: Path, scratch: Path) -> None:
     print(f"Time grows {large.seconds / small.seconds:.1f}×, memory by {growth:.0f} bytes a row")
 
 
-def crawl(data: Path, scratch: Path) -> None:
+def crawl(data: Path, scratch: Path, **keys: object) -> None:
     """The small sample is repeated. Reading, which keeps no cache, is most of the cost."""
     sample = (data / "commoncrawl/CC-MAIN-2026-12.warc.wet.gz").read_bytes()
-    entry = {"name": "web", "crawl": "a.wet.gz", "languages": ["de", "en", "fr", "ru"]}
+    entry = {"name": "web", "crawl": "a.wet.gz", **keys}
     recipe = {"corpora": [entry], "vocabulary": {"reuse": "learned"}}
     (scratch / "crawl.yaml").write_text(yaml.safe_dump(recipe))
     seconds = []
     for copies in (1, 1 + CRAWL_COPIES):
         (scratch / "a.wet.gz").write_bytes(sample * copies)
         out = scratch / f"crawl{copies}"
+        shutil.rmtree(out, ignore_errors=True)
         seconds.append(
             run(*CEMAT, "prepare", scratch / "crawl.yaml", "--out", out, "--workers", 1).cpu_seconds
         )
     kept = json.loads(run(*CEMAT, "shards", "stats", scratch / "crawl1", "--json").stdout)["kept"]
     megabytes = len(sample) / 1e6
     cost = (seconds[1] - seconds[0]) / CRAWL_COPIES / megabytes
-    print(f"Crawl, per MB of compressed WET: {cost:.1f} CPU-s, {kept / megabytes:,.0f} sentences")
+    print(f"Per MB of compressed WET: {cost:.2f} CPU-s, {kept / megabytes:,.0f} sentences; {keys}")
 
 
 if __name__ == "__main__":
     data = data_folder("wmt", "muse", "commoncrawl")
     with tempfile.TemporaryDirectory() as folder:
         scale(data, Path(folder))
-        crawl(data, Path(folder))
+        crawl(data, Path(folder), languages=["de", "en", "fr", "ru"])
+        crawl(data, Path(folder), languages=["ro"], trust_header=True)

@@ -7,6 +7,9 @@ from cemat.dictionaries.word_pairs import Pairs
 from cemat.schemas.integer_map import IntegerMap
 from cemat.schemas.ragged import Array, Ragged
 
+# A longer row gets no links: its candidates can number the square of its length.
+_MAX_WORDS = 1_000
+
 
 def align_words(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
     """Link whole words one to one, ignoring case, the nearest to the diagonal first.
@@ -14,6 +17,9 @@ def align_words(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
     source, target: each sentence's word keys. pairs: what `WordPairs.by_key` returns.
     Returns each sentence's links, ordered by source word, in the fields of `rows.LINK`.
     """
+    is_short = np.maximum(source.lengths, target.lengths) <= _MAX_WORDS
+    if not is_short.all():
+        source, target = (side.filter(is_short[side.rows]) for side in (source, target))
     source_word, target_word, pair = _candidates(source, target, pairs)
     row = source.rows[source_word]
     i, j = source_word - source.offsets[row], target_word - target.offsets[row]

@@ -37,8 +37,8 @@ def row_hashes(sides: Sequence[pa.StringArray]) -> bytes:
 
 
 def sentence_hashes(lines: pa.StringArray) -> Array:
-    """Blind to spaces, so that a test sentence is found however it is spaced or tokenized."""
-    unspaced = (line.replace(b" ", b"") for line in _bytes(lines))
+    """Blind to spaces, and to quotation marks, which Moses moves about according to spaces."""
+    unspaced = (line.translate(None, b" \"'") or line for line in _bytes(lines))
     return np.fromiter(map(xxhash.xxh3_64_intdigest, unspaced), np.uint64, len(lines))
 
 

@@ -116,7 +116,7 @@ class Job:
 
     out: str
     run: str
-    program: str
+    program: dict[str, str]
     entries: tuple[Entry, ...]
     budgets: tuple[Budget, ...]
     tokenizers: dict[str, TokenizerSettings]
@@ -127,6 +127,7 @@ class Job:
     keep_text: bool
     shard_lines: int
     reference: bool
+    warnings: tuple[str, ...]
 
     @property
     def work(self) -> str:

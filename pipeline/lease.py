@@ -64,4 +64,6 @@ def _take_over(url: str, holder: str) -> bool:
         if _read(url) not in (seen, ""):
             return False
     storage.write_bytes(url, holder.encode())
-    return True
+    # Another job may have waited with this one. The last to write wins.
+    time.sleep(BEAT_SECONDS)
+    return _read(url) == holder

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,8 @@ _LEASE = "lease"
 # Lists the files that are ours while `manifest.json` does not.
 _JOURNAL = "journal"
 _THREADS = 16
+# The work folder may be a link to a place that holds other files too.
+_WORK_FILE = re.compile(r"store/[0-9a-f]{2}/\.?[0-9a-f]{64}[.\w]*|runs/[0-9a-f]{32}/[.\w]+")
 
 
 def check_is_ours(out: str) -> None:
@@ -66,7 +69,14 @@ def publish(manifest: Manifest, job: Job, store: Store) -> None:
     ours.update(before.checksums if before else ())
     stored = {name.rpartition("/")[2] for name in storage.files_under(job.work)}
     files = manifest.checksums
+    # Encoding has checked each published shard whose content is not in the store.
     new = [n for n, sha in files.items() if sha in stored and not is_published(n, sha, job)]
+    lost = [
+        n for n in files if files[n] not in stored and not storage.is_file(storage.join(job.out, n))
+    ]
+    # `get` refuses a missing file, and one that a power cut has left short. A bucket has none such.
+    for name in lost + ([] if storage.is_url(job.out) else new):
+        store.get(files[name])
     for path in (storage.join(job.out, name) for name in set(new) - ours):
         if storage.is_file(path):
             raise CematError(f"{path} is in the way, and is not cemat's. Move it, and run again.")
@@ -90,8 +100,8 @@ def publish(manifest: Manifest, job: Job, store: Store) -> None:
 
 def prune(job: Job, used: Collection[str]) -> None:
     """Leave in the work folder only what a later job could reuse of this one."""
-    names = storage.files_under(job.work)
-    _remove({n for n in names if n != _LEASE and n.rpartition("/")[2] not in used}, job.work)
+    names = filter(_WORK_FILE.fullmatch, storage.files_under(job.work))
+    _remove({n for n in names if n.rpartition("/")[2] not in used}, job.work)
 
 
 def _each(action: Callable[[str], None], names: Iterable[str]) -> None:

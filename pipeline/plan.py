@@ -3,29 +3,18 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import cemat.dictionaries
-import cemat.pipeline
-import cemat.schemas
 from cemat.pipeline.given import Given
 from cemat.pipeline.job import Budget, Entry, Job, Source, check_stems
 from cemat.pipeline.paths import locate
+from cemat.pipeline.program import program_versions
 from cemat.pipeline.recipe import CorpusEntry, Recipe, load_recipe
 from cemat.pipeline.sources import find_sources
-from cemat.pipeline.store import digest, to_json
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError, require_extra
 from cemat.schemas.vocabulary import VOCABULARY_FILE
-
-# The libraries whose version can change what a step writes.
-_LIBRARIES = (
-    *("fastwarc", "fugashi", "jieba", "kytea", "langcodes", "py3langid", "pyarrow"),
-    *("resiliparse", "sacremoses", "sentencex", "unidic-lite"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +36,10 @@ def plan_job(recipe_path: Path, out: str | Path, reference: bool = False) -> Pla
 
 
 def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
-    sources = [s for i, entry in enumerate(recipe.corpora) for s in find_sources(entry, i, base)]
+    warnings: list[str] = []
+    sources = [
+        s for i, entry in enumerate(recipe.corpora) for s in find_sources(entry, i, base, warnings)
+    ]
     named = all(source.languages for source in sources)
     languages = {code for source in sources for code in source.languages} if named else None
     given = Given(base)
@@ -55,7 +47,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
     job = Job(
         out=out,
         run=uuid.uuid4().hex,
-        program=program_fingerprint(),
+        program=program_versions(),
         entries=tuple(_entry(entry, given) for entry in recipe.corpora),
         budgets=tuple(
             Budget(max_sentences=entry.caps, max_bad_files=entry.max_bad_files)
@@ -69,6 +61,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
         keep_text=recipe.keep_text,
         shard_lines=recipe.shard_lines,
         reference=reference,
+        warnings=tuple(warnings),
     )
     _check(job, sources)
     return Plan(job, sources, given.contents)
@@ -109,19 +102,3 @@ def _check(job: Job, sources: Sequence[Source]) -> None:
         require_extra("crawl")
         bitexts = (c.languages for c in corpora if c.is_cleaned and len(c.languages) == 2)
         check_identifiable({code for languages in bitexts for code in languages})
-
-
-@cache
-def program_fingerprint() -> str:
-    """Changes with the code and the libraries, so that no result of another version is reused."""
-    packages = cemat.dictionaries, cemat.pipeline, cemat.schemas
-    folders = (Path(package.__path__[0]) for package in packages)
-    code = b"".join(p.read_bytes() for folder in folders for p in sorted(folder.rglob("*.py")))
-    return digest(code + to_json([_version(name) for name in _LIBRARIES]))
-
-
-def _version(library: str) -> str | None:
-    try:
-        return version(library)
-    except PackageNotFoundError:
-        return None

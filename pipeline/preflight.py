@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cemat.pipeline import storage
-from cemat.pipeline.inputs.reading import Reading
+from cemat.pipeline.inputs.reading import Reading, UnreadableError
 from cemat.pipeline.job import Job, Source
-from cemat.pipeline.output import check_is_ours
+from cemat.pipeline.output import check_is_ours, holding
 from cemat.pipeline.plan import Plan
 from cemat.pipeline.steps.assets import read_dictionary
 from cemat.pipeline.steps.read import read_rows
@@ -46,12 +46,12 @@ def check(plan: Plan) -> Estimate:
     job, contents = plan.job, {digest(content): content for content in plan.assets}
     _check_output(job)
     lists = (read_dictionary(entry, contents[entry.content]) for entry in job.dictionaries or ())
-    warnings = [entries.warning for entries in lists if entries.warning]
+    warnings = [*job.warnings, *(entries.warning for entries in lists if entries.warning)]
     entries, crawled = [], 0
     for number in range(len(job.entries)):
         sources = [source for source in plan.sources if source.entry == number]
         entries.append(_size_entry(sources, job, warnings))
-        crawled += entries[-1].size * (sources[0].format == "crawl")
+        crawled += entries[-1].size if sources[0].format == "crawl" else 0
     text = sum(entry.text for entry in entries)
     shards, work = round(text * _SHARDS_PER_TEXT), round(text * _WORK_PER_TEXT)
     if not storage.is_url(job.out):
@@ -65,6 +65,9 @@ def check(plan: Plan) -> Estimate:
 def _check_output(job: Job) -> None:
     """Write one small file where the job would, or as near as exists, and remove it."""
     check_is_ours(job.out)
+    if storage.is_url(job.out) or Path(job.out).exists():
+        with holding(job):
+            pass
     folder = job.out
     while not storage.is_url(folder) and not Path(folder).exists():
         folder = str(Path(folder).parent)
@@ -75,8 +78,22 @@ def _check_output(job: Job) -> None:
 def _size_entry(sources: list[Source], job: Job, warnings: list[str]) -> EntrySize:
     most = _SAMPLE_CRAWL_FILES if sources[0].format == "crawl" else _SAMPLE_SOURCES
     sample = sources[:: -(-len(sources) // most)]
-    measured = zip(*(_size_source(source, job, warnings) for source in sample), strict=True)
-    size, rows, text = (round(sum(each) * len(sources) / len(sample)) for each in measured)
+    budget, measured = job.budgets[sources[0].entry], []
+    for source in sample:
+        try:
+            measured.append(_size_source(source, job, warnings))
+        except (UnreadableError, storage.MissingError) as error:
+            warnings.append(str(error))
+            is_allowed = source.format == "crawl" and budget.max_bad_files * len(sources) >= 1
+            if not is_allowed or (source is sample[-1] and not measured):
+                raise
+    totals = (sum(each) for each in zip(*measured, strict=True))
+    size, rows, text = (round(total * len(sources) / len(measured)) for total in totals)
+    if (
+        len(caps := budget.max_sentences) == len(sources[0].languages)
+        and rows > sum(caps.values()) > 0
+    ):
+        rows, text = sum(caps.values()), text * sum(caps.values()) // rows
     files = sum(len(source.paths) for source in sources)
     return EntrySize(job.entries[sources[0].entry].name, files, size, rows, text)
 

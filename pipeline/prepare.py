@@ -21,8 +21,8 @@ def prepare(plan: Plan, run: Callable[[Job], None]) -> Manifest:
         store.write_note(SOURCES_NOTE, plan.sources)
         try:
             run(job)
-        except Exception as error:
-            if not isinstance(error, CematError) and storage.is_file(store.note_path(ERROR_NOTE)):
+        except Exception:
+            if storage.is_file(store.note_path(ERROR_NOTE)):
                 raise CematError(store.read_note(ERROR_NOTE)) from None
             raise
         if not storage.is_file(path := store.note_path(MANIFEST_NOTE)):

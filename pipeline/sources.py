@@ -27,21 +27,25 @@ class _Found(NamedTuple):
     listed: bool = False
 
 
-def find_sources(entry: CorpusEntry, number: int, base: Path) -> Iterator[Source]:
+def find_sources(
+    entry: CorpusEntry, number: int, base: Path, warnings: list[str]
+) -> Iterator[Source]:
     """Sources are numbered within their pair, so that another pair's files rename no shard."""
     counts: Counter[Languages] = Counter()
-    for found in _find(entry, base):
+    for found in _find(entry, base, warnings):
         yield Source(entry=number, number=counts[found.languages], **found._asdict())
         counts[found.languages] += 1
 
 
-def _find(entry: CorpusEntry, base: Path) -> list[_Found]:
+def _find(entry: CorpusEntry, base: Path, warnings: list[str]) -> list[_Found]:
     languages = tuple(sorted(entry.codes))
     match entry.kind:
         case "parallel" | "monolingual":
             return _text_files(entry, base)
         case "pc32":
-            found = pc32.find_pairs(locate(entry.pc32, base), entry.split, entry.stage, languages)
+            found = pc32.find_pairs(
+                locate(entry.pc32, base), entry.split, entry.stage, languages, warnings
+            )
             return [_Found("lines" if p else "merged", paths, p or languages) for p, paths in found]
         case "crawl":
             require_extra("crawl")

@@ -65,7 +65,8 @@ class Store:
     def put(self, data: bytes, *, keep: bool = True) -> str:
         if not self.has(name := digest(data)):
             storage.write_bytes(self.path(name), data)
-        self.used += [name] * keep
+        if keep:
+            self.used.append(name)
         return name
 
     def get(self, name: str) -> bytes:

@@ -60,6 +60,8 @@ def prepare(
     started, options = time.monotonic(), beam_options or []
     if runner.lower() in _LOCAL and options:
         raise CematError(f"{' '.join(options)}: Beam options need another --runner.")
+    # Beam and the file systems log notes on their own workings, and a traceback for each error.
+    logging.disable(logging.ERROR)
     plan = plan_job(recipe, out, reference)
     on_dataflow = "dataflow" in runner.lower()
     if on_dataflow:
@@ -79,8 +81,6 @@ def prepare(
 def _run(job: "Job", runner: str, options: list[str], workers: int) -> None:
     from cemat.pipeline.runners.workers import without_cloud_clients, worker_pool
 
-    # Beam logs notes on cloud libraries as it is imported, and a traceback for each error.
-    logging.disable(logging.ERROR)
     if runner.lower() in _LOCAL:
         with worker_pool(workers) as pool:
             with without_cloud_clients():

@@ -55,7 +55,7 @@ def print_estimate(estimate: "Estimate") -> None:
     hours = estimate.core_seconds / 3600
     time = f"{hours:,.1f} core-hours" if hours >= 1 else f"{hours * 60:.1f} core-minutes"
     results.print(
-        f"Ready. Judging by the start of a few files, the job takes about {time}, "
+        f"Ready. Judging by the start of a few files, the job takes up to about {time}, "
         f"{filesize.decimal(estimate.shards)} for shards and {filesize.decimal(estimate.work)} "
         "for its work folder.",
         soft_wrap=True,

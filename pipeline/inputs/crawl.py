@@ -102,9 +102,10 @@ def read_crawl(reading: Reading) -> Iterator[Rows]:
     """A row's line is its place in the page, where what was dropped leaves a gap."""
     for document, (url, text, fault) in enumerate(_pages(reading)):
         if fault or is_blocked(url, reading.blocked):
-            first, drops = (text := text.strip()).partition("\n")[0], reading.drops[UNDETERMINED]
-            drops.add(reason := fault or "blocked_domain", (first,), reading.name, 1, url)
-            drops.counts[reason] += text.count("\n")
+            lines = [line for line in text.split("\n") if line.strip()] or [""]
+            drops, reason = reading.drops[UNDETERMINED], fault or "blocked_domain"
+            drops.add(reason, lines[:1], reading.name, 1, url)
+            drops.counts[reason] += len(lines) - 1
             continue
         kept = []
         for line, found in enumerate(page_sentences(text, reading.source.languages), 1):
@@ -114,5 +115,5 @@ def read_crawl(reading: Reading) -> Iterator[Rows]:
             else:
                 kept.append((languages, found.text, line))
         for languages, run in groupby(kept, lambda row: row[0]):
-            _, texts, lines = zip(*run, strict=True)
-            yield Rows(languages, (texts,), lines, document, url)
+            _, texts, places = zip(*run, strict=True)
+            yield Rows(languages, (texts,), places, document, url)

@@ -42,14 +42,25 @@ def _classify(path: str, split: Split) -> tuple[Languages, int] | None:
     return None
 
 
-def find_pairs(folder: str, split: Split, stage: Stage, wanted: Languages) -> list[Pair]:
+def find_pairs(
+    folder: str, split: Split, stage: Stage, wanted: Languages, warnings: list[str]
+) -> list[Pair]:
     """At any depth. Of a folder with both forms, `stage: bpe` takes the merged one."""
     groups: defaultdict[tuple[Languages, str], dict[int, str]] = defaultdict(dict)
-    for path in (storage.join(folder, name) for name in storage.files_under(folder)):
+    unused = []
+    for name in storage.files_under(folder):
+        path = storage.join(folder, name)
         if found := _classify(path, split):
             stem = without_compression(path).rpartition(".")[0]
             if (other := groups[found[0], stem].setdefault(found[1], path)) != path:
                 raise CematError(f"{other} and {path} are the same side of a pair. Remove one.")
+        elif re.match(_NAMES[split], storage.file_name(path), re.IGNORECASE):
+            unused.append(name)
+    if unused:
+        warnings.append(
+            f"{len(unused)} file(s) under `pc32:` are in no known layout and were not read: "
+            f"{', '.join(unused[:6])}. Rename them, or list them under `parallel:`."
+        )
     pairs = [(pair, sides) for (pair, _), sides in sorted(groups.items())]
     merged = [(pair, sides) for pair, sides in pairs if not pair]
     apart = [(pair, sides) for pair, sides in pairs if pair]

@@ -1,18 +1,18 @@
 """WMT's test sets. They are not XML: `&` and `<` stand bare in their text."""
 
+import html
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from xml.sax.saxutils import unescape
 
 from cemat.pipeline.inputs.lines import numbered_lines
-from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
 from cemat.schemas.errors import CematError
 
 Segments = dict[tuple[str, str], tuple[int, str]]
 
 _TAG = re.compile(r"<(doc|seg|/seg)\b([^<>]*)>", re.IGNORECASE)
-_QUOTES = {"&quot;": '"', "&apos;": "'"}
+_ENTITY = re.compile(r"&#?\w+;")
 
 
 def _attribute(name: str, attributes: str) -> str:
@@ -27,7 +27,8 @@ def _segments(reading: Reading) -> Segments:
     key, start, parts = ("", ""), 0, list[str]()
     for number, line in numbered_lines(reading):
         text, *rest = _TAG.split(line)
-        parts += [text] * bool(start)
+        if start:
+            parts.append(text)
         for tag, attributes, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             if bool(start) != (tag.lower() == "/seg"):
                 raise CematError(
@@ -43,7 +44,8 @@ def _segments(reading: Reading) -> Segments:
                 elif key in segments:
                     raise CematError(f"{path}:{start}: segment {key[1]!r} repeats. Renumber it.")
                 else:
-                    segments[key] = start, unescape(" ".join(parts).strip(), _QUOTES)
+                    whole = _ENTITY.sub(lambda match: html.unescape(match[0]), " ".join(parts))
+                    segments[key] = start, on_one_line(whole).strip()
                 start = 0
     if start or not segments:
         raise CematError(

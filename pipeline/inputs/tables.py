@@ -14,6 +14,7 @@ from cemat.schemas.errors import CematError, suggest
 
 _SPREADSHEET_QUOTES = re.compile(r'(?:^|\t)"[^"\t]*""(?:[^"\t]|"")*"(?:\t|$)')
 _ALL_QUOTED = re.compile(r'"[^\t]*"(?:\t"[^\t]*")*')
+_OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t][^\t]*+)?\t)*+"(?:[^"]|"")*+')
 _LEADING_LINES = 50
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _USUAL_HEADERS = {"source", "target", "src", "tgt", "trg", "text", "sentence", "translation"}
@@ -29,7 +30,7 @@ def _parsed(
     """A few malformed lines in training data are dropped. More of them stop the job."""
     languages, number, first_fault = reading.source.languages, 0, ""
     for number, line in lines:
-        if not line.strip():
+        if not line.strip(" "):
             reading.drop(languages, "empty", (), number)
             continue
         try:
@@ -46,6 +47,8 @@ def _parsed(
 
 def read_tsv(reading: Reading) -> Iterator[Rows]:
     lines = numbered_lines(reading)
+    if reading.entry.quoted:
+        lines = _whole_records(lines, reading)
     leading = list(islice(lines, _LEADING_LINES))
     if not (filled := [row for row in leading if row[1].strip()] or leading):
         return
@@ -80,6 +83,22 @@ def read_tsv(reading: Reading) -> Iterator[Rows]:
     yield from _parsed(reading, chain(leading, lines), parse)
 
 
+def _whole_records(lines: Iterator[tuple[int, str]], reading: Reading) -> Iterator[tuple[int, str]]:
+    """A quoted field may hold line ends."""
+    for number, line in lines:
+        parts, size, is_open = [line], len(line), bool(_OPEN_QUOTE.fullmatch(line))
+        while is_open:
+            _, more = next(lines, (0, None))
+            if more is None or (size := size + len(more) + 1) > reading.limits.line_characters:
+                raise CematError(
+                    f"{reading.source.paths[0]}:{number}: a quoted field is never closed. "
+                    "Close it, or remove `quoted:`."
+                )
+            parts.append(more)
+            is_open = bool(_OPEN_QUOTE.fullmatch(f'"{more}'))
+        yield number, " ".join(parts)
+
+
 def _fields(line: str, quoted: bool) -> list[str]:
     """Corpora know no quoting: a sentence may well begin with a quotation mark."""
     if not quoted or '"' not in line:
@@ -106,6 +125,8 @@ def _columns(fields: list[str], reading: Reading, where: str) -> tuple[list[int]
             f"{where}: has {len(fields)} tab-separated field(s) for {len(languages)} language(s). "
             f"Put tabs between fields, and say which to take: `columns: {{{languages[0]}: 1, …}}`."
         )
+    if len(places) == 2 and [named[place] for place in places] == [*languages[::-1]]:
+        raise CematError(f"{where}: the header has the languages the other way. Check `columns:`.")
     is_header = all(
         isinstance(entry.columns.get(language), str)
         or named[place] == language
@@ -128,10 +149,9 @@ def _place(column: int | str, names: list[str], where: str) -> int:
 
 def read_jsonl(reading: Reading) -> Iterator[Rows]:
     languages, columns = reading.source.languages, reading.entry.columns
+    lone = ["text"] if len(languages) == 1 else []
     choices = [
-        [str(columns[code])]
-        if columns
-        else [code, f"translation.{code}", "text"][: 4 - len(languages)]
+        [str(columns[code])] if columns else [code, f"translation.{code}", *lone]
         for code in languages
     ]
 

@@ -1,5 +1,6 @@
 """Translation memories in TMX, read as a stream. A row's line is that of its `<tu>`."""
 
+import re
 from collections.abc import Iterator
 from xml.parsers import expat
 
@@ -9,6 +10,7 @@ from cemat.schemas.errors import CematError
 
 # These hold the formatting codes of the original document, and no text of the sentence.
 _CODES = frozenset(("bpt", "ept", "it", "ph", "ut"))
+_GAP = re.compile(r"\0(?=\w)")
 _CHUNK_BYTES = 2**16
 
 
@@ -33,6 +35,9 @@ class _Units:
             self._language = named_language(code) or code
         elif tag == "seg":
             self._segment = []
+        elif tag == "ph" and self._segment and self._segment[-1][-1:].isalnum():
+            # It may stand for a line break between two words.
+            self._segment.append("\0")
         self._open_codes += tag in _CODES
 
     def _text(self, text: str) -> None:
@@ -43,7 +48,8 @@ class _Units:
         self._open_codes -= tag in _CODES
         if tag == "seg":
             self._texts.setdefault(
-                self._language, on_one_line("".join(self._segment or ())).strip()
+                self._language,
+                on_one_line(_GAP.sub(" ", "".join(self._segment or ())).replace("\0", "")).strip(),
             )
             self._segment = None
         elif tag == "tu":

@@ -86,16 +86,19 @@ def _check_error_budget(reads: Sequence[Read], job: Job) -> None:
 
 
 def _check_yield(reads: Sequence[Read], job: Job, corpora: list[CorpusPlan]) -> None:
-    found = {(c.entry, group) for c in corpora for group in (c.languages, *zip(c.languages), ())}
+    found = {(corpus.entry, corpus.languages) for corpus in corpora}
     for source in {(r.source.entry, r.source.languages): r.source for r in reads}.values():
-        for languages in source.yields or [*zip(source.languages), ()]:
-            if (source.entry, languages) not in found:
-                raise CematError(
-                    f"The files of the corpus {job.entries[source.entry].name!r} hold no text"
-                    f"{' in ' * bool(languages)}{' and '.join(languages)} that can be used. Fetch "
-                    "them again, give more files, or take the language or the corpus out of the "
-                    "recipe."
-                )
+        missing = [group for group in source.yields if (source.entry, group) not in found]
+        if source.format == "merged":
+            seen = {code for entry, pair in found if entry == source.entry for code in pair}
+            missing = [(code,) for code in source.languages if code not in seen]
+            missing = missing if seen else [("any pair",)]
+        if missing:
+            raise CematError(
+                f"The files of the corpus {job.entries[source.entry].name!r} hold no text in "
+                f"{' and '.join(missing[0])} that can be used. Fetch them again, give more "
+                "files, or take the language or the corpus out of the recipe."
+            )
 
 
 def _within_reach_of_cap(parts: list[Part], cap: int | None) -> Iterator[Part]:

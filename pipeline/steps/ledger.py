@@ -38,6 +38,7 @@ def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, stor
     }
     dictionaries = job.dictionaries_among(code for plan in corpora for code in plan.languages)
     warnings = [
+        *job.warnings,
         *arranged.warnings,
         *(f"Left out {fault}" for fault in arranged.bad_files[:SAMPLES]),
         *assets.translations.warnings,

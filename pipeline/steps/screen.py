@@ -60,12 +60,20 @@ def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> S
         )
     for name in filters:
         reasons = _filtered(reasons, name, sides, corpus.languages)
-    hashes = dict(zip(normalized, map(sentence_hashes, sides), strict=True))
+    hashes = {
+        side: sentence_hashes(as_if_raw(lines, language, corpus.stage, job))
+        for (side, language), lines in zip(block.sides, sides, strict=True)
+    }
     return Screened(
         store.put_table({s: _changes(lines, column(text, s)) for s, lines in normalized.items()}),
         store.put(row_hashes(sides)),
         store.put_table({**hashes, "reason": reasons}),
     )
+
+
+def as_if_raw(lines: pa.StringArray, language: str, stage: Stage, job: Job) -> pa.StringArray:
+    """`comparable` lines with punctuation normalized, which the user's tokenizer may not do."""
+    return lines if stage == "raw" else normalize(lines, language, "raw", job)
 
 
 def _changes(normalized: pa.StringArray, lines: pa.StringArray) -> pa.StringArray:

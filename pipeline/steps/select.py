@@ -82,12 +82,15 @@ def select_rows(group: Group, job: Job, store: Store) -> list[Block]:
 def _select(group: Group, job: Job, store: Store) -> Iterator[str]:
     is_cleaned = group.blocks[0].corpus.is_cleaned
     forbidden = [np.frombuffer(store.get(name), np.uint64) for name in group.forbidden]
-    duplicates = np.zeros(sum(block.rows for block in group.blocks), bool)
-    if is_cleaned and job.cleaning.deduplicate:
-        mark_duplicates(duplicates, group.blocks, store)
+    rivals = np.full(
+        sum(block.rows for block in group.blocks), is_cleaned and job.cleaning.deduplicate
+    )
+    duplicates, is_stale = find_duplicates(rivals, group.blocks, store), False
     taken: Counter[CorpusPlan] = Counter()
     for block, start in _with_starts(group.blocks):
         corpus, screened = block.corpus, store.get_table(block.screened)
+        if is_stale and corpus not in taken:
+            duplicates, is_stale = find_duplicates(rivals, group.blocks, store), False
         reasons = column(screened, "reason")
         if is_cleaned:
             kept = kept_rows(reasons)
@@ -96,9 +99,13 @@ def _select(group: Group, job: Job, store: Store) -> Iterator[str]:
             faults = {"valid_or_test": overlaps, "duplicate": duplicates[start + kept]}
             reasons = add_faults(reasons, faults)
         if corpus.cap:
-            places = taken[corpus] + np.arange(reasons.null_count)
-            taken[corpus] += len(places)
-            reasons = add_faults(reasons, {"over_cap": places >= corpus.cap})
+            kept = kept_rows(reasons)
+            is_over = taken[corpus] + np.arange(len(kept)) >= corpus.cap
+            taken[corpus] += len(kept)
+            reasons = add_faults(reasons, {"over_cap": is_over})
+            # A later corpus may keep a row that this one has no room for.
+            rivals[start : start + block.rows] &= reasons.is_null().to_numpy(zero_copy_only=False)
+            is_stale |= bool(is_over.any())
         yield store.put_table({"reason": reasons})
 
 
@@ -106,14 +113,18 @@ def _with_starts(blocks: Sequence[Block]) -> Iterator[tuple[Block, int]]:
     return zip(blocks, accumulate((block.rows for block in blocks), initial=0), strict=False)
 
 
-def mark_duplicates(duplicates: Array, blocks: Sequence[Block], store: Store) -> None:
-    """Set each row that equals an earlier one. A pass takes the rows of one share of the hashes."""
-    passes = min(-(-len(duplicates) // ROWS_PER_PASS), _MAX_PASSES)
+def find_duplicates(rivals: Array, blocks: Sequence[Block], store: Store) -> Array:
+    """True for each rival that equals an earlier one. A pass takes a share of the hashes."""
+    duplicates = np.zeros(len(rivals), bool)
+    passes = min(-(-int(rivals.sum()) // ROWS_PER_PASS), _MAX_PASSES)
     for share in range(passes):
         hashes, rows = bytearray(), bytearray()
         for block, start in _with_starts(blocks):
             pairs = as_pairs(store.get(block.hashes))
-            chosen = np.flatnonzero(pairs[:, 1] % passes == share)
+            chosen = np.flatnonzero(
+                (pairs[:, 1] % passes == share) & rivals[start : start + block.rows]
+            )
             hashes += pairs[chosen].tobytes()
             rows += (start + chosen).tobytes()
         duplicates[np.frombuffer(rows, np.int64)[repeats(as_pairs(hashes))]] = True
+    return duplicates

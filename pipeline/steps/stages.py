@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from cemat.pipeline.job import Job, Source
+from cemat.pipeline.program import check_same_program
 from cemat.pipeline.steps.arrange import arrange_blocks
 from cemat.pipeline.steps.assets import make_assets
 from cemat.pipeline.steps.counts import count_words, group_by_language
@@ -92,6 +93,7 @@ def _reporting(job: Job) -> Iterator[Store]:
     """A runner rewords an error, or buries it in its logs. The command finds it in a note."""
     store = Store(job)
     try:
+        check_same_program(job.program)
         yield store
     except CematError as error:
         with suppress(CematError):

@@ -9,6 +9,7 @@ import unicodedata
 
 import numpy as np
 import pytest
+from sacremoses import MosesTokenizer
 
 from cemat.pipeline import filters
 from cemat.pipeline.dedup import repeats
@@ -191,3 +192,23 @@ def test_a_gzip_bomb_is_refused_in_little_memory(tmp_path):
     done = under_a_memory_cap(tmp_path, {"de": "de.gz", "en": "en"})
     assert done.returncode == 1
     assert "de.gz: unpacks to over 200 times its size" in done.stderr
+
+
+def test_real_test_sentences_are_found_after_plain_moses(data, tmp_path):
+    lines, moses = read_lines(data / "wmt/dev.en-de.de.gz"), MosesTokenizer("de")
+    tokenized = [moses.tokenize(line, return_str=True) for line in lines]
+    corpora = [
+        parallel(tmp_path, settings={"stage": "tokenized"}, de=[*tokenized, "Bleibt"]),
+        parallel(tmp_path, "t", {"split": "test"}, de=lines),
+    ]
+    succeeded(prepare(tmp_path, corpora))
+    assert column(tmp_path / "shards", "src_text") == ["Bleibt"]
+
+
+def test_an_overlong_test_row_gets_no_links(tmp_path):
+    write(tmp_path / "muse/en-de.txt", ["dog hund"])
+    test = parallel(
+        tmp_path, "t", {"split": "test"}, en=["dog " * 20_000, "dog"], de=["Hund " * 20_000, "Hund"]
+    )
+    succeeded(prepare(tmp_path, [parallel(tmp_path, de=["a"]), test], dictionaries="muse"))
+    assert list(map(len, column(tmp_path / "shards", "links", "test/*"))) == [0, 1]

@@ -227,3 +227,20 @@ def test_real_crawls_give_sentences_in_the_right_languages(data, tmp_path):
         column(shards, "file", "train/ru"), column(shards, "src_text", "train/ru"), strict=True
     )
     assert any("о" in text for file, text in russian if file == "CC-MAIN-2020-34.warc.gz")
+
+
+def test_a_row_over_one_cap_is_left_for_a_later_corpus(tmp_path):
+    write(tmp_path / "a.gz", pages(*GERMAN * 2))
+    later = {"name": "x", "crawl": "a.gz", "languages": ["de"]}
+    succeeded(crawl(tmp_path, others=[later], max_sentences=2))
+    assert column(tmp_path / "shards", "src_text") == GERMAN
+
+
+def test_the_preflight_allows_for_caps_and_bad_files(tmp_path):
+    write(tmp_path / "good.gz", pages(*GERMAN))
+    write(tmp_path / "bad.gz", "no gzip")
+    corpus = {"name": "web", "crawl": "*.gz", "languages": ["de"], "max_sentences": 3}
+    refused(prepare(tmp_path, [corpus], "--check"), "bad.gz")
+    result = succeeded(prepare(tmp_path, [corpus | {"max_bad_files": 0.5}], "--check"))
+    assert "bad.gz" in result.err
+    assert " 3 " in result.out

@@ -63,7 +63,7 @@ SAME_ROWS = {
     ),
     "tsv from a spreadsheet": (
         "tsv",
-        ['"{}"\t{}'.format(en.replace('"', '""'), de) for en, de in PAIRS],
+        ['"{}"\t{}'.format(en.replace('"', '""').replace(" ", "\n"), de) for en, de in PAIRS],
         BOTH | {"quoted": True},
     ),
     "jsonl": ("jsonl", [json.dumps({"de": de, "en": en}) for en, de in PAIRS], BOTH),
@@ -81,7 +81,13 @@ SAME_ROWS = {
     "tmx in UTF-16 with formatting": (
         "tmx",
         tmx(
-            [{c: f"<bpt>&lt;b></bpt><hi>{s}</hi><ph/>" for c, s in u.items()} for u in ESCAPED],
+            [
+                {
+                    c: f"<bpt>&lt;b></bpt><hi>{s}</hi><ph/>".replace("ist ", "ist<ph>br</ph>")
+                    for c, s in u.items()
+                }
+                for u in ESCAPED
+            ],
             "UTF-16",
         ),
         BOTH,
@@ -143,7 +149,11 @@ def test_sgml_pairs_segments_by_document_and_number(tmp_path):
         tmp_path / "en.sgm",
         sgml(("", "b", "R&D is\n<big>."), ("", "a", "&quot;Stop&quot;, she said.")),
     )
-    german = [("ref", "a", PAIRS[0][1]), ("ref", "b", "F&amp;E ist groß."), ("ref2", "a", "Halt.")]
+    german = [
+        ("ref", "a", PAIRS[0][1]),
+        ("ref", "b", "F&amp;E ist gro&#223;."),
+        ("ref2", "a", "Halt."),
+    ]
     write(tmp_path / "de.SGM", sgml(*german))
     corpus = {"name": "c", "parallel": {"en": "en.sgm", "de": "de.SGM"}}
     succeeded(prepare(tmp_path, [corpus]))
@@ -191,7 +201,8 @@ def test_pc32_is_found_in_each_layout(tmp_path, layout):
             write(path, gzip.compress(text.encode()) if path.suffix == ".gz" else text)
             write(path.with_name(path.name.replace("train", "dev")), "not this")
     write(tmp_path / "pc32/README.md", "notes")
-    succeeded(prepare(tmp_path, [{"name": "pc32", "pc32": "pc32"}]))
+    write(tmp_path / "pc32/encs/train.cs", "pes")
+    assert "encs/train.cs" in succeeded(prepare(tmp_path, [{"name": "pc32", "pc32": "pc32"}])).err
     text = exported(tmp_path / "shards")
     assert [text[f"train.{n}"] for n in ("de-en.de", "en-fr.en")] == [["ein Hund"], ["a cat"]]
 
@@ -273,3 +284,9 @@ def test_processed_text_is_not_processed_again(tmp_path, lines, declared, right)
     refused(prepare(tmp_path, [corpus]), "c.de:1", f"`stage: {right}`")
     succeeded(prepare(tmp_path, [corpus | {"stage": right}]))
     assert "LANG_TOK" not in exported(tmp_path / "shards")["train.tok.de"][0]
+
+
+def test_a_header_that_contradicts_the_recipe_is_refused(tmp_path):
+    write(tmp_path / "file", ["de\ten", "a\tb"])
+    corpus = {"name": "c", "tsv": "file", "columns": {"en": 1, "de": 2}}
+    refused(prepare(tmp_path, [corpus]), "file:1", "the other way")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cemat.schemas.files import locked
+from cemat.schemas.files import checksum, locked
 from tests.helpers import (
     cemat,
     column,
@@ -90,6 +90,7 @@ def test_a_folder_that_is_foreign_or_in_use_is_refused(tmp_path):
     refused(prepare(tmp_path, corpora, out="c.de"), "is a file")
     with locked(tmp_path / "shards", writing=True):
         refused(prepare(tmp_path, corpora), "Another job")
+        refused(prepare(tmp_path, corpora, "--check"), "Another job")
 
 
 def redone(result):
@@ -186,3 +187,32 @@ def test_the_preflight_sizes_a_job_and_writes_nothing(tmp_path):
     refused(prepare(tmp_path, [parallel(tmp_path, de="süß".encode("utf-16"))], "--check"), "UTF-16")
     write(tmp_path / "muse/en-de.txt", ["no pairs of words"])
     refused(prepare(tmp_path, corpora, "--check", dictionaries="muse"), "en-de.txt:1")
+
+
+def test_a_work_folder_that_is_a_link_keeps_its_other_files(tmp_path):
+    mine = [
+        write(tmp_path / "scratch" / name, "mine") for name in ("notes.txt", "runs/a/b", "store/x")
+    ]
+    (tmp_path / "shards").mkdir()
+    (tmp_path / "shards/.cemat-work").symlink_to(tmp_path / "scratch")
+    succeeded(prepare(tmp_path, [parallel(tmp_path, de=["ein Hund"])]))
+    assert all(path.exists() for path in mine)
+
+
+def test_a_shard_that_was_left_short_is_never_published(tmp_path):
+    shards, corpora = tmp_path / "shards", [parallel(tmp_path, de=["ein Hund"])]
+    succeeded(prepare(tmp_path, corpora))
+    (shard,) = stamps(shards)
+    name = checksum(shard)
+    shard.unlink()
+    write(shards / ".cemat-work/store" / name[:2] / name, "short")
+    refused(prepare(tmp_path, corpora), "was damaged")
+    succeeded(prepare(tmp_path, corpora))
+    assert checksum(shard) == name
+
+
+def test_a_worker_of_another_version_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("cemat.pipeline.plan.program_versions", lambda: {"sacremoses": "0.0"})
+    refused(
+        prepare(tmp_path, [parallel(tmp_path, de=["a"])]), "A worker has sacremoses", "with 0.0"
+    )
