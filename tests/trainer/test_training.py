@@ -154,12 +154,13 @@ def test_a_limit_in_minutes_ends_the_run_and_its_schedule(train, tmp_path):
 @pytest.mark.parametrize("objective", ["cemat", "at"])
 def test_awkward_shards_train(train, tmp_path, objective):
     """No dictionary, no text, a one-word corpus, and empty and overlong validation rows."""
-    valid = {"en": ["", "a " * 2_000, "f"], "de": ["c", "d", "e"]}
+    valid = {"en": ["", "a " * 2_000, "b"], "de": ["c", "d", "e"]}
     corpora = [
         parallel(tmp_path, en=["a"], de=["b"]),
         parallel(tmp_path, "v", {"split": "valid"}, **valid),
     ]
-    succeeded(prepare(tmp_path, corpora, keep_text=False))
+    cleaning = {"remove_valid_and_test": False}
+    succeeded(prepare(tmp_path, corpora, keep_text=False, cleaning=cleaning))
     succeeded(train("--objective", objective, "--max-steps", 2, data=tmp_path / "shards"))
     assert metrics(tmp_path / "run")[-1]["valid_loss"] > 0
 
