@@ -16,9 +16,13 @@ Filter = Callable[[Sequence[str], Sequence[str]], bool]
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
 
 
+def letters(sentence: str) -> str:
+    return _NOT_LETTERS.sub("", sentence)
+
+
 def copy(sentences: Sequence[str], languages: Sequence[str]) -> bool:
     """The sides have the same letters: nothing was translated."""
-    source, target = (_NOT_LETTERS.sub("", sentence).casefold() for sentence in sentences)
+    source, target = (letters(sentence).casefold() for sentence in sentences)
     return source == target
 
 
@@ -29,8 +33,8 @@ def wrong_language(sentences: Sequence[str], languages: Sequence[str]) -> bool:
 def wrong_script(sentences: Sequence[str], languages: Sequence[str]) -> bool:
     """Under a fifth of a side's letters are in its language's scripts. Names may be in another."""
     for sentence, language in zip(sentences, languages, strict=True):
-        letters = _NOT_LETTERS.sub("", sentence)
-        if scripts_of(language) and 5 * len(_foreign(language).sub("", letters)) < len(letters):
+        text = letters(sentence)
+        if scripts_of(language) and 5 * len(_foreign(language).sub("", text)) < len(text):
             return True
     return False
 

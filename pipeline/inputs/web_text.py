@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from cemat.pipeline.filters import letters
 from cemat.pipeline.text.language_id import could_be, identify
 from cemat.pipeline.text.sentences import UNPUNCTUATED, split_sentences
 
@@ -15,7 +16,6 @@ _WHOLE = regex.compile(rf"""(?r){_STOP}(?<!\.\.|。。)[\p{{Pe}}\p{{Pf}}\p{{Pi}}
 _BEGINNING = regex.compile(
     r"""[\p{Ps}\p{Pi}\p{Pf}\p{Pd}"'¿¡ ]*(?:[^\P{L}\p{Ll}]|[\p{Georgian}\p{Myanmar}\d])"""
 )
-_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
 _UNSPACED = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{1,5}"
 )
@@ -59,8 +59,8 @@ def length(sentence: str, language: str) -> bool:
 
 def junk(sentence: str, language: str) -> bool:
     """Markup, addresses, pictographs, garbled or run-together text; or mostly digits and signs."""
-    letters, characters = len(_NOT_LETTERS.sub("", sentence)), len(sentence) - sentence.count(" ")
-    return letters < 0.7 * characters or bool(_JUNK.search(sentence))
+    characters = len(sentence) - sentence.count(" ")
+    return len(letters(sentence)) < 0.7 * characters or bool(_JUNK.search(sentence))
 
 
 def boilerplate(sentence: str, language: str) -> bool:
