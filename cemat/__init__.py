@@ -3,24 +3,35 @@
 The public API is what `__all__` names. Every other module may change between releases.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cemat.schemas.errors import CematError
+from cemat.schemas.errors import CematError, require_extra
 
 if TYPE_CHECKING:
+    from cemat.batches import Batch, Batches, Noise, Noised
+    from cemat.reading import Link, Row, Sentence, Shards, open_shards
     from cemat.translator import Translator
 
 __version__ = "0.1.0"
-__all__ = ["CematError", "Translator", "__version__"]
+__all__ = [
+    "Batch", "Batches", "CematError", "Link", "Noise", "Noised", "Row", "Sentence", "Shards",
+    "Translator", "__version__", "open_shards",
+]  # fmt: skip
+
+# Each name's module, and the extra that it needs.
+_HOMES = {
+    **dict.fromkeys(("Link", "Row", "Sentence", "Shards", "open_shards"), ("reading", None)),
+    **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("batches", "train")),
+    "Translator": ("translator", "translate"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Import `Translator` at first use, so that `import cemat` needs no torch."""
-    if name != "Translator":
+    """Import a name at its first use, so that `import cemat` needs no torch."""
+    if name not in _HOMES:
         raise AttributeError(f"module 'cemat' has no attribute {name!r}")
-    from cemat.schemas.errors import require_extra
-
-    require_extra("translate")
-    from cemat.translator import Translator
-
-    return Translator
+    module, extra = _HOMES[name]
+    if extra:
+        require_extra(extra)
+    return getattr(import_module(f"cemat.{module}"), name)

@@ -1,90 +1,87 @@
-"""Word links for a block of sentence pairs, by position, from the dictionaries."""
+"""Word links for a block of sentence pairs: the surest first, and then those near them."""
+
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from cemat.dictionaries.word_pairs import Pairs
-from cemat.schemas.integer_map import IntegerMap
+from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, Text, find_candidates
+from cemat.dictionaries.matching import one_to_one, within_limit
 from cemat.schemas.ragged import Array, Ragged
 
-# A longer row gets no links: its candidates can number the square of its length.
-_MAX_WORDS = 1_000
+
+class Pass(NamedTuple):
+    """Takes the candidates with this evidence or better, and at most this `drift`."""
+
+    evidence: Evidence
+    drift: int | None
+    unrivalled: bool = False
 
 
-def align_words(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
-    """Link whole words one to one, ignoring case, the nearest to the diagonal first.
+PASSES = (
+    Pass(Evidence.EXACT, None, unrivalled=True),
+    Pass(Evidence.ALIKE, None, unrivalled=True),
+    Pass(Evidence.WEAK, 0),
+    Pass(Evidence.ALIKE, 1),
+    Pass(Evidence.PUNCTUATION, 3, unrivalled=True),
+)
 
-    source, target: each sentence's word keys. pairs: what `WordPairs.by_key` returns.
-    Returns each sentence's links, ordered by source word, in the fields of `rows.LINK`.
+
+def align_words(source: Text, target: Text, known: Bilingual) -> Ragged:
+    """Each sentence's links, one to one and ordered by source word, in the fields of `rows.LINK`.
+
+    A row's links depend on that row and the dictionaries alone.
     """
-    is_short = np.maximum(source.lengths, target.lengths) <= _MAX_WORDS
-    if not is_short.all():
-        source, target = (side.filter(is_short[side.rows]) for side in (source, target))
-    source_word, target_word, pair = _candidates(source, target, pairs)
-    row = source.rows[source_word]
-    i, j = source_word - source.offsets[row], target_word - target.offsets[row]
-    distance = np.abs((i + 0.5) / source.lengths[row] - (j + 0.5) / target.lengths[row])
-    # Most candidates have no rival for either word, and need no sorting.
-    is_sole = (np.bincount(source_word)[source_word] == 1) & (
-        np.bincount(target_word)[target_word] == 1
-    )
-    rivals = np.flatnonzero(~is_sole)
-    order = rivals[np.lexsort((target_word[rivals], source_word[rivals], distance[rivals]))]
-    is_sole[order[one_to_one(source_word[order], target_word[order])]] = True
-    links = np.stack([i, i + 1, j, j + 1, pairs.origin[pair]], axis=1)[is_sole]
-    return Ragged.from_rows(links, row[is_sole], len(source))
+    lines = within_limit(source.lines, target.lines)
+    found = find_candidates(source._replace(lines=lines[0]), target._replace(lines=lines[1]), known)
+    rows = lines[0].rows.take(found.src_start)
+    is_linked, free = np.zeros(len(rows), bool), np.arange(len(rows))
+    for rule in PASSES:
+        chosen = free[found.evidence.take(free) <= rule.evidence]
+        if rule.unrivalled:
+            chosen = chosen[unrivalled(found.src_start.take(chosen), found.tgt_start.take(chosen))]
+        if rule.drift is not None:
+            drifts = drift(found, rows, chosen, np.flatnonzero(is_linked), lines)
+            chosen, drifts = chosen[drifts <= rule.drift], drifts[drifts <= rule.drift]
+            chosen = chosen[
+                (drifts * len(Evidence) + found.evidence[chosen]).argsort(kind="stable")
+            ]
+            chosen = chosen[one_to_one(found.src_start[chosen], found.tgt_start[chosen])]
+        is_linked[chosen] = True
+        for words, side in zip((found.src_start, found.tgt_start), lines, strict=True):
+            is_taken = np.zeros(len(side.values), bool)
+            is_taken[words.take(chosen)] = True
+            free = free[~is_taken.take(words.take(free))]
+    links, rows = found.take(np.flatnonzero(is_linked)), rows[is_linked]
+    firsts = [side.offsets.take(rows) for side in lines for _ in ("start", "end")]
+    columns = [span - first for span, first in zip(links, firsts, strict=False)]
+    return Ragged.from_rows(np.column_stack([*columns, links.origin]), rows, len(lines[0]))
 
 
-def _candidates(source: Ragged, target: Ragged, pairs: Pairs) -> tuple[Array, Array, Array]:
-    """The places of each two words of a row that are listed, and of their pair; by source word."""
-    # Only pairs whose target word is in the block can match, and few are.
-    target_numbers, target_keys = _numbered(target.values)
-    wanted = IntegerMap(target_keys)(pairs.tgt)
-    source_numbers, source_keys = _numbered(source.values)
-    having = IntegerMap(source_keys)(pairs.src)
-    usable = np.flatnonzero((wanted >= 0) & (having >= 0))
-    usable = usable[having[usable].argsort(kind="stable")]
-    options = Ragged.from_rows(usable, having[usable], len(source_keys)).take(source_numbers)
-    source_word = options.rows
-
-    present = target.rows << 32 | target_numbers
-    by_word = present.argsort(kind="stable")
-    starts = np.flatnonzero(np.diff(present[by_word], prepend=-1))
-    places = Ragged(by_word, np.append(starts, len(by_word)))
-    found = IntegerMap(present[by_word[starts]])(
-        source.rows[source_word] << 32 | wanted[options.values]
-    )
-    hits = np.flatnonzero(found >= 0)
-    matched = places.take(found[hits])
-    hits = hits[matched.rows]
-    return source_word[hits], matched.values, options.values[hits]
+def unrivalled(source_words: Array, target_words: Array) -> Array:
+    """True for a candidate that is the only one of both of its words."""
+    sources, targets = (np.bincount(words).take(words) for words in (source_words, target_words))
+    is_sole: Array = sources + targets == 2
+    return is_sole
 
 
-def _numbered(keys: Array) -> tuple[Array, Array]:
-    encoded = pa.array(keys).dictionary_encode()
-    return encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
+def drift(
+    found: Candidates, rows: Array, asked: Array, links: Array, lines: tuple[Ragged, Ragged]
+) -> Array:
+    """By how many words a candidate misses the place that a neighbouring link foretells.
 
-
-def one_to_one(left: Array, right: Array) -> Array:
-    """Take the candidates (left[k], right[k]) in order, skipping any whose word is taken.
-
-    Returns True for those taken. A candidate that comes first for both of its words is sure
-    to be taken, so each round settles all of those at once.
+    The neighbours are the links before and after it in the source, or the sentence's own ends.
+    So a clause that has moved as a whole keeps its links. asked, links: places in `found`.
     """
-    taken = np.zeros(len(left), bool)
-    undecided = np.arange(len(left))
-    while len(undecided):
-        sides = left[undecided], right[undecided]
-        first = _comes_first(sides[0]) & _comes_first(sides[1])
-        taken[undecided[first]] = True
-        blocked = np.isin(sides[0], sides[0][first]) | np.isin(sides[1], sides[1][first])
-        undecided = undecided[~blocked]
-    return taken
-
-
-def _comes_first(words: Array) -> Array:
-    places = np.arange(len(words))
-    first = np.full(words.max() + 1, len(words))
-    np.minimum.at(first, words, places)
-    is_first: Array = first[words] == places
-    return is_first
+    row, shifts = rows.take(asked), lines[1].offsets - lines[0].offsets
+    at_start, at_end = found.tgt_start - found.src_start, found.tgt_end - found.src_end
+    # A spare link at the end, in no row, stands in where the block has none before or after.
+    link_rows, after = np.append(rows.take(links), -1), links.searchsorted(asked)
+    misses = (
+        np.where(link_rows[link] == row, np.append(theirs[links], 0)[link], edge) - own[asked]
+        for link, theirs, edge, own in (
+            (after - 1, at_end, shifts[row], at_start),
+            (after, at_start, shifts[row + 1], at_end),
+        )
+    )
+    nearest: Array = np.minimum(*map(np.abs, misses))
+    return nearest

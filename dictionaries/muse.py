@@ -1,4 +1,4 @@
-"""Reading MUSE dictionaries."""
+"""Reading MUSE dictionaries, and users' word lists in the same format."""
 
 import re
 from collections.abc import Iterable
@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import without_compression
+from cemat.schemas.rows import Origin
 
 PIVOT = "en"
 _TWO_WORDS = r"^[^\p{Z}\p{Cc}]+[ \t][^\p{Z}\p{Cc}]+$"
 _NAME = re.compile(r"([a-z]{2,3})-([a-z]{2,3})\.txt")
+_OWN_NAME = re.compile(r"(?:.*[^a-z])?([a-z]{2,3})-([a-z]{2,3})\.(?:txt|tsv)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,11 +25,15 @@ class WordList:
     languages: tuple[str, ...]
     words: tuple[pa.StringArray, pa.StringArray]
     warning: str | None = None
+    origin: Origin = Origin.DICTIONARY
 
 
-def dictionary_languages(name: str) -> tuple[str, str] | None:
-    """The languages of a file named `xx-yy.txt`, compressed or not. None for any other name."""
-    match = _NAME.fullmatch(without_compression(name).lower())
+def dictionary_languages(name: str, is_own: bool = False) -> tuple[str, str] | None:
+    """The languages of a file named `xx-yy.txt`, compressed or not. None for any other name.
+
+    A user's own list may also be named like `terms.xx-yy.tsv`.
+    """
+    match = (_OWN_NAME if is_own else _NAME).fullmatch(without_compression(name).lower())
     return (match[1], match[2]) if match and match[1] != match[2] else None
 
 

@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from cemat.dictionaries.forms import UNSPACED, forms, hashes, stems
 from cemat.dictionaries.muse import PIVOT, WordList
 from cemat.schemas.integer_map import IntegerMap, sorted_distinct
 from cemat.schemas.lexicon import Case, word_keys
@@ -24,6 +28,24 @@ class Pairs(NamedTuple):
     origin: Array
 
 
+class Entries(NamedTuple):
+    """A pair's entries as `forms.hashes`, and whether each side may be several words of a row."""
+
+    src_form: Array
+    tgt_form: Array
+    src_stem: Array
+    tgt_stem: Array
+    src_phrase: Array
+    tgt_phrase: Array
+    origin: Array
+
+
+def paired(first: Array, second: Array) -> Array:
+    """One hash for two."""
+    both: Array = first * 0x2545F4914F6CDD1D + second
+    return both
+
+
 class Side(NamedTuple):
     """A language's distinct words, numbered in the order of their keys, as first spelled."""
 
@@ -38,6 +60,8 @@ class Side(NamedTuple):
 
 
 _NO_WORDS = Side(word_keys([]), pa.array([], pa.string()))
+# Of two origins for one pair of words, the earlier is recorded.
+_TRUST = Origin.WORD_LIST, Origin.DICTIONARY, Origin.PIVOT, Origin.INDUCED
 
 
 class WordPairs:
@@ -54,37 +78,60 @@ class WordPairs:
         for language, parts in columns.items():
             self.sides[language], numbered = _number(pa.concat_arrays(parts), language, clean)
             numbers[language] = iter(np.split(numbered, np.cumsum(list(map(len, parts)))))
-        listed: defaultdict[tuple[str, ...], list[Array]] = defaultdict(list)
+        listed: defaultdict[tuple[str, ...], list[tuple[Origin, Array]]] = defaultdict(list)
         for entries in lists:
             ends = np.stack([next(numbers[language]) for language in entries.languages])
-            listed[entries.languages].append(ends)
-            listed[entries.languages[::-1]].append(ends[::-1])
+            listed[entries.languages].append((entries.origin, ends))
+            listed[entries.languages[::-1]].append((entries.origin, ends[::-1]))
         self._direct = {
-            languages: self._table(np.hstack(parts), languages[0])
+            languages: {
+                origin: self._table([ends for o, ends in parts if o == origin], languages[0])
+                for origin in dict(parts)
+            }
             for languages, parts in listed.items()
         }
+        self._hashes = cache(self._hash_side)
 
-    def _table(self, ends: Array, source: str) -> Ragged:
+    def _table(self, parts: list[Array], source: str) -> Ragged:
+        ends = np.hstack(parts)
         pairs = sorted_distinct(ends[0] << 32 | ends[1])
         return Ragged.from_rows(pairs & 0xFFFFFFFF, pairs >> 32, len(self.sides[source].keys))
 
-    def between(self, source: str, target: str, seen: Array) -> Pairs:
-        """The distinct translations of the source words that `Side.cases_in` has seen."""
-        words, found = np.flatnonzero(seen.any(axis=1)), {}
-        if (source, target) in self._direct:
-            found[Origin.DICTIONARY] = self._direct[source, target].take(words)
-        if (source, PIVOT) in self._direct and (PIVOT, target) in self._direct:
-            into_english = self._direct[source, PIVOT].take(words)
-            found[Origin.PIVOT] = pivot_through_english(into_english, self._direct[PIVOT, target])
-        coded = [words[table.rows] << 32 | table.values for table in found.values()]
+    def between(self, source: str, target: str, seen: Array | None = None) -> Pairs:
+        """The distinct translations of all source words, or of those that `cases_in` has seen."""
+        count = len(self.sides[source].keys)
+        words = np.arange(count) if seen is None else np.flatnonzero(seen.any(axis=1))
+        direct, into, onward = (
+            self._direct.get(pair, {})
+            for pair in ((source, target), (source, PIVOT), (PIVOT, target))
+        )
+        found = [(origin, table.take(words)) for origin, table in direct.items()]
+        found += [
+            (Origin.PIVOT, pivot_through_english(first.take(words), second))
+            for first, second in product(into.values(), onward.values())
+        ]
+        found.sort(key=lambda part: _TRUST.index(part[0]))
+        coded = [words[table.rows] << 32 | table.values for _, table in found]
         pairs, first = np.unique(np.concatenate([word_keys([]), *coded]), return_index=True)
-        origins = np.array(list(found), np.uint8).repeat(list(map(len, coded)))
+        origins = np.array([origin for origin, _ in found], np.uint8).repeat(list(map(len, coded)))
         return Pairs(pairs >> 32, pairs & 0xFFFFFFFF, origins[first])
 
-    def by_key(self, source: str, target: str, seen: Array) -> Pairs:
+    def by_key(self, source: str, target: str) -> Pairs:
         """`between`, with each word's key for its number."""
-        src, tgt, origin = self.between(source, target, seen)
+        src, tgt, origin = self.between(source, target)
         return Pairs(self.sides[source].keys[src], self.sides[target].keys[tgt], origin)
+
+    def entries(self, source: str, target: str) -> Entries:
+        """`between`, with each word's hashes. No corpus and no other language changes them."""
+        src, tgt, origin = self.between(source, target)
+        sides = zip(self._hashes(source), self._hashes(target), strict=True)
+        return Entries._make([*chain(*((s[src], t[tgt]) for s, t in sides)), origin])
+
+    def _hash_side(self, language: str) -> tuple[Array, Array, Array]:
+        form = forms(self.sides[language].spellings, language)
+        is_phrase = pc.match_substring(form, "" if language in UNSPACED else " ")
+        stem = stems(form, language)
+        return hashes(form)[0], hashes(stem)[0], is_phrase.to_numpy(zero_copy_only=False)
 
 
 def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[Side, Array]:

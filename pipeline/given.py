@@ -5,7 +5,7 @@ They are read and checked once, at the start, and reach the workers through the 
 
 import io
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,14 +14,15 @@ from cemat.pipeline import storage
 from cemat.pipeline.inputs.crawl import parse_blocklist
 from cemat.pipeline.inputs.pc32 import PC32_LANGUAGES
 from cemat.pipeline.job import Dictionary, VocabularyPlan
-from cemat.pipeline.paths import locate
-from cemat.pipeline.recipe import VocabularyEntry
-from cemat.pipeline.store import digest
+from cemat.pipeline.paths import find_files, locate
+from cemat.pipeline.recipe import Paths, VocabularyEntry
 from cemat.pipeline.text.bpe import Codes, parse_symbols
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.segmenters import load_kytea
 from cemat.schemas.errors import CematError, require_extra
+from cemat.schemas.files import digest
 from cemat.schemas.lines import read_stream
+from cemat.schemas.rows import Origin
 from cemat.schemas.text_setup import (
     CODES_FILE,
     MODEL_FOLDER,
@@ -145,6 +146,22 @@ class Given:
             for name, pair in sorted(found.items())
             if languages is None or set(pair) <= {*languages, PIVOT}
         )
+
+    def word_lists(
+        self, paths: Paths, languages: Collection[str] | None, warnings: list[str]
+    ) -> Iterator[Dictionary]:
+        for path in find_files(paths, self._base):
+            if not (pair := dictionary_languages(name := storage.file_name(path), is_own=True)):
+                raise CematError(
+                    f"{path} does not name its languages. End the name of a word list in those of "
+                    "its two columns, as in terms.en-de.txt or en-de.tsv."
+                )
+            codes = tuple(map(canonical_code, pair))
+            if languages is not None and not set(codes) <= {*languages, PIVOT}:
+                warnings.append(f"{name} is not used: the corpora lack one of its languages.")
+                continue
+            content = self._add(storage.read_bytes(path))
+            yield Dictionary(name=name, languages=codes, content=content, origin=Origin.WORD_LIST)
 
 
 def _listing(folder: str, languages: Collection[str] | None) -> list[str]:

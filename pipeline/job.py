@@ -10,7 +10,8 @@ from cemat.pipeline import storage
 from cemat.pipeline.clean import Cleaning, Limits
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
-from cemat.schemas.rows import pair_name
+from cemat.schemas.rows import Origin, pair_name
+from cemat.schemas.tars import Sample
 from cemat.schemas.text_setup import TokenizerSettings
 
 WORK_FOLDER = ".cemat-work"
@@ -20,6 +21,7 @@ UNDETERMINED = ("und",)
 Languages = tuple[str, ...]
 Stage = Literal["raw", "tokenized", "bpe"]
 Format = Literal["lines", "sgml", "merged", "tsv", "jsonl", "tmx", "crawl"]
+ShardFormat = Literal["arrow", "webdataset"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -36,6 +38,7 @@ class Entry:
     held_out: float
     blocklist: str | None
     trust_header: bool
+    has_links: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -48,7 +51,7 @@ class Budget:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Source:
-    """A file, or two that are read in lockstep.
+    """A file, or two that are read in lockstep, perhaps with a third of their links.
 
     languages: those of the files, in alphabetical order; or else those to be taken from them.
     listed: named by a crawl's list of paths, and so never changed once published.
@@ -98,6 +101,15 @@ class Dictionary:
     name: str
     languages: Languages
     content: str
+    origin: Origin = Origin.DICTIONARY
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Linking:
+    """induce: the pairs to induce a dictionary for, or True for all that have none."""
+
+    strict: bool = False
+    induce: bool | tuple[str, ...] = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -121,11 +133,14 @@ class Job:
     budgets: tuple[Budget, ...]
     tokenizers: dict[str, TokenizerSettings]
     dictionaries: tuple[Dictionary, ...] | None
+    links: Linking
     vocabulary: VocabularyPlan
     cleaning: Cleaning
     limits: Limits
     keep_text: bool
     shard_lines: int
+    formats: tuple[ShardFormat, ...]
+    tar_sample: Sample
     reference: bool
     warnings: tuple[str, ...]
 
@@ -144,6 +159,15 @@ class Job:
     def dictionaries_among(self, languages: Iterable[str]) -> list[Dictionary]:
         known = {*languages, PIVOT}
         return [entry for entry in self.dictionaries or () if known.issuperset(entry.languages)]
+
+    def induces(self, languages: Languages) -> bool:
+        if not isinstance(self.links.induce, bool):
+            return pair_name(languages) in self.links.induce
+        listed = [
+            set(e.languages) for e in self.dictionaries or () if e.origin == Origin.DICTIONARY
+        ]
+        is_served = set(languages) in listed or all({code, PIVOT} in listed for code in languages)
+        return self.links.induce and len(languages) == 2 and not is_served
 
     def corpus(self, source: Source, languages: Languages, held_out: bool = False) -> CorpusPlan:
         entry, cap = self.entries[source.entry], None

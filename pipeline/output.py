@@ -12,9 +12,9 @@ from pathlib import Path
 from cemat.pipeline import storage
 from cemat.pipeline.job import WORK_FOLDER, Job
 from cemat.pipeline.lease import leased
-from cemat.pipeline.store import Store, digest, to_json
+from cemat.pipeline.store import Store, to_json
 from cemat.schemas.errors import CematError
-from cemat.schemas.files import locked
+from cemat.schemas.files import digest, locked
 from cemat.schemas.manifest import MANIFEST_FILE, Manifest, check_inside
 
 _LEASE = "lease"

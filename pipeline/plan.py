@@ -2,18 +2,19 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cemat.pipeline.given import Given
-from cemat.pipeline.job import Budget, Entry, Job, Source, check_stems
+from cemat.pipeline.job import Budget, Entry, Job, Linking, Source, check_stems
 from cemat.pipeline.paths import locate
 from cemat.pipeline.program import program_versions
 from cemat.pipeline.recipe import CorpusEntry, Recipe, load_recipe
 from cemat.pipeline.sources import find_sources
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
-from cemat.schemas.errors import CematError, require_extra
+from cemat.schemas.errors import CematError, require_extra, suggest
+from cemat.schemas.rows import pair_name
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
 
@@ -44,6 +45,9 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
     languages = {code for source in sources for code in source.languages} if named else None
     given = Given(base)
     vocabulary, tokenizers = given.text_setup(recipe.vocabulary, recipe.tokenizers)
+    muse = given.dictionaries(recipe.dictionaries, languages)
+    own = tuple(given.word_lists(recipe.word_lists, languages, warnings))
+    formats = (recipe.formats,) if isinstance(recipe.formats, str) else recipe.formats
     job = Job(
         out=out,
         run=uuid.uuid4().hex,
@@ -54,17 +58,33 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
             for entry in recipe.corpora
         ),
         tokenizers=tokenizers,
-        dictionaries=given.dictionaries(recipe.dictionaries, languages),
+        dictionaries=(*(muse or ()), *own) if own else muse,
+        links=_linking(recipe.links, sources),
         vocabulary=vocabulary,
         cleaning=recipe.cleaning,
         limits=recipe.limits,
         keep_text=recipe.keep_text,
         shard_lines=recipe.shard_lines,
+        formats=tuple(sorted(set(formats))),
+        tar_sample=recipe.tar_sample,
         reference=reference,
         warnings=tuple(warnings),
     )
     _check(job, sources)
     return Plan(job, sources, given.contents)
+
+
+def _linking(links: Linking, sources: Sequence[Source]) -> Linking:
+    """With each pair under its own name."""
+    if isinstance(links.induce, bool):
+        return links
+    known = {pair_name(pair) for source in sources for pair in source.yields if len(pair) == 2}
+    pairs = (tuple(sorted(map(canonical_code, name.split("-")))) for name in links.induce)
+    names = tuple(map(pair_name, pairs))
+    for name in names if all(source.yields for source in sources) else ():
+        if name not in known:
+            raise CematError(f"`induce:` names {name}, which no corpus has. {suggest(name, known)}")
+    return replace(links, induce=names)
 
 
 def _entry(entry: CorpusEntry, given: Given) -> Entry:
@@ -73,11 +93,12 @@ def _entry(entry: CorpusEntry, given: Given) -> Entry:
         split=entry.split,
         stage=entry.stage,
         encoding=entry.encoding,
-        column_order=entry.codes if entry.tsv else (),
+        column_order=entry.codes if entry.tsv or entry.links else (),
         columns={canonical_code(code): place for code, place in entry.columns.items()},
         quoted=entry.quoted,
         held_out=entry.held_out,
         trust_header=entry.trust_header,
+        has_links=bool(entry.links),
         blocklist=entry.blocklist and given.blocklist(entry.blocklist),
     )
 

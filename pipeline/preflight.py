@@ -10,9 +10,9 @@ from cemat.pipeline.inputs.reading import Reading, UnreadableError
 from cemat.pipeline.job import Job, Source
 from cemat.pipeline.output import check_is_ours, holding
 from cemat.pipeline.plan import Plan
-from cemat.pipeline.steps.assets import read_dictionary
 from cemat.pipeline.steps.read import read_rows
-from cemat.pipeline.store import digest
+from cemat.pipeline.steps.translations import read_dictionary
+from cemat.schemas.files import digest
 
 # Of an entry with more sources than this, or more crawl files, an even sample stands for all.
 _SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3

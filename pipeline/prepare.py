@@ -33,5 +33,5 @@ def prepare(plan: Plan, run: Callable[[Job], None]) -> Manifest:
         manifest = Manifest.from_bytes(storage.read_bytes(path), path)
         check_still_held()
         publish(manifest, job, store)
-        prune(job, used_files(store).union(store.used))
+        prune(job, used_files(job, store).union(store.used))
     return manifest

@@ -9,13 +9,13 @@ from pathlib import Path
 import cemat.dictionaries
 import cemat.pipeline
 import cemat.schemas
-from cemat.pipeline.store import digest
 from cemat.schemas.errors import CematError
+from cemat.schemas.files import digest
 
 # The libraries whose version can change what a step writes.
 _LIBRARIES = (
     *("fastwarc", "fugashi", "jieba", "kytea", "langcodes", "py3langid", "pyarrow", "regex"),
-    *("resiliparse", "sacremoses", "sentencex", "unidic-lite"),
+    *("anyascii", "opencc", "pystemmer", "resiliparse", "sacremoses", "sentencex", "unidic-lite"),
 )
 
 

@@ -7,11 +7,12 @@ from math import inf
 from pathlib import Path
 
 from cemat.pipeline.clean import Cleaning, Limits
-from cemat.pipeline.job import Stage
+from cemat.pipeline.job import Linking, ShardFormat, Stage
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
 from cemat.schemas.settings import check_range, parse, read_yaml
+from cemat.schemas.tars import Sample
 from cemat.schemas.text_setup import TokenizerSettings
 
 Paths = str | tuple[str, ...]
@@ -19,7 +20,7 @@ Paths = str | tuple[str, ...]
 _COMMON_KEYS = ("name", "split", "held_out")
 # Each kind of entry, with the further keys that it takes.
 _KINDS = {
-    "parallel": ("stage", "encoding"),
+    "parallel": ("stage", "encoding", "links"),
     "monolingual": ("stage", "encoding"),
     "pc32": ("stage", "encoding", "languages"),
     "tsv": ("stage", "encoding", "languages", "columns", "quoted"),
@@ -47,6 +48,7 @@ class CorpusEntry:
     jsonl: Paths = ()
     tmx: Paths = ()
     crawl: Paths = ()
+    links: Paths = ()
     split: Split = "train"
     stage: Stage = "raw"
     encoding: str = "utf-8"
@@ -70,6 +72,11 @@ class CorpusEntry:
         check_range(self, 1, inf, "files")
         if self.held_out and self.split != "train":
             raise CematError("`held_out:` takes its share from training data. Remove `split:`.")
+        if self.links and self.stage != "tokenized":
+            raise CematError(
+                "`links:` counts the words that the other aligner saw. Give the files that it "
+                "read, with `stage: tokenized`."
+            )
         if min(self.caps.values(), default=1) < 1 or not set(self.caps) <= set(self.codes):
             raise CematError("`max_sentences:` takes counts from 1, for the entry's `languages:`.")
         self._check_columns()
@@ -149,18 +156,26 @@ class VocabularyEntry:
 class Recipe:
     corpora: tuple[CorpusEntry, ...]
     dictionaries: str | None = None
+    word_lists: Paths = ()
+    links: Linking = field(default_factory=Linking)
     vocabulary: VocabularyEntry = field(default_factory=VocabularyEntry)
     tokenizers: dict[str, TokenizerSettings] = field(default_factory=dict)
     cleaning: Cleaning = field(default_factory=Cleaning)
     limits: Limits = field(default_factory=Limits)
     keep_text: bool = True
     shard_lines: int = 20_000
+    formats: ShardFormat | tuple[ShardFormat, ...] = "arrow"
+    tar_sample: Sample = "block"
 
     def __post_init__(self) -> None:
         if not self.corpora:
             raise CematError("`corpora:` is empty. List at least one corpus.")
         check_range(self, 1, 1_000_000, "shard_lines")
         _check_languages(self.tokenizers)
+        if not self.formats:
+            raise CematError("`formats:` is empty. Write arrow, webdataset, or a list of both.")
+        if self.tar_sample != "block" and "webdataset" not in self.formats:
+            raise CematError("`tar_sample:` is for tars. Add `webdataset` to `formats:`.")
 
 
 def load_recipe(path: Path) -> Recipe:

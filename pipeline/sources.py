@@ -63,11 +63,22 @@ def _text_files(entry: CorpusEntry, base: Path) -> list[_Found]:
     named = (entry.parallel or entry.monolingual).items()
     sides = sorted((canonical_code(code), paths) for code, paths in named)
     corpora = [dict(sides)] if entry.parallel else [dict([side]) for side in sides]
-    return [
+    found = [
         _Found(_text_format(paths), paths, tuple(corpus))
         for corpus in corpora
         for paths in pair_files(corpus, base)
     ]
+    return _with_links(found, entry, base) if entry.links else found
+
+
+def _with_links(found: list[_Found], entry: CorpusEntry, base: Path) -> list[_Found]:
+    links = find_files(entry.links, base)
+    if len(links) != len(found) or any(text.format != "lines" for text in found):
+        raise CematError(
+            f"{entry.name!r} has {len(links)} file(s) of links for {len(found)} pair(s) of files. "
+            "Give one for each pair of plain text files, in the same order."
+        )
+    return [t._replace(paths=(*t.paths, path)) for t, path in zip(found, links, strict=True)]
 
 
 def _text_format(paths: tuple[str, ...]) -> Format:

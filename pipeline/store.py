@@ -4,7 +4,6 @@ So a write can be repeated, by a retry or by another job, without harm; a step w
 unchanged is not run again; and a change that leaves a step's output as it was stops there.
 """
 
-import hashlib
 import json
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -19,28 +18,17 @@ import pyarrow as pa
 from cemat.pipeline import storage
 from cemat.pipeline.job import Job
 from cemat.schemas.errors import CematError
+from cemat.schemas.files import digest
 from cemat.schemas.settings import parse
+from cemat.schemas.tables import open_table, table_bytes
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 def to_json(value: Any) -> bytes:
     """Plain data and dataclasses."""
     return json.dumps(value, default=asdict).encode()
-
-
-def table_bytes(table: pa.Table, codec: str = "lz4", rows: int | None = None) -> bytes:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
-    with pa.ipc.new_file(sink, table.schema, options=options) as writer:
-        writer.write_table(table.combine_chunks(), max_chunksize=rows)
-    data: bytes = sink.getvalue().to_pybytes()
-    return data
 
 
 def column(table: pa.Table, name: str) -> pa.Array:
@@ -94,8 +82,7 @@ class Store:
         return self.put(table_bytes(pa.table(columns)))
 
     def get_table(self, name: str) -> pa.Table:
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        return pa.ipc.open_file(self.get(name), options=options).read_all()
+        return open_table(self.get(name)).read_all()
 
     @contextmanager
     def as_folder(self, files: Mapping[str, str]) -> Iterator[Path]:

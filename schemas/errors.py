@@ -7,8 +7,9 @@ from importlib.util import find_spec
 _EXTRA_MODULES = {
     "pipeline": (
         *("aiohttp", "apache_beam", "fsspec", "jieba", "langcodes", "sacremoses", "subword_nmt"),
-        *("tenacity", "xxhash"),
+        *("anyascii", "opencc", "Stemmer", "tenacity", "xxhash"),
     ),
+    "remote": ("aiohttp", "fsspec", "tenacity"),
     "crawl": ("fastwarc", "py3langid", "resiliparse", "sentencex"),
     "dask": ("distributed",),
     "s3": ("s3fs",),

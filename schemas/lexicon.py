@@ -34,13 +34,15 @@ def word_cases(words: Sequence[str]) -> Array:
     return cases
 
 
-def word_keys(words: Sequence[str]) -> Array:
-    """A 64-bit hash of each word's spelling, whatever its case or language. No word holds LF.
+def fold_case(text: str) -> str:
+    """Turkish dotted and dotless i fold together, as do Romanian's cedilla and comma forms."""
+    folded = text.casefold().replace("i\u0307", "i").replace("ı", "i")
+    return folded.replace("ş", "ș").replace("ţ", "ț")
 
-    Turkish dotted and dotless i fold together, as do Romanian's cedilla and comma forms.
-    """
-    folded = "\n".join(words).casefold().replace("i\u0307", "i").replace("ı", "i")
-    spellings = folded.replace("ş", "ș").replace("ţ", "ț").encode().split(b"\n")
+
+def word_keys(words: Sequence[str]) -> Array:
+    """A 64-bit hash of each word's spelling, whatever its case or language. No word holds LF."""
+    spellings = fold_case("\n".join(words)).encode().split(b"\n")
     digests = [blake2b(word, digest_size=8).digest() for word in spellings[: len(words)]]
     return np.frombuffer(b"".join(digests), "<i8")
 

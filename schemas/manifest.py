@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePath
 from typing import Literal, Self
 
@@ -11,8 +11,9 @@ from cemat.schemas.files import fingerprint, json_bytes, parse_json
 from cemat.schemas.rows import pair_name
 from cemat.schemas.settings import parse
 
-# Version 1 has no `bad_files`, and no file of dropped samples.
-FORMAT_VERSION = 2
+# Version 1 has no `bad_files`, and no file of dropped samples. Versions 1 and 2 have no `entries`,
+# `links` or `copies`.
+FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 DROPPED_FILE = "dropped.jsonl"
 Split = Literal["train", "valid", "test"]
@@ -33,13 +34,22 @@ class SideCounts:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Shard:
+    """links: their number by origin. copies: the checksums of the same rows in other formats."""
+
     path: str
     rows: int
     sha256: str
     sides: tuple[SideCounts, ...]
+    links: dict[str, int] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_inside(self.path)
+        for path in self.files:
+            check_inside(path)
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {self.path: self.sha256} | self.copies
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -64,6 +74,8 @@ class Corpus:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Manifest:
+    """entries: for each pair that has word pairs to link by, their number by origin."""
+
     written_by: str
     vocabulary: str
     block_rows: int
@@ -73,6 +85,7 @@ class Manifest:
     corpora: tuple[Corpus, ...]
     warnings: tuple[str, ...]
     bad_files: tuple[str, ...] = ()
+    entries: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.assets:
@@ -98,7 +111,8 @@ class Manifest:
     @property
     def checksums(self) -> dict[str, str]:
         """Every file of the set, by its path inside the folder."""
-        return self.assets | {s.path: s.sha256 for corpus in self.corpora for s in corpus.shards}
+        shards = (shard for corpus in self.corpora for shard in corpus.shards)
+        return self.assets | {path: sha for s in shards for path, sha in s.files.items()}
 
     @property
     def fingerprint(self) -> str:

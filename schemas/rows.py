@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from cemat.schemas.ragged import Ragged
+from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.vocabulary import UNK, Vocabulary
 
 FORMAT_VERSION = 1
@@ -37,10 +37,22 @@ _PROVENANCE = {
 
 
 class Origin(IntEnum):
-    """Where a link came from."""
+    """Where a link came from. The first four are lists of word pairs."""
 
     DICTIONARY = 0
     PIVOT = 1
+    WORD_LIST = 2
+    INDUCED = 3
+    STEM = 4
+    SAME_SPELLING = 5
+    COGNATE = 6
+    GIVEN = 7
+
+
+def count_origins(origins: Array) -> dict[str, int]:
+    """By the origin's name, without those that do not occur."""
+    counts = enumerate(np.bincount(origins).tolist())
+    return {Origin(number).name.lower(): count for number, count in counts if count}
 
 
 def pair_name(languages: tuple[str, ...]) -> str:
@@ -68,6 +80,25 @@ def links_to_arrow(links: Ragged) -> pa.ListArray:
 def links_from_arrow(column: pa.ListArray) -> Ragged:
     fields = [field.to_numpy() for field in column.flatten().flatten()]
     return Ragged.from_lengths(np.stack(fields, axis=1), column.value_lengths().to_numpy())
+
+
+def swap_sides(block: pa.RecordBatch) -> pa.RecordBatch:
+    """The same pairs in the other direction."""
+    links, other = links_from_arrow(block["links"]), dict(zip(SIDES, SIDES[::-1], strict=True))
+    spans = links.values[:, [2, 3, 0, 1, 4]]
+    spans = spans[np.lexsort((spans[:, 2], spans[:, 0], links.rows))]
+    columns = {name: block[other.get(name[:3], name[:3]) + name[3:]] for name in block.column_names}
+    return pa.record_batch(
+        columns | {"links": links_to_arrow(links.with_values(spans))}, block.schema
+    )
+
+
+def times_linked(links: Ragged, side: int, words: Ragged) -> Array:
+    """For each of one side's `words`, the number of links that hold it."""
+    start, end = links.values[:, 2 * side : 2 * side + 2].T + words.offsets[links.rows]
+    edges = (np.bincount(edge, minlength=len(words.values) + 1) for edge in (start, end))
+    times: Array = np.subtract(*edges).cumsum()[:-1]
+    return times
 
 
 def read_words(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Sentence"]:

@@ -1,6 +1,7 @@
 """Opening a folder of shards. The unit of reading is the block: one Arrow record batch."""
 
 import json
+import tarfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +13,23 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.lines import read_lines
 from cemat.schemas.manifest import DROPPED_FILE, MANIFEST_FILE, Corpus, Manifest, Shard, Split
+from cemat.schemas.rows import shard_schema
+from cemat.schemas.tables import open_table
+from cemat.schemas.tars import TAR, read_tar_block
 from cemat.schemas.text_setup import check_vocabulary
 from cemat.schemas.vocabulary import Vocabulary
 
 
 class Shards:
+    """`name` is what messages call them."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.name = folder, str(folder)
         self.manifest = Manifest.load(folder)
+
+    def file(self, name: str) -> Path:
+        """Where a file of the manifest can be read."""
+        return self.folder / name
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -32,7 +42,7 @@ class Shards:
 
     def dropped_samples(self) -> list[dict[str, Any]]:
         if DROPPED_FILE not in self.manifest.assets:
-            raise CematError(f"{self.folder} has no samples of dropped rows. Prepare it again.")
+            raise CematError(f"{self.name} has no samples of dropped rows. Prepare it again.")
         try:
             return [json.loads(line) for line in read_lines(self.folder / DROPPED_FILE)]
         except ValueError:
@@ -47,12 +57,14 @@ class Shards:
         return -(-shard.rows // self.manifest.block_rows)
 
     def block(self, shard: Shard, number: int) -> pa.RecordBatch:
-        path = self.folder / shard.path
+        path, manifest = self.file(shard.path), self.manifest
         try:
+            if path.suffix == TAR:
+                schema = shard_schema(len(shard.sides), manifest.keep_text)
+                return read_tar_block(path, shard.sha256, number, manifest.block_rows, schema)
             with pa.OSFile(str(path)) as file:
-                options = pa.ipc.IpcReadOptions(use_threads=False)
-                return pa.ipc.open_file(file, options=options).get_batch(number)
-        except (OSError, ValueError, pa.ArrowException) as error:
+                return open_table(file).get_batch(number)
+        except (OSError, ValueError, LookupError, pa.ArrowException, tarfile.TarError) as error:
             raise CematError(
                 f"{path} cannot be read ({error}). `cemat shards verify` lists the damaged "
                 "files; copy or prepare them again."

@@ -1,4 +1,4 @@
-"""What a manifest says in sum: the ledger, and volumes per language."""
+"""What a manifest says in sum: the ledger, volumes per language, and links per pair."""
 
 from dataclasses import asdict
 from typing import Any
@@ -28,15 +28,30 @@ def _volumes(manifest: Manifest, language: str) -> dict[str, int]:
     )
 
 
+def _coverage(manifest: Manifest, pair: str) -> dict[str, Any]:
+    shards = [shard for c in manifest.corpora if c.pair == pair for shard in c.shards]
+    words = sum(side.words for shard in shards for side in shard.sides)
+    linked = sum(side.linked_words for shard in shards for side in shard.sides)
+    return {
+        "entries": manifest.entries.get(pair, {}),
+        "words": words,
+        "linked_words": linked,
+        "coverage": linked / max(words, 1),
+        "links": add_counts(shard.links for shard in shards),
+    }
+
+
 def summarize(manifest: Manifest) -> dict[str, Any]:
     """The object that `cemat shards stats --json` prints."""
     languages = {code for corpus in manifest.corpora if corpus.shards for code in corpus.languages}
+    pairs = {c.pair for c in manifest.corpora if c.shards and len(c.languages) == 2}
     return _ledger(manifest.corpora) | {
         "corpora": [
             {"name": corpus.name, "split": corpus.split, "pair": corpus.pair} | _ledger((corpus,))
             for corpus in manifest.corpora
         ],
         "languages": {language: _volumes(manifest, language) for language in sorted(languages)},
+        "pairs": {pair: _coverage(manifest, pair) for pair in sorted(pairs)},
         "vocabulary": manifest.vocabulary,
         "warnings": list(manifest.warnings),
         "bad_files": list(manifest.bad_files),

@@ -1,6 +1,7 @@
 """Checking a folder of shards against its manifest and against the format's rules."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +10,9 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.files import checksum
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import SIDES, links_from_arrow, shard_schema
+from cemat.schemas.rows import SIDES, Origin, links_from_arrow, shard_schema, times_linked
 from cemat.schemas.shards import Shards
+from cemat.schemas.tars import TAR
 from cemat.schemas.vocabulary import UNK, Vocabulary
 
 
@@ -25,13 +27,13 @@ def find_faults(shards: Shards) -> list[str]:
 def _file_faults(shards: Shards) -> Iterator[str]:
     listed = shards.manifest.checksums
     for name, expected in listed.items():
-        path = shards.folder / name
+        path = shards.file(name)
         if not path.is_file():
             yield f"{path}: missing"
         elif checksum(path) != expected:
             yield f"{path}: its checksum is not the manifest's"
-    for split in ("train", "valid", "test"):
-        for path in sorted(shards.folder.glob(f"{split}/*/*.arrow")):
+    for split, suffix in product(("train", "valid", "test"), (".arrow", TAR)):
+        for path in sorted(shards.folder.glob(f"{split}/*/*{suffix}")):
             if path.relative_to(shards.folder).as_posix() not in listed:
                 yield f"{path}: not in the manifest"
 
@@ -78,12 +80,14 @@ def _side_faults(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> It
 
 def _link_faults(block: pa.RecordBatch) -> Iterator[str]:
     links = links_from_arrow(block["links"])
-    for column, side in zip((0, 2), SIDES, strict=True):
+    if (links.values[:, -1] >= len(Origin)).any():
+        yield "a link has no known origin"
+    # Another aligner's links may share words.
+    own = links.filter(links.values[:, -1] != Origin.GIVEN)
+    for number, side in enumerate(SIDES):
         words = Ragged.from_arrow(block[f"{side}_word_lengths"])
-        start, end = links.values[:, column], links.values[:, column + 1]
+        start, end = links.values[:, 2 * number : 2 * number + 2].T
         if not ((start >= 0) & (start < end) & (end <= words.lengths[links.rows])).all():
             yield f"a link lies outside its {side} sentence"
-        order = np.lexsort((start, links.rows))
-        first_word = words.offsets[links.rows]
-        if ((first_word + end)[order][:-1] > (first_word + start)[order][1:]).any():
+        elif (times_linked(own, number, words) > 1).any():
             yield f"two links share a {side} word"

@@ -36,7 +36,7 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-BASE = "cemat.schemas numpy pyarrow yaml"
+BASE = "cemat.schemas numpy pyarrow webdataset yaml"
 TEXT = (
     f"{BASE} cemat.pipeline.text fugashi jieba langcodes Mykytea py3langid sacremoses sentencex "
     "subword_nmt unidic_lite"
@@ -51,7 +51,7 @@ PIPELINE = (
     ("folder", "allowed"),
     [
         ("schemas", BASE),
-        ("dictionaries", f"{BASE} cemat.dictionaries"),
+        ("dictionaries", f"{BASE} cemat.dictionaries anyascii opencc Stemmer"),
         ("pipeline/text", TEXT),
         ("pipeline", PIPELINE),
         ("trainer", f"{BASE} cemat.trainer safetensors torch"),

@@ -72,7 +72,7 @@ def _check_init(init: ModelFolder, shards: Shards, config: TrainConfig) -> None:
         or init.vocabulary.with_languages(shards.vocabulary.tags) != shards.vocabulary
     ):
         raise CematError(
-            f"The vocabularies differ: {init.path} has {init.card.vocabulary}, and {shards.folder} "
+            f"The vocabularies differ: {init.path} has {init.card.vocabulary}, and {shards.name} "
             f"has {shards.manifest.vocabulary}. Prepare the shards again with "
             f"`vocabulary: {{reuse: {init.path}}}`."
         )

@@ -47,7 +47,7 @@ class Trainer:
         check_pairs(shards, config.pairs)
         if not (streams := find_streams(shards, "train", config, config.pairs)):
             raise CematError(
-                f"{shards.folder} has no training data for the objective {config.objective} with "
+                f"{shards.name} has no training data for the objective {config.objective} with "
                 "these settings. `cemat shards stats` lists what it holds."
             )
         self.objective = find_objective(config.objective)(shards, config.noise, device)

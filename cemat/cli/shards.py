@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from cemat.cli.console import log, make_app, printable
+from cemat.cli.console import log, make_app, printable, warn
 from cemat.schemas.errors import CematError, suggest
 
 app = make_app("Look at, check and export shards.")
-Folder = Annotated[Path, typer.Argument(help="The --out folder of `cemat prepare`.")]
+Folder = Annotated[str, typer.Argument(help="The --out folder of `cemat prepare`, or its URL.")]
 
 
 class Split(StrEnum):
@@ -22,6 +22,17 @@ class Split(StrEnum):
 
 class Format(StrEnum):
     TEXT = "text"
+    TSV = "tsv"
+    PARQUET = "parquet"
+    FAIRSEQ = "fairseq"
+    MARIAN = "marian"
+    WEBDATASET = "webdataset"
+    ARROW = "arrow"
+
+
+class Sample(StrEnum):
+    BLOCK = "block"
+    PAIR = "pair"
 
 
 @app.command()
@@ -29,12 +40,12 @@ def stats(
     shards: Folder,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Lines read, kept and dropped per corpus, and volumes per language."""
+    """Lines read, kept and dropped per corpus, volumes per language, and links per pair."""
     from cemat.cli.summary import print_summary
-    from cemat.schemas.manifest import Manifest
+    from cemat.remote import load_shards
     from cemat.schemas.statistics import summarize
 
-    manifest = Manifest.load(shards)
+    manifest = load_shards(shards).manifest
     if as_json:
         print(json.dumps(summarize(manifest)))
     else:
@@ -54,9 +65,9 @@ def show(
 ) -> None:
     """Sample rows with their subwords and links, and what an objective makes of them."""
     from cemat.cli.show import show_rows
-    from cemat.schemas.shards import Shards
+    from cemat.remote import load_shards
 
-    show_rows(Shards(shards), split.value, pair, count, objective, seed)
+    show_rows(load_shards(shards), split.value, pair, count, objective, seed)
 
 
 @app.command()
@@ -67,9 +78,9 @@ def dropped(
     ] = None,
 ) -> None:
     """A few of the rows that each corpus lost, for each reason."""
-    from cemat.schemas.shards import Shards
+    from cemat.remote import load_shards
 
-    samples = Shards(shards).dropped_samples()
+    samples = load_shards(shards).dropped_samples()
     if reason and reason not in (reasons := {sample["reason"] for sample in samples}):
         others = suggest(reason, reasons) if reasons else ""
         raise CematError(f"Nothing was dropped as {reason!r}. {others}")
@@ -82,10 +93,10 @@ def dropped(
 @app.command()
 def verify(shards: Folder) -> None:
     """Check every file's checksum, and every id and link against the format's rules."""
-    from cemat.schemas.shards import Shards
+    from cemat.remote import load_shards
     from cemat.schemas.verify import find_faults
 
-    opened = Shards(shards)
+    opened = load_shards(shards)
     if faults := find_faults(opened):
         print(*map(printable, faults), sep="\n")
         raise CematError(f"{len(faults)} fault(s) in {shards}. Copy or prepare the shards again.")
@@ -98,13 +109,50 @@ def export(
     shards: Folder,
     out: Annotated[Path, typer.Option(help="The folder to write into.")],
     kind: Annotated[Format, typer.Option("--format", help="What to write.")] = Format.TEXT,
+    pair: Annotated[
+        list[str] | None,
+        typer.Option(help="Directions, as in en-de,en-fr, or single languages.  [default: all]"),
+    ] = None,
+    split: Annotated[
+        list[str] | None, typer.Option(help="Any of train,valid,test.  [default: all]")
+    ] = None,
+    sample: Annotated[
+        Sample, typer.Option(help="For webdataset: what one sample holds.")
+    ] = Sample.BLOCK,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace other files of the same names.")
     ] = False,
 ) -> None:
-    """Write the shards as raw, tokenized and BPE text, with Pharaoh links."""
-    from cemat.export_text import export_text
-    from cemat.schemas.shards import Shards
+    """Write the shards, with their links, in the format of another tool."""
+    from cemat.exports.export import export as export_to
+    from cemat.exports.export import find_writer
+    from cemat.remote import load_shards
+    from cemat.selection import select
 
-    written = export_text(Shards(shards), out, overwrite)
-    log.print(f"Wrote {len(written)} {kind} files to {out}.")
+    if sample != Sample.BLOCK and kind != Format.WEBDATASET:
+        raise CematError("--sample is for tars. Add --format webdataset.")
+    opened = load_shards(shards)
+    splits, pairs = (",".join(names).split(",") if names else [] for names in (split, pair))
+    corpora = select(opened, splits, pairs)
+    written = export_to(find_writer(kind, sample.value), opened, corpora, out, overwrite)
+    log.print(f"Wrote {len(written)} {kind} files to {printable(str(out))}.")
+
+
+@app.command()
+def report(
+    shards: Folder,
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    temperature: Annotated[
+        float | None,
+        typer.Option(min=0.1, help="For the sampling shares.  [default: cemat-train's]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the sample rows.")] = 1,
+) -> None:
+    """Write one HTML page on volumes, drops, lengths and links, and on what needs attention."""
+    from cemat.remote import load_shards
+    from cemat.report.page import write_report
+
+    path, warnings = write_report(load_shards(shards), out, temperature, seed)
+    for warning in warnings:
+        warn(warning)
+    print(printable(str(path)))

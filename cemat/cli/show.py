@@ -25,7 +25,7 @@ def show_rows(
     corpora = [c for c in shards.corpora(split) if not pair or set(c.languages) == set(wanted)]
     if not corpora:
         held = ", ".join(sorted({corpus.pair for corpus in shards.corpora(split)})) or "nothing"
-        raise CematError(f"No such rows. The {split} split of {shards.folder} holds: {held}.")
+        raise CematError(f"No such rows. The {split} split of {shards.name} holds: {held}.")
     noise, rng = _noise(shards, objective, seed), np.random.default_rng(seed)
     for corpus in corpora:
         languages = wanted[: len(corpus.languages)] or corpus.languages

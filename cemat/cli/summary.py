@@ -40,6 +40,15 @@ def print_summary(manifest: Manifest) -> None:
             f"{row['linked_words'] / row['parallel_words']:.1%}" if row["parallel_words"] else "-",
         )
     results.print(corpora, languages)
+    pairs = _table("pair", "dictionary entries", "linked words", "links", numbers=range(1, 3))
+    for pair, row in summary["pairs"].items():
+        links = ", ".join(f"{origin} {count:,}" for origin, count in row["links"].items())
+        entries = sum(row["entries"].values())
+        pairs.add_row(
+            pair, f"{entries:,}" if entries else "-", f"{row['coverage']:.1%}", links or "-"
+        )
+    if pairs.rows:
+        results.print(pairs)
     for warning in manifest.warnings:
         warn(warning)
 

@@ -17,7 +17,7 @@ app = make_app()
 
 @app.command(no_args_is_help=True)
 def train(
-    shards: Annotated[Path, typer.Argument(help="The --out folder of `cemat prepare`.")],
+    shards: Annotated[str, typer.Argument(help="The --out folder of `cemat prepare`, or its URL.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run resumes.")],
     objective: Annotated[
         str | None, typer.Option(help="`cemat` to pre-train, `at` for a translator.")
@@ -41,8 +41,8 @@ def train(
 ) -> None:
     """Pre-train with CeMAT, or train a translator, on prepared shards."""
     require_extra("train")
+    from cemat.remote import load_shards
     from cemat.schemas.files import locked
-    from cemat.schemas.shards import Shards
     from cemat.trainer.assemble import resolve_config
     from cemat.trainer.device import choose_device, tune_process
     from cemat.trainer.loop import Trainer
@@ -50,7 +50,7 @@ def train(
     from cemat.trainer.objectives.registry import find_objective
 
     tune_process()
-    data, start = Shards(shards), ModelFolder.open(init) if init else None
+    data, start = load_shards(shards), ModelFolder.open(init) if init else None
     flags = {
         "objective": objective,
         "preset": model,
@@ -64,8 +64,8 @@ def train(
         require_extra("translate")
         from cemat.scoring import validation_scorer
 
-        scorer = validation_scorer(shards)
-    with locked(shards, writing=False), locked(out, writing=True):
+        scorer = validation_scorer(data.folder)
+    with locked(data.folder, writing=False), locked(out, writing=True):
         _follow(Trainer(data, out, settings, choose_device(device), start, scorer))
 
 

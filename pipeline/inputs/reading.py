@@ -19,13 +19,17 @@ _BUFFER = 2**18
 
 
 class Rows(NamedTuple):
-    """Consecutive rows of one pair or language. `texts` has a list for each side."""
+    """Consecutive rows of one pair or language. `texts` has a list for each side.
+
+    links: those that came with the rows, each row's as i, j, i, j, …
+    """
 
     languages: Languages
     texts: Sequence[Sequence[str]]
     lines: Sequence[int]
     document: int | None = None
     url: str | None = None
+    links: Sequence[Sequence[int]] = ()
 
 
 class UnreadableError(CematError):

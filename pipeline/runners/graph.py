@@ -11,7 +11,7 @@ from typing import Any
 import apache_beam as beam
 
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.stages import STAGES, Stage, do_task, first_tasks, next_tasks
+from cemat.pipeline.steps.stages import Stage, do_task, first_tasks, next_tasks, stages
 
 ALL = 0
 
@@ -45,8 +45,9 @@ def build_graph(
 
     Dask keeps the number of partitions that the graph starts with, so it starts with `lanes`.
     """
-    tasks = pipeline | beam.Create(range(lanes)) | "Sources" >> beam.ParDo(_Start(STAGES[0], job))
-    for stage in STAGES:
+    steps = stages(job)
+    tasks = pipeline | beam.Create(range(lanes)) | "Sources" >> beam.ParDo(_Start(steps[0], job))
+    for stage in steps:
         tasks = (
             tasks
             | f"Spread{stage.name}" >> beam.GroupByKey()

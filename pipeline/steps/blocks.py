@@ -32,6 +32,7 @@ class Block:
     normalized: the lines that this changes. hashes: what `dedup` compares rows by.
     screened: `dedup`'s hash of each side, and the `reason` to drop a row on its own merits.
     reasons: why each row is dropped, the rest of the job considered. words: those of the others.
+    induced: the dictionary that was induced for its pair, if any.
     """
 
     corpus: CorpusPlan
@@ -42,6 +43,7 @@ class Block:
     screened: str = ""
     reasons: str = ""
     words: str = ""
+    induced: str = ""
 
     @property
     def path(self) -> str:

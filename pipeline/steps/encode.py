@@ -1,5 +1,6 @@
 """A tokenized block to a shard: apply BPE, clean, align, write."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,23 +8,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cemat.dictionaries.align import align_words
-from cemat.dictionaries.muse import PIVOT
-from cemat.dictionaries.word_pairs import Pairs
 from cemat.pipeline.clean import add_faults, kept_rows, length_faults
 from cemat.pipeline.drops import SAMPLES, Drops, Tally
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.output import is_published
 from cemat.pipeline.steps.assets import Ready
 from cemat.pipeline.steps.blocks import Block, read_text, read_words
+from cemat.pipeline.steps.links import found_links, given_links, no_links, strict_links
 from cemat.pipeline.steps.vocabulary import load_encoder
-from cemat.pipeline.store import Store, column, table_bytes
+from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.encoder import Subwords
 from cemat.pipeline.text.words import WordCache, Words
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Shard, SideCounts
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import LINK, links_to_arrow, shard_schema
+from cemat.schemas.rows import count_origins, links_to_arrow, shard_schema, times_linked
+from cemat.schemas.tables import table_bytes
+from cemat.schemas.tars import tar_bytes, tar_path
 
 # Rows per Arrow record batch: the smallest piece that the trainer reads at random.
 BLOCK_ROWS = 1_000
@@ -52,12 +53,12 @@ class _Side:
             "unknown": self.subwords.unknown,
         }
 
-    def counts(self, links: int) -> SideCounts:
+    def counts(self, links: Ragged, side: int) -> SideCounts:
         return SideCounts(
             words=len(self.keys.values),
             subwords=len(self.subwords.ids.values),
             unknown=len(self.subwords.unknown.flatten()),
-            linked_words=links,
+            linked_words=int(np.count_nonzero(times_linked(links, side, self.keys))),
         )
 
 
@@ -65,18 +66,16 @@ def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Enco
     block, corpus, cleaning = ready.block, ready.block.corpus, job.cleaning
     is_parallel = len(block.sides) == 2
     limits = cleaning.min_length, cleaning.max_length, cleaning.max_ratio
-    # The word pairs grow with every corpus, but this block's links follow from the dictionaries.
-    dictionaries = job.dictionaries_among(corpus.languages) if is_parallel else []
     inputs = (
         (block.parts, block.reasons, block.words, block.path, corpus.name, corpus.stage),
         (ready.setup.pieces, bool(job.vocabulary.given), job.keep_text),
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
-        (dictionaries, [job.tokenizer(code) for code in (*corpus.languages, PIVOT)]),
+        (ready.word_pairs, job.links.strict, job.formats, job.tar_sample),
     )
 
     def is_at_hand(done: Encoded) -> bool:
-        shard = done.shard
-        return not shard or store.has(shard.sha256) or is_published(shard.path, shard.sha256, job)
+        files = done.shard.files if done.shard else {}
+        return all(store.has(sha) or is_published(path, sha, job) for path, sha in files.items())
 
     return corpus, store.remember(Encoded, inputs, lambda: _encode(ready, job, store), is_at_hand)
 
@@ -99,11 +98,19 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     if len(rows) < len(words[0].lines):
         whole, subwords = [side.take(rows) for side in whole], [s.take(rows) for s in subwords]
     sides = list(map(_describe, whole, subwords))
-    links = _links(sides, ready.word_pairs, store)
-    table = _shard_table(block, text.filter(reasons.is_null()), sides, links, job.keep_text)
-    content = store.put(table_bytes(table, "zstd", BLOCK_ROWS), keep=False)
-    counts = tuple(side.counts(len(links.values)) for side in sides)
-    return Encoded(tally, Shard(path=block.path, rows=len(rows), sha256=content, sides=counts))
+    text = text.filter(reasons.is_null())
+    links = _links(ready, text, whole, sides, job, store)
+    files = _files(block.path, _shard_table(block, text, sides, links, job.keep_text), job)
+    (path, content), *copies = ((name, store.put(data, keep=False)) for name, data in files)
+    shard = Shard(
+        path=path,
+        rows=len(rows),
+        sha256=content,
+        sides=tuple(side.counts(links, number) for number, side in enumerate(sides)),
+        links=count_origins(links.values[:, -1]),
+        copies=dict(copies),
+    )
+    return Encoded(tally, shard)
 
 
 def _tally(reasons: pa.StringArray, text: pa.Table, block: Block) -> Drops:
@@ -141,8 +148,21 @@ def _describe(words: Words, subwords: Subwords) -> _Side:
     return _Side(subwords, *map(words.lines.with_values, columns))
 
 
-def _links(sides: list[_Side], word_pairs: str | None, store: Store) -> Ragged:
-    if word_pairs is None:
-        return Ragged(np.empty((0, len(LINK)), np.int32), np.zeros(len(sides[0].keys) + 1, int))
-    pairs = Pairs(*(values.to_numpy() for values in store.get_table(word_pairs).columns))
-    return align_words(sides[0].keys, sides[1].keys, pairs)
+def _links(
+    ready: Ready, text: pa.Table, words: list[Words], sides: list[_Side], job: Job, store: Store
+) -> Ragged:
+    if "links" in text.column_names:
+        return given_links(column(text, "links"))
+    if ready.word_pairs is None:
+        return no_links(len(text))
+    if job.links.strict:
+        return strict_links([side.keys for side in sides], ready.word_pairs, store)
+    return found_links(words, ready.block.corpus.languages, ready.word_pairs, store)
+
+
+def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:
+    if "arrow" in job.formats:
+        yield path, table_bytes(table, "zstd", BLOCK_ROWS)
+    if "webdataset" in job.formats:
+        blocks = table.combine_chunks().to_batches(BLOCK_ROWS)
+        yield tar_path(path), tar_bytes(path, blocks, job.tar_sample)

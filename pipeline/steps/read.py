@@ -16,6 +16,7 @@ from cemat.pipeline import storage
 from cemat.pipeline.drops import Tally
 from cemat.pipeline.inputs.crawl import read_crawl
 from cemat.pipeline.inputs.lines import read_lines
+from cemat.pipeline.inputs.links import with_links
 from cemat.pipeline.inputs.pc32 import read_merged
 from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
 from cemat.pipeline.inputs.sgml import read_sgml
@@ -71,6 +72,7 @@ class Read:
 
 def read_rows(reading: Reading) -> Iterator[Rows]:
     rows = _READERS[reading.source.format](reading)
+    rows = with_links(rows, reading) if reading.entry.has_links else rows
     return rows if reading.source.format == "crawl" else held_to_stage(rows, reading)
 
 
@@ -130,7 +132,8 @@ def hold_out(rows: Rows, share: float) -> Iterator[tuple[bool, Rows]]:
     for kind in sorted(set(held)):
         chosen = [is_held == kind for is_held in held]
         sides = [list(compress(side, chosen)) for side in rows.texts]
-        yield kind, rows._replace(texts=sides, lines=list(compress(rows.lines, chosen)))
+        lines, links = list(compress(rows.lines, chosen)), list(compress(rows.links, chosen))
+        yield kind, rows._replace(texts=sides, lines=lines, links=links)
 
 
 class _Cutter:
@@ -161,11 +164,13 @@ class _Cutter:
 
 
 def _slice(rows: Rows, part: slice) -> Rows:
-    return rows._replace(texts=[side[part] for side in rows.texts], lines=rows.lines[part])
+    sides = [side[part] for side in rows.texts]
+    return rows._replace(texts=sides, lines=rows.lines[part], links=rows.links[part])
 
 
 def _columns(batches: list[Rows]) -> dict[str, pa.Array]:
-    _, texts, lines, documents, urls = zip(*batches, strict=True)
+    _, texts, lines, documents, urls, links = zip(*batches, strict=True)
+    given = list(chain.from_iterable(links))
     batch_of_row = np.arange(len(batches)).repeat(list(map(len, lines)))
     return {
         **{
@@ -175,6 +180,7 @@ def _columns(batches: list[Rows]) -> dict[str, pa.Array]:
         "line": pa.array(np.fromiter(chain.from_iterable(lines), np.int64)),
         "url": pa.array(urls, pa.string()).take(batch_of_row),
         "document": pa.array(documents, pa.int64()).take(batch_of_row),
+        **({"links": pa.array(given, pa.list_(pa.int32()))} if given else {}),
     }
 
 

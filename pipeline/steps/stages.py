@@ -1,6 +1,6 @@
 """The job, stage by stage. A stage does its tasks in parallel, and its results make the next's.
 
-sources ─ read ─ screen ─ select ─ tokenize ─ count ─ assets ─ encode ─ manifest
+sources ─ read ─ screen ─ select ─ tokenize ─ (induce) ─ count ─ assets ─ encode ─ manifest
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,8 +14,10 @@ from cemat.pipeline.job import Job, Source
 from cemat.pipeline.program import check_same_program
 from cemat.pipeline.steps.arrange import arrange_blocks
 from cemat.pipeline.steps.assets import make_assets
+from cemat.pipeline.steps.blocks import Block
 from cemat.pipeline.steps.counts import count_words, group_by_language
 from cemat.pipeline.steps.encode import encode_block
+from cemat.pipeline.steps.induce import group_by_pair, induce_dictionary
 from cemat.pipeline.steps.ledger import write_manifest
 from cemat.pipeline.steps.read import read_source
 from cemat.pipeline.steps.screen import screen_block
@@ -46,15 +48,24 @@ def _as_one(results: Sequence[Any], job: Job, store: Store) -> Iterable[Any]:
     return [results]
 
 
-STAGES = (
-    Stage("Read", read_source, arrange_blocks),
-    Stage("Normalize", screen_block, group_blocks, attrgetter("characters")),
-    Stage("Deduplicate", select_rows, _flattened),
-    Stage("Tokenize", tokenize_block, group_by_language, attrgetter("characters")),
-    Stage("Count", count_words, _as_one),
-    Stage("Vocabulary", make_assets, _flattened),
-    Stage("Encode", encode_block, write_manifest, attrgetter("block.characters")),
-)
+def _by_language(results: Sequence[list[Block]], job: Job, store: Store) -> Iterable[Any]:
+    blocks = sorted(chain.from_iterable(results), key=attrgetter("corpus", "place"))
+    return group_by_language(blocks, job, store)
+
+
+def stages(job: Job) -> list[Stage]:
+    induces = bool(job.links.induce)
+    regroup = group_by_pair if induces else group_by_language
+    return [
+        Stage("Read", read_source, arrange_blocks),
+        Stage("Normalize", screen_block, group_blocks, attrgetter("characters")),
+        Stage("Deduplicate", select_rows, _flattened),
+        Stage("Tokenize", tokenize_block, regroup, attrgetter("characters")),
+        *[Stage("Induce", induce_dictionary, _by_language)] * induces,
+        Stage("Count", count_words, _as_one),
+        Stage("Vocabulary", make_assets, _flattened),
+        Stage("Encode", encode_block, write_manifest, attrgetter("block.characters")),
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +112,6 @@ def _reporting(job: Job) -> Iterator[Store]:
         raise
 
 
-def used_files(store: Store) -> set[str]:
+def used_files(job: Job, store: Store) -> set[str]:
     """Those of a finished job."""
-    return {name for stage in STAGES for name in store.read_note(stage.name)}
+    return {name for stage in stages(job) for name in store.read_note(stage.name)}

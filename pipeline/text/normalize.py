@@ -69,6 +69,12 @@ def unescape(lines: pa.StringArray) -> pa.StringArray:
     return lines
 
 
+def unescape_word(word: str) -> str:
+    for escape, character in _ESCAPES.items():
+        word = word.replace(escape, character)
+    return word
+
+
 def change_matching(
     lines: pa.StringArray, pattern: str, change: Callable[[str], str]
 ) -> pa.StringArray:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.ragged import Array, Ragged
-from cemat.schemas.rows import SIDES, links_from_arrow
+from cemat.schemas.rows import SIDES, Origin, links_from_arrow, times_linked
 from cemat.schemas.vocabulary import UNK
 
 
@@ -102,9 +102,7 @@ def read_examples(
     source, target = sides[0], sides[-1]
     links = Ragged(np.empty((0, len(Link)), np.int64), np.zeros(len(block) + 1, np.int64))
     if lexicon:
-        links = _switchable(
-            _word_spans(block, source, len(sides), swap), source, target, tags, lexicon
-        )
+        links = _switchable(_word_spans(block, sides, swap), source, target, tags, lexicon)
     return Examples(
         source.ids,
         target.ids,
@@ -115,11 +113,18 @@ def read_examples(
     )
 
 
-def _word_spans(block: pa.RecordBatch, source: _Side, sides: int, swap: bool) -> Ragged:
-    if sides == 1:
-        return source.keys.with_values(source.keys.positions[:, None] + [0, 1, 0, 1])
+def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged:
+    """The links of one source word that share no word with another link."""
+    if len(sides) == 1:
+        return sides[0].keys.with_values(sides[0].keys.positions[:, None] + [0, 1, 0, 1])
     links = links_from_arrow(block["links"])
-    return links.with_values(links.values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]])
+    spans = links.with_values(links.values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]])
+    is_usable = spans.values[:, 1] - spans.values[:, 0] == 1
+    for number, side in enumerate(sides if (links.values[:, -1] == Origin.GIVEN).any() else ()):
+        shared = np.append(0, (times_linked(spans, number, side.keys) > 1).cumsum())
+        start, end = spans.values[:, 2 * number : 2 * number + 2].T + side.keys.offsets[spans.rows]
+        is_usable &= shared[start] == shared[end]
+    return spans.filter(is_usable)
 
 
 def _switchable(

@@ -21,7 +21,7 @@ from cemat.schemas.ragged import Array
 from cemat.schemas.settings import check_range
 from cemat.schemas.shards import Shards
 from cemat.trainer.data.examples import Examples, read_examples
-from cemat.trainer.data.streams import Stream, temperature_shares
+from cemat.trainer.data.streams import TEMPERATURE, Stream, temperature_shares
 from cemat.trainer.model import MAX_POSITIONS
 
 
@@ -33,7 +33,7 @@ class DataConfig:
     """
 
     batch_tokens: int = 4096
-    temperature: float = 1 / 0.7
+    temperature: float = TEMPERATURE
     window_rows: int = 100_000
     max_length: int = 512
     bilingual: bool = True

@@ -11,6 +11,8 @@ from cemat.schemas.ragged import Array
 from cemat.schemas.shards import Shards
 
 Direction = tuple[str, str]
+# The paper's.
+TEMPERATURE = 1 / 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ def check_pairs(shards: Shards, pairs: Sequence[str]) -> None:
     for name in ("-".join(parse_direction(name)) for name in pairs):
         if name not in available:
             raise CematError(
-                f"{shards.folder} has no training data for {name}. "
+                f"{shards.name} has no training data for {name}. "
                 f"It has: {', '.join(sorted(available)) or 'none'}. Change --pairs."
             )
 

@@ -1,0 +1,72 @@
+"""Finding a sentence's words again in its original line, which normalizing has changed."""
+
+import html
+import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+
+# The rest of a line is compared this many characters at a time, which keeps the work linear.
+_WINDOW = 200
+_MOSES_ESCAPES = ("&apos;", "&quot;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;", "&amp;")
+
+
+def unescaped(word: str) -> str:
+    for escape in _MOSES_ESCAPES if "&" in word else ():
+        word = word.replace(escape, html.unescape(escape))
+    return "-" if word == "@-@" else word
+
+
+def character_spans(words: Sequence[str], text: str) -> list[range]:
+    """Where each word lies in `text`. A word that stands for no character has an empty span."""
+    plain = list(map(unescaped, words))
+    for spellings in (plain, words):
+        if spans := _in_a_row(spellings, text):
+            return spans
+    ours, (theirs, places) = _letters("".join(plain))[0], _letters(text)
+    sizes = [len(_letters(word)[0]) for word in plain]
+    matched, spans, last = _matched(ours, theirs), [], 0
+    for size, end in zip(sizes, accumulate(sizes), strict=True):
+        found = [places[i] for i in matched[end - size : end] if i is not None]
+        spans.append(range(found[0].start, found[-1].stop) if found else range(last, last))
+        last = spans[-1].stop
+    return spans
+
+
+def _in_a_row(words: Sequence[str], text: str) -> list[range] | None:
+    spans, end = [], 0
+    for word in words:
+        if (start := text.find(word, end)) < 0 or text[end:start].strip():
+            return None
+        spans.append(range(start, end := start + len(word)))
+    return spans
+
+
+def _letters(text: str) -> tuple[str, list[range]]:
+    """The visible characters without their marks, and the place of each with its marks."""
+    letters: list[str] = []
+    places: list[range] = []
+    for i, character in enumerate(text):
+        for part in unicodedata.normalize("NFKD", character):
+            if (category := unicodedata.category(part)[0]) not in "CMZ":
+                letters.append(part)
+                places.append(range(i, i + 1))
+            elif category == "M" and places and places[-1].stop >= i:
+                places[-1] = range(places[-1].start, i + 1)
+    return "".join(letters), places
+
+
+def _matched(ours: str, theirs: str) -> list[int | None]:
+    """For each of our letters, the place of theirs that it is, or that it has replaced."""
+    matched: list[int | None] = []
+    start = 0
+    while (done := len(matched)) < len(ours):
+        ahead = ours[done : done + _WINDOW], theirs[start : start + _WINDOW]
+        found: list[int | None] = []
+        for _, i, i_end, j, j_end in SequenceMatcher(None, *ahead, autojunk=False).get_opcodes():
+            size, other = i_end - i, j_end - j
+            found += [start + j + k * other // size if other else None for k in range(size)]
+        # The end of a window may be matched wrongly for lack of what follows it.
+        matched += found if len(ahead[0]) < _WINDOW else found[: _WINDOW // 2]
+        start = max((i + 1 for i in matched[done:] if i is not None), default=start)
+    return matched

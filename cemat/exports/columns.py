@@ -1,0 +1,108 @@
+"""What the exports share: a block's words, subwords and links as whole columns."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.rows import SIDES, links_from_arrow, swap_sides
+from cemat.schemas.shards import Shards
+from cemat.schemas.vocabulary import UNK, Vocabulary
+from cemat.selection import Selected
+
+
+class Part(NamedTuple):
+    """A block, with the source that was asked for as `src`."""
+
+    block: pa.RecordBatch
+    split: str
+    languages: tuple[str, ...]
+
+    @property
+    def is_parallel(self) -> bool:
+        return len(self.languages) == 2
+
+    @property
+    def prefix(self) -> str:
+        """The start of the name of each of its files."""
+        return f"{self.split}.{'-'.join(self.languages)}" if self.is_parallel else self.split
+
+    @property
+    def sides(self) -> list[tuple[str, str]]:
+        """Each side's column and language."""
+        return list(zip(SIDES, self.languages, strict=False))
+
+    def reversed(self) -> "Part":
+        return Part(swap_sides(self.block), self.split, self.languages[::-1])
+
+
+def parts(shards: Shards, corpora: Sequence[Selected]) -> Iterator[Part]:
+    for selected in corpora:
+        corpus = selected.corpus
+        for block in shards.blocks(*corpus.shards):
+            part = Part(block, corpus.split, corpus.languages)
+            yield part.reversed() if selected.swap else part
+
+
+class Speller:
+    """Ids as text, with the spelling of unknown pieces restored."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._texts = pa.array([symbol.text for symbol in vocabulary.symbols])
+
+    def words(self, block: pa.RecordBatch, side: str, between: str = "") -> pa.ListArray:
+        """`between` goes between the pieces of a word."""
+        ids, lengths = (Ragged.from_arrow(block[f"{side}_{n}"]) for n in ("ids", "word_lengths"))
+        unknown = block[f"{side}_unknown"].flatten()
+        pieces = pc.replace_with_mask(self._texts.take(ids.values), ids.values == UNK, unknown)
+        words = Ragged.from_lengths(np.empty(0), lengths.values).to_arrow(pieces)
+        return lengths.to_arrow(pc.binary_join(words, between))
+
+
+def unique_names(vocabulary: Vocabulary) -> list[str]:
+    """For tools that know an id by its text. A piece that looks like another id gets `#id`."""
+    names = [symbol.marked for symbol in vocabulary.symbols]
+    taken, seen = set(names), set[str]()
+    for number in np.argsort(vocabulary.is_piece, kind="stable"):
+        if names[number] in seen:
+            while names[number] in taken:
+                names[number] += f"#{number}"
+        seen.add(names[number])
+        taken.add(names[number])
+    return names
+
+
+def link_pairs(block: pa.RecordBatch, level: Literal["word", "subword"]) -> Ragged:
+    """Each row's [n, 2] places: every one of a link's source with every one of its target."""
+    links = links_from_arrow(block["links"])
+    spans, rows = links.values[:, :4].astype(np.int64), links.rows
+    for side, name in enumerate(SIDES if level == "subword" else ()):
+        lengths = Ragged.from_arrow(block[f"{name}_word_lengths"])
+        bounds, first = np.append(0, lengths.values.cumsum()), lengths.offsets[rows, None]
+        spans[:, 2 * side : 2 * side + 2] = (
+            bounds[first + spans[:, 2 * side : 2 * side + 2]] - bounds[first]
+        )
+    height, width = (spans[:, 1::2] - spans[:, ::2]).T
+    link = np.arange(len(spans)).repeat(height * width)
+    down, across = np.divmod(Ragged.from_lengths(link, height * width).positions, width[link])
+    pairs = np.column_stack([spans[link, 0] + down, spans[link, 2] + across])
+    order = np.lexsort((pairs[:, 1], pairs[:, 0], rows[link]))
+    return Ragged.from_rows(pairs[order], rows[link], len(block))
+
+
+def pharaoh(pairs: Ragged) -> pa.StringArray:
+    places = (pa.array(column).cast(pa.string()) for column in pairs.values.T)
+    return spaced(pairs.to_arrow(pc.binary_join_element_wise(*places, "-")))
+
+
+def spaced(lists: pa.ListArray) -> pa.StringArray:
+    return pc.binary_join(lists, " ")
+
+
+def append_lines(path: Path, lines: pa.StringArray) -> None:
+    with path.open("a", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in lines.to_numpy(zero_copy_only=False))

@@ -1,0 +1,70 @@
+"""What `fairseq-preprocess` would write, with our ids."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from cemat.exports.columns import link_pairs, parts, unique_names
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.shards import Shards
+from cemat.schemas.text_setup import CODES_FILE
+from cemat.schemas.vocabulary import EOS, UNK
+from cemat.selection import Selected
+
+_HEADER = struct.Struct("<9sQBQ")
+_MAGIC, _VERSION = b"MMIDIDX", 1
+_TYPE_CODES = {"<i4": 4, "<u2": 8}
+
+
+class _Dataset:
+    """fairseq's memory-mapped format: the values in `.bin`, and each row's place in `.idx`."""
+
+    def __init__(self, prefix: Path, kind: str) -> None:
+        self._prefix, self._kind = prefix, kind
+        self._lengths: list[Array] = []
+        prefix.parent.mkdir(exist_ok=True)
+
+    def append(self, rows: Ragged) -> None:
+        with open(f"{self._prefix}.bin", "ab") as file:
+            file.write(rows.values.astype(self._kind).tobytes())
+        self._lengths.append(rows.lengths.astype("<i4"))
+
+    def finish(self) -> None:
+        lengths, size = np.concatenate(self._lengths), np.dtype(self._kind).itemsize
+        starts = (lengths.cumsum(dtype="<i8") - lengths) * size
+        header = _HEADER.pack(_MAGIC, _VERSION, _TYPE_CODES[self._kind], len(lengths))
+        Path(f"{self._prefix}.idx").write_bytes(header + lengths.tobytes() + starts.tobytes())
+        # An empty file cannot be mapped.
+        if not lengths.any():
+            Path(f"{self._prefix}.bin").write_bytes(bytes(size))
+
+
+def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None:
+    names = unique_names(shards.vocabulary)
+    id_type, counts = "<u2" if len(names) <= 2**16 else "<i4", np.zeros(len(names), np.int64)
+    datasets: dict[str, _Dataset] = {}
+
+    def append(name: str, rows: Ragged, kind: str) -> None:
+        datasets.setdefault(name, _Dataset(folder / name, kind)).append(rows)
+
+    for part in parts(shards, corpora):
+        for side, code in part.sides:
+            ids = Ragged.from_arrow(part.block[f"{side}_ids"])
+            counts += np.bincount(ids.values, minlength=len(names)) * (part.split == "train")
+            ended = Ragged.from_lengths(
+                np.insert(ids.values, ids.offsets[1:], EOS), ids.lengths + 1
+            )
+            name = f"{part.prefix}.{code}" if part.is_parallel else f"{code}/{part.split}"
+            append(name, ended, id_type)
+        if part.is_parallel:
+            pairs = link_pairs(part.block, "subword")
+            flat = Ragged(pairs.values.ravel(), 2 * pairs.offsets)
+            append(f"{part.split}.align.{'-'.join(part.languages)}", flat, "<i4")
+    for dataset in datasets.values():
+        dataset.finish()
+    # fairseq puts the first four ids in front by itself.
+    listed = "".join(f"{n} {c}\n" for n, c in list(zip(names, counts, strict=True))[UNK + 1 :])
+    for name in {"dict.txt", *(f"dict.{code}.txt" for each in corpora for code in each.languages)}:
+        (folder / name).write_text(listed, "utf-8")
+    (folder / CODES_FILE).write_bytes(shards.file(CODES_FILE).read_bytes())

@@ -1,0 +1,35 @@
+"""Marian's vocabulary, training text and guided alignment."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import yaml
+
+from cemat.exports.columns import append_lines, link_pairs, parts, pharaoh, spaced, unique_names
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.shards import Shards
+from cemat.schemas.text_setup import CODES_FILE
+from cemat.selection import Selected
+
+
+def write_marian(shards: Shards, corpora: list[Selected], folder: Path) -> None:
+    names = unique_names(shards.vocabulary)
+    (folder / "vocab.yml").write_text("".join(map(_entry, names, range(len(names)))), "utf-8")
+    (folder / CODES_FILE).write_bytes(shards.file(CODES_FILE).read_bytes())
+    symbols = pa.array(names)
+    for part in parts(shards, corpora):
+        for side, language in part.sides:
+            ids = Ragged.from_arrow(part.block[f"{side}_ids"])
+            lines = spaced(ids.to_arrow(symbols.take(ids.values)))
+            append_lines(folder / f"{part.prefix}.{language}", lines)
+        if part.is_parallel:
+            append_lines(
+                folder / f"{part.prefix}.align", pharaoh(link_pairs(part.block, "subword"))
+            )
+
+
+def _entry(name: str, number: int) -> str:
+    """Always quoted: YAML would read `null`, `no`, `:` and `#` as something else."""
+    key = yaml.dump(name, default_style='"', allow_unicode=True, width=2**30).strip()
+    # YAML allows a plain key only 1,024 characters.
+    return f"{key}: {number}\n" if len(key.encode()) < 1000 else f"? {key}\n: {number}\n"

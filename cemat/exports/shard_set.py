@@ -1,0 +1,44 @@
+"""Some or all of the shards as a set of their own, in Arrow files or in tars."""
+
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+
+from cemat.schemas.files import digest, write_bytes
+from cemat.schemas.manifest import MANIFEST_FILE, Shard
+from cemat.schemas.shards import Shards
+from cemat.schemas.tables import table_bytes
+from cemat.schemas.tars import Sample, tar_bytes, tar_path
+from cemat.selection import Selected
+
+
+def write_shards(
+    shards: Shards, corpora: list[Selected], folder: Path, sample: Sample | None
+) -> None:
+    """Tars with this `sample`, or else Arrow files. A pair keeps its alphabetical order."""
+    manifest = shards.manifest
+
+    def converted(shard: Shard) -> Shard:
+        if sample:
+            path, content = (
+                tar_path(shard.path),
+                tar_bytes(shard.path, shards.blocks(shard), sample),
+            )
+        else:
+            path = str(PurePosixPath(shard.path).with_suffix(".arrow"))
+            table = pa.Table.from_batches(shards.blocks(shard))
+            content = table_bytes(table, "zstd", manifest.block_rows)
+        write_bytes(folder / path, content)
+        return replace(shard, path=path, sha256=digest(content), copies={})
+
+    chosen = {id(each.corpus) for each in corpora}
+    is_whole = all(id(corpus) in chosen for corpus in manifest.corpora if corpus.shards)
+    kept = tuple(
+        replace(corpus, shards=tuple(map(converted, corpus.shards)))
+        for corpus in manifest.corpora
+        if is_whole or id(corpus) in chosen
+    )
+    for name in manifest.assets:
+        write_bytes(folder / name, shards.file(name).read_bytes())
+    write_bytes(folder / MANIFEST_FILE, replace(manifest, corpora=kept).to_bytes())

@@ -1,0 +1,1 @@
+"""`cemat shards report`: one HTML page about a set of shards."""

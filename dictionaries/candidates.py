@@ -1,0 +1,214 @@
+"""The words of a sentence pair that may translate each other, and the evidence for each."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.dictionaries.forms import UNSPACED, Kind, Trait, hashes
+from cemat.dictionaries.matching import find_in_rows, listed_together, numbered
+from cemat.dictionaries.word_pairs import Entries, paired
+from cemat.schemas.integer_map import IntegerMap
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import Origin
+
+_PHRASE_WORDS = 5
+_COGNATE_LETTERS = 4
+# Words of up to so many letters share a stem, or a spelling, too often by chance.
+_SHORT_STEM, _SHORT_SPELLING = 3, 2
+
+
+class Evidence(IntEnum):
+    EXACT = 0
+    ALIKE = 1
+    PUNCTUATION = 2
+    WEAK = 3
+
+
+class Text(NamedTuple):
+    """One side of a block. The values of `lines` index `traits`, which `forms.describe` makes."""
+
+    language: str
+    lines: Ragged
+    traits: Array
+
+    def trait(self, trait: Trait, places: Array) -> Array:
+        return self.traits[:, trait].take(self.lines.values.take(places))
+
+
+@dataclass(frozen=True, slots=True)
+class Bilingual:
+    """`Entries`, ready to be looked up."""
+
+    entries: Entries
+    by_forms: IntegerMap
+    stems: tuple[Array, Array]
+    phrases: tuple[IntegerMap | None, IntegerMap | None]
+
+    @classmethod
+    def of(cls, entries: Entries) -> Self:
+        e = entries
+        distinct = np.unique(paired(e.src_stem, e.tgt_stem), return_index=True)[1]
+        source, target = (
+            IntegerMap(np.where(is_phrase, form, 0)) if is_phrase.any() else None
+            for form, is_phrase in ((e.src_form, e.src_phrase), (e.tgt_form, e.tgt_phrase))
+        )
+        by_forms = IntegerMap(paired(e.src_form, e.tgt_form))
+        return cls(e, by_forms, (e.src_stem[distinct], e.tgt_stem[distinct]), (source, target))
+
+    def origins(self, source_forms: Array, target_forms: Array) -> Array:
+        """That of the entry with just these forms, or else `Origin.STEM`."""
+        found = self.by_forms(paired(source_forms, target_forms))
+        return np.where(found >= 0, self.entries.origin.take(found), Origin.STEM)
+
+
+class Candidates(NamedTuple):
+    """Spans of words, by their places in the whole block. The ends are excluded."""
+
+    src_start: Array
+    src_end: Array
+    tgt_start: Array
+    tgt_end: Array
+    origin: Array
+    evidence: Array
+
+    @classmethod
+    def of_words(cls, source: Array, target: Array, origin: Array, evidence: Array) -> Self:
+        return cls(source, source + 1, target, target + 1, origin, evidence)
+
+    @classmethod
+    def concatenate(cls, *parts: "Candidates") -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, places: Array) -> "Candidates":
+        return Candidates(*(column.take(places) for column in self))
+
+
+def find_candidates(source: Text, target: Text, known: Bilingual) -> Candidates:
+    """Each two words once, with their best evidence, in the order of the source."""
+    found = Candidates.concatenate(listed_words(source, target, known), look_alikes(source, target))
+    if any(known.phrases):
+        found = _phrases_first(listed_phrases(source, target, known), found)
+    pairs = found.src_start * len(target.lines.values) + found.tgt_start
+    order = (pairs * len(Evidence) + found.evidence).argsort(kind="stable")
+    return found.take(order[np.diff(pairs.take(order), prepend=-1) > 0])
+
+
+def listed_words(source: Text, target: Text, known: Bilingual) -> Candidates:
+    """Words that an entry pairs, as they stand or by their stems."""
+    stems = source.traits[:, Trait.STEM], target.traits[:, Trait.STEM]
+    i, j, _ = listed_together(source.lines, target.lines, stems, known.stems)
+    origin = known.origins(source.trait(Trait.FORM, i), target.trait(Trait.FORM, j))
+    inexact = np.where(_letters(source, target, i, j) > _SHORT_STEM, Evidence.ALIKE, Evidence.WEAK)
+    return Candidates.of_words(
+        i, j, origin, np.where(origin == Origin.STEM, inexact, Evidence.EXACT)
+    )
+
+
+def _letters(source: Text, target: Text, i: Array, j: Array) -> Array:
+    """Of the shorter word. One Chinese or Japanese character says as much as a long word."""
+    sides = [(text, at) for text, at in ((source, i), (target, j)) if text.language not in UNSPACED]
+    letters = [text.trait(Trait.LETTERS, at) for text, at in sides]
+    shortest: Array = np.minimum.reduce([np.full(len(i), _SHORT_STEM + 1), *letters])
+    return shortest
+
+
+def look_alikes(source: Text, target: Text) -> Candidates:
+    """Names, numbers and punctuation that are spelled the same, and cognates."""
+    classes, _ = numbered(np.concatenate([_sound_class(source), _sound_class(target)]))
+    theirs = target.lines.with_values(classes[len(source.traits) :].take(target.lines.values))
+    i, j = find_in_rows(source.lines.rows, classes.take(source.lines.values), theirs)
+    is_same = source.trait(Trait.FORM, i) == target.trait(Trait.FORM, j)
+    kind = source.trait(Trait.KIND, i)
+    is_short = (kind == Kind.WORD) & (_letters(source, target, i, j) <= _SHORT_SPELLING)
+    evidence = np.select(
+        [kind == Kind.PUNCTUATION, is_short, is_same],
+        [Evidence.PUNCTUATION, Evidence.WEAK, Evidence.EXACT],
+        Evidence.ALIKE,
+    )
+    found = Candidates.of_words(
+        i, j, np.where(is_same, Origin.SAME_SPELLING, Origin.COGNATE), evidence
+    )
+    is_same[~is_same] = _are_cognates(source, target, i[~is_same], j[~is_same])
+    return found.take(np.flatnonzero(is_same))
+
+
+def _sound_class(text: Text) -> Array:
+    """A long word goes by the start of its sound, and anything else by its form."""
+    traits = text.traits.T
+    is_long = (traits[Trait.KIND] == Kind.WORD) & (traits[Trait.SOUND_LENGTH] >= _COGNATE_LETTERS)
+    start = traits[Trait.HEAD] % 256**_COGNATE_LETTERS
+    classes: Array = np.where(is_long, start, traits[Trait.FORM])
+    return classes
+
+
+def _are_cognates(source: Text, target: Text, i: Array, j: Array) -> Array:
+    """Whether the sounds begin alike for half of the longer one, or for as long as is known."""
+    differences = source.trait(Trait.HEAD, i) ^ target.trait(Trait.HEAD, j)
+    shared = np.bitwise_count((differences - 1 & ~differences).view(np.uint64)) // 8
+    longer = np.maximum(source.trait(Trait.SOUND_LENGTH, i), target.trait(Trait.SOUND_LENGTH, j))
+    are_cognates: Array = (differences == 0) | (2 * shared >= longer)
+    return are_cognates
+
+
+class _Units(NamedTuple):
+    """A side's words and listed phrases. The values of `lines` index the other fields."""
+
+    lines: Ragged
+    start: Array
+    end: Array
+    form: Array
+    stem: Array
+
+
+def listed_phrases(source: Text, target: Text, known: Bilingual) -> Candidates:
+    """Entries with a side of several words, or one that the segmenter has cut."""
+    entries = known.entries
+    src = _units(source, known.phrases[0], entries.src_stem)
+    tgt = _units(target, known.phrases[1], entries.tgt_stem)
+    i, j, _ = listed_together(src.lines, tgt.lines, (src.stem, tgt.stem), known.stems)
+    i, j = src.lines.values.take(i), tgt.lines.values.take(j)
+    is_phrase = (src.end[i] - src.start[i] > 1) | (tgt.end[j] - tgt.start[j] > 1)
+    i, j = i[is_phrase], j[is_phrase]
+    origin = known.origins(src.form[i], tgt.form[j])
+    evidence = np.where(origin == Origin.STEM, Evidence.ALIKE, Evidence.EXACT)
+    return Candidates(src.start[i], src.end[i], tgt.start[j], tgt.end[j], origin, evidence)
+
+
+def _units(text: Text, phrases: IntegerMap | None, stems: Array) -> _Units:
+    rows, start = text.lines.rows, np.arange(len(text.lines.values))
+    word_form, word_factor, word_stem = (
+        text.trait(trait, start) for trait in (Trait.FORM, Trait.FACTOR, Trait.STEM)
+    )
+    (gap,), (gap_factor,) = hashes(pa.array(["" if text.language in UNSPACED else " "]))
+    found, form, factor = [(start, start + 1, word_form, word_stem)], word_form, word_factor
+    for size in range(2, _PHRASE_WORDS + 1):
+        if phrases is None:
+            break
+        form = form[:-1] + factor[:-1] * (gap + gap_factor * word_form[size - 1 :])
+        factor = factor[:-1] * gap_factor * word_factor[size - 1 :]
+        entry = phrases(form)
+        at = np.flatnonzero((entry >= 0) & (rows[: len(form)] == rows[size - 1 :]))
+        # A word with its grammatical ending is no phrase: the word is matched by its stem.
+        at = at[stems[entry[at]] != word_stem[at]]
+        found.append((at, at + size, form[at], stems[entry[at]]))
+    start, end, form, stem = map(np.concatenate, zip(*found, strict=True))
+    order = start.argsort(kind="stable")
+    return _Units(
+        Ragged.from_rows(order, rows[start[order]], len(text.lines)), start, end, form, stem
+    )
+
+
+def _phrases_first(phrases: Candidates, words: Candidates) -> Candidates:
+    """Keep the spans that no earlier or longer phrase overlaps. Any two left are equal or apart."""
+    found = Candidates.concatenate(phrases, words)
+    is_kept = np.ones(len(found.origin), bool)
+    for start, end in ((found.src_start, found.src_end), (found.tgt_start, found.tgt_end)):
+        reach = np.zeros(end.max(initial=0) + 1, np.int64)
+        np.maximum.at(reach, start, end)
+        is_kept &= (end == reach[start]) & (
+            np.append(0, np.maximum.accumulate(reach))[start] <= start
+        )
+    return found.take(np.flatnonzero(is_kept))

@@ -1,0 +1,181 @@
+"""What two words are compared by: their form, their stem and their sound."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import numpy as np
+import opencc
+import pyarrow as pa
+import pyarrow.compute as pc
+import Stemmer
+from anyascii import anyascii
+
+from cemat.schemas.lexicon import fold_case
+from cemat.schemas.ragged import Array, Ragged
+
+UNSPACED = ("ja", "zh")
+# Where marks tell whole words apart, and are never left out in writing.
+_TONAL = ("vi",)
+_SNOWBALL_CODES = {"bs": "sr", "hr": "sr", "ms": "id", "nb": "no", "nn": "no"}
+_PREFIX_STEM = 5
+_ENDINGS = {"ja": r"([^\p{Hiragana}])\p{Hiragana}+$", "zh": "(..)[的地了们]$"}
+_VARIANTS = {"ё": "е", "。": ".", "、": ","}
+_QUOTES = ("``", "''", *"«»“”„「」『』")
+_OPTIONAL_MARKS = r"[\x{300}-\x{305}\x{307}-\x{36f}\x{591}-\x{5c7}\x{64b}-\x{65f}\x{670}]"
+_ALIKE = bytes.maketrans(b"kqyjwz", b"cciivs")
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+SOUND_LETTERS = 8
+
+
+class Kind(IntEnum):
+    WORD = 0
+    NUMBER = 1
+    PUNCTUATION = 2
+
+
+def _as_one_text(words: pa.StringArray) -> str:
+    """A library that converts text is called once for all of the words. No word holds LF."""
+    text: str = pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "\n")[0].as_py()
+    return text
+
+
+def _as_words(text: str | bytes, count: int) -> pa.StringArray:
+    return pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()[:count]
+
+
+@cache
+def _converter(direction: str) -> Any:
+    return opencc.OpenCC(direction)
+
+
+def convert_chinese(words: pa.StringArray, direction: str) -> pa.StringArray:
+    """`t2s` turns Traditional characters into Simplified ones, and `s2t` the reverse."""
+    return _as_words(_converter(direction).convert(_as_one_text(words)), len(words))
+
+
+def into_script_of(words: pa.StringArray) -> str:
+    """The direction of `convert_chinese` that changes fewer of a corpus's words."""
+    return min(
+        ("t2s", "s2t"), key=lambda d: pc.not_equal(convert_chinese(words, d), words).true_count
+    )
+
+
+def without_marks(words: pa.StringArray) -> pa.StringArray:
+    """Without the diacritics and vowel points that writers leave out. Cyrillic й keeps its own."""
+    bare = pc.replace_substring_regex(pc.utf8_normalize(words, "NFD"), _OPTIONAL_MARKS, "")
+    return pc.utf8_normalize(pc.replace_substring_regex(bare, r"([a-zA-Z])\x{306}", r"\1"), "NFC")
+
+
+def _beyond_ascii(
+    words: pa.StringArray, change: Callable[[pa.StringArray], pa.StringArray]
+) -> pa.StringArray:
+    chosen = pc.invert(pc.string_is_ascii(words))
+    return pc.replace_with_mask(words, chosen, change(words.filter(chosen)))
+
+
+def forms(words: pa.StringArray, language: str) -> pa.StringArray:
+    """One spelling for all ways of writing a word: in any case, width or Chinese script.
+
+    A hyphenated word has the form of the phrase that Moses cuts it into.
+    """
+
+    def unify(words: pa.StringArray) -> pa.StringArray:
+        text = fold_case(_as_one_text(pc.utf8_normalize(words, "NFKC")))
+        for variant, usual in _VARIANTS.items():
+            text = text.replace(variant, usual)
+        words = _as_words(text, len(words))
+        return convert_chinese(words, "t2s") if language == "zh" else words
+
+    words = pc.ascii_lower(_beyond_ascii(words, unify))
+    if language in UNSPACED:
+        words = pc.replace_substring(words, " ", "")
+    else:
+        words = pc.ascii_trim(pc.replace_substring(words, "-", " - "), " ")
+    return pc.if_else(pc.is_in(words, pa.array(_QUOTES)), '"', words)
+
+
+@cache
+def _snowball(language: str) -> Any:
+    try:
+        return Stemmer.Stemmer(_SNOWBALL_CODES.get(language, language), 0)
+    except KeyError:
+        return None
+
+
+def stems(words: pa.StringArray, language: str) -> pa.StringArray:
+    """Of `forms`: Snowball's stem or, in a language that it lacks, the first five letters."""
+    if language in _TONAL:
+        return words
+    if language in _ENDINGS:
+        return pc.replace_substring_regex(words, _ENDINGS[language], r"\1")
+    words = _beyond_ascii(words, without_marks)
+    if stemmer := _snowball(language):
+        return pa.array(stemmer.stemWords(words.to_numpy(zero_copy_only=False)), pa.string())
+    is_word = pc.equal(pc.find_substring_regex(words, r"[\d ]"), -1)
+    return pc.if_else(is_word, pc.utf8_slice_codeunits(words, 0, _PREFIX_STEM), words)
+
+
+def sounds(words: pa.StringArray) -> pa.StringArray:
+    """Of `forms`: in Latin letters, with those that names and loanwords swap made one."""
+    latin = _beyond_ascii(words, lambda w: pa.array(map(anyascii, w.to_pylist()), pa.string()))
+    text = _as_one_text(latin).encode().lower().replace(b"ph", b"f").replace(b"x", b"cs")
+    letters = np.frombuffer(text.translate(_ALIKE, b"h'`"), np.uint8)
+    is_doubled = np.append(False, letters[1:] == letters[:-1]) & (letters >= ord("a"))
+    return _as_words(letters[~is_doubled[: len(letters)]].tobytes(), len(words))
+
+
+def kinds(words: pa.StringArray) -> Array:
+    has_digit, has_letter = (
+        pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
+        for pattern in (r"\pN", r"\pL")
+    )
+    return np.select([has_digit, has_letter], [Kind.NUMBER, Kind.WORD], Kind.PUNCTUATION)
+
+
+class Trait(IntEnum):
+    """The columns of `describe`. A word's `HEAD` is the first eight bytes of its sound."""
+
+    FORM = 0
+    FACTOR = 1
+    STEM = 2
+    HEAD = 3
+    SOUND_LENGTH = 4
+    LETTERS = 5
+    KIND = 6
+
+
+def describe(words: pa.StringArray, language: str) -> Array:
+    """int64 [words, len(Trait)]: all that the aligner knows of each word."""
+    form = forms(words, language)
+    sound = utf8(sounds(form))
+    heads = sound.filter(sound.positions < SOUND_LETTERS).padded(0, SOUND_LETTERS)
+    return np.column_stack(
+        [
+            *hashes(form),
+            hashes(stems(form, language))[0],
+            heads.astype(np.uint8).view("<i8"),
+            sound.lengths,
+            pc.utf8_length(form),
+            kinds(form),
+        ]
+    )
+
+
+def utf8(words: pa.StringArray) -> Ragged:
+    """Each word's bytes."""
+    _, offsets, data = words.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[words.offset :][: len(words) + 1].astype(np.int64)
+    return Ragged(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+
+
+def hashes(words: pa.StringArray) -> tuple[Array, Array]:
+    """Each word's polynomial hash h and factor f. Words a and b in a row hash to h(a) + f(a)h(b).
+
+    So a phrase is looked up without making its text, however it was cut into words.
+    """
+    text = utf8(words)
+    powers = np.cumprod(np.full(text.lengths.max(initial=0) + 1, _BASE)).view(np.int64)
+    terms = text.with_values(text.values * powers[text.positions])
+    return terms.sums(), np.append(1, powers)[text.lengths]

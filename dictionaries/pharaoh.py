@@ -1,0 +1,50 @@
+"""Another aligner's links, in the Pharaoh format: `i-j` joins source word i to target word j."""
+
+import re
+
+import numpy as np
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.integer_map import sorted_distinct
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import Origin
+
+_LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+
+
+def parse_links(line: str, words: tuple[int, ...], languages: tuple[str, ...]) -> list[list[int]]:
+    """The [i, j] of a line, for sentences of so many words in these languages."""
+    links = []
+    for field in line.split():
+        if not (match := _LINK.fullmatch(field)):
+            raise CematError(f"{field[:40]!r} is not a link. Write them as in `0-0 1-2 2-1`.")
+        links.append([int(match[1]), int(match[2])])
+        if links[-1][0] >= words[0] or links[-1][1] >= words[1]:
+            raise CematError(
+                f"the link {field} lies outside its sentences, of {words[0]} words in "
+                f"{languages[0]} and {words[1]} in {languages[1]}. A link counts words, not "
+                f"subwords, from 0, and has {languages[0]} first, as `parallel:` does."
+            )
+    return links
+
+
+def links_of_pairs(pairs: Ragged) -> Ragged:
+    """From each row's [n, 2] words to the fields of `rows.LINK`. Adjacent words become spans."""
+    rows, (i, j) = pairs.rows, pairs.values.astype(np.int64).T
+    # Room for a number past the last word keeps apart the runs of different words and rows.
+    width = int(pairs.values.max(initial=0)) + 2
+    source, first, end = _runs(sorted_distinct((rows * width + i) * width + j), width)
+    spans, numbers = np.unique(
+        np.column_stack([source // width, first, end]), axis=0, return_inverse=True
+    )
+    span, start, stop = _runs(np.sort(numbers.ravel() * width + source % width), width)
+    row, order = spans[span, 0], np.lexsort((spans[span, 1], start, spans[span, 0]))
+    links = np.column_stack([start, stop, spans[span, 1:], np.full(len(span), Origin.GIVEN)])
+    return Ragged.from_rows(links[order], row[order], len(pairs))
+
+
+def _runs(codes: Array, width: int) -> tuple[Array, Array, Array]:
+    """Of sorted `group * width + word`: each run of adjacent words, as group, start and end."""
+    starts = np.flatnonzero(np.diff(codes, prepend=-2) != 1)
+    group, first = np.divmod(codes[starts], width)
+    return group, first, first + np.diff(starts, append=len(codes))

@@ -1,0 +1,64 @@
+"""A block's links: those that came with its corpus, or else the aligner's."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.dictionaries.align import align_words
+from cemat.dictionaries.candidates import Bilingual, Text
+from cemat.dictionaries.forms import Trait, describe
+from cemat.dictionaries.pharaoh import links_of_pairs
+from cemat.dictionaries.strict import align_strictly
+from cemat.dictionaries.word_pairs import Entries, Pairs
+from cemat.pipeline.job import Languages
+from cemat.pipeline.store import Store, once_per_worker
+from cemat.pipeline.text.normalize import change_matching, unescape_word
+from cemat.pipeline.text.words import WordCache, Words
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import LINK
+
+
+def no_links(rows: int) -> Ragged:
+    return Ragged(np.empty((0, len(LINK)), np.int32), np.zeros(rows + 1, int))
+
+
+def given_links(column: pa.ListArray) -> Ragged:
+    """column: each row's i, j, i, j, …"""
+    flat = Ragged.from_arrow(column)
+    return links_of_pairs(Ragged(flat.values.reshape(-1, 2), flat.offsets // 2))
+
+
+def strict_links(keys: Sequence[Ragged], word_pairs: str, store: Store) -> Ragged:
+    return align_strictly(keys[0], keys[1], Pairs(*_columns(word_pairs, store)))
+
+
+def found_links(
+    words: Sequence[Words], languages: Languages, word_pairs: str, store: Store
+) -> Ragged:
+    source, target = (
+        Text(code, side.lines, _describer(code)(side.distinct).values.reshape(-1, len(Trait)))
+        for code, side in zip(languages, words, strict=True)
+    )
+    return align_words(source, target, _bilingual(word_pairs, store))
+
+
+def _columns(table: str, store: Store) -> list[Array]:
+    return [values.to_numpy() for values in store.get_table(table).columns]
+
+
+@once_per_worker(2)
+def _bilingual(word_pairs: str, store: Store) -> Bilingual:
+    return Bilingual.of(Entries(*_columns(word_pairs, store)))
+
+
+@lru_cache(maxsize=4)
+def _describer(language: str) -> WordCache:
+    def traits(words: list[str]) -> Ragged:
+        plain = change_matching(pa.array(words, pa.string()), "[&@]", unescape_word)
+        return Ragged.from_lengths(
+            describe(plain, language).ravel(), np.full(len(words), len(Trait))
+        )
+
+    return WordCache(traits, 2**18)

@@ -1,0 +1,88 @@
+"""From all of a job's word lists to the lexicon, and to the entries that the aligner looks up."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.dictionaries.forms import convert_chinese, into_script_of
+from cemat.dictionaries.lexicon import build_lexicon
+from cemat.dictionaries.muse import WordList, parse_dictionary
+from cemat.dictionaries.word_pairs import Side, WordPairs
+from cemat.pipeline.job import Dictionary, Job, Languages
+from cemat.pipeline.steps.counts import WordCounts
+from cemat.pipeline.steps.screen import normalize
+from cemat.pipeline.steps.tokenize import splitter
+from cemat.pipeline.steps.vocabulary import TextSetup, load_encoder
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
+from cemat.pipeline.text.words import strings
+from cemat.schemas.lexicon import LEXICON_FILE, word_cases, word_keys
+from cemat.schemas.lines import read_stream
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import count_origins, pair_name
+
+
+@dataclass(frozen=True, slots=True)
+class Translations:
+    """The lexicon; and by the name of each pair, the aligner's table and its entries by origin."""
+
+    lexicon: str
+    word_pairs: dict[str, str]
+    entries: dict[str, dict[str, int]]
+    warnings: tuple[str, ...]
+
+
+def read_dictionary(dictionary: Dictionary, content: bytes) -> WordList:
+    lines = read_stream(io.BytesIO(content), dictionary.name, dictionary.name)
+    entries = parse_dictionary(lines, dictionary.name, dictionary.languages)
+    return replace(entries, origin=dictionary.origin)
+
+
+def make_translations(
+    counts: Mapping[str, WordCounts],
+    pairs: Sequence[Languages],
+    dictionaries: Sequence[Dictionary],
+    setup: TextSetup,
+    job: Job,
+    store: Store,
+) -> Translations:
+    lists = [read_dictionary(entry, store.get(entry.content)) for entry in dictionaries]
+    encoder = load_encoder(setup, job, store)
+
+    def clean(language: str, words: pa.StringArray) -> pa.StringArray:
+        words = change_matching(words, NOT_PLAIN, clean_raw)
+        if language == "zh" and language in counts and not job.links.strict:
+            corpus = counts[language].read(store).slice(0, 2**17)
+            words = convert_chinese(words, into_script_of(column(corpus, "word").cast(pa.string())))
+        is_stripped = job.tokenizer(language).strip_diacritics
+        return change_matching(words, "", strip_diacritics) if is_stripped else words
+
+    def spell(language: str, words: list[str]) -> Ragged:
+        if not words:
+            return Ragged.from_lists([])
+        lines = normalize(pa.array(words, pa.string()), language, "raw", job)
+        return encoder(splitter(language, job, store)(lines)).ids
+
+    known = WordPairs(lists, clean)
+    seen = {code: _seen(known.sides[code], count, store) for code, count in counts.items()}
+    with store.as_folder({}) as folder:
+        build_lexicon(known, seen, encoder.vocabulary.tags, spell).save(folder)
+        lexicon = store.put((folder / LEXICON_FILE).read_bytes())
+    word_pairs, entries = {}, {}
+    for languages in pairs:
+        table = known.by_key(*languages) if job.links.strict else known.entries(*languages)
+        if len(table.origin):
+            word_pairs[pair_name(languages)] = store.put_table(table._asdict())
+            entries[pair_name(languages)] = count_origins(table.origin)
+    return Translations(lexicon, word_pairs, entries, tuple(e.warning for e in lists if e.warning))
+
+
+def _seen(side: Side, counts: WordCounts, store: Store) -> Array:
+    keys, cases = [word_keys([])], [word_cases([])]
+    for batch in counts.read(store).to_batches(2**16) if len(side.keys) else ():
+        keys.append(word_keys(words := strings(batch["word"])))
+        cases.append(word_cases(words))
+    return side.cases_in(np.concatenate(keys), np.concatenate(cases))

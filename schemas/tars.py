@@ -1,0 +1,69 @@
+"""Shards as WebDataset tars. A sample is a block of rows in Arrow, or else one row in JSON."""
+
+import io
+import json
+import tarfile
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import pyarrow as pa
+
+from cemat.schemas.tables import open_table, table_bytes
+
+Sample = Literal["block", "pair"]
+TAR = ".tar"
+
+
+def tar_path(path: str) -> str:
+    return str(PurePosixPath(path).with_suffix(TAR))
+
+
+def tar_bytes(path: str, blocks: Iterable[pa.RecordBatch], sample: Sample) -> bytes:
+    """The same rows give the same bytes. A key has no dot, where WebDataset would cut it."""
+    prefix = "_".join(PurePosixPath(path).with_suffix("").parts).replace(".", "_")
+    sink = io.BytesIO()
+    with tarfile.open(fileobj=sink, mode="w") as tar:
+        for number, (suffix, content) in enumerate(_members(blocks, sample)):
+            member = tarfile.TarInfo(f"{prefix}-{number:05d}.{suffix}")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return sink.getvalue()
+
+
+def _members(blocks: Iterable[pa.RecordBatch], sample: Sample) -> Iterator[tuple[str, bytes]]:
+    for block in blocks:
+        if sample == "block":
+            yield "arrow", table_bytes(pa.table(block), "zstd")
+        else:
+            rows = (
+                json.dumps(r, ensure_ascii=False, separators=(",", ":")) for r in block.to_pylist()
+            )
+            yield from (("json", row.encode()) for row in rows)
+
+
+@lru_cache(maxsize=2**12)
+def _block_offsets(path: Path, checksum: str, block_rows: int) -> list[int]:
+    with tarfile.open(path, "r:") as tar:
+        members = tar.getmembers()
+    is_by_row = any(member.name.endswith(".json") for member in members)
+    return [member.offset for member in members[:: block_rows if is_by_row else 1]]
+
+
+def read_tar_block(
+    path: Path, checksum: str, number: int, block_rows: int, schema: pa.Schema
+) -> pa.RecordBatch:
+    """Reading starts at the block's own place, so a tar serves blocks in any order."""
+    # It loads torch, if that is installed.
+    from webdataset.tariterators import tar_file_iterator
+
+    with path.open("rb") as file:
+        file.seek(_block_offsets(path, checksum, block_rows)[number])
+        members = tar_file_iterator(file)
+        first = next(members)
+        if first["fname"].endswith(".arrow"):
+            return open_table(first["data"]).get_batch(0)
+        rows = [json.loads(m["data"]) for m in (first, *islice(members, block_rows - 1))]
+    return pa.RecordBatch.from_pylist(rows, schema)
