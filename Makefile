@@ -14,7 +14,9 @@ FETCH = fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
   curl --fail --silent --show-error --location --retry 3 --create-dirs -o "$$2.part" "$$1" \
   && mv "$$2.part" "$$2"; }; }
 
-.PHONY: install demo test lint data paper
+export CEMAT_CONSUMERS ?= $(CURDIR)/.consumers
+
+.PHONY: install demo test lint consumers data paper
 
 install: $(INSTALLED)
 
@@ -33,6 +35,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The toolkits that the tests load exports in. fairseq does not run on Python 3.11.
+consumers:
+	$(PYTHON) -m venv $(CEMAT_CONSUMERS)/marian
+	$(CEMAT_CONSUMERS)/marian/bin/pip install --quiet pymarian==1.12.42
+	micromamba create --yes --quiet --prefix $(CEMAT_CONSUMERS)/fairseq --channel conda-forge \
+	  fairseq=0.12.3 'pytorch=*=cpu*'
 
 # Downloads what recipes/multi30k.yaml reads, unless it is there already.
 data:

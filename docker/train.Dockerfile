@@ -4,7 +4,7 @@
 # On x86-64, PyPI's torch brings its own CUDA libraries. The host supplies the driver.
 FROM python:3.11-slim
 COPY . /src
-RUN pip install --no-cache-dir -c /src/constraints.txt '/src[translate,kytea,fugashi]' \
+RUN pip install --no-cache-dir -c /src/constraints.txt '/src[translate,kytea,fugashi,gcs,s3]' \
     && pip check && rm -r /src
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["cemat-train"]

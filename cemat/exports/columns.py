@@ -48,6 +48,14 @@ def parts(shards: Shards, corpora: Sequence[Selected]) -> Iterator[Part]:
             yield part.reversed() if selected.swap else part
 
 
+def both_directions(part: Part, corpora: Sequence[Selected]) -> list[Part]:
+    """For links, which a toolkit cannot turn round as it does text. None is written twice."""
+    if not part.is_parallel:
+        return []
+    is_selected = any(each.languages == part.languages[::-1] for each in corpora)
+    return [part] if is_selected else [part, part.reversed()]
+
+
 class Speller:
     """Ids as text, with the spelling of unknown pieces restored."""
 

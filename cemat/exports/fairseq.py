@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cemat.exports.columns import link_pairs, parts, unique_names
+from cemat.exports.columns import both_directions, link_pairs, parts, unique_names
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
@@ -57,10 +57,10 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
             )
             name = f"{part.prefix}.{code}" if part.is_parallel else f"{code}/{part.split}"
             append(name, ended, id_type)
-        if part.is_parallel:
-            pairs = link_pairs(part.block, "subword")
+        for way in both_directions(part, corpora):
+            pairs = link_pairs(way.block, "subword")
             flat = Ragged(pairs.values.ravel(), 2 * pairs.offsets)
-            append(f"{part.split}.align.{'-'.join(part.languages)}", flat, "<i4")
+            append(f"{part.split}.align.{'-'.join(way.languages)}", flat, "<i4")
     for dataset in datasets.values():
         dataset.finish()
     # fairseq puts the first four ids in front by itself.

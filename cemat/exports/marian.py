@@ -5,7 +5,15 @@ from pathlib import Path
 import pyarrow as pa
 import yaml
 
-from cemat.exports.columns import append_lines, link_pairs, parts, pharaoh, spaced, unique_names
+from cemat.exports.columns import (
+    append_lines,
+    both_directions,
+    link_pairs,
+    parts,
+    pharaoh,
+    spaced,
+    unique_names,
+)
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
@@ -22,10 +30,8 @@ def write_marian(shards: Shards, corpora: list[Selected], folder: Path) -> None:
             ids = Ragged.from_arrow(part.block[f"{side}_ids"])
             lines = spaced(ids.to_arrow(symbols.take(ids.values)))
             append_lines(folder / f"{part.prefix}.{language}", lines)
-        if part.is_parallel:
-            append_lines(
-                folder / f"{part.prefix}.align", pharaoh(link_pairs(part.block, "subword"))
-            )
+        for way in both_directions(part, corpora):
+            append_lines(folder / f"{way.prefix}.align", pharaoh(link_pairs(way.block, "subword")))
 
 
 def _entry(name: str, number: int) -> str:
