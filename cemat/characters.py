@@ -1,10 +1,10 @@
 """Finding a sentence's words again in its original line, which normalizing has changed."""
 
 import html
-import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
+from unicodedata import category, normalize
 
 # The rest of a line is compared this many characters at a time, which keeps the work linear.
 _WINDOW = 200
@@ -28,7 +28,7 @@ def character_spans(words: Sequence[str], text: str) -> list[range]:
     matched, spans, last = _matched(ours, theirs), [], 0
     for size, end in zip(sizes, accumulate(sizes), strict=True):
         found = [places[i] for i in matched[end - size : end] if i is not None]
-        spans.append(range(found[0].start, found[-1].stop) if found else range(last, last))
+        spans.append(range(found[0], found[-1] + 1) if found else range(last, last))
         last = spans[-1].stop
     return spans
 
@@ -42,18 +42,11 @@ def _in_a_row(words: Sequence[str], text: str) -> list[range] | None:
     return spans
 
 
-def _letters(text: str) -> tuple[str, list[range]]:
-    """The visible characters without their marks, and the place of each with its marks."""
-    letters: list[str] = []
-    places: list[range] = []
-    for i, character in enumerate(text):
-        for part in unicodedata.normalize("NFKD", character):
-            if (category := unicodedata.category(part)[0]) not in "CMZ":
-                letters.append(part)
-                places.append(range(i, i + 1))
-            elif category == "M" and places and places[-1].stop >= i:
-                places[-1] = range(places[-1].start, i + 1)
-    return "".join(letters), places
+def _letters(text: str) -> tuple[str, list[int]]:
+    """The visible characters, decomposed, and the place of each in the text."""
+    parts = ((part, i) for i, whole in enumerate(text) for part in normalize("NFKD", whole))
+    visible = [(part, i) for part, i in parts if category(part)[0] not in "CZ"]
+    return "".join(part for part, _ in visible), [i for _, i in visible]
 
 
 def _matched(ours: str, theirs: str) -> list[int | None]:

@@ -1,9 +1,11 @@
 """What two words are compared by: their form, their stem and their sound."""
 
+import re
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import opencc
@@ -23,7 +25,7 @@ _PREFIX_STEM = 5
 _ENDINGS = {"ja": r"([^\p{Hiragana}])\p{Hiragana}+$", "zh": "(..)[的地了们]$"}
 _VARIANTS = {"ё": "е", "。": ".", "、": ","}
 _QUOTES = ("``", "''", *"«»“”„「」『』")
-_OPTIONAL_MARKS = r"[\x{300}-\x{305}\x{307}-\x{36f}\x{591}-\x{5c7}\x{64b}-\x{65f}\x{670}]"
+_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670](?<!и\u0306)")
 _ALIKE = bytes.maketrans(b"kqyjwz", b"cciivs")
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 SOUND_LETTERS = 8
@@ -64,8 +66,8 @@ def into_script_of(words: pa.StringArray) -> str:
 
 def without_marks(words: pa.StringArray) -> pa.StringArray:
     """Without the diacritics and vowel points that writers leave out. Cyrillic й keeps its own."""
-    bare = pc.replace_substring_regex(pc.utf8_normalize(words, "NFD"), _OPTIONAL_MARKS, "")
-    return pc.utf8_normalize(pc.replace_substring_regex(bare, r"([a-zA-Z])\x{306}", r"\1"), "NFC")
+    bare = _OPTIONAL_MARKS.sub("", normalize("NFD", _as_one_text(words)))
+    return _as_words(normalize("NFC", bare), len(words))
 
 
 def _beyond_ascii(
@@ -82,7 +84,7 @@ def forms(words: pa.StringArray, language: str) -> pa.StringArray:
     """
 
     def unify(words: pa.StringArray) -> pa.StringArray:
-        text = fold_case(_as_one_text(pc.utf8_normalize(words, "NFKC")))
+        text = fold_case(normalize("NFKC", _as_one_text(words)))
         for variant, usual in _VARIANTS.items():
             text = text.replace(variant, usual)
         words = _as_words(text, len(words))

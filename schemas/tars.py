@@ -36,7 +36,8 @@ def tar_bytes(path: str, blocks: Iterable[pa.RecordBatch], sample: Sample) -> by
 def _members(blocks: Iterable[pa.RecordBatch], sample: Sample) -> Iterator[tuple[str, bytes]]:
     for block in blocks:
         if sample == "block":
-            yield "arrow", table_bytes(pa.table(block), "zstd")
+            # A slice would be written with some bytes of the rows after it.
+            yield "arrow", table_bytes(pa.table(pa.concat_batches([block])), "zstd")
         else:
             rows = (
                 json.dumps(r, ensure_ascii=False, separators=(",", ":")) for r in block.to_pylist()

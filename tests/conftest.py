@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 OFFLINE = Path(__file__).with_name("offline")
 runpy.run_path(OFFLINE / "sitecustomize.py")
 os.environ["PYTHONPATH"] = str(OFFLINE)
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,6 +24,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for fixture in {"pretrained", "long_job"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_caches(tmp_path_factory):
+    for name in ("CEMAT_CACHE", "HF_HOME"):
+        os.environ[name] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -2,14 +2,17 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import cemat as package
 from cemat.pipeline import filters
 from cemat.pipeline.recipe import load_recipe
 from cemat.trainer.assemble import resolve_config
-from tests.helpers import parallel, prepare, stats, succeeded, write
+from tests.helpers import cemat, column, parallel, prepare, stats, succeeded, write
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,17 +21,43 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["docs/shards.md", "docs/translation.md"])
-def test_python_examples_run(page, shards, translator, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("page", "count"),
+    [("README.md", 1), ("docs/shards.md", 3), ("docs/python.md", 2), ("docs/translation.md", 1)],
+)
+def test_python_examples_run(page, count, shards, translator, tmp_path, monkeypatch, capsys):
     shutil.copytree(shards.folder, tmp_path / "cemat-demo/shards")
     shutil.copytree(translator, tmp_path / "cemat-demo/translator")
     monkeypatch.chdir(tmp_path)
-    (code,) = examples(page, "python")
-    exec(code, {})
-    assert capsys.readouterr().out
+    succeeded(cemat("shards", "export", shards.folder, "--format", "webdataset", "--out", "tars"))
+    assert len(examples(page, "python")) == count
+    for code in examples(page, "python"):
+        exec(code, {})
+        out = capsys.readouterr().out
+        assert out
+        assert (
+            page != "docs/shards.md" or column(shards.folder, "src_text", "train/de-en")[0] in out
+        )
 
 
-@pytest.mark.parametrize(("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 7)])
+def test_the_hugging_face_example_learns(shards):
+    script = ROOT / "examples/huggingface_seq2seq.py"
+    command = [sys.executable, script, shards.folder, "en-de", "--steps", "100", "--switch"]
+    out = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+    first, last = map(float, re.findall(r"loss (\S+)", out))
+    assert last < 0.6 * first
+    assert len(re.findall(r"translation \w", out)) == 3
+
+
+def test_the_api_page_names_the_whole_api():
+    named = set(re.findall(r"`(?:cemat\.)?(\w+)", (ROOT / "docs/python.md").read_text("utf-8")))
+    assert set(package.__all__) <= named
+    assert all(getattr(package, name) for name in package.__all__)
+
+
+@pytest.mark.parametrize(
+    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 7), ("docs/links.md", 2)]
+)
 def test_the_example_recipes_load(tmp_path, page, corpora):
     (text,) = examples(page, "yaml")
     assert len(load_recipe(write(tmp_path / "recipe.yaml", text)).corpora) == corpora

@@ -78,6 +78,9 @@ def test_each_role_runs_without_the_libraries_of_the_others(generated, translato
     for done in (
         run_without("torch apache_beam pyarrow numpy", "main", "--help"),
         run_without(f"torch apache_beam {text}", "main", "shards", "show", shards),
+        run_without(
+            f"torch apache_beam {text}", "main", "shards", "report", shards, "--out", tmp_path
+        ),
         run_without("torch", "main", "prepare", generated / "recipe.yaml", "--out", tmp_path / "s"),
         run_without(f"apache_beam {text}", "train", *training),
         run_without(
@@ -113,6 +116,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_every_module_under_cemat_alone(wheel):
     paths = (path.relative_to(ROOT).as_posix() for folder in FOLDERS for path in sources(folder))
     wanted = {f"cemat/{path.removeprefix('cemat/')}" for path in paths} | {"cemat/py.typed"}
+    wanted |= {"cemat/report/page.html", "cemat/report/page.css"}
     assert {n for n in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in n} == wanted
 
 

@@ -1,14 +1,16 @@
+import importlib
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cemat.dictionaries.align import one_to_one
+from cemat.dictionaries.matching import one_to_one
 from cemat.dictionaries.muse import parse_entry
 from cemat.schemas.lexicon import Case, word_keys
-from cemat.schemas.lines import read_lines
 from cemat.schemas.shards import Shards
-from tests.helpers import column, exported, parallel, prepare, refused, succeeded, write
+from tests.helpers import column, exported, parallel, prepare, refused, stats, succeeded, write
 
 
 def with_dictionaries(folder, corpora, **files):
@@ -45,14 +47,15 @@ def test_dictionary_lines(line, entry):
     assert parse_entry(line) == entry
 
 
-def test_links_are_whole_words_one_to_one_ignoring_case(tmp_path):
+def test_strict_links_are_listed_words_one_to_one_ignoring_case(tmp_path):
     english = ["The dog saw the DOG", "the end", "a doghouse", "dog", "nothing"]
     german = ["Der Hund sah den Hund", "am Abend", "Hundehütte", "Köter Hund Köter", "nichts"]
     entries = ["dog hund", "dog köter", "end end", "doghouse hundehütte", "a b c"]
     corpora = [parallel(tmp_path, en=english, de=german)]
     for name, lines in {"en-de": entries, "de-en": ["der the", "den the"]}.items():
         write(tmp_path / f"muse/{name}.txt", lines)
-    result = prepare(tmp_path, corpora, dictionaries="muse", cleaning={"max_ratio": None})
+    settings = {"dictionaries": "muse", "cleaning": {"max_ratio": None}, "links": {"strict": True}}
+    result = prepare(tmp_path, corpora, **settings)
     assert "en-de.txt:5: skipped 1 ambiguous" in succeeded(result).err
     links = exported(tmp_path / "shards")["train.de-en.align"]
     assert links == ["0-0 1-1 3-3 4-4", "", "0-1", "1-0", ""]
@@ -91,6 +94,7 @@ def test_a_replacement_is_never_the_word_itself_nor_unknown(tmp_path):
 def test_a_pair_without_a_dictionary_is_reported_and_a_wrong_file_refused(tmp_path):
     corpora = [parallel(tmp_path, en=["dog"], kk=["ит"])]
     assert "no word is linked" in succeeded(with_dictionaries(tmp_path, corpora, en_de=["a b"])).err
+    assert stats(tmp_path / "shards")["pairs"]["en-kk"]["coverage"] == 0
     refused(with_dictionaries(tmp_path, corpora, en_kk=["dog,ит"]), "en-kk.txt:1", "word pairs")
 
 
@@ -110,20 +114,48 @@ def test_matching_in_rounds_equals_matching_one_by_one(candidates):
     assert [pair for pair, keep in zip(candidates, chosen, strict=True) if keep] == taken
 
 
-def test_links_agree_with_human_alignments(data, tmp_path):
-    pairs = [line.split(" ||| ") for line in read_lines(data / "alignment/en-fr.src-tgt.gz")]
-    english, french = map(list, zip(*pairs, strict=True))
+def test_word_lists_add_entries_with_or_without_dictionaries(tmp_path):
     corpora = [
-        parallel(tmp_path, "train", en=["a"], fr=["a"]),
-        parallel(tmp_path, "gold", {"split": "test", "stage": "tokenized"}, en=english, fr=french),
+        parallel(tmp_path, en=["ice cream for the dog"], de=["Eis für den Hund"]),
+        parallel(tmp_path, "m", fr=["glace chien"]),
     ]
-    succeeded(prepare(tmp_path, corpora, dictionaries=str(data / "muse")))
-    found, sure, possible = set(), set(), set()
-    for row, line in enumerate(exported(tmp_path / "shards")["test.en-fr.align"]):
-        found |= {(row, *(int(n) + 1 for n in link.split("-"))) for link in line.split()}
-    for row, line in enumerate(read_lines(data / "alignment/en-fr.gold.gz")):
-        for link in line.split():
-            ends = map(int, link.replace("p", "-").split("-"))
-            (possible if "p" in link else sure).add((row, *ends))
-    assert len(found & (sure | possible)) / len(found) > 0.91
-    assert len(found & sure) / len(sure) > 0.44
+    write(tmp_path / "terms.de-en.tsv", "\ufeffEis\tice cream\r\nHund\tdog\r\n\r\n")
+    write(tmp_path / "terms.en-fr.txt", ["dog chien"])
+    write(tmp_path / "terms.en-it.txt", ["dog cane"])
+    write(tmp_path / "muse/en-de.txt", ["dog hund", "for für"])
+    for more, count in (({}, {}), ({"dictionaries": "muse"}, {"dictionary": 1})):
+        result = succeeded(prepare(tmp_path, corpora, word_lists="terms.*", **more))
+        assert "terms.en-it.txt is not used" in result.err
+        pair = stats(tmp_path / "shards")["pairs"]["de-en"]
+        assert pair["links"] == pair["entries"] == {"word_list": 2} | count
+        assert pair["coverage"] == (5 + 2 * len(count)) / 9
+        assert replacements(Shards(tmp_path / "shards"), "de", "hund") >= {("[fr]", "chien")}
+    write(tmp_path / "terms.txt", ["dog hund"])
+    refused(prepare(tmp_path, corpora, word_lists="terms.txt"), "terms.txt", "terms.en-de.txt")
+
+
+@pytest.mark.parametrize(("text", "word"), [("这个 国家", "国家"), ("這個 國家", "國家")])
+@pytest.mark.parametrize("listed", ["国家", "國家"])
+def test_chinese_entries_take_the_script_of_the_corpus(tmp_path, text, word, listed):
+    corpora = [parallel(tmp_path, "c", {"stage": "tokenized"}, en=["this country"], zh=[text])]
+    succeeded(with_dictionaries(tmp_path, corpora, en_zh=[f"country {listed}"]))
+    shards = Shards(tmp_path / "shards")
+    assert replacements(shards, "en", "country") == {("[zh]", word)}
+    assert replacements(shards, "zh", word) == {("[en]", "country")}
+    assert exported(shards.folder)["train.en-zh.align"] == ["1-1"]
+
+
+@pytest.mark.parametrize(
+    ("pair", "strict", "least"),
+    [("en-fr", False, (0.92, 0.55)), ("ro-en", False, (0.92, 0.35)), ("en-fr", True, (0.91, 0.44))],
+)
+def test_links_agree_with_human_alignments(data, tmp_path, monkeypatch, pair, strict, least):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    scorer = importlib.import_module("link_quality")
+    gold = scorer.read_gold(data, *pair.split("-"))
+    bitext = parallel(tmp_path, **{code: ["a"] for code in gold.languages})["parallel"]
+    settings = {"dictionaries": str(data / "muse"), "links": {"strict": strict}}
+    found = scorer.links_of(scorer.prepared(gold, [bitext], tmp_path, **settings), gold)
+    precision, recall = scorer.precision_recall(found, gold)
+    assert precision >= least[0]
+    assert recall >= least[1]

@@ -11,6 +11,7 @@ from tests.helpers import (
     cemat,
     column,
     contents,
+    exported,
     parallel,
     prepare,
     refused,
@@ -164,8 +165,14 @@ def test_damaged_shards_and_work_files_are_made_anew(tmp_path):
     assert contents(shards, work=True) == before
 
 
-def test_shards_of_the_first_release_open_and_can_be_reused_and_replaced(tmp_path):
-    shards = shutil.copytree(Path(__file__).parents[1] / "released/shards-1", tmp_path / "shards")
+@pytest.mark.parametrize("name", ["shards-1", "shards-2"])
+def test_released_shards_open_and_can_be_reused_and_replaced(tmp_path, name):
+    shards = shutil.copytree(Path(__file__).parents[1] / "released" / name, tmp_path / "shards")
+    succeeded(cemat("shards", "report", shards, "--out", tmp_path))
+    succeeded(
+        cemat("shards", "export", shards, "--format", "webdataset", "--out", tmp_path / "tars")
+    )
+    assert exported(tmp_path / "tars") == exported(shards)
     assert "4 rows" in succeeded(cemat("shards", "verify", shards)).out
     assert stats(shards)["dropped"] == {"empty": 1}
     assert "Hund" in succeeded(cemat("shards", "show", shards, "-n", 3)).out
