@@ -73,7 +73,7 @@ def prepared(gold: Gold, bitext: list[Corpus], folder: Path, **settings: Any) ->
     recipe = {"corpora": corpora, "vocabulary": {"merges": 100}} | settings
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     run(*CEMAT, "prepare", folder / "recipe.yaml", "--out", folder / "shards")
-    return cemat.open_shards(folder / "shards")
+    return cemat.Shards(folder / "shards")
 
 
 def links_of(shards: cemat.Shards, gold: Gold) -> Links:
@@ -120,9 +120,9 @@ def compare(gold: Gold, bitext: list[Corpus], muse: Path, folder: Path) -> None:
     print(f"\n{'-'.join(gold.languages)}, {len(gold.sentences)} pairs; precision / recall")
     print(f"{'':24} all lines     | even lines    | without punctuation")
     print(f"{'official rule':24} {scores(official_rule(gold, muse), gold)}")
-    induce = {"links": {"induce": ["-".join(gold.languages)]}}
+    induce = {"alignment": {"induce": ["-".join(gold.languages)]}}
     for name, settings in {
-        "strict": {"dictionaries": str(muse), "links": {"strict": True}},
+        "strict": {"dictionaries": str(muse), "alignment": {"strict": True}},
         "default": {"dictionaries": str(muse)},
         "default and induced": {"dictionaries": str(muse), **induce},
         "induced, MUSE hidden": induce,

@@ -10,21 +10,25 @@ from cemat.schemas.errors import CematError, require_extra
 
 if TYPE_CHECKING:
     from cemat.batches import Batch, Batches, Noise, Noised
-    from cemat.reading import Link, Row, Sentence, Shards, open_shards
+    from cemat.reading import Link, Row, Sentence, Shards
     from cemat.translator import Translator
 
 __version__ = "0.1.0"
 __all__ = [
     "Batch", "Batches", "CematError", "Link", "Noise", "Noised", "Row", "Sentence", "Shards",
-    "Translator", "__version__", "open_shards",
+    "Translator", "__version__",
 ]  # fmt: skip
 
 # Each name's module, and the extra that it needs.
 _HOMES = {
-    **dict.fromkeys(("Link", "Row", "Sentence", "Shards", "open_shards"), ("reading", None)),
+    **dict.fromkeys(("Link", "Row", "Sentence", "Shards"), ("reading", None)),
     **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("batches", "train")),
     "Translator": ("translator", "translate"),
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

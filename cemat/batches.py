@@ -1,9 +1,10 @@
 """Shards and CeMAT's noise in someone else's PyTorch training loop."""
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor
 from torch.utils.data import IterableDataset, get_worker_info
 
 from cemat.reading import Shards
+from cemat.schemas import shards as files
 from cemat.schemas.errors import CematError
+from cemat.schemas.lexicon import LEXICON_FILE
 from cemat.schemas.manifest import Split
 from cemat.schemas.settings import parse
 from cemat.schemas.vocabulary import PAD
@@ -20,6 +23,7 @@ from cemat.trainer.data.batch import frame
 from cemat.trainer.data.examples import Examples, read_examples
 from cemat.trainer.data.loader import DataConfig, Loader, Position, batch_by_tokens
 from cemat.trainer.data.streams import TEMPERATURE, Stream
+from cemat.trainer.device import choose_device
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.objectives.cemat import Cemat
 from cemat.trainer.objectives.task import make_task
@@ -27,22 +31,27 @@ from cemat.trainer.objectives.task import make_task
 IGNORED = -100
 
 
-@dataclass(frozen=True)
 class Batch:
     """source, target: int64 [rows, length], each row `[tag] ids </s>` and then `<pad>`.
 
-    A monolingual row has its sentence on both sides.
+    A monolingual row has its sentence on both sides. A batch cannot be changed: it also holds the
+    links that `Noise` needs.
     """
 
-    source: Tensor
-    target: Tensor
-    _examples: Examples = field(repr=False)
+    def __init__(self, examples: Examples, lexicon: str) -> None:
+        self._examples, self._lexicon = examples, lexicon
+
+    @property
+    def source(self) -> Tensor:
+        return torch.from_numpy(frame(self._examples.source, self._examples.tags[:, 0]))
+
+    @property
+    def target(self) -> Tensor:
+        return torch.from_numpy(frame(self._examples.target, self._examples.tags[:, 1]))
 
 
-def _batch(examples: Examples) -> Batch:
-    sides = zip((examples.source, examples.target), examples.tags.T, strict=True)
-    source, target = (torch.from_numpy(frame(ids, tags)) for ids, tags in sides)
-    return Batch(source, target, examples)
+def _opened(shards: Shards | str | os.PathLike[str]) -> files.Shards:
+    return (shards if isinstance(shards, Shards) else Shards(shards))._files
 
 
 class Batches(IterableDataset[Batch]):
@@ -55,9 +64,9 @@ class Batches(IterableDataset[Batch]):
 
     def __init__(
         self,
-        shards: Shards,
+        shards: Shards | str | os.PathLike[str],
         split: Split = "train",
-        pairs: Sequence[str] = (),
+        pairs: str | Sequence[str] = (),
         *,
         batch_tokens: int = 4096,
         max_length: int = 512,
@@ -65,12 +74,12 @@ class Batches(IterableDataset[Batch]):
         seed: int = 1,
         endless: bool | None = None,
     ) -> None:
-        self._files, self._seed = shards._files, seed
+        self._files, self._seed, self._epoch = _opened(shards), seed, 0
         self._endless = split == "train" if endless is None else endless
         self._config = DataConfig(
             batch_tokens=batch_tokens, max_length=max_length, temperature=temperature
         )
-        found = select(self._files, [split], [pairs] if isinstance(pairs, str) else pairs)
+        found = select(self._files, split, pairs)
         self._streams = []
         for corpus in self._files.corpora(split):
             asked = [each.languages for each in found if each.corpus is corpus]
@@ -81,30 +90,38 @@ class Batches(IterableDataset[Batch]):
         is_one = not (world.is_available() and world.is_initialized())
         self._rank, self._ranks = (0, 1) if is_one else (world.get_rank(), world.get_world_size())
 
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the endless order that the next iteration begins."""
+        self._epoch = epoch
+
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
         first = self._rank + self._ranks * (worker.id if worker else 0)
         step = self._ranks * (worker.num_workers if worker else 1)
         batches = self._shuffled() if self._endless else self._once()
-        return map(_batch, islice(batches, first, None, step))
+        lexicon = self._files.manifest.assets[LEXICON_FILE]
+        return (Batch(examples, lexicon) for examples in islice(batches, first, None, step))
 
     def _shuffled(self) -> Iterator[Examples]:
-        files = self._files
-        loader = Loader(files, self._streams, self._config, self._seed, files.lexicon)
+        shards = self._files
+        loader = Loader(
+            shards, self._streams, self._config, self._seed + (self._epoch << 32), shards.lexicon
+        )
         return (examples for examples, _ in loader.batches(Position()))
 
     def _once(self) -> Iterator[Examples]:
-        files, tags = self._files, self._files.vocabulary.tags
+        shards, tags = self._files, self._files.vocabulary.tags
         for stream in self._streams:
-            for block in files.blocks(*stream.corpus.shards):
+            for block in shards.blocks(*stream.corpus.shards):
                 for source, target in stream.directions:
                     ends = tags[source], tags[target]
-                    rows = read_examples(block, ends, source > target, files.lexicon)
+                    rows = read_examples(block, ends, source > target, shards.lexicon)
                     rows = rows.take(np.flatnonzero(rows.widths - 2 <= self._config.max_length))
                     yield from map(rows.take, batch_by_tokens(rows, self._config.batch_tokens))
 
 
-class Noised(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Noised:
     """The inputs of the encoder and of a bidirectional decoder, with the labels of each.
 
     A label has the place of its input, and is -100 where nothing is predicted.
@@ -123,14 +140,22 @@ class Noise:
     """
 
     def __init__(
-        self, shards: Shards, device: str | torch.device = "cpu", seed: int = 1, **settings: Any
+        self,
+        shards: Shards | str | os.PathLike[str],
+        device: str | torch.device = "cpu",
+        seed: int = 1,
+        **settings: Any,
     ) -> None:
         config = parse(NoiseConfig, settings, "Noise", NoiseConfig())
-        self._rng = torch.Generator(device).manual_seed(seed)
-        self._objective = Cemat(shards._files, config, self._rng.device)
+        if "decoder_weight" in settings:
+            raise CematError("Noise computes no loss. Apply `decoder_weight` in your own.")
+        opened = _opened(shards)
+        self._lexicon = opened.manifest.assets[LEXICON_FILE]
+        self._rng = torch.Generator(choose_device(str(device))).manual_seed(seed)
+        self._objective = Cemat(opened, config, self._rng.device)
 
     def __call__(self, batch: Batch) -> Noised:
-        if not isinstance(batch, Batch):
+        if not isinstance(batch, Batch) or batch._lexicon != self._lexicon:
             raise CematError("Noise takes one batch of `cemat.Batches`, over the same shards.")
         task = make_task(self._objective, batch._examples, self._rng)
         labels = (each.ids for each in (task.encoder, task.decoder) if each)

@@ -1,20 +1,14 @@
 """Finding a sentence's words again in its original line, which normalizing has changed."""
 
-import html
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 from unicodedata import category, normalize
 
+from cemat.schemas.escapes import unescaped
+
 # The rest of a line is compared this many characters at a time, which keeps the work linear.
 _WINDOW = 200
-_MOSES_ESCAPES = ("&apos;", "&quot;", "&lt;", "&gt;", "&#91;", "&#93;", "&#124;", "&amp;")
-
-
-def unescaped(word: str) -> str:
-    for escape in _MOSES_ESCAPES if "&" in word else ():
-        word = word.replace(escape, html.unescape(escape))
-    return "-" if word == "@-@" else word
 
 
 def character_spans(words: Sequence[str], text: str) -> list[range]:

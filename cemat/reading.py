@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, product
-from typing import Literal, NamedTuple, get_args, overload
+from typing import Literal, get_args, overload
 
+import numpy as np
 import pyarrow as pa
 
 from cemat.characters import character_spans
@@ -17,7 +18,7 @@ from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.manifest import Split
 from cemat.schemas.rows import SIDES, Origin, links_from_arrow, read_words, swap_sides
 from cemat.schemas.vocabulary import UNK
-from cemat.selection import Selected, select
+from cemat.selection import Selected, check_split, select
 
 Level = Literal["word", "subword", "character"]
 
@@ -41,7 +42,7 @@ class Sentence:
         """One for each id, with `@@` unless it ends a word. An unknown one keeps its spelling."""
         return [p for word in self._pieces for p in (*(f"{p}@@" for p in word[:-1]), word[-1])]
 
-    def spans(self, level: Level = "subword") -> list[range]:
+    def spans(self, level: Level) -> list[range]:
         """For each word, its places in `words`, in `subwords` and `ids`, or in `text`."""
         if level == "character":
             if self.text is None:
@@ -53,7 +54,8 @@ class Sentence:
         return [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
-class Link(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Link:
     source: range
     target: range
     origin: str
@@ -106,7 +108,7 @@ def _sentences(block: pa.RecordBatch, side: str, shards: files.Shards) -> list[S
     return list(map(Sentence, languages, texts, ids, pieces))
 
 
-class Rows(Sequence[Row]):
+class _Rows(Sequence[Row]):
     """Rows in input order. They are read a block at a time, so going in order is quickest."""
 
     def __init__(self, shards: files.Shards, corpora: Sequence[Selected]) -> None:
@@ -139,18 +141,19 @@ class Rows(Sequence[Row]):
 
 
 class Shards:
-    """What `open_shards` returns."""
+    """A folder of Arrow or WebDataset shards, by its path or URL."""
 
-    def __init__(self, opened: files.Shards) -> None:
-        self._files = opened
+    def __init__(self, place: str | os.PathLike[str]) -> None:
+        self._files = load_shards(place)
 
     def pairs(self, split: Split = "train") -> list[str]:
         """The split's pairs, such as `de-en`, and its monolingual languages."""
+        check_split(split)
         return sorted({corpus.pair for corpus in self._files.corpora(split)})
 
-    def rows(self, split: Split = "train", pair: str | None = None) -> Rows:
-        """`pair` is one language, or a direction such as `en-de`, whose first is the source."""
-        return Rows(self._files, select(self._files, [split], [pair] if pair else []))
+    def rows(self, split: Split = "train", pairs: str | Sequence[str] = ()) -> Sequence[Row]:
+        """`pairs` are single languages, and directions such as `en-de`, source first."""
+        return _Rows(self._files, select(self._files, split, pairs))
 
     @cached_property
     def symbols(self) -> list[str]:
@@ -164,11 +167,10 @@ class Shards:
         return {symbol.text: i for i, symbol in symbols if symbol.kind != "piece"}
 
     def words(self, ids: Sequence[int]) -> list[str]:
-        """A model's output as words. Tags and specials other than `<unk>` are left out."""
-        vocabulary = self._files.vocabulary
-        return vocabulary.words([i for i in ids if vocabulary.is_piece[i] or i == UNK])
-
-
-def open_shards(place: str | os.PathLike[str]) -> Shards:
-    """Open a folder of Arrow or WebDataset shards, by its path or URL."""
-    return Shards(load_shards(place))
+        """One row of ids as words, without tags, padding, end marks and negative labels."""
+        vocabulary, numbers = self._files.vocabulary, np.asarray(ids, np.int64)
+        if numbers.ndim != 1 or (numbers >= len(vocabulary)).any():
+            raise CematError(f"`words` takes one row of ids below {len(vocabulary):,}.")
+        numbers = numbers[numbers >= 0]
+        is_shown = vocabulary.is_piece[numbers] | np.isin(numbers, [UNK, vocabulary.mask])
+        return vocabulary.words(numbers[is_shown].tolist())

@@ -9,11 +9,16 @@ from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 from cemat.schemas.shards import Shards
 
 
-def load_shards(place: str | os.PathLike[str]) -> Shards:
+def load_shards(place: str | os.PathLike[str], *, anew: bool = False) -> Shards:
+    """With `anew`, each remote file is fetched once more, whatever the cache holds."""
     if "://" not in (place := os.fspath(place)):
         return Shards(Path(place))
+    if "?" in place:
+        raise CematError(
+            f"{place}: an address with a query cannot name a folder. Give one without."
+        )
     require_extra("remote")
-    return _RemoteShards(place)
+    return _RemoteShards(place, anew)
 
 
 def cache_folder() -> Path:
@@ -24,7 +29,7 @@ def cache_folder() -> Path:
 class _RemoteShards(Shards):
     """`folder` is a partial local copy, which goes by the checksum of the manifest."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, anew: bool) -> None:
         from cemat.pipeline import storage
 
         address = storage.join(url, MANIFEST_FILE)
@@ -36,6 +41,7 @@ class _RemoteShards(Shards):
                 "the whole folder that `cemat prepare` or `cemat shards export` wrote."
             ) from None
         self._checksums = Manifest.from_bytes(manifest, address).checksums
+        self._anew = anew
         self._checked: set[str] = set()
         write_bytes(copy := cache_folder() / digest(manifest)[:32] / MANIFEST_FILE, manifest)
         super().__init__(copy.parent)
@@ -47,7 +53,8 @@ class _RemoteShards(Shards):
         from cemat.pipeline import storage
 
         path, expected = self.folder / name, self._checksums[name]
-        if not path.is_file() or (name not in self._checked and checksum(path) != expected):
+        is_new = name not in self._checked
+        if not path.is_file() or (is_new and (self._anew or checksum(path) != expected)):
             content = storage.read_bytes(address := storage.join(self.name, name))
             if digest(content) != expected:
                 raise CematError(f"{address}: its checksum is not the manifest's. Upload it again.")

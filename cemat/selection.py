@@ -1,10 +1,10 @@
 """The corpora that a user means by some splits and pairs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from cemat.schemas.errors import CematError
-from cemat.schemas.manifest import Corpus
+from cemat.schemas.errors import CematError, suggest
+from cemat.schemas.manifest import Corpus, Split
 from cemat.schemas.rows import pair_name
 from cemat.schemas.shards import Shards
 
@@ -24,20 +24,32 @@ class Selected(NamedTuple):
         return pair_name(self.languages)
 
 
-def select(shards: Shards, splits: Sequence[str], pairs: Sequence[str]) -> list[Selected]:
-    """No splits, or no pairs, means all. Each one that is named must match something."""
+def _listed(names: str | Sequence[str]) -> list[str]:
+    text = names if isinstance(names, str) else ",".join(names)
+    return list(dict.fromkeys(text.lower().replace(",", " ").split()))
+
+
+def check_split(split: str) -> None:
+    if split not in get_args(Split):
+        raise CematError(f"{split!r} is not a split. {suggest(split, get_args(Split))}")
+
+
+def select(
+    shards: Shards, splits: str | Sequence[str], pairs: str | Sequence[str]
+) -> list[Selected]:
+    """Names come in lists or between commas. None means all, and each must match something."""
+    splits, pairs = _listed(splits), _listed(pairs)
+    for split in splits:
+        check_split(split)
     corpora = [corpus for corpus in shards.manifest.corpora if corpus.shards]
-    wanted = dict.fromkeys(tuple(pair.strip().lower().split("-")) for pair in pairs)
     found = [
         Selected(corpus, languages)
         for corpus in corpora
-        for languages in wanted or [corpus.languages]
-        if tuple(sorted(languages)) == corpus.languages and corpus.split in (splits or corpus.split)
+        for languages in [tuple(pair.split("-")) for pair in pairs] or [corpus.languages]
+        if tuple(sorted(languages)) == corpus.languages and (not splits or corpus.split in splits)
     ]
-    missing = {*splits, *map(pair_name, wanted)}
-    if missing := missing.difference(*((each.corpus.split, each.pair) for each in found)):
+    matched = {name for each in found for name in (each.corpus.split, each.pair)}
+    if missing := [name for name in (*pairs, *splits) if name not in matched]:
         held = ", ".join(sorted({f"{corpus.split} {corpus.pair}" for corpus in corpora}))
-        raise CematError(
-            f"No such rows: {' '.join(sorted(missing))}. {shards.name} holds: {held or 'nothing'}."
-        )
+        raise CematError(f"No such rows: {missing[0]}. {shards.name} holds: {held or 'nothing'}.")
     return found

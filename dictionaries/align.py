@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, Text, find_candidates
-from cemat.dictionaries.matching import one_to_one, within_limit
+from cemat.dictionaries.matching import in_parts, one_to_one
 from cemat.schemas.ragged import Array, Ragged
 
 
@@ -31,8 +31,14 @@ def align_words(source: Text, target: Text, known: Bilingual) -> Ragged:
 
     A row's links depend on that row and the dictionaries alone.
     """
-    lines = within_limit(source.lines, target.lines)
-    found = find_candidates(source._replace(lines=lines[0]), target._replace(lines=lines[1]), known)
+    parts = []
+    for lines in in_parts(source.lines, target.lines):
+        texts = source._replace(lines=lines[0]), target._replace(lines=lines[1])
+        parts.append(choose_links(find_candidates(*texts, known), lines))
+    return Ragged.concatenate(parts)
+
+
+def choose_links(found: Candidates, lines: tuple[Ragged, Ragged]) -> Ragged:
     rows = lines[0].rows.take(found.src_start)
     is_linked, free = np.zeros(len(rows), bool), np.arange(len(rows))
     for rule in PASSES:

@@ -15,6 +15,8 @@ from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import Origin
 
 _PHRASE_WORDS = 5
+# A word that the target repeats more often than this, as in a row of dots, is no evidence.
+_REPEATS = 32
 _COGNATE_LETTERS = 4
 # Words of up to so many letters share a stem, or a spelling, too often by chance.
 _SHORT_STEM, _SHORT_SPELLING = 3, 2
@@ -99,7 +101,7 @@ def find_candidates(source: Text, target: Text, known: Bilingual) -> Candidates:
 def listed_words(source: Text, target: Text, known: Bilingual) -> Candidates:
     """Words that an entry pairs, as they stand or by their stems."""
     stems = source.traits[:, Trait.STEM], target.traits[:, Trait.STEM]
-    i, j, _ = listed_together(source.lines, target.lines, stems, known.stems)
+    i, j, _ = listed_together(source.lines, target.lines, stems, known.stems, _REPEATS)
     origin = known.origins(source.trait(Trait.FORM, i), target.trait(Trait.FORM, j))
     inexact = np.where(_letters(source, target, i, j) > _SHORT_STEM, Evidence.ALIKE, Evidence.WEAK)
     return Candidates.of_words(
@@ -119,7 +121,7 @@ def look_alikes(source: Text, target: Text) -> Candidates:
     """Names, numbers and punctuation that are spelled the same, and cognates."""
     classes, _ = numbered(np.concatenate([_sound_class(source), _sound_class(target)]))
     theirs = target.lines.with_values(classes[len(source.traits) :].take(target.lines.values))
-    i, j = find_in_rows(source.lines.rows, classes.take(source.lines.values), theirs)
+    i, j = find_in_rows(source.lines.rows, classes.take(source.lines.values), theirs, _REPEATS)
     is_same = source.trait(Trait.FORM, i) == target.trait(Trait.FORM, j)
     kind = source.trait(Trait.KIND, i)
     is_short = (kind == Kind.WORD) & (_letters(source, target, i, j) <= _SHORT_SPELLING)
@@ -139,6 +141,7 @@ def _sound_class(text: Text) -> Array:
     """A long word goes by the start of its sound, and anything else by its form."""
     traits = text.traits.T
     is_long = (traits[Trait.KIND] == Kind.WORD) & (traits[Trait.SOUND_LENGTH] >= _COGNATE_LETTERS)
+    is_long &= traits[Trait.LETTERS] > 1
     start = traits[Trait.HEAD] % 256**_COGNATE_LETTERS
     classes: Array = np.where(is_long, start, traits[Trait.FORM])
     return classes
@@ -168,7 +171,7 @@ def listed_phrases(source: Text, target: Text, known: Bilingual) -> Candidates:
     entries = known.entries
     src = _units(source, known.phrases[0], entries.src_stem)
     tgt = _units(target, known.phrases[1], entries.tgt_stem)
-    i, j, _ = listed_together(src.lines, tgt.lines, (src.stem, tgt.stem), known.stems)
+    i, j, _ = listed_together(src.lines, tgt.lines, (src.stem, tgt.stem), known.stems, _REPEATS)
     i, j = src.lines.values.take(i), tgt.lines.values.take(j)
     is_phrase = (src.end[i] - src.start[i] > 1) | (tgt.end[j] - tgt.start[j] > 1)
     i, j = i[is_phrase], j[is_phrase]

@@ -17,13 +17,14 @@ from anyascii import anyascii
 from cemat.schemas.lexicon import fold_case
 from cemat.schemas.ragged import Array, Ragged
 
+Change = Callable[[pa.StringArray], pa.StringArray]
 UNSPACED = ("ja", "zh")
 # Where marks tell whole words apart, and are never left out in writing.
 _TONAL = ("vi",)
 _SNOWBALL_CODES = {"bs": "sr", "hr": "sr", "ms": "id", "nb": "no", "nn": "no"}
 _PREFIX_STEM = 5
 _ENDINGS = {"ja": r"([^\p{Hiragana}])\p{Hiragana}+$", "zh": "(..)[的地了们]$"}
-_VARIANTS = {"ё": "е", "。": ".", "、": ","}
+_VARIANTS = {"ё": "е", "’": "'", "。": ".", "、": ","}
 _QUOTES = ("``", "''", *"«»“”„「」『』")
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670](?<!и\u0306)")
 _ALIKE = bytes.maketrans(b"kqyjwz", b"cciivs")
@@ -70,17 +71,18 @@ def without_marks(words: pa.StringArray) -> pa.StringArray:
     return _as_words(normalize("NFC", bare), len(words))
 
 
-def _beyond_ascii(
-    words: pa.StringArray, change: Callable[[pa.StringArray], pa.StringArray]
-) -> pa.StringArray:
-    chosen = pc.invert(pc.string_is_ascii(words))
+def _where(chosen: pa.BooleanArray, words: pa.StringArray, change: Change) -> pa.StringArray:
     return pc.replace_with_mask(words, chosen, change(words.filter(chosen)))
+
+
+def _beyond_ascii(words: pa.StringArray, change: Change) -> pa.StringArray:
+    return _where(pc.invert(pc.string_is_ascii(words)), words, change)
 
 
 def forms(words: pa.StringArray, language: str) -> pa.StringArray:
     """One spelling for all ways of writing a word: in any case, width or Chinese script.
 
-    A hyphenated word has the form of the phrase that Moses cuts it into.
+    Signs stand apart, so `aujourd'hui` has the form of any row of words that it is cut into.
     """
 
     def unify(words: pa.StringArray) -> pa.StringArray:
@@ -91,11 +93,15 @@ def forms(words: pa.StringArray, language: str) -> pa.StringArray:
         return convert_chinese(words, "t2s") if language == "zh" else words
 
     words = pc.ascii_lower(_beyond_ascii(words, unify))
+    words = pc.if_else(pc.is_in(words, pa.array(_QUOTES)), '"', words)
     if language in UNSPACED:
-        words = pc.replace_substring(words, " ", "")
-    else:
-        words = pc.ascii_trim(pc.replace_substring(words, "-", " - "), " ")
-    return pc.if_else(pc.is_in(words, pa.array(_QUOTES)), '"', words)
+        return pc.replace_substring(words, " ", "")
+    return _where(pc.invert(pc.utf8_is_alnum(words)), words, _signs_apart)
+
+
+def _signs_apart(words: pa.StringArray) -> pa.StringArray:
+    apart = pc.replace_substring_regex(words, r"[^\pL\pM\pN\pC ]", r" \0 ")
+    return pc.ascii_trim(pc.replace_substring_regex(apart, "  +", " "), " ")
 
 
 @cache
@@ -123,7 +129,7 @@ def sounds(words: pa.StringArray) -> pa.StringArray:
     """Of `forms`: in Latin letters, with those that names and loanwords swap made one."""
     latin = _beyond_ascii(words, lambda w: pa.array(map(anyascii, w.to_pylist()), pa.string()))
     text = _as_one_text(latin).encode().lower().replace(b"ph", b"f").replace(b"x", b"cs")
-    letters = np.frombuffer(text.translate(_ALIKE, b"h'`"), np.uint8)
+    letters = np.frombuffer(text.translate(_ALIKE, b"h'` "), np.uint8)
     is_doubled = np.append(False, letters[1:] == letters[:-1]) & (letters >= ord("a"))
     return _as_words(letters[~is_doubled[: len(letters)]].tobytes(), len(words))
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cemat.dictionaries.forms import forms, hashes, stems
-from cemat.dictionaries.matching import listed_together, numbered, one_to_one
+from cemat.dictionaries.matching import in_parts, listed_together, numbered, one_to_one
 from cemat.schemas.integer_map import sorted_distinct
 from cemat.schemas.ragged import Array, Ragged
 
 # Longer rows say little about any one word, and cost the square of their length.
-MAX_WORDS = 80
+LONGEST_ROW = 80
 # Dunning's G² that two unrelated stems reach about once in 100,000 times.
 _MIN_ASSOCIATION = 20.0
 _RIVALS = 5
@@ -23,11 +23,11 @@ _MIN_LINKS = 3
 # Of the rows that hold both stems, and of all the links of either.
 _MIN_WON, _MIN_SHARE = 0.6, 0.2
 _DISTANCE_PENALTY = 2.0
-_PAIRS_AT_ONCE, _ROWS_AT_ONCE = 2**22, 2**14
+_PAIRS_AT_ONCE = 2**22
 _LETTERS = r"^\pL[\pL\pM\x{200c}\x{200d}]*$"
 
 
-class Corpus(NamedTuple):
+class Tokens(NamedTuple):
     """One side. The values of `lines` index `words`."""
 
     language: str
@@ -42,7 +42,7 @@ class Associations(NamedTuple):
     score: Array
 
 
-def induce_entries(source: Corpus, target: Corpus) -> list[tuple[str, str]]:
+def induce_entries(source: Tokens, target: Tokens) -> list[tuple[str, str]]:
     """Pairs of lower-case words, in alphabetical order."""
     source, target = _lower_case(source), _lower_case(target)
     stem_lines = _stem_numbers(source), _stem_numbers(target)
@@ -56,16 +56,16 @@ def induce_entries(source: Corpus, target: Corpus) -> list[tuple[str, str]]:
     return sorted(entry for entry in entries if entry[0] != entry[1])
 
 
-def _lower_case(side: Corpus) -> Corpus:
+def _lower_case(side: Tokens) -> Tokens:
     """Words of letters alone: numbers and punctuation are linked by their spelling."""
     is_word = pc.match_substring_regex(side.words, _LETTERS).to_numpy(zero_copy_only=False)
     lower, lines = pc.utf8_lower(side.words).dictionary_encode(), side.lines
     lines = lines.filter(is_word[lines.values])
     numbers = lower.indices.to_numpy().astype(np.int64)
-    return Corpus(side.language, lower.dictionary, lines.with_values(numbers[lines.values]))
+    return Tokens(side.language, lower.dictionary, lines.with_values(numbers[lines.values]))
 
 
-def _stem_numbers(side: Corpus) -> Ragged:
+def _stem_numbers(side: Tokens) -> Ragged:
     numbers, _ = numbered(hashes(stems(forms(side.words, side.language), side.language))[0])
     return side.lines.with_values(numbers.astype(np.int64)[side.lines.values])
 
@@ -119,15 +119,18 @@ def competitive_linking(
     company with another's translation loses to that word.
     """
     keys = np.arange(source.values.max(initial=0) + 1), np.arange(target.values.max(initial=0) + 1)
-    links = [(np.empty(0, np.int64),) * 3]
-    for first in range(0, len(source), _ROWS_AT_ONCE):
-        rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(source)))
-        left, right = source.take(rows), target.take(rows)
+    links = []
+    source_start = target_start = 0
+    for left, right in in_parts(source, target):
         i, j, pair = listed_together(left, right, keys, (found.source, found.target))
         distance = np.abs(_relative_places(left)[i] - _relative_places(right)[j])
         order = (_DISTANCE_PENALTY * distance - np.log(found.score[pair])).argsort(kind="stable")
         won = order[one_to_one(i[order], j[order])]
-        links.append((i[won] + source.offsets[first], j[won] + target.offsets[first], pair[won]))
+        links.append((i[won] + source_start, j[won] + target_start, pair[won]))
+        source_start, target_start = (
+            source_start + len(left.values),
+            target_start + len(right.values),
+        )
     i, j, pair = map(np.concatenate, zip(*links, strict=True))
     return i, j, pair
 

@@ -1,5 +1,7 @@
 """Finding equal values within the rows of a block, and choosing among them one to one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,15 +10,18 @@ from cemat.schemas.ragged import Array, Ragged
 
 # A longer row gets no links: its candidates can number the square of its length.
 MAX_WORDS = 1_000
+_WORD_PAIRS_AT_ONCE = 2**21
 _SIEVE_BITS = 8
 
 
-def within_limit(source: Ragged, target: Ragged) -> tuple[Ragged, Ragged]:
-    """The same rows, with those of over `MAX_WORDS` words emptied."""
+def in_parts(source: Ragged, target: Ragged) -> Iterator[tuple[Ragged, Ragged]]:
+    """The rows, few enough at a time to bound their candidates. Too long a row is emptied."""
     is_short = np.maximum(source.lengths, target.lengths) <= MAX_WORDS
-    if is_short.all():
-        return source, target
-    return source.filter(is_short[source.rows]), target.filter(is_short[target.rows])
+    if not is_short.all():
+        source, target = source.filter(is_short[source.rows]), target.filter(is_short[target.rows])
+    part = (source.lengths * target.lengths).cumsum() // _WORD_PAIRS_AT_ONCE
+    for rows in np.split(np.arange(len(source)), np.flatnonzero(np.diff(part)) + 1):
+        yield source.take(rows), target.take(rows)
 
 
 def numbered(keys: Array) -> tuple[Array, Array]:
@@ -25,9 +30,12 @@ def numbered(keys: Array) -> tuple[Array, Array]:
     return encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
 
 
-def find_in_rows(rows: Array, wanted: Array, among: Ragged) -> tuple[Array, Array]:
+def find_in_rows(
+    rows: Array, wanted: Array, among: Ragged, most: int = MAX_WORDS
+) -> tuple[Array, Array]:
     """Each k, with each place in `among.values` where row `rows[k]` holds `wanted[k]`.
 
+    A value that a row holds more than `most` times is not found.
     The values are numbers from 0. A sieve on their low bits turns most of the misses away.
     """
     own_rows, low = among.rows, 2**_SIEVE_BITS - 1
@@ -41,7 +49,8 @@ def find_in_rows(rows: Array, wanted: Array, among: Ragged) -> tuple[Array, Arra
     present = np.sort((own_rows * count + among.values) * width + among.positions)
     first = (rows.take(asked) * count + wanted.take(asked)) * width
     start = present.searchsorted(first)
-    found = Ragged.from_lengths(asked, present.searchsorted(first + width) - start)
+    times = present.searchsorted(first + width) - start
+    found = Ragged.from_lengths(asked, np.where(times <= most, times, 0))
     hits = found.rows
     asked, places = asked.take(hits), start.take(hits) + np.arange(len(hits)) - found.offsets[hits]
     return asked, among.offsets.take(rows.take(asked)) + (present.take(places) & width - 1)
@@ -52,7 +61,11 @@ def _bits(rows: Ragged) -> int:
 
 
 def listed_together(
-    source: Ragged, target: Ragged, keys: tuple[Array, Array], pairs: tuple[Array, Array]
+    source: Ragged,
+    target: Ragged,
+    keys: tuple[Array, Array],
+    pairs: tuple[Array, Array],
+    most: int = MAX_WORDS,
 ) -> tuple[Array, Array, Array]:
     """The places of each two words of a row whose keys are a pair, and the place of that pair.
 
@@ -69,6 +82,7 @@ def listed_together(
         source.rows.repeat(options.lengths),
         wanted.take(options.values),
         target.with_values(target_class.take(target.values)),
+        most,
     )
     return options.rows.take(option), target_word, usable.take(options.values.take(option))
 

@@ -61,7 +61,7 @@ def parse_dictionary(lines: Iterable[str], name: str, languages: tuple[str, ...]
     places = np.where(is_odd, len(text) + np.cumsum(is_odd) - 1, np.arange(len(text)))
     pairs = pa.concat_arrays([pc.ascii_split_whitespace(text), mended]).take(places).drop_null()
     words = pc.list_element(pairs, 0), pc.list_element(pairs, 1)
-    remedy = "Write a word, a tab and its translation on each line."
+    remedy = "Write a word, a tab and its translation on each line, and no third column."
     if len(ambiguous) > len(pairs) or not len(pairs):
         first = ambiguous[0] if ambiguous else 1
         raise CematError(f"{name}:{first}: this is not a list of word pairs. {remedy}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cemat.dictionaries.matching import listed_together, numbered, one_to_one, within_limit
+from cemat.dictionaries.matching import in_parts, listed_together, numbered, one_to_one
 from cemat.dictionaries.word_pairs import Pairs
 from cemat.schemas.ragged import Ragged
 
@@ -13,7 +13,10 @@ def align_strictly(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
     source, target: each sentence's word keys. pairs: what `WordPairs.by_key` returns.
     Returns each sentence's links, ordered by source word, in the fields of `rows.LINK`.
     """
-    source, target = within_limit(source, target)
+    return Ragged.concatenate([_align_part(*part, pairs) for part in in_parts(source, target)])
+
+
+def _align_part(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
     (source_numbers, source_keys), (target_numbers, target_keys) = (
         numbered(side.values) for side in (source, target)
     )

@@ -20,8 +20,10 @@ parser.add_argument("pair", help="a direction, as in en-de")
 parser.add_argument("--steps", type=int, default=1000)
 parser.add_argument("--switch", action="store_true", help="code-switch the source, as in mRASP")
 arguments = parser.parse_args()
+if "-" not in arguments.pair:
+    parser.error("give two languages, as in en-de")
 
-shards = cemat.open_shards(arguments.shards)
+shards = cemat.Shards(arguments.shards)
 pad, end = shards.special_ids["<pad>"], shards.special_ids["</s>"]
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 torch.manual_seed(1)

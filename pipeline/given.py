@@ -4,6 +4,7 @@ They are read and checked once, at the start, and reach the workers through the 
 """
 
 import io
+import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -148,9 +149,11 @@ class Given:
         )
 
     def word_lists(
-        self, paths: Paths, languages: Collection[str] | None, warnings: list[str]
+        self, paths: Paths, languages: Collection[str] | None, out: str, warnings: list[str]
     ) -> Iterator[Dictionary]:
         for path in find_files(paths, self._base):
+            if _folder_of(path) == _folder_of(storage.join(out, "file")):
+                raise CematError(f"{path} is among the files that this job replaces. Move it.")
             if not (pair := dictionary_languages(name := storage.file_name(path), is_own=True)):
                 raise CematError(
                     f"{path} does not name its languages. End the name of a word list in those of "
@@ -162,6 +165,10 @@ class Given:
                 continue
             content = self._add(storage.read_bytes(path))
             yield Dictionary(name=name, languages=codes, content=content, origin=Origin.WORD_LIST)
+
+
+def _folder_of(path: str) -> str:
+    return (path if storage.is_url(path) else os.path.realpath(path)).rpartition("/")[0]
 
 
 def _listing(folder: str, languages: Collection[str] | None) -> list[str]:

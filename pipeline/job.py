@@ -105,11 +105,11 @@ class Dictionary:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Linking:
+class Alignment:
     """induce: the pairs to induce a dictionary for, or True for all that have none."""
 
     strict: bool = False
-    induce: bool | tuple[str, ...] = False
+    induce: bool | str | tuple[str, ...] = False
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -133,7 +133,7 @@ class Job:
     budgets: tuple[Budget, ...]
     tokenizers: dict[str, TokenizerSettings]
     dictionaries: tuple[Dictionary, ...] | None
-    links: Linking
+    alignment: Alignment
     vocabulary: VocabularyPlan
     cleaning: Cleaning
     limits: Limits
@@ -161,13 +161,13 @@ class Job:
         return [entry for entry in self.dictionaries or () if known.issuperset(entry.languages)]
 
     def induces(self, languages: Languages) -> bool:
-        if not isinstance(self.links.induce, bool):
-            return pair_name(languages) in self.links.induce
+        if not isinstance(self.alignment.induce, bool):
+            return pair_name(languages) in self.alignment.induce
         listed = [
             set(e.languages) for e in self.dictionaries or () if e.origin == Origin.DICTIONARY
         ]
         is_served = set(languages) in listed or all({code, PIVOT} in listed for code in languages)
-        return self.links.induce and len(languages) == 2 and not is_served
+        return self.alignment.induce and len(languages) == 2 and not is_served
 
     def corpus(self, source: Source, languages: Languages, held_out: bool = False) -> CorpusPlan:
         entry, cap = self.entries[source.entry], None

@@ -15,7 +15,7 @@ from cemat.pipeline.lease import leased
 from cemat.pipeline.store import Store, to_json
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import digest, locked
-from cemat.schemas.manifest import MANIFEST_FILE, Manifest, check_inside
+from cemat.schemas.manifest import INDUCED, MANIFEST_FILE, Manifest, check_inside
 
 _LEASE = "lease"
 # Lists the files that are ours while `manifest.json` does not.
@@ -80,6 +80,12 @@ def publish(manifest: Manifest, job: Job, store: Store) -> None:
     for path in (storage.join(job.out, name) for name in set(new) - ours):
         if storage.is_file(path):
             raise CematError(f"{path} is in the way, and is not cemat's. Move it, and run again.")
+    for name, checksum in before.assets.items() if before else ():
+        is_there = name.startswith(INDUCED) and storage.is_file(path := storage.join(job.out, name))
+        if is_there and not is_published(name, checksum, job):
+            raise CematError(
+                f"{path} was edited. Move it, name it in `word_lists:`, and run again."
+            )
     if new or before != manifest:
         storage.write_bytes(journal, to_json(sorted(ours.union(files))))
         storage.remove(storage.join(job.out, MANIFEST_FILE))

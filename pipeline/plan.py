@@ -1,12 +1,13 @@
 """From a recipe to a job: every path is found and every asset checked before any work starts."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cemat.pipeline.given import Given
-from cemat.pipeline.job import Budget, Entry, Job, Linking, Source, check_stems
+from cemat.pipeline.job import Alignment, Budget, Entry, Job, Source, check_stems
 from cemat.pipeline.paths import locate
 from cemat.pipeline.program import program_versions
 from cemat.pipeline.recipe import CorpusEntry, Recipe, load_recipe
@@ -46,7 +47,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
     given = Given(base)
     vocabulary, tokenizers = given.text_setup(recipe.vocabulary, recipe.tokenizers)
     muse = given.dictionaries(recipe.dictionaries, languages)
-    own = tuple(given.word_lists(recipe.word_lists, languages, warnings))
+    own = tuple(given.word_lists(recipe.word_lists, languages, out, warnings))
     formats = (recipe.formats,) if isinstance(recipe.formats, str) else recipe.formats
     job = Job(
         out=out,
@@ -59,7 +60,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
         ),
         tokenizers=tokenizers,
         dictionaries=(*(muse or ()), *own) if own else muse,
-        links=_linking(recipe.links, sources),
+        alignment=_alignment(recipe.alignment, sources),
         vocabulary=vocabulary,
         cleaning=recipe.cleaning,
         limits=recipe.limits,
@@ -74,17 +75,18 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> Plan:
     return Plan(job, sources, given.contents)
 
 
-def _linking(links: Linking, sources: Sequence[Source]) -> Linking:
+def _alignment(asked: Alignment, sources: Sequence[Source]) -> Alignment:
     """With each pair under its own name."""
-    if isinstance(links.induce, bool):
-        return links
+    if isinstance(asked.induce, bool):
+        return asked
     known = {pair_name(pair) for source in sources for pair in source.yields if len(pair) == 2}
-    pairs = (tuple(sorted(map(canonical_code, name.split("-")))) for name in links.induce)
+    written = asked.induce.split(",") if isinstance(asked.induce, str) else asked.induce
+    pairs = (tuple(sorted(map(canonical_code, re.split("[-_]", name.strip())))) for name in written)
     names = tuple(map(pair_name, pairs))
     for name in names if all(source.yields for source in sources) else ():
         if name not in known:
             raise CematError(f"`induce:` names {name}, which no corpus has. {suggest(name, known)}")
-    return replace(links, induce=names)
+    return replace(asked, induce=names)
 
 
 def _entry(entry: CorpusEntry, given: Given) -> Entry:

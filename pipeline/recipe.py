@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 
 from cemat.pipeline.clean import Cleaning, Limits
-from cemat.pipeline.job import Linking, ShardFormat, Stage
+from cemat.pipeline.job import Alignment, ShardFormat, Stage
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
@@ -157,7 +157,7 @@ class Recipe:
     corpora: tuple[CorpusEntry, ...]
     dictionaries: str | None = None
     word_lists: Paths = ()
-    links: Linking = field(default_factory=Linking)
+    alignment: Alignment = field(default_factory=Alignment)
     vocabulary: VocabularyEntry = field(default_factory=VocabularyEntry)
     tokenizers: dict[str, TokenizerSettings] = field(default_factory=dict)
     cleaning: Cleaning = field(default_factory=Cleaning)

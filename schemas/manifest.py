@@ -16,6 +16,8 @@ from cemat.schemas.settings import parse
 FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 DROPPED_FILE = "dropped.jsonl"
+# The start of the name of each induced dictionary.
+INDUCED = "induced."
 Split = Literal["train", "valid", "test"]
 
 

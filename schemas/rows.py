@@ -101,19 +101,19 @@ def times_linked(links: Ragged, side: int, words: Ragged) -> Array:
     return times
 
 
-def read_words(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Sentence"]:
+def read_words(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Spelled"]:
     """One side of a block as text, with the spelling of unknown pieces restored."""
-    texts = [symbol.text for symbol in vocabulary.symbols]
+    texts = vocabulary.texts
     ids, lengths = (Ragged.from_arrow(block[f"{side}_{name}"]) for name in ("ids", "word_lengths"))
     unknown = iter(block[f"{side}_unknown"].flatten().to_pylist())
     for row, row_lengths in zip(ids.tolist(), lengths.tolist(), strict=True):
         pieces = [next(unknown) if i == UNK else texts[i] for i in row]
         bounds = pairwise(accumulate(row_lengths, initial=0))
-        yield Sentence([pieces[start:end] for start, end in bounds])
+        yield Spelled([pieces[start:end] for start, end in bounds])
 
 
 @dataclass(frozen=True, slots=True)
-class Sentence:
+class Spelled:
     pieces: list[list[str]]
 
     @property

@@ -61,9 +61,13 @@ class Shards:
         try:
             if path.suffix == TAR:
                 schema = shard_schema(len(shard.sides), manifest.keep_text)
-                return read_tar_block(path, shard.sha256, number, manifest.block_rows, schema)
-            with pa.OSFile(str(path)) as file:
-                return open_table(file).get_batch(number)
+                block = read_tar_block(path, shard.sha256, number, manifest.block_rows, schema)
+            else:
+                with pa.OSFile(str(path)) as file:
+                    block = open_table(file).get_batch(number)
+            if len(block) != min(manifest.block_rows, shard.rows - number * manifest.block_rows):
+                raise ValueError("its rows are not the manifest's")
+            return block
         except (OSError, ValueError, LookupError, pa.ArrowException, tarfile.TarError) as error:
             raise CematError(
                 f"{path} cannot be read ({error}). `cemat shards verify` lists the damaged "

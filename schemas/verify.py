@@ -45,10 +45,8 @@ def _content_faults(shards: Shards) -> Iterator[str]:
         if corpus.read != corpus.kept + sum(corpus.dropped.values()):
             yield f"corpus {corpus.name}: read is not kept + dropped"
         for shard in corpus.shards:
-            blocks = list(shards.blocks(shard))
+            blocks = shards.blocks(shard)
             faults = {fault for block in blocks for fault in _block_faults(block, corpus, shards)}
-            if sum(map(len, blocks)) != shard.rows:
-                faults.add("its row count is not the manifest's")
             yield from (f"{shards.folder / shard.path}: {fault}" for fault in sorted(faults))
 
 

@@ -78,6 +78,10 @@ class Vocabulary:
         return fingerprint(self.symbols)
 
     @cached_property
+    def texts(self) -> list[str]:
+        return [symbol.text for symbol in self.symbols]
+
+    @cached_property
     def mask(self) -> int:
         return self.symbols.index(_MASK)
 

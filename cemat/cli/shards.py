@@ -35,6 +35,12 @@ class Sample(StrEnum):
     PAIR = "pair"
 
 
+def _local(out: Path) -> Path:
+    if out.parts and out.parts[0].endswith(":"):
+        raise CematError("--out takes a local path here. Write to one, and upload that.")
+    return out
+
+
 @app.command()
 def stats(
     shards: Folder,
@@ -96,7 +102,7 @@ def verify(shards: Folder) -> None:
     from cemat.remote import load_shards
     from cemat.schemas.verify import find_faults
 
-    opened = load_shards(shards)
+    opened = load_shards(shards, anew=True)
     if faults := find_faults(opened):
         print(*map(printable, faults), sep="\n")
         raise CematError(f"{len(faults)} fault(s) in {shards}. Copy or prepare the shards again.")
@@ -132,9 +138,8 @@ def export(
     if sample != Sample.BLOCK and kind != Format.WEBDATASET:
         raise CematError("--sample is for tars. Add --format webdataset.")
     opened = load_shards(shards)
-    splits, pairs = (",".join(names).split(",") if names else [] for names in (split, pair))
-    corpora = select(opened, splits, pairs)
-    written = export_to(find_writer(kind, sample.value), opened, corpora, out, overwrite)
+    corpora = select(opened, split or (), pair or ())
+    written = export_to(find_writer(kind, sample.value), opened, corpora, _local(out), overwrite)
     log.print(f"Wrote {len(written)} {kind} files to {printable(str(out))}.")
 
 
@@ -152,7 +157,7 @@ def report(
     from cemat.remote import load_shards
     from cemat.report.page import write_report
 
-    path, warnings = write_report(load_shards(shards), out, temperature, seed)
+    path, warnings = write_report(load_shards(shards), _local(out), temperature, seed)
     for warning in warnings:
         warn(warning)
     print(printable(str(path)))

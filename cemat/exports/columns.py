@@ -60,7 +60,7 @@ class Speller:
     """Ids as text, with the spelling of unknown pieces restored."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._texts = pa.array([symbol.text for symbol in vocabulary.symbols])
+        self._texts = pa.array(vocabulary.texts)
 
     def words(self, block: pa.RecordBatch, side: str, between: str = "") -> pa.ListArray:
         """`between` goes between the pieces of a word."""

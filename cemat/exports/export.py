@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from cemat.exports.fairseq import write_fairseq
 from cemat.exports.marian import write_marian
-from cemat.exports.parquet import write_parquet
+from cemat.exports.parquet import CARD_FILE, write_parquet
 from cemat.exports.shard_set import write_shards
 from cemat.exports.text import write_text, write_tsv
 from cemat.schemas.errors import CematError
@@ -18,6 +18,8 @@ from cemat.schemas.tars import Sample
 from cemat.selection import Selected
 
 Writer = Callable[[Shards, list[Selected], Path], None]
+# The files that describe a whole folder, and what each describes.
+_INDEXES = {MANIFEST_FILE: ("*/*/*.arrow", "*/*/*.tar"), CARD_FILE: ("*/*.parquet",)}
 
 
 def find_writer(name: str, sample: Sample) -> Writer:
@@ -37,23 +39,27 @@ def export(
     write: Writer, shards: Shards, corpora: list[Selected], out: Path, overwrite: bool
 ) -> list[Path]:
     """Nothing in `out` changes unless all of it can. Returns the paths of the files."""
-    if (out / MANIFEST_FILE).exists() and out.samefile(shards.folder):
-        names = shards.manifest.checksums.keys() | {MANIFEST_FILE}
-    else:
-        names = set()
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=out) as folder:
         write(shards, corpora, staged := Path(folder))
         written = (path.relative_to(staged) for path in staged.rglob("*") if path.is_file())
         # A manifest says that its shards are whole, so it comes last.
         files = sorted(written, key=lambda name: (name.name == MANIFEST_FILE, name))
-        for name in files:
-            # Names such as train.de are also the usual names of the corpora themselves.
+        _check_no_strays(set(files), out)
+        # Names such as train.de are also the usual names of the corpora themselves.
+        for name in () if overwrite else files:
             if (old := out / name).exists() and not filecmp.cmp(staged / name, old, shallow=False):
-                if name.as_posix() in names:
-                    raise CematError(f"{old} is one of the shards' files. Choose another --out.")
-                if not overwrite:
-                    raise CematError(f"{old} exists. Choose another --out, or add --overwrite.")
+                raise CematError(f"{old} exists. Choose another --out, or add --overwrite.")
         for name in files:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
         return [(staged / name).replace(out / name) for name in files]
+
+
+def _check_no_strays(files: set[Path], out: Path) -> None:
+    for index, patterns in _INDEXES.items():
+        for path in (p for pattern in patterns if Path(index) in files for p in out.glob(pattern)):
+            if path.relative_to(out) not in files:
+                raise CematError(
+                    f"{path} would be left out of the new {index}. Choose another --out, and name "
+                    "all the pairs and splits that you want in one command."
+                )

@@ -42,7 +42,7 @@ class _Dataset:
 
 def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None:
     names = unique_names(shards.vocabulary)
-    id_type, counts = "<u2" if len(names) <= 2**16 else "<i4", np.zeros(len(names), np.int64)
+    id_type = "<u2" if len(names) <= 2**16 else "<i4"
     datasets: dict[str, _Dataset] = {}
 
     def append(name: str, rows: Ragged, kind: str) -> None:
@@ -51,7 +51,6 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
     for part in parts(shards, corpora):
         for side, code in part.sides:
             ids = Ragged.from_arrow(part.block[f"{side}_ids"])
-            counts += np.bincount(ids.values, minlength=len(names)) * (part.split == "train")
             ended = Ragged.from_lengths(
                 np.insert(ids.values, ids.offsets[1:], EOS), ids.lengths + 1
             )
@@ -63,8 +62,8 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
             append(f"{part.split}.align.{'-'.join(way.languages)}", flat, "<i4")
     for dataset in datasets.values():
         dataset.finish()
-    # fairseq puts the first four ids in front by itself.
-    listed = "".join(f"{n} {c}\n" for n, c in list(zip(names, counts, strict=True))[UNK + 1 :])
+    # fairseq puts the first four ids in front by itself, and training ignores the counts.
+    listed = "".join(f"{name} 1\n" for name in names[UNK + 1 :])
     for name in {"dict.txt", *(f"dict.{code}.txt" for each in corpora for code in each.languages)}:
         (folder / name).write_text(listed, "utf-8")
     (folder / CODES_FILE).write_bytes(shards.file(CODES_FILE).read_bytes())

@@ -16,6 +16,7 @@ from cemat.schemas.text_setup import CODES_FILE
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 from cemat.selection import Selected
 
+CARD_FILE = "README.md"
 _HUB_SPLITS = {"valid": "validation"}
 _CARD = """\
 ---
@@ -64,7 +65,7 @@ def write_parquet(shards: Shards, corpora: list[Selected], folder: Path) -> None
             numbers[stem] += 1
     for name in (VOCABULARY_FILE, CODES_FILE):
         (folder / name).write_bytes(shards.file(name).read_bytes())
-    (folder / "README.md").write_text(dataset_card(corpora, shards.manifest.written_by), "utf-8")
+    (folder / CARD_FILE).write_text(dataset_card(corpora, shards.manifest.written_by), "utf-8")
 
 
 def _with_words(part: Part, speller: Speller) -> pa.RecordBatch:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from cemat.schemas.files import digest, write_bytes
-from cemat.schemas.manifest import MANIFEST_FILE, Shard
+from cemat.schemas.manifest import DROPPED_FILE, MANIFEST_FILE, Shard
 from cemat.schemas.shards import Shards
 from cemat.schemas.tables import table_bytes
 from cemat.schemas.tars import Sample, tar_bytes, tar_path
@@ -39,6 +39,16 @@ def write_shards(
         for corpus in manifest.corpora
         if is_whole or id(corpus) in chosen
     )
-    for name in manifest.assets:
-        write_bytes(folder / name, shards.file(name).read_bytes())
-    write_bytes(folder / MANIFEST_FILE, replace(manifest, corpora=kept).to_bytes())
+    assets = {name: shards.file(name).read_bytes() for name in manifest.assets}
+    if DROPPED_FILE in assets and not is_whole:
+        own = {(corpus.name, corpus.split, corpus.pair) for corpus in kept}
+        rows = zip(assets[DROPPED_FILE].splitlines(True), shards.dropped_samples(), strict=True)
+        assets[DROPPED_FILE] = b"".join(
+            line for line, row in rows if (row["corpus"], row["split"], row["pair"]) in own
+        )
+    for name, content in assets.items():
+        write_bytes(folder / name, content)
+    checksums = {name: digest(content) for name, content in assets.items()}
+    write_bytes(
+        folder / MANIFEST_FILE, replace(manifest, corpora=kept, assets=checksums).to_bytes()
+    )

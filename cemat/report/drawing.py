@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from cemat.characters import unescaped
 from cemat.reading import Row, Sentence
+from cemat.schemas.escapes import unescaped
 
 # In pixels, at the page's font size. No script is run, so widths are estimates on the safe side.
 _NARROW, _WIDE, _GAP = 8.6, 15.0, 10.0

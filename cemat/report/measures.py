@@ -18,7 +18,7 @@ _BLOCKS_PER_CORPUS, _EXAMPLES = 8, 3
 _BINS = 40
 # A drawing of so many words is neither trivial nor too wide.
 _DRAWN_WORDS = range(5, 17)
-_HIGH_UNKNOWN, _HIGH_FERTILITY, _LOW_COVERAGE, _MANY_REPEATS = 0.01, 3.0, 0.15, 10
+_HIGH_UNKNOWN, _HIGH_FERTILITY, _LOW_COVERAGE, _MANY_REPEATS = 0.01, 3.0, 0.1, 10
 
 
 def sampling_shares(manifest: Manifest, temperature: float) -> dict[str, tuple[float, float]]:
@@ -110,12 +110,13 @@ def needs_attention(
             )
     for pair, row in summary["pairs"].items():
         is_known = any(f", {pair}): no word is linked" in line for line in manifest.warnings)
-        if row["coverage"] < _LOW_COVERAGE and not is_known:
-            induce = f"`dictionaries:` or `links: {{induce: [{pair}]}}`"
-            remedy = "text or `word_lists:`" if "induced" in row["entries"] else induce
+        # Punctuation and numbers meet even in lines that are out of step.
+        alike = row["links"].get("same_spelling", 0) / max(sum(row["links"].values()), 1)
+        if (translated := row["coverage"] * (1 - alike)) < _LOW_COVERAGE and not is_known:
+            more = "text" if "induced" in row["entries"] else f"`alignment: {{induce: [{pair}]}}`"
             yield (
-                f"{pair}: {row['coverage']:.0%} of its words are linked, so few can be "
-                f"code-switched. Check that its lines are in step, and add {remedy}."
+                f"{pair}: {translated:.0%} of its words are linked to a translation, so few can be "
+                f"code-switched. Check that its lines are in step, or add {more}."
             )
     if not any(corpus.split == "valid" and corpus.shards for corpus in manifest.corpora):
         yield "There is no `split: valid` corpus, so training cannot choose its best weights."

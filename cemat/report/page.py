@@ -24,7 +24,7 @@ def write_report(
     shards: Shards, out: Path, temperature: float | None, seed: int
 ) -> tuple[Path, list[str]]:
     """Returns the page's path, and its warnings. Only an earlier report is replaced."""
-    path = out / "report.html" if out.is_dir() else out
+    path = out / "report.html" if out.is_dir() or not out.suffix else out
     if path.is_file():
         with path.open("rb") as file:
             if (start := file.read(1000)) and _GENERATOR not in start:

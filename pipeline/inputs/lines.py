@@ -106,7 +106,8 @@ def read_lines(reading: Reading, languages: Languages | None = None) -> Iterator
     `languages` is what the ledger calls the rows, if not the source's own.
     """
     languages = languages or reading.source.languages
-    files = [_File(reading, side) for side in range(len(reading.files) - reading.entry.has_links)]
+    texts = reading.files[:-1] if reading.entry.has_links else reading.files
+    files = [_File(reading, side) for side in range(len(texts))]
     while True:
         first = files[0].lines + 1
         sides, faults = zip(*(file.batch() for file in files), strict=True)

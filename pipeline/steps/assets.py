@@ -10,6 +10,7 @@ from cemat.pipeline.steps.translations import Translations, make_translations
 from cemat.pipeline.steps.vocabulary import TextSetup, make_vocabulary
 from cemat.pipeline.store import Store
 from cemat.schemas.files import digest
+from cemat.schemas.manifest import INDUCED
 from cemat.schemas.rows import Origin, pair_name
 
 ASSETS_NOTE = "assets"
@@ -42,7 +43,7 @@ def make_assets(languages: Sequence[Language], job: Job, store: Store) -> list[R
     setup = make_vocabulary(counts, job, store)
     translations = store.remember(
         Translations,
-        (counts, pairs, setup, dictionaries, job.links.strict),
+        (counts, pairs, setup, dictionaries, job.alignment.strict),
         lambda: make_translations(counts, pairs, dictionaries, setup, job, store),
     )
     store.write_note(ASSETS_NOTE, Assets(setup, translations, {d.name: d.content for d in induced}))
@@ -57,7 +58,7 @@ def _induced(blocks: Iterable[Block]) -> list[Dictionary]:
     contents = {block.corpus.languages: block.induced for block in blocks}
     return [
         Dictionary(
-            name=f"induced.{pair_name(pair)}.txt",
+            name=f"{INDUCED}{pair_name(pair)}.txt",
             languages=pair,
             content=content,
             origin=Origin.INDUCED,

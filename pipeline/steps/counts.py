@@ -42,7 +42,7 @@ def group_by_language(blocks: Sequence[Block], job: Job, store: Store) -> list[L
 
 
 def count_words(language: Language, job: Job, store: Store) -> Language:
-    if VOCABULARY_FILE in job.vocabulary.given and not (job.dictionaries or job.links.induce):
+    if VOCABULARY_FILE in job.vocabulary.given and not (job.dictionaries or job.alignment.induce):
         return language
     sentences = 0
 

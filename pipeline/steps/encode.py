@@ -70,7 +70,7 @@ def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Enco
         (block.parts, block.reasons, block.words, block.path, corpus.name, corpus.stage),
         (ready.setup.pieces, bool(job.vocabulary.given), job.keep_text),
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
-        (ready.word_pairs, job.links.strict, job.formats, job.tar_sample),
+        (ready.word_pairs, job.alignment.strict, job.formats, job.tar_sample),
     )
 
     def is_at_hand(done: Encoded) -> bool:
@@ -155,7 +155,7 @@ def _links(
         return given_links(column(text, "links"))
     if ready.word_pairs is None:
         return no_links(len(text))
-    if job.links.strict:
+    if job.alignment.strict:
         return strict_links([side.keys for side in sides], ready.word_pairs, store)
     return found_links(words, ready.block.corpus.languages, ready.word_pairs, store)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from cemat.dictionaries.induce import MAX_WORDS, Corpus, induce_entries
+from cemat.dictionaries.induce import LONGEST_ROW, Tokens, induce_entries
 from cemat.pipeline.job import Job
 from cemat.pipeline.steps.blocks import Block, read_words
 from cemat.pipeline.store import Store
@@ -50,16 +50,16 @@ def induce_dictionary(blocks: list[Block], job: Job, store: Store) -> list[Block
 
 def _sample(block: Block, step: int, store: Store) -> list[Words]:
     sides = [side.whole() for side in read_words(block, store)]
-    rows = np.flatnonzero(np.maximum(*(side.lines.lengths for side in sides)) <= MAX_WORDS)
+    rows = np.flatnonzero(np.maximum(*(side.lines.lengths for side in sides)) <= LONGEST_ROW)
     return [side.take(rows[::step]) for side in sides]
 
 
-def _joined(language: str, parts: Sequence[Words]) -> Corpus:
+def _joined(language: str, parts: Sequence[Words]) -> Tokens:
     starts = np.cumsum([0, *(len(part.distinct) for part in parts)])
     lines = Ragged.concatenate(
         [p.lines.with_values(p.lines.values + n) for p, n in zip(parts, starts, strict=False)]
     )
     words = pa.concat_arrays([part.distinct for part in parts]).dictionary_encode()
-    return Corpus(
+    return Tokens(
         language, words.dictionary, lines.with_values(words.indices.to_numpy()[lines.values])
     )

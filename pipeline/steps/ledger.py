@@ -59,7 +59,7 @@ def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, stor
             "limits": asdict(job.limits),
             "vocabulary": {k: v for k, v in asdict(job.vocabulary).items() if k != "given"},
             "dictionaries": {entry.name: entry.content for entry in dictionaries},
-            "links": {"strict": job.links.strict},
+            "alignment": {"strict": job.alignment.strict},
             "libraries": {name: version(name) for name in ("sacremoses", "jieba")},
         },
         assets={
@@ -116,11 +116,13 @@ def _corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str
             f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
             "from training text in the same scripts."
         )
-    wants_links = (job.dictionaries is not None or job.links.induce) and len(corpus.languages) == 2
+    wants_links = (job.dictionaries is not None or job.alignment.induce) and len(
+        corpus.languages
+    ) == 2
     if wants_links and sides and not any(side.linked_words for side in sides):
         remedy = (
             "Inducing a dictionary takes some hundreds of training pairs."
             if job.induces(corpus.languages)
-            else f"Add a dictionary for it, or write `links: {{induce: [{corpus.pair}]}}`."
+            else f"Add a dictionary for it, or write `alignment: {{induce: [{corpus.pair}]}}`."
         )
         yield f"{label}: no word is linked. {remedy}"

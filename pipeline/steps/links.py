@@ -14,8 +14,9 @@ from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs
 from cemat.pipeline.job import Languages
 from cemat.pipeline.store import Store, once_per_worker
-from cemat.pipeline.text.normalize import change_matching, unescape_word
+from cemat.pipeline.text.normalize import change_matching
 from cemat.pipeline.text.words import WordCache, Words
+from cemat.schemas.escapes import unescaped
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import LINK
 
@@ -56,7 +57,7 @@ def _bilingual(word_pairs: str, store: Store) -> Bilingual:
 @lru_cache(maxsize=4)
 def _describer(language: str) -> WordCache:
     def traits(words: list[str]) -> Ragged:
-        plain = change_matching(pa.array(words, pa.string()), "[&@]", unescape_word)
+        plain = change_matching(pa.array(words, pa.string()), "[&@]", unescaped)
         return Ragged.from_lengths(
             describe(plain, language).ravel(), np.full(len(words), len(Trait))
         )

@@ -54,7 +54,7 @@ def _by_language(results: Sequence[list[Block]], job: Job, store: Store) -> Iter
 
 
 def stages(job: Job) -> list[Stage]:
-    induces = bool(job.links.induce)
+    induces = bool(job.alignment.induce)
     regroup = group_by_pair if induces else group_by_language
     return [
         Stage("Read", read_source, arrange_blocks),

@@ -54,7 +54,7 @@ def make_translations(
 
     def clean(language: str, words: pa.StringArray) -> pa.StringArray:
         words = change_matching(words, NOT_PLAIN, clean_raw)
-        if language == "zh" and language in counts and not job.links.strict:
+        if language == "zh" and language in counts and not job.alignment.strict:
             corpus = counts[language].read(store).slice(0, 2**17)
             words = convert_chinese(words, into_script_of(column(corpus, "word").cast(pa.string())))
         is_stripped = job.tokenizer(language).strip_diacritics
@@ -73,7 +73,7 @@ def make_translations(
         lexicon = store.put((folder / LEXICON_FILE).read_bytes())
     word_pairs, entries = {}, {}
     for languages in pairs:
-        table = known.by_key(*languages) if job.links.strict else known.entries(*languages)
+        table = known.by_key(*languages) if job.alignment.strict else known.entries(*languages)
         if len(table.origin):
             word_pairs[pair_name(languages)] = store.put_table(table._asdict())
             entries[pair_name(languages)] = count_origins(table.origin)

@@ -10,24 +10,13 @@ import pyarrow.compute as pc
 from sacremoses import MosesPunctNormalizer
 
 from cemat.pipeline.text.words import PIECE_BREAK, strings
+from cemat.schemas.escapes import ESCAPES
 from cemat.schemas.text_setup import TokenizerSettings
 
 Normalizer = Callable[[pa.StringArray], pa.StringArray]
 
 # No cleaning changes a line of printable Latin text alone, so Python need not see it.
 NOT_PLAIN = r"[^\x20-\x7e\xa1-\xac\xae-\x{2ff}]"
-_ESCAPES = {
-    PIECE_BREAK: "",
-    "@-@": "-",
-    "&apos;": "'",
-    "&quot;": '"',
-    "&lt;": "<",
-    "&gt;": ">",
-    "&#91;": "[",
-    "&#93;": "]",
-    "&#124;": "|",
-    "&amp;": "&",
-}
 _CONTROLS = r"\x00-\x1f\x7f-\x9f"
 # Unicode 15's format characters less the two joiners, the soft hyphen and the zero-width space.
 # They are listed so that tokens do not depend on the Unicode version that Python was built with.
@@ -64,15 +53,9 @@ def mark_pieces(line: str) -> str:
 
 def unescape(lines: pa.StringArray) -> pa.StringArray:
     """Tokenized or BPE text with the characters that it had before Moses."""
-    for escape, character in _ESCAPES.items():
+    for escape, character in ({PIECE_BREAK: ""} | ESCAPES).items():
         lines = pc.replace_substring(lines, escape, character)
     return lines
-
-
-def unescape_word(word: str) -> str:
-    for escape, character in _ESCAPES.items():
-        word = word.replace(escape, character)
-    return word
 
 
 def change_matching(

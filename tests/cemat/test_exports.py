@@ -57,7 +57,7 @@ def test_text_links_count_words_or_subwords_in_the_direction_asked_for(awkward, 
     assert len(compound) > 1
     assert "".join(german[j] for j in compound).replace("@@", "") == "Hundehütte"
     for row, line in zip(
-        package.open_shards(awkward).rows(pair="en-de"),
+        package.Shards(awkward).rows(pairs="en-de"),
         lines(out / "train.en-de.bpe.align"),
         strict=True,
     ):
@@ -85,7 +85,8 @@ def test_exported_words_give_the_subwords_and_come_back_with_their_links(shards,
 def test_choosing_rows_that_are_not_there_writes_nothing(awkward, tmp_path):
     command = "shards", "export", awkward, "--out", tmp_path
     refused(cemat(*command, "--pair", "en-de,en-fr"), "en-fr", "train de-en")
-    refused(cemat(*command, "--split", "dev"), "dev", "valid de-en")
+    refused(cemat(*command, "--split", "dev"), "'dev' is not a split")
+    refused(cemat(*command[:-1], "s3://bucket/x"), "local path")
     refused(cemat(*command, "--split", "valid", "--pair", "no"), "No such rows")
     assert not contents(tmp_path)
     export(awkward, "tsv", tmp_path, "--pair", "no", "--pair", "en-de", "--split", "train,test")
@@ -96,15 +97,34 @@ def test_choosing_rows_that_are_not_there_writes_nothing(awkward, tmp_path):
     }
 
 
+def test_a_second_export_adds_to_a_folder_or_leaves_it_whole(awkward, tmp_path):
+    for kind in ("fairseq", "marian"):
+        for flags in (("--pair", "no"), ("--pair", "de-en")):
+            export(awkward, kind, tmp_path / f"{kind}-parts", *flags)
+        whole = export(awkward, kind, tmp_path / kind)
+        assert contents(tmp_path / f"{kind}-parts") == contents(whole)
+    for kind in ("parquet", "webdataset"):
+        before = contents(out := export(awkward, kind, tmp_path / kind, "--pair", "no"))
+        flags = "--format", kind, "--out", out, "--pair", "de-en", "--overwrite"
+        refused(cemat("shards", "export", awkward, *flags), "one command")
+        assert contents(out) == before
+
+
+def test_a_part_of_the_shards_holds_no_text_of_the_rest(tmp_path):
+    corpora = [parallel(tmp_path, c, **{c: [f"{c} text"] * 2}) for c in ("de", "fr")]
+    succeeded(prepare(tmp_path, corpora))
+    out = export(tmp_path / "shards", "arrow", tmp_path / "part", "--pair", "de")
+    succeeded(cemat("shards", "verify", out))
+    assert [json.loads(line)["text"] for line in lines(out / "dropped.jsonl")] == [["de text"]]
+
+
 def test_tsv_keeps_its_columns_and_holds_no_formula(awkward, tmp_path):
     with (export(awkward, "tsv", tmp_path, "--pair", "en-de") / "train.en-de.tsv").open(
         encoding="utf-8", newline=""
     ) as file:
         rows = list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     assert rows.pop(3) == [" =1+1 a tab", "- ein CR"]
-    wanted = [
-        [r.source.text, r.target.text] for r in package.open_shards(awkward).rows(pair="en-de")
-    ]
+    wanted = [[r.source.text, r.target.text] for r in package.Shards(awkward).rows(pairs="en-de")]
     assert rows == wanted[:3] + wanted[4:]
 
 
@@ -165,11 +185,11 @@ print(json.dumps(found | {"symbols": symbols.symbols}))
 
 
 def test_fairseq_loads_the_same_ids_and_links_and_trains(awkward, tmp_path):
-    python, shards = consumer("fairseq/bin/python"), package.open_shards(awkward)
+    python, shards = consumer("fairseq/bin/python"), package.Shards(awkward)
     out = export(awkward, "fairseq", tmp_path)
     found = json.loads(run(python, "-c", IN_FAIRSEQ, out).stdout.splitlines()[-1])
     assert found["symbols"] == unique_names(Shards(awkward).vocabulary)
-    assert found["no"] == [[*row.source.ids, 2] for row in shards.rows(pair="no")]
+    assert found["no"] == [[*row.source.ids, 2] for row in shards.rows(pairs="no")]
     for split in ("train", "valid", "test"):
         assert found[split] == [
             [[*row.source.ids, 2], [*row.target.ids, 2], [n for p in subword_pairs(row) for n in p]]

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 import unicodedata
+from dataclasses import astuple
 from itertools import islice
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cemat as package
-from cemat.characters import character_spans, unescaped
+from cemat.characters import character_spans
 from cemat.pipeline.text.tokenizer import load_tokenizer
+from cemat.schemas.escapes import unescaped
 from cemat.schemas.lines import read_lines
 from cemat.schemas.text_setup import TokenizerSettings
 from tests.helpers import column, parallel, prepare, succeeded, write
@@ -26,12 +29,12 @@ def test_links_at_each_level_point_at_the_same_words(tmp_path):
     write(tmp_path / "muse/en-de.txt", ["dog hund", "doghouse hundehütte"])
     corpora = [parallel(tmp_path, en=[english], de=[german])]
     succeeded(prepare(tmp_path, corpora, dictionaries="muse"))
-    (row,) = package.open_shards(tmp_path / "shards").rows(pair="en-de")
+    (row,) = package.Shards(tmp_path / "shards").rows(pairs="en-de")
     assert (row.source.language, row.source.text, row.file, row.line) == ("en", english, "c.de", 1)
 
     def cut(level, name):
         sides = getattr(row.source, name), getattr(row.target, name)
-        links = (zip(sides, link, strict=False) for link in row.links(level))
+        links = (zip(sides, (link.source, link.target), strict=True) for link in row.links(level))
         return [
             ["".join(s[span.start : span.stop]).replace("@@", "") for s, span in link]
             for link in links
@@ -61,7 +64,7 @@ def test_links_at_each_level_point_at_the_same_words(tmp_path):
 
 
 def test_rows_are_a_sequence_in_input_order(shards):
-    opened = package.open_shards(str(shards.folder))
+    opened = package.Shards(str(shards.folder))
     assert opened.pairs() == ["de", "de-en", "en-es", "en-tr", "tr"]
     rows = opened.rows("train", "de-en")
     assert [row.source.ids for row in rows] == column(shards.folder, "src_ids", "train/de-en")
@@ -74,16 +77,16 @@ def test_rows_are_a_sequence_in_input_order(shards):
     assert opened.words(rows[0].source.ids) == rows[0].source.words
     assert [opened.symbols[i] for i in rows[0].source.ids] == rows[0].source.subwords
     assert len(opened.rows()) == 10_000
-    assert (opened.rows(pair="tr")[0].target, opened.rows(pair="tr")[0].links()) == (None, [])
+    assert (opened.rows(pairs="tr")[0].target, opened.rows(pairs="tr")[0].links()) == (None, [])
     with pytest.raises(IndexError):
         rows[len(rows)]
     with pytest.raises(package.CematError, match="train de-en"):
-        opened.rows(pair="en-fr")
+        opened.rows(pairs="en-fr")
 
 
 def test_reading_imports_neither_beam_nor_torch(shards):
     code = (
-        "import cemat, sys; cemat.open_shards(sys.argv[1]).rows()[0].links('character');"
+        "import cemat, sys; cemat.Shards(sys.argv[1]).rows()[0].links('character');"
         "assert not {'torch', 'apache_beam', 'sacremoses'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, shards.folder], check=True)
@@ -114,9 +117,9 @@ def sources(batches):
 
 
 def test_one_pass_has_each_row_once_however_many_workers_share_it(shards):
-    opened = package.open_shards(shards.folder)
+    opened = package.Shards(shards.folder)
     batches = package.Batches(opened, "train", ["en-de", "tr"], batch_tokens=500, endless=False)
-    rows = [row.source for pair in ("en-de", "tr") for row in opened.rows(pair=pair)]
+    rows = [row.source for pair in ("en-de", "tr") for row in opened.rows(pairs=pair)]
     wanted = sorted((opened.special_ids[f"[{s.language}]"], *s.ids, 2) for s in rows)
     loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2)
     assert sorted(sources(batches)) == sorted(sources(loader)) == wanted
@@ -124,23 +127,31 @@ def test_one_pass_has_each_row_once_however_many_workers_share_it(shards):
 
 
 def test_ranks_share_one_endless_order(shards, monkeypatch):
-    opened = package.open_shards(shards.folder)
+    opened = package.Shards(shards.folder)
     whole = list(islice(package.Batches(opened), 80))
     assert all(max(batch.source.numel(), batch.target.numel()) <= 4096 for batch in whole)
+    (batches := package.Batches(shards.folder)).set_epoch(1)
+    assert sources(islice(batches, 3)) != sources(whole[:3])
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
         monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
     assert sources(islice(package.Batches(opened), 40)) == sources(whole[1::2])
 
 
 def test_noise_is_seeded_fresh_and_labelled_with_the_clean_ids(shards):
-    opened = package.open_shards(shards.folder)
+    opened = package.Shards(shards.folder)
     batch, noise = next(iter(package.Batches(opened))), package.Noise(opened, seed=3)
     first, second, again = noise(batch), noise(batch), package.Noise(opened, seed=3)(batch)
-    assert all(map(torch.equal, first, again))
+    assert all(map(torch.equal, astuple(first), astuple(again)))
     assert not torch.equal(first.target, second.target)
     labelled = first.target_labels != -100
     assert 0.3 < labelled.sum() / (batch.target != 1).sum() < 0.5
     assert torch.equal(first.target_labels.where(labelled, first.target), batch.target)
+    assert "<mask>" in "".join(opened.words(first.target[0]))
+    assert opened.words(torch.tensor([-100, 1, 2])) == []
+    with pytest.raises(package.CematError, match="one row"):
+        opened.words(first.target)
+    with pytest.raises(package.CematError, match="same shards"):
+        package.Noise(Path(__file__).parents[1] / "released/shards-2")(batch)
     assert first.source_labels.shape == first.source.shape
     with pytest.raises(package.CematError, match="switch_bilingual"):
         package.Noise(opened, switch_bilingal=0.2)

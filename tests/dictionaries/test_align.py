@@ -1,5 +1,7 @@
 """The aligner's kinds of evidence, one at a time."""
 
+import tracemalloc
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -67,6 +69,9 @@ def linked(language, entries, english, other):
             ["rainbow=arc - en - ciel dictionary"],
         ),
         ("fr", ["aside\tà part"], "aside", "àpart", []),
+        ("fr", ["today aujourd’hui"], "today", "aujourd' hui", ["today=aujourd' hui dictionary"]),
+        ("de", ["C++\tcpp"], "C + +", "cpp", ["C + +=cpp dictionary"]),
+        ("zh", [], "Rangers", "让", []),
         ("ja", ["swim 泳ぐ"], "swim", "泳い", ["swim=泳い stem"]),
         (
             "de",
@@ -111,8 +116,20 @@ def test_a_repeated_word_far_from_all_evidence_is_left_alone():
 
 
 def test_a_row_past_the_limit_gets_no_links_and_spoils_no_other():
-    links = align("de", ["dog hund"], ["dog " * 1_001, "dog " * 1_000], ["Hund", "Hund " * 1_000])
-    assert links == [[], [[i, i + 1, i, i + 1, 0] for i in range(1_000)]]
+    english = [" ".join(map(str, range(count))) for count in (1_001, *[1_000] * 5)]
+    links = align("de", [], english, english)
+    assert links == [[], *[[[i, i + 1, i, i + 1, Origin.SAME_SPELLING] for i in range(1_000)]] * 5]
+
+
+@pytest.mark.parametrize("repeats", [30, 240])
+def test_rows_of_dots_take_little_memory(repeats):
+    lines = ["dog " + ". , " * repeats] * 3_000
+    tracemalloc.start()
+    links = align("de", ["dog dog"], lines, lines)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 300e6
+    assert len(links[-1]) == (61 if repeats == 30 else 1)
 
 
 def rows_of(words):

@@ -40,8 +40,8 @@ CLEAN = "0-0 1-3 2-1\n\n1-2 0-0 1-1\n\n"
 def test_given_links_stay_with_their_rows_and_sides(tmp_path, name, content):
     succeeded(aligned(tmp_path, content, name))
     assert exported(tmp_path / "shards")["train.de-en.align"] == ["0-0 1-2 3-1", "0-0 1-1 2-1", ""]
-    row = package.open_shards(tmp_path / "shards").rows(pair="en-de")[1]
-    assert row.links()[1] == (range(1, 2), range(1, 3), "given")
+    row = package.Shards(tmp_path / "shards").rows(pairs="en-de")[1]
+    assert row.links()[1] == package.Link(range(1, 2), range(1, 3), "given")
 
 
 def test_they_follow_their_rows_into_blocks_and_a_held_out_share(tmp_path):
@@ -49,7 +49,7 @@ def test_they_follow_their_rows_into_blocks_and_a_held_out_share(tmp_path):
     succeeded(
         aligned(tmp_path, links, english=sentences(600), german=sentences(600, 1), held_out=0.2)
     )
-    shards = package.open_shards(tmp_path / "shards")
+    shards = package.Shards(tmp_path / "shards")
     rows = [row for split in ("train", "valid") for row in shards.rows(split, "en-de")]
     found = {row.line: "{}-{}".format(*row.links()[0].pairs[0]) for row in rows}
     assert found == dict(enumerate(links, 1))
@@ -85,11 +85,11 @@ def test_links_that_share_a_word_are_valid_but_never_switched(tmp_path):
     ]
     succeeded(prepare(tmp_path, corpora, word_lists="de-fr.txt", cleaning={"max_ratio": None}))
     succeeded(cemat("shards", "verify", tmp_path / "shards"))
-    shards, quiet = package.open_shards(tmp_path / "shards"), {"low": 0, "high": 0}
+    shards, quiet = package.Shards(tmp_path / "shards"), {"low": 0, "high": 0}
     (batch,) = package.Batches(shards, pairs=["de-en"], endless=False)
     noised = package.Noise(shards, source=quiet, target=quiet, switch_bilingual=1)(batch)
     assert shards.words(noised.source[0].tolist()) == ["hund", "chat", "maus", "kuh"]
-    assert shards.words(noised.target[0].tolist()) == ["a", "c", "d"]
+    assert shards.words(noised.target[0].tolist()) == ["a", "<mask>", "c", "d"]
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4))), min_size=1))

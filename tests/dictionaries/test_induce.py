@@ -5,7 +5,7 @@ import pytest
 
 import cemat as package
 from cemat.demo.corpus import write_corpus
-from cemat.dictionaries import induce
+from cemat.dictionaries import induce, matching
 from cemat.schemas.lines import read_lines
 from cemat.schemas.ragged import Ragged
 from tests.helpers import column, contents, parallel, prepare, refused, stats, succeeded, write
@@ -22,7 +22,7 @@ def corpora(tmp_path):
 
 
 def switched_words(folder, pair):
-    shards, quiet = package.open_shards(folder), {"low": 0, "high": 0}
+    shards, quiet = package.Shards(folder), {"low": 0, "high": 0}
     batch = next(iter(package.Batches(shards, pairs=[pair])))
     noised = package.Noise(shards, source=quiet, target=quiet, switch_bilingual=0.5)(batch)
     return int((noised.target_labels != -100).sum())
@@ -36,7 +36,7 @@ def test_a_hidden_dictionary_is_found_again_and_switches_words(tmp_path, corpora
     ids = column(shards, "src_ids")
     assert switched_words(shards, "tr-en") == switched_words(shards, "en-de") == 0
 
-    succeeded(prepare(tmp_path, corpora, dictionaries="dictionaries", links={"induce": True}))
+    succeeded(prepare(tmp_path, corpora, dictionaries="dictionaries", alignment={"induce": True}))
     assert [path.name for path in shards.glob("induced.*")] == ["induced.en-tr.txt"]
     found = {tuple(line.split("\t")) for line in read_lines(shards / "induced.en-tr.txt")}
     hidden = {tuple(line.split(" ")) for line in read_lines(tmp_path / "hidden.txt")}
@@ -53,10 +53,14 @@ def test_a_hidden_dictionary_is_found_again_and_switches_words(tmp_path, corpora
     assert (tmp_path / "again/lexicon.arrow").read_bytes() == (
         shards / "lexicon.arrow"
     ).read_bytes()
+    refused(prepare(tmp_path, corpora, word_lists=lists), "this job replaces")
+    write(tmp_path / lists, ["corrected\tdüzeltildi"])
+    refused(prepare(tmp_path, corpora), "induced.en-tr.txt was edited")
+    assert read_lines(tmp_path / lists) == ["corrected\tdüzeltildi"]
 
 
 def test_only_training_pairs_are_counted_whatever_the_workers(tmp_path, corpora):
-    settings = {"links": {"induce": ["TR-en"]}, "shard_lines": 300}
+    settings = {"alignment": {"induce": "TR_en"}, "shard_lines": 300}
     succeeded(prepare(tmp_path, corpora, **settings))
     succeeded(prepare(tmp_path, corpora, "--workers", 2, out="two", **settings))
     assert contents(tmp_path / "two") == contents(tmp_path / "shards")
@@ -71,11 +75,11 @@ def test_too_little_text_is_a_warning_and_an_unknown_pair_an_error(tmp_path):
         parallel(tmp_path, en=["a dog", "12"], kk=["ит", "12"]),
         parallel(tmp_path, "m", de=["ja"]),
     ]
-    result = succeeded(prepare(tmp_path, corpora, links={"induce": True}))
+    result = succeeded(prepare(tmp_path, corpora, alignment={"induce": True}))
     assert "hundreds of training pairs" in result.err
     write(tmp_path / "c.en", ["11", "12"])
-    succeeded(prepare(tmp_path, corpora, links={"induce": True}))
-    refused(prepare(tmp_path, corpora, links={"induce": ["en-ka"]}), "en-ka", "'en-kk'")
+    succeeded(prepare(tmp_path, corpora, alignment={"induce": True}))
+    refused(prepare(tmp_path, corpora, alignment={"induce": ["en-ka"]}), "en-ka", "'en-kk'")
 
 
 def test_the_likelihood_ratio_is_the_textbooks():
@@ -102,5 +106,5 @@ def test_counting_in_parts_changes_nothing(monkeypatch):
     whole = run()
     assert len(whole[1]) > 1_500
     monkeypatch.setattr(induce, "_PAIRS_AT_ONCE", 100)
-    monkeypatch.setattr(induce, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(matching, "_WORD_PAIRS_AT_ONCE", 170)
     assert run() == whole

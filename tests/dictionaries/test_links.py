@@ -54,7 +54,11 @@ def test_strict_links_are_listed_words_one_to_one_ignoring_case(tmp_path):
     corpora = [parallel(tmp_path, en=english, de=german)]
     for name, lines in {"en-de": entries, "de-en": ["der the", "den the"]}.items():
         write(tmp_path / f"muse/{name}.txt", lines)
-    settings = {"dictionaries": "muse", "cleaning": {"max_ratio": None}, "links": {"strict": True}}
+    settings = {
+        "dictionaries": "muse",
+        "cleaning": {"max_ratio": None},
+        "alignment": {"strict": True},
+    }
     result = prepare(tmp_path, corpora, **settings)
     assert "en-de.txt:5: skipped 1 ambiguous" in succeeded(result).err
     links = exported(tmp_path / "shards")["train.de-en.align"]
@@ -154,7 +158,7 @@ def test_links_agree_with_human_alignments(data, tmp_path, monkeypatch, pair, st
     scorer = importlib.import_module("link_quality")
     gold = scorer.read_gold(data, *pair.split("-"))
     bitext = parallel(tmp_path, **{code: ["a"] for code in gold.languages})["parallel"]
-    settings = {"dictionaries": str(data / "muse"), "links": {"strict": strict}}
+    settings = {"dictionaries": str(data / "muse"), "alignment": {"strict": strict}}
     found = scorer.links_of(scorer.prepared(gold, [bitext], tmp_path, **settings), gold)
     precision, recall = scorer.precision_recall(found, gold)
     assert precision >= least[0]

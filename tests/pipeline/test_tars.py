@@ -1,7 +1,9 @@
 """WebDataset shards, and shards by URL."""
 
 import json
+import os
 import shutil
+import tarfile
 
 import pyarrow as pa
 import pytest
@@ -87,7 +89,7 @@ def test_shards_in_a_bucket_open(tmp_path, bucket):
     succeeded(prepare(tmp_path, corpora, formats="webdataset", cleaning={"max_ratio": None}))
     for name, content in contents(tmp_path / "shards").items():
         storage.write_bytes(f"{bucket}/{name}", content)
-    assert package.open_shards(bucket).rows()[0].target.text == f"a {bucket}"
+    assert package.Shards(bucket).rows()[0].target.text == f"a {bucket}"
 
 
 def test_damage_is_named_and_a_damaged_cache_mended(tmp_path, corpora, web, monkeypatch):
@@ -101,9 +103,19 @@ def test_damage_is_named_and_a_damaged_cache_mended(tmp_path, corpora, web, monk
             refused(cemat("shards", "export", copy, "--out", tmp_path / "t"), tar.name, "verify")
             refused(cemat("shards", "show", web.url), tar.name, "checksum")
     succeeded(cemat("shards", "verify", web.url))
+    with altered(tar, b""):
+        assert "checksum" in refused(cemat("shards", "verify", web.url)).out
     write(next(tmp_path.glob("cache/*/train/de-en/*.tar")), b"")
     succeeded(cemat("shards", "export", web.url, "--out", tmp_path / "t"))
     assert (tmp_path / "t/train.fr").read_text().splitlines() == exported(web.folder)["train.fr"]
+
+
+def test_a_tar_that_ends_between_two_samples_is_refused(shards, tmp_path):
+    (path,) = convert(shards.folder, tmp_path, "--sample", "pair", "--split", "test").rglob("*.tar")
+    with tarfile.open(path) as tar:
+        os.truncate(path, tar.getmembers()[30].offset)
+    with pytest.raises(package.CematError, match="not the manifest's"):
+        list(package.Shards(tmp_path).rows("test"))
 
 
 def test_wrong_settings_are_refused(tmp_path, corpora, shards):
