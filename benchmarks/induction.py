@@ -1,7 +1,7 @@
 """Induced dictionaries, measured by hiding MUSE.
 
-Each corpus is prepared twice, beside a third language to switch into: with MUSE's dictionary for its
-pair, and with an induced one in its place.
+Each corpus is prepared twice, beside a third language to switch into: with MUSE's dictionary for
+its pair, and with an induced one in its place.
 
 - entries in MUSE: of the induced entries whose English word MUSE lists, by stems. MUSE lacks many
   right translations, so this is a lower bound.

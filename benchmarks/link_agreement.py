@@ -60,12 +60,11 @@ if __name__ == "__main__":
         gold = Gold(("en", code), list(zip(english, other, strict=True)), set(), set())
         label(gold, vectors, embed(other))
         with tempfile.TemporaryDirectory() as folder:
-            bitext = [{language: Path(folder, f"gold.{language}") for language in gold.languages}]
             settings = {
                 "dictionaries": str(data / "muse"),
                 "tokenizers": {"ja": {"name": "fugashi"}},
             }
-            ours = links_of(prepared(gold, bitext, Path(folder), **settings), gold)
+            ours = links_of(prepared(gold, [], Path(folder), **settings), gold)
         (p, r), (q, s) = (
             precision_recall(x, gold) for x in (official_rule(gold, data / "muse"), ours)
         )

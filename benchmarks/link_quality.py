@@ -65,6 +65,8 @@ def prepared(gold: Gold, bitext: list[Corpus], folder: Path, **settings: Any) ->
     files = {code: folder / f"gold.{code}" for code in gold.languages}
     for side, path in enumerate(files.values()):
         path.write_text("".join(f"{' '.join(pair[side])}\n" for pair in gold.sentences), "utf-8")
+    (folder / "any.txt").write_text("Some text to learn a vocabulary from.\n")
+    bitext = bitext or [dict.fromkeys(gold.languages, folder / "any.txt")]
     corpora = [
         {"name": f"corpus{number}", "parallel": {code: str(path) for code, path in paths.items()}}
         for number, paths in enumerate([files, *bitext])

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, Text, find_candidates
+from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, find_candidates
+from cemat.dictionaries.forms import Text
 from cemat.dictionaries.matching import in_parts, one_to_one
 from cemat.schemas.ragged import Array, Ragged
 

@@ -5,16 +5,15 @@ from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 
-from cemat.dictionaries.forms import UNSPACED, Kind, Trait, hashes
+from cemat.dictionaries.forms import UNSPACED, Kind, Text, Trait
 from cemat.dictionaries.matching import find_in_rows, listed_together, numbered
+from cemat.dictionaries.phrases import Phrases, Spans, find_phrases, with_words
 from cemat.dictionaries.word_pairs import Entries, paired
-from cemat.schemas.integer_map import IntegerMap
-from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.integer_map import IntegerMap, sorted_distinct
+from cemat.schemas.ragged import Array
 from cemat.schemas.rows import Origin
 
-_PHRASE_WORDS = 5
 # A word that the target repeats more often than this, as in a row of dots, is no evidence.
 _REPEATS = 32
 _COGNATE_LETTERS = 4
@@ -29,41 +28,33 @@ class Evidence(IntEnum):
     WEAK = 3
 
 
-class Text(NamedTuple):
-    """One side of a block. The values of `lines` index `traits`, which `forms.describe` makes."""
-
-    language: str
-    lines: Ragged
-    traits: Array
-
-    def trait(self, trait: Trait, places: Array) -> Array:
-        return self.traits[:, trait].take(self.lines.values.take(places))
-
-
 @dataclass(frozen=True, slots=True)
 class Bilingual:
     """`Entries`, ready to be looked up."""
 
-    entries: Entries
+    entry_origins: Array
     by_forms: IntegerMap
     stems: tuple[Array, Array]
-    phrases: tuple[IntegerMap | None, IntegerMap | None]
+    phrases: tuple[Phrases, Phrases]
 
     @classmethod
     def of(cls, entries: Entries) -> Self:
         e = entries
         distinct = np.unique(paired(e.src_stem, e.tgt_stem), return_index=True)[1]
-        source, target = (
-            IntegerMap(np.where(is_phrase, form, 0)) if is_phrase.any() else None
-            for form, is_phrase in ((e.src_form, e.src_phrase), (e.tgt_form, e.tgt_phrase))
+        return cls(
+            e.origin,
+            IntegerMap(paired(e.src_form, e.tgt_form)),
+            (e.src_stem[distinct], e.tgt_stem[distinct]),
+            (
+                Phrases.of(e.src_form, e.src_stem, e.src_opening),
+                Phrases.of(e.tgt_form, e.tgt_stem, e.tgt_opening),
+            ),
         )
-        by_forms = IntegerMap(paired(e.src_form, e.tgt_form))
-        return cls(e, by_forms, (e.src_stem[distinct], e.tgt_stem[distinct]), (source, target))
 
     def origins(self, source_forms: Array, target_forms: Array) -> Array:
         """That of the entry with just these forms, or else `Origin.STEM`."""
         found = self.by_forms(paired(source_forms, target_forms))
-        return np.where(found >= 0, self.entries.origin.take(found), Origin.STEM)
+        return np.where(found >= 0, self.entry_origins.take(found), Origin.STEM)
 
 
 class Candidates(NamedTuple):
@@ -91,8 +82,9 @@ class Candidates(NamedTuple):
 def find_candidates(source: Text, target: Text, known: Bilingual) -> Candidates:
     """Each two words once, with their best evidence, in the order of the source."""
     found = Candidates.concatenate(listed_words(source, target, known), look_alikes(source, target))
-    if any(known.phrases):
-        found = _phrases_first(listed_phrases(source, target, known), found)
+    spans = [find_phrases(*side) for side in zip((source, target), known.phrases, strict=True)]
+    if any(len(side.row) for side in spans):
+        found = _phrases_first(listed_phrases(source, target, spans, known), found)
     pairs = found.src_start * len(target.lines.values) + found.tgt_start
     order = (pairs * len(Evidence) + found.evidence).argsort(kind="stable")
     return found.take(order[np.diff(pairs.take(order), prepend=-1) > 0])
@@ -156,52 +148,20 @@ def _are_cognates(source: Text, target: Text, i: Array, j: Array) -> Array:
     return are_cognates
 
 
-class _Units(NamedTuple):
-    """A side's words and listed phrases. The values of `lines` index the other fields."""
-
-    lines: Ragged
-    start: Array
-    end: Array
-    form: Array
-    stem: Array
-
-
-def listed_phrases(source: Text, target: Text, known: Bilingual) -> Candidates:
+def listed_phrases(source: Text, target: Text, spans: list[Spans], known: Bilingual) -> Candidates:
     """Entries with a side of several words, or one that the segmenter has cut."""
-    entries = known.entries
-    src = _units(source, known.phrases[0], entries.src_stem)
-    tgt = _units(target, known.phrases[1], entries.tgt_stem)
-    i, j, _ = listed_together(src.lines, tgt.lines, (src.stem, tgt.stem), known.stems, _REPEATS)
-    i, j = src.lines.values.take(i), tgt.lines.values.take(j)
+    rows = sorted_distinct(np.concatenate([spans[0].row, spans[1].row]))
+    (left, src), (right, tgt) = (
+        with_words(spans[0], source, rows),
+        with_words(spans[1], target, rows),
+    )
+    i, j, _ = listed_together(left, right, (src.stem, tgt.stem), known.stems, _REPEATS)
+    i, j = left.values.take(i), right.values.take(j)
     is_phrase = (src.end[i] - src.start[i] > 1) | (tgt.end[j] - tgt.start[j] > 1)
     i, j = i[is_phrase], j[is_phrase]
     origin = known.origins(src.form[i], tgt.form[j])
     evidence = np.where(origin == Origin.STEM, Evidence.ALIKE, Evidence.EXACT)
     return Candidates(src.start[i], src.end[i], tgt.start[j], tgt.end[j], origin, evidence)
-
-
-def _units(text: Text, phrases: IntegerMap | None, stems: Array) -> _Units:
-    rows, start = text.lines.rows, np.arange(len(text.lines.values))
-    word_form, word_factor, word_stem = (
-        text.trait(trait, start) for trait in (Trait.FORM, Trait.FACTOR, Trait.STEM)
-    )
-    (gap,), (gap_factor,) = hashes(pa.array(["" if text.language in UNSPACED else " "]))
-    found, form, factor = [(start, start + 1, word_form, word_stem)], word_form, word_factor
-    for size in range(2, _PHRASE_WORDS + 1):
-        if phrases is None:
-            break
-        form = form[:-1] + factor[:-1] * (gap + gap_factor * word_form[size - 1 :])
-        factor = factor[:-1] * gap_factor * word_factor[size - 1 :]
-        entry = phrases(form)
-        at = np.flatnonzero((entry >= 0) & (rows[: len(form)] == rows[size - 1 :]))
-        # A word with its grammatical ending is no phrase: the word is matched by its stem.
-        at = at[stems[entry[at]] != word_stem[at]]
-        found.append((at, at + size, form[at], stems[entry[at]]))
-    start, end, form, stem = map(np.concatenate, zip(*found, strict=True))
-    order = start.argsort(kind="stable")
-    return _Units(
-        Ragged.from_rows(order, rows[start[order]], len(text.lines)), start, end, form, stem
-    )
 
 
 def _phrases_first(phrases: Candidates, words: Candidates) -> Candidates:

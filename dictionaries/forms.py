@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -38,13 +38,13 @@ class Kind(IntEnum):
     PUNCTUATION = 2
 
 
-def _as_one_text(words: pa.StringArray) -> str:
+def as_one_text(words: pa.StringArray) -> str:
     """A library that converts text is called once for all of the words. No word holds LF."""
     text: str = pc.binary_join(pa.ListArray.from_arrays([0, len(words)], words), "\n")[0].as_py()
     return text
 
 
-def _as_words(text: str | bytes, count: int) -> pa.StringArray:
+def as_words(text: str | bytes, count: int) -> pa.StringArray:
     return pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()[:count]
 
 
@@ -55,7 +55,7 @@ def _converter(direction: str) -> Any:
 
 def convert_chinese(words: pa.StringArray, direction: str) -> pa.StringArray:
     """`t2s` turns Traditional characters into Simplified ones, and `s2t` the reverse."""
-    return _as_words(_converter(direction).convert(_as_one_text(words)), len(words))
+    return as_words(_converter(direction).convert(as_one_text(words)), len(words))
 
 
 def into_script_of(words: pa.StringArray) -> str:
@@ -67,8 +67,8 @@ def into_script_of(words: pa.StringArray) -> str:
 
 def without_marks(words: pa.StringArray) -> pa.StringArray:
     """Without the diacritics and vowel points that writers leave out. Cyrillic й keeps its own."""
-    bare = _OPTIONAL_MARKS.sub("", normalize("NFD", _as_one_text(words)))
-    return _as_words(normalize("NFC", bare), len(words))
+    bare = _OPTIONAL_MARKS.sub("", normalize("NFD", as_one_text(words)))
+    return as_words(normalize("NFC", bare), len(words))
 
 
 def _where(chosen: pa.BooleanArray, words: pa.StringArray, change: Change) -> pa.StringArray:
@@ -86,10 +86,10 @@ def forms(words: pa.StringArray, language: str) -> pa.StringArray:
     """
 
     def unify(words: pa.StringArray) -> pa.StringArray:
-        text = fold_case(normalize("NFKC", _as_one_text(words)))
+        text = fold_case(normalize("NFKC", as_one_text(words)))
         for variant, usual in _VARIANTS.items():
             text = text.replace(variant, usual)
-        words = _as_words(text, len(words))
+        words = as_words(text, len(words))
         return convert_chinese(words, "t2s") if language == "zh" else words
 
     words = pc.ascii_lower(_beyond_ascii(words, unify))
@@ -102,6 +102,13 @@ def forms(words: pa.StringArray, language: str) -> pa.StringArray:
 def _signs_apart(words: pa.StringArray) -> pa.StringArray:
     apart = pc.replace_substring_regex(words, r"[^\pL\pM\pN\pC ]", r" \0 ")
     return pc.ascii_trim(pc.replace_substring_regex(apart, "  +", " "), " ")
+
+
+def openings(words: pa.StringArray, language: str) -> pa.StringArray:
+    """Of `forms`: the part up to the first place where a tokenizer could cut."""
+    if language in UNSPACED:
+        return pc.utf8_slice_codeunits(words, 0, 1)
+    return pc.list_element(pc.split_pattern(words, " ", max_splits=1), 0)
 
 
 @cache
@@ -125,21 +132,34 @@ def stems(words: pa.StringArray, language: str) -> pa.StringArray:
     return pc.if_else(is_word, pc.utf8_slice_codeunits(words, 0, _PREFIX_STEM), words)
 
 
+class _Latin(dict[int, str]):
+    """A table for `str.translate` that asks anyascii once for each character."""
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, anyascii(chr(code)).replace("\n", ""))
+
+
+_LATIN = _Latin({ord("\n"): "\n"})
+
+
 def sounds(words: pa.StringArray) -> pa.StringArray:
     """Of `forms`: in Latin letters, with those that names and loanwords swap made one."""
-    latin = _beyond_ascii(words, lambda w: pa.array(map(anyascii, w.to_pylist()), pa.string()))
-    text = _as_one_text(latin).encode().lower().replace(b"ph", b"f").replace(b"x", b"cs")
+    latin = _beyond_ascii(words, lambda w: as_words(as_one_text(w).translate(_LATIN), len(w)))
+    text = as_one_text(latin).encode().lower().replace(b"ph", b"f").replace(b"x", b"cs")
     letters = np.frombuffer(text.translate(_ALIKE, b"h'` "), np.uint8)
     is_doubled = np.append(False, letters[1:] == letters[:-1]) & (letters >= ord("a"))
-    return _as_words(letters[~is_doubled[: len(letters)]].tobytes(), len(words))
+    return as_words(letters[~is_doubled[: len(letters)]].tobytes(), len(words))
 
 
 def kinds(words: pa.StringArray) -> Array:
+    found = np.full(len(words), Kind.WORD)
+    others = pc.indices_nonzero(pc.invert(pc.utf8_is_alpha(words))).to_numpy()
     has_digit, has_letter = (
-        pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
+        pc.match_substring_regex(words.take(others), pattern).to_numpy(zero_copy_only=False)
         for pattern in (r"\pN", r"\pL")
     )
-    return np.select([has_digit, has_letter], [Kind.NUMBER, Kind.WORD], Kind.PUNCTUATION)
+    found[others] = np.select([has_digit, has_letter], [Kind.NUMBER, Kind.WORD], Kind.PUNCTUATION)
+    return found
 
 
 class Trait(IntEnum):
@@ -152,6 +172,18 @@ class Trait(IntEnum):
     SOUND_LENGTH = 4
     LETTERS = 5
     KIND = 6
+    OPENING = 7
+
+
+class Text(NamedTuple):
+    """One side of a block. The values of `lines` index `traits`, which `describe` makes."""
+
+    language: str
+    lines: Ragged
+    traits: Array
+
+    def trait(self, trait: Trait, places: Array) -> Array:
+        return self.traits[:, trait].take(self.lines.values.take(places))
 
 
 def describe(words: pa.StringArray, language: str) -> Array:
@@ -167,6 +199,7 @@ def describe(words: pa.StringArray, language: str) -> Array:
             sound.lengths,
             pc.utf8_length(form),
             kinds(form),
+            hashes(openings(form, language))[0],
         ]
     )
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cemat.dictionaries.forms import UNSPACED, forms, hashes, stems
+from cemat.dictionaries.forms import as_one_text, as_words, forms, hashes, openings, stems
 from cemat.dictionaries.muse import PIVOT, WordList
-from cemat.schemas.integer_map import IntegerMap, sorted_distinct
-from cemat.schemas.lexicon import Case, word_keys
+from cemat.schemas.integer_map import sorted_distinct
+from cemat.schemas.lexicon import Case, fold_case, word_cases, word_keys
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import Origin
 
@@ -29,14 +29,14 @@ class Pairs(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """A pair's entries as `forms.hashes`, and whether each side may be several words of a row."""
+    """A pair's entries as `forms.hashes`. A side that cannot be several words has the opening 0."""
 
     src_form: Array
     tgt_form: Array
     src_stem: Array
     tgt_stem: Array
-    src_phrase: Array
-    tgt_phrase: Array
+    src_opening: Array
+    tgt_opening: Array
     origin: Array
 
 
@@ -52,10 +52,12 @@ class Side(NamedTuple):
     keys: Array
     spellings: pa.StringArray
 
-    def cases_in(self, keys: Array, cases: Array) -> Array:
-        """bool [words, cases], True where a corpus of these words has the word in that case."""
-        found, seen = IntegerMap(self.keys)(keys), np.zeros((len(self.keys), len(Case)), bool)
-        seen[found[found >= 0], cases[found >= 0]] = True
+    def cases_in(self, words: pa.StringArray) -> Array:
+        """bool [own words, cases], True where `words` has the word in that case."""
+        own, theirs = (as_words(fold_case(as_one_text(w)), len(w)) for w in (self.spellings, words))
+        found, seen = pc.index_in(theirs, own), np.zeros((len(self.keys), len(Case)), bool)
+        listed = words.filter(found.is_valid()).to_numpy(zero_copy_only=False).tolist()
+        seen[found.drop_null().to_numpy(), word_cases(listed)] = True
         return seen
 
 
@@ -129,9 +131,10 @@ class WordPairs:
 
     def _hash_side(self, language: str) -> tuple[Array, Array, Array]:
         form = forms(self.sides[language].spellings, language)
-        is_phrase = pc.match_substring(form, "" if language in UNSPACED else " ")
-        stem = stems(form, language)
-        return hashes(form)[0], hashes(stem)[0], is_phrase.to_numpy(zero_copy_only=False)
+        whole, stem, opening = (
+            hashes(words)[0] for words in (form, stems(form, language), openings(form, language))
+        )
+        return whole, stem, np.where(opening == whole, 0, opening)
 
 
 def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[Side, Array]:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.dictionaries.align import align_words
-from cemat.dictionaries.candidates import Bilingual, Text
-from cemat.dictionaries.forms import Trait, describe
+from cemat.dictionaries.candidates import Bilingual
+from cemat.dictionaries.forms import Text, Trait, describe
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs

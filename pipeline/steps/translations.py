@@ -18,8 +18,7 @@ from cemat.pipeline.steps.tokenize import splitter
 from cemat.pipeline.steps.vocabulary import TextSetup, load_encoder
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
-from cemat.pipeline.text.words import strings
-from cemat.schemas.lexicon import LEXICON_FILE, word_cases, word_keys
+from cemat.schemas.lexicon import LEXICON_FILE, Case
 from cemat.schemas.lines import read_stream
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import count_origins, pair_name
@@ -81,8 +80,7 @@ def make_translations(
 
 
 def _seen(side: Side, counts: WordCounts, store: Store) -> Array:
-    keys, cases = [word_keys([])], [word_cases([])]
-    for batch in counts.read(store).to_batches(2**16) if len(side.keys) else ():
-        keys.append(word_keys(words := strings(batch["word"])))
-        cases.append(word_cases(words))
-    return side.cases_in(np.concatenate(keys), np.concatenate(cases))
+    seen = np.zeros((len(side.keys), len(Case)), bool)
+    for batch in counts.read(store).to_batches(2**20) if len(side.keys) else ():
+        seen |= side.cases_in(batch["word"].cast(pa.string()))
+    return seen

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cemat.dictionaries.align import align_words
-from cemat.dictionaries.candidates import Bilingual, Text
-from cemat.dictionaries.forms import describe, hashes
+from cemat.dictionaries.candidates import Bilingual
+from cemat.dictionaries.forms import Text, describe, hashes
 from cemat.dictionaries.matching import find_in_rows
 from cemat.dictionaries.muse import parse_dictionary
 from cemat.dictionaries.word_pairs import WordPairs

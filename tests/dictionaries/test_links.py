@@ -157,9 +157,8 @@ def test_links_agree_with_human_alignments(data, tmp_path, monkeypatch, pair, st
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     scorer = importlib.import_module("link_quality")
     gold = scorer.read_gold(data, *pair.split("-"))
-    bitext = parallel(tmp_path, **{code: ["a"] for code in gold.languages})["parallel"]
     settings = {"dictionaries": str(data / "muse"), "alignment": {"strict": strict}}
-    found = scorer.links_of(scorer.prepared(gold, [bitext], tmp_path, **settings), gold)
+    found = scorer.links_of(scorer.prepared(gold, [], tmp_path, **settings), gold)
     precision, recall = scorer.precision_recall(found, gold)
     assert precision >= least[0]
     assert recall >= least[1]

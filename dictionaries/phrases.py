@@ -1,0 +1,65 @@
+"""Finding the entries that take several words of a row."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.dictionaries.forms import UNSPACED, Text, Trait, hashes
+from cemat.schemas.integer_map import IntegerMap
+from cemat.schemas.ragged import Array, Ragged
+
+_MAX_WORDS = 5
+
+
+class Phrases(NamedTuple):
+    """One side's entries that a tokenizer could cut. `forms` gives places in `stems`."""
+
+    openings: IntegerMap
+    forms: IntegerMap
+    stems: Array
+
+    @classmethod
+    def of(cls, forms: Array, stems: Array, openings: Array) -> Self:
+        kept = openings != 0
+        return cls(IntegerMap(openings[kept]), IntegerMap(forms[kept]), stems[kept])
+
+
+class Spans(NamedTuple):
+    """Words in a row, by their places in the whole block."""
+
+    row: Array
+    start: Array
+    end: Array
+    form: Array
+    stem: Array
+
+
+def find_phrases(text: Text, phrases: Phrases) -> Spans:
+    """Each word that opens some phrase grows, a word at a time, to the end of its row."""
+    lines, found = text.lines, []
+    opens = phrases.openings(text.traits[:, Trait.OPENING]) >= 0
+    start = np.flatnonzero(opens.take(lines.values))
+    row = lines.offsets.searchsorted(start, side="right") - 1
+    form, factor = text.trait(Trait.FORM, start), text.trait(Trait.FACTOR, start)
+    (gap,), (gap_factor,) = hashes(pa.array(["" if text.language in UNSPACED else " "]))
+    for size in range(2, _MAX_WORDS + 1):
+        fits = start + size <= lines.offsets[row + 1]
+        row, start, form, factor = row[fits], start[fits], form[fits], factor[fits]
+        form = form + factor * (gap + gap_factor * text.trait(Trait.FORM, start + size - 1))
+        factor = factor * gap_factor * text.trait(Trait.FACTOR, start + size - 1)
+        at = np.flatnonzero((entry := phrases.forms(form)) >= 0)
+        # A word with its grammatical ending is no phrase: the word is matched by its stem.
+        at = at[phrases.stems[entry[at]] != text.trait(Trait.STEM, start[at])]
+        found.append((row[at], start[at], start[at] + size, form[at], phrases.stems[entry[at]]))
+    return Spans(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def with_words(phrases: Spans, text: Text, rows: Array) -> tuple[Ragged, Spans]:
+    """The phrases and all single words of the sorted `rows`; and each row's places among them."""
+    words = text.lines.with_values(np.arange(len(text.lines.values))).take(rows)
+    at = words.values
+    single = rows[words.rows], at, at + 1, text.trait(Trait.FORM, at), text.trait(Trait.STEM, at)
+    spans = Spans(*map(np.concatenate, zip(single, phrases, strict=True)))
+    order = spans.start.argsort(kind="stable")
+    return Ragged.from_rows(order, rows.searchsorted(spans.row[order]), len(rows)), spans
