@@ -68,24 +68,32 @@ def compare(title: str, corpora: list[Corpus], muse: Path, scratch: Path) -> Non
     )
     tiny, given = first_lines(corpora, scratch), {"vocabulary": {"reuse": str(learned)}}
     print(f"\n{title}: {sum(len(text) for _, text in texts):,} lines; CPU seconds")
-    print("line by line | ours (start-up) | with dictionaries (start-up)")
-    rows = []
+    print("line by line | ours (start-up) | with dictionaries (start-up) | strict (start-up)")
+    rows, links = [], {"dictionaries": str(muse)}
     for _ in range(REPEATS):
-        ours, start, linked, linked_start = (
+        ours, start, linked, linked_start, strict, strict_start = (
             prepare(part, "--workers", 1, **given, **more).cpu_seconds
-            for more in ({}, {"dictionaries": str(muse)})
+            for more in ({}, links, links | {"alignment": {"strict": True}})
             for part in (corpora, tiny)
         )
         theirs = line_by_line(texts, learned / "bpe.codes")
         print(
             f"{theirs:12.1f} | {ours:4.1f} ({start:.1f})      | {linked:4.1f} ({linked_start:.1f})"
+            f"                   | {strict:4.1f} ({strict_start:.1f})"
         )
+        steady = ours - start, linked - linked_start, strict - strict_start
         rows.append(
-            (theirs / ours, theirs / (ours - start), (linked - linked_start) / (ours - start))
+            (
+                theirs / ours,
+                theirs / linked,
+                theirs / steady[0],
+                *(s / steady[0] - 1 for s in steady[1:]),
+            )
         )
-    whole, steady, linking = map(statistics.median, zip(*rows, strict=True))
-    print(f"Medians: {whole:.1f}× as a whole, {steady:.1f}× without start-up")
-    print(f"Links and lexicon add {linking - 1:.0%} without start-up")
+    whole, with_links, alone, default, strictly = map(statistics.median, zip(*rows, strict=True))
+    print(f"Medians: {whole:.1f}× as a whole, {alone:.1f}× without start-up")
+    print(f"With dictionaries, which the baseline does not use: {with_links:.1f}× as a whole")
+    print(f"Links and lexicon add {default:.0%} without start-up, and strict ones {strictly:.0%}")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, find_candidates
+from cemat.dictionaries.candidates import Bilingual, Candidates, Evidence, Finder
 from cemat.dictionaries.forms import Text
-from cemat.dictionaries.matching import in_parts, one_to_one
+from cemat.dictionaries.matching import in_parts, is_free, one_to_one, unrivalled
 from cemat.schemas.ragged import Array, Ragged
 
 
@@ -32,11 +32,9 @@ def align_words(source: Text, target: Text, known: Bilingual) -> Ragged:
 
     A row's links depend on that row and the dictionaries alone.
     """
-    parts = []
-    for lines in in_parts(source.lines, target.lines):
-        texts = source._replace(lines=lines[0]), target._replace(lines=lines[1])
-        parts.append(choose_links(find_candidates(*texts, known), lines))
-    return Ragged.concatenate(parts)
+    finder = Finder(source, target, known)
+    parts = in_parts(source.lines, target.lines)
+    return Ragged.concatenate([choose_links(finder(*lines), lines) for lines in parts])
 
 
 def choose_links(found: Candidates, lines: tuple[Ragged, Ragged]) -> Ragged:
@@ -54,21 +52,15 @@ def choose_links(found: Candidates, lines: tuple[Ragged, Ragged]) -> Ragged:
             ]
             chosen = chosen[one_to_one(found.src_start[chosen], found.tgt_start[chosen])]
         is_linked[chosen] = True
-        for words, side in zip((found.src_start, found.tgt_start), lines, strict=True):
-            is_taken = np.zeros(len(side.values), bool)
-            is_taken[words.take(chosen)] = True
-            free = free[~is_taken.take(words.take(free))]
+        ours, theirs = (
+            is_free(words.take(free), words.take(chosen))
+            for words in (found.src_start, found.tgt_start)
+        )
+        free = free.take(np.flatnonzero(ours & theirs))
     links, rows = found.take(np.flatnonzero(is_linked)), rows[is_linked]
     firsts = [side.offsets.take(rows) for side in lines for _ in ("start", "end")]
     columns = [span - first for span, first in zip(links, firsts, strict=False)]
     return Ragged.from_rows(np.column_stack([*columns, links.origin]), rows, len(lines[0]))
-
-
-def unrivalled(source_words: Array, target_words: Array) -> Array:
-    """True for a candidate that is the only one of both of its words."""
-    sources, targets = (np.bincount(words).take(words) for words in (source_words, target_words))
-    is_sole: Array = sources + targets == 2
-    return is_sole
 
 
 def drift(

@@ -7,15 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cemat.dictionaries.forms import UNSPACED, Kind, Text, Trait
-from cemat.dictionaries.matching import find_in_rows, listed_together, numbered
+from cemat.dictionaries.matching import Join
 from cemat.dictionaries.phrases import Phrases, Spans, find_phrases, with_words
 from cemat.dictionaries.word_pairs import Entries, paired
 from cemat.schemas.integer_map import IntegerMap, sorted_distinct
-from cemat.schemas.ragged import Array
+from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import Origin
 
-# A word that the target repeats more often than this, as in a row of dots, is no evidence.
-_REPEATS = 32
+# A word that matches more words than this, as in a row of dots, is no evidence.
+_MAX_PARTNERS = 32
 _COGNATE_LETTERS = 4
 # Words of up to so many letters share a stem, or a spelling, too often by chance.
 _SHORT_STEM, _SHORT_SPELLING = 3, 2
@@ -79,21 +79,41 @@ class Candidates(NamedTuple):
         return Candidates(*(column.take(places) for column in self))
 
 
-def find_candidates(source: Text, target: Text, known: Bilingual) -> Candidates:
-    """Each two words once, with their best evidence, in the order of the source."""
-    found = Candidates.concatenate(listed_words(source, target, known), look_alikes(source, target))
-    spans = [find_phrases(*side) for side in zip((source, target), known.phrases, strict=True)]
-    if any(len(side.row) for side in spans):
-        found = _phrases_first(listed_phrases(source, target, spans, known), found)
-    pairs = found.src_start * len(target.lines.values) + found.tgt_start
-    order = (pairs * len(Evidence) + found.evidence).argsort(kind="stable")
-    return found.take(order[np.diff(pairs.take(order), prepend=-1) > 0])
+class Finder:
+    """Finds the candidates in any lines over the distinct words of `source` and `target`."""
+
+    def __init__(self, source: Text, target: Text, known: Bilingual) -> None:
+        self._texts, self._known = (source, target), known
+        stems = source.traits[:, Trait.STEM], target.traits[:, Trait.STEM]
+        sounds = _sound_class(source), _sound_class(target)
+        shared = sorted_distinct(sounds[0])
+        self._opens = list(map(Phrases.opened_by, known.phrases, self._texts))
+        self._by_stem, self._by_sound = Join(stems, known.stems), Join(sounds, (shared, shared))
+
+    def __call__(self, *lines: Ragged) -> Candidates:
+        """Each two words once, with their best evidence, in the order of the source."""
+        source, target = (t._replace(lines=own) for t, own in zip(self._texts, lines, strict=True))
+        known = self._known
+        found = Candidates.concatenate(
+            listed_words(source, target, *_rare_enough(*self._by_stem(*lines)), known),
+            look_alikes(source, target, *_rare_enough(*self._by_sound(*lines))),
+        )
+        spans = list(map(find_phrases, (source, target), known.phrases, self._opens))
+        if any(len(side.row) for side in spans):
+            found = _phrases_first(listed_phrases(source, target, spans, known), found)
+        pairs = found.src_start * len(target.lines.values) + found.tgt_start
+        order = (pairs * len(Evidence) + found.evidence).argsort(kind="stable")
+        return found.take(order[np.diff(pairs.take(order), prepend=-1) > 0])
 
 
-def listed_words(source: Text, target: Text, known: Bilingual) -> Candidates:
+def _rare_enough(i: Array, j: Array, _: Array) -> tuple[Array, Array]:
+    if (counts := np.bincount(i)).max(initial=0) <= _MAX_PARTNERS:
+        return i, j
+    return i[counts[i] <= _MAX_PARTNERS], j[counts[i] <= _MAX_PARTNERS]
+
+
+def listed_words(source: Text, target: Text, i: Array, j: Array, known: Bilingual) -> Candidates:
     """Words that an entry pairs, as they stand or by their stems."""
-    stems = source.traits[:, Trait.STEM], target.traits[:, Trait.STEM]
-    i, j, _ = listed_together(source.lines, target.lines, stems, known.stems, _REPEATS)
     origin = known.origins(source.trait(Trait.FORM, i), target.trait(Trait.FORM, j))
     inexact = np.where(_letters(source, target, i, j) > _SHORT_STEM, Evidence.ALIKE, Evidence.WEAK)
     return Candidates.of_words(
@@ -109,11 +129,8 @@ def _letters(source: Text, target: Text, i: Array, j: Array) -> Array:
     return shortest
 
 
-def look_alikes(source: Text, target: Text) -> Candidates:
-    """Names, numbers and punctuation that are spelled the same, and cognates."""
-    classes, _ = numbered(np.concatenate([_sound_class(source), _sound_class(target)]))
-    theirs = target.lines.with_values(classes[len(source.traits) :].take(target.lines.values))
-    i, j = find_in_rows(source.lines.rows, classes.take(source.lines.values), theirs, _REPEATS)
+def look_alikes(source: Text, target: Text, i: Array, j: Array) -> Candidates:
+    """Of words in one class of sound: those spelled the same, and cognates."""
     is_same = source.trait(Trait.FORM, i) == target.trait(Trait.FORM, j)
     kind = source.trait(Trait.KIND, i)
     is_short = (kind == Kind.WORD) & (_letters(source, target, i, j) <= _SHORT_SPELLING)
@@ -155,7 +172,7 @@ def listed_phrases(source: Text, target: Text, spans: list[Spans], known: Biling
         with_words(spans[0], source, rows),
         with_words(spans[1], target, rows),
     )
-    i, j, _ = listed_together(left, right, (src.stem, tgt.stem), known.stems, _REPEATS)
+    i, j = _rare_enough(*Join((src.stem, tgt.stem), known.stems)(left, right))
     i, j = left.values.take(i), right.values.take(j)
     is_phrase = (src.end[i] - src.start[i] > 1) | (tgt.end[j] - tgt.start[j] > 1)
     i, j = i[is_phrase], j[is_phrase]

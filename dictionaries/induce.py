@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cemat.dictionaries.forms import forms, hashes, stems
-from cemat.dictionaries.matching import in_parts, listed_together, numbered, one_to_one
+from cemat.dictionaries.matching import Join, in_parts, numbered, one_to_one
 from cemat.schemas.integer_map import sorted_distinct
 from cemat.schemas.ragged import Array, Ragged
 
@@ -119,10 +119,10 @@ def competitive_linking(
     company with another's translation loses to that word.
     """
     keys = np.arange(source.values.max(initial=0) + 1), np.arange(target.values.max(initial=0) + 1)
-    links = []
+    join, links = Join(keys, (found.source, found.target)), []
     source_start = target_start = 0
     for left, right in in_parts(source, target):
-        i, j, pair = listed_together(left, right, keys, (found.source, found.target))
+        i, j, pair = join(left, right)
         distance = np.abs(_relative_places(left)[i] - _relative_places(right)[j])
         order = (_DISTANCE_PENALTY * distance - np.log(found.score[pair])).argsort(kind="stable")
         won = order[one_to_one(i[order], j[order])]

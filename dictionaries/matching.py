@@ -11,7 +11,7 @@ from cemat.schemas.ragged import Array, Ragged
 # A longer row gets no links: its candidates can number the square of its length.
 MAX_WORDS = 1_000
 _WORD_PAIRS_AT_ONCE = 2**21
-_SIEVE_BITS = 8
+_SLOT_BITS = 8
 
 
 def in_parts(source: Ragged, target: Ragged) -> Iterator[tuple[Ragged, Ragged]]:
@@ -19,7 +19,7 @@ def in_parts(source: Ragged, target: Ragged) -> Iterator[tuple[Ragged, Ragged]]:
     is_short = np.maximum(source.lengths, target.lengths) <= MAX_WORDS
     if not is_short.all():
         source, target = source.filter(is_short[source.rows]), target.filter(is_short[target.rows])
-    part = (source.lengths * target.lengths).cumsum() // _WORD_PAIRS_AT_ONCE
+    part = (source.lengths * target.lengths + 2**_SLOT_BITS).cumsum() // _WORD_PAIRS_AT_ONCE
     for rows in np.split(np.arange(len(source)), np.flatnonzero(np.diff(part)) + 1):
         yield source.take(rows), target.take(rows)
 
@@ -30,61 +30,61 @@ def numbered(keys: Array) -> tuple[Array, Array]:
     return encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
 
 
-def find_in_rows(
-    rows: Array, wanted: Array, among: Ragged, most: int = MAX_WORDS
-) -> tuple[Array, Array]:
+def find_in_rows(rows: Array, wanted: Array, among: Ragged) -> tuple[Array, Array]:
     """Each k, with each place in `among.values` where row `rows[k]` holds `wanted[k]`.
 
-    A value that a row holds more than `most` times is not found.
-    The values are numbers from 0. A sieve on their low bits turns most of the misses away.
+    Each row is a small hash table, whose slots go by the values' low bits.
     """
-    own_rows, low = among.rows, 2**_SIEVE_BITS - 1
-    sieve = np.zeros(len(among) << _SIEVE_BITS, bool)
-    sieve[own_rows << _SIEVE_BITS | among.values & low] = True
-    asked = np.flatnonzero(sieve.take(rows << _SIEVE_BITS | wanted & low))
-    count, width = (
-        int(max(among.values.max(initial=0), wanted.max(initial=0))) + 1,
-        2 ** _bits(among),
-    )
-    present = np.sort((own_rows * count + among.values) * width + among.positions)
-    first = (rows.take(asked) * count + wanted.take(asked)) * width
-    start = present.searchsorted(first)
-    times = present.searchsorted(first + width) - start
-    found = Ragged.from_lengths(asked, np.where(times <= most, times, 0))
-    hits = found.rows
-    asked, places = asked.take(hits), start.take(hits) + np.arange(len(hits)) - found.offsets[hits]
-    return asked, among.offsets.take(rows.take(asked)) + (present.take(places) & width - 1)
+    low, count = 2**_SLOT_BITS - 1, len(among.values)
+    slots = among.rows << _SLOT_BITS | among.values & low
+    ordered = np.sort(slots << 32 | np.arange(count))
+    slots, starts = ordered >> 32, np.flatnonzero(np.diff(ordered >> 32, prepend=-1))
+    table = np.zeros(len(among) << _SLOT_BITS, np.int32)
+    table[slots.take(starts)] = np.arange(1, len(starts) + 1)
+    filled = table.take(rows << _SLOT_BITS | wanted & low)
+    asked = np.flatnonzero(filled > 0)
+    found = Ragged(ordered & 0xFFFFFFFF, np.append(starts, count)).take(filled.take(asked) - 1)
+    asked = asked.repeat(found.lengths)
+    equal = np.flatnonzero(among.values.take(found.values) == wanted.take(asked))
+    return asked.take(equal), found.values.take(equal)
 
 
-def _bits(rows: Ragged) -> int:
-    return int(rows.lengths.max(initial=0)).bit_length()
+class Join:
+    """Finds the words of a row whose keys are a pair. `keys` has those of the distinct words."""
+
+    def __init__(self, keys: tuple[Array, Array], pairs: tuple[Array, Array]) -> None:
+        (source_class, source_keys), (target_class, target_keys) = map(numbered, keys)
+        usable = np.flatnonzero((having := IntegerMap(source_keys)(pairs[0])) >= 0)
+        wanted = IntegerMap(target_keys)(pairs[1].take(usable))
+        self._pairs, self._wanted = usable[wanted >= 0], wanted[wanted >= 0]
+        order = having[self._pairs].argsort(kind="stable")
+        table = Ragged.from_rows(order, having[self._pairs[order]], len(source_keys))
+        self._options, self._target_class = table.take(source_class), target_class
+        self._has_options = self._options.lengths > 0
+        self._is_wanted = np.isin(target_class, self._wanted)
+
+    def __call__(self, source: Ragged, target: Ragged) -> tuple[Array, Array, Array]:
+        """The places of each two such words, and of their pair, in the order of the source."""
+        ours, theirs = (
+            np.flatnonzero(is_used.take(side.values))
+            for side, is_used in ((source, self._has_options), (target, self._is_wanted))
+        )
+        options = self._options.take(source.values.take(ours))
+        ours = ours.repeat(options.lengths)
+        classes = self._target_class.take(target.values.take(theirs))
+        option, place = find_in_rows(
+            source.rows.take(ours),
+            self._wanted.take(options.values),
+            Ragged(classes, theirs.searchsorted(target.offsets)),
+        )
+        return ours.take(option), theirs.take(place), self._pairs.take(options.values.take(option))
 
 
-def listed_together(
-    source: Ragged,
-    target: Ragged,
-    keys: tuple[Array, Array],
-    pairs: tuple[Array, Array],
-    most: int = MAX_WORDS,
-) -> tuple[Array, Array, Array]:
-    """The places of each two words of a row whose keys are a pair, and the place of that pair.
-
-    The values of `source` and `target` index `keys[0]` and `keys[1]`.
-    """
-    (source_class, source_keys), (target_class, target_keys) = map(numbered, keys)
-    usable = np.flatnonzero((having := IntegerMap(source_keys)(pairs[0])) >= 0)
-    wanted = IntegerMap(target_keys)(pairs[1].take(usable))
-    usable, wanted = usable[wanted >= 0], wanted[wanted >= 0]
-    order = having[usable].argsort(kind="stable")
-    table = Ragged.from_rows(order, having[usable[order]], len(source_keys))
-    options = table.take(source_class.take(source.values))
-    option, target_word = find_in_rows(
-        source.rows.repeat(options.lengths),
-        wanted.take(options.values),
-        target.with_values(target_class.take(target.values)),
-        most,
-    )
-    return options.rows.take(option), target_word, usable.take(options.values.take(option))
+def unrivalled(source_words: Array, target_words: Array) -> Array:
+    """True for a candidate that is the only one of both of its words."""
+    sources, targets = (np.bincount(words).take(words) for words in (source_words, target_words))
+    is_sole: Array = sources + targets == 2
+    return is_sole
 
 
 def one_to_one(left: Array, right: Array) -> Array:
@@ -99,9 +99,17 @@ def one_to_one(left: Array, right: Array) -> Array:
         sides = left[undecided], right[undecided]
         first = _comes_first(sides[0]) & _comes_first(sides[1])
         taken[undecided[first]] = True
-        blocked = np.isin(sides[0], sides[0][first]) | np.isin(sides[1], sides[1][first])
-        undecided = undecided[~blocked]
+        undecided = undecided[
+            is_free(sides[0], sides[0][first]) & is_free(sides[1], sides[1][first])
+        ]
     return taken
+
+
+def is_free(words: Array, taken: Array) -> Array:
+    """`taken` is among `words`."""
+    free = np.ones(words.max(initial=0) + 1, bool)
+    free[taken] = False
+    return free.take(words)
 
 
 def _comes_first(words: Array) -> Array:

@@ -24,6 +24,10 @@ class Phrases(NamedTuple):
         kept = openings != 0
         return cls(IntegerMap(openings[kept]), IntegerMap(forms[kept]), stems[kept])
 
+    def opened_by(self, text: Text) -> Array:
+        """Whether each distinct word is the start of some phrase."""
+        return self.openings(text.traits[:, Trait.OPENING]) >= 0
+
 
 class Spans(NamedTuple):
     """Words in a row, by their places in the whole block."""
@@ -35,10 +39,9 @@ class Spans(NamedTuple):
     stem: Array
 
 
-def find_phrases(text: Text, phrases: Phrases) -> Spans:
-    """Each word that opens some phrase grows, a word at a time, to the end of its row."""
+def find_phrases(text: Text, phrases: Phrases, opens: Array) -> Spans:
+    """Each word that `opens` some phrase grows, a word at a time, to the end of its row."""
     lines, found = text.lines, []
-    opens = phrases.openings(text.traits[:, Trait.OPENING]) >= 0
     start = np.flatnonzero(opens.take(lines.values))
     row = lines.offsets.searchsorted(start, side="right") - 1
     form, factor = text.trait(Trait.FORM, start), text.trait(Trait.FACTOR, start)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cemat.dictionaries.matching import in_parts, listed_together, numbered, one_to_one
+from cemat.dictionaries.matching import Join, in_parts, numbered, one_to_one, unrivalled
 from cemat.dictionaries.word_pairs import Pairs
 from cemat.schemas.ragged import Ragged
 
@@ -13,23 +13,19 @@ def align_strictly(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
     source, target: each sentence's word keys. pairs: what `WordPairs.by_key` returns.
     Returns each sentence's links, ordered by source word, in the fields of `rows.LINK`.
     """
-    return Ragged.concatenate([_align_part(*part, pairs) for part in in_parts(source, target)])
+    (ours, source_keys), (theirs, target_keys) = numbered(source.values), numbered(target.values)
+    join = Join((source_keys, target_keys), (pairs.src, pairs.tgt))
+    parts = in_parts(source.with_values(ours), target.with_values(theirs))
+    return Ragged.concatenate([_align_part(*part, join, pairs) for part in parts])
 
 
-def _align_part(source: Ragged, target: Ragged, pairs: Pairs) -> Ragged:
-    (source_numbers, source_keys), (target_numbers, target_keys) = (
-        numbered(side.values) for side in (source, target)
-    )
-    source_word, target_word, pair = listed_together(
-        source.with_values(source_numbers),
-        target.with_values(target_numbers),
-        (source_keys, target_keys),
-        (pairs.src, pairs.tgt),
-    )
+def _align_part(source: Ragged, target: Ragged, join: Join, pairs: Pairs) -> Ragged:
+    source_word, target_word, pair = join(source, target)
     row = source.rows[source_word]
     i, j = source_word - source.offsets[row], target_word - target.offsets[row]
     distance = np.abs((i + 0.5) / source.lengths[row] - (j + 0.5) / target.lengths[row])
-    order = np.lexsort((target_word, source_word, distance))
-    taken = np.sort(order[one_to_one(source_word[order], target_word[order])])
+    rivals = np.flatnonzero(~(taken := unrivalled(source_word, target_word)))
+    order = rivals[np.lexsort((target_word[rivals], source_word[rivals], distance[rivals]))]
+    taken[order[one_to_one(source_word[order], target_word[order])]] = True
     links = np.stack([i, i + 1, j, j + 1, pairs.origin[pair]], axis=1)
     return Ragged.from_rows(links[taken], row[taken], len(source))

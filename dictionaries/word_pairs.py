@@ -126,15 +126,22 @@ class WordPairs:
     def entries(self, source: str, target: str) -> Entries:
         """`between`, with each word's hashes. No corpus and no other language changes them."""
         src, tgt, origin = self.between(source, target)
-        sides = zip(self._hashes(source), self._hashes(target), strict=True)
-        return Entries._make([*chain(*((s[src], t[tgt]) for s, t in sides)), origin])
+        sides = []
+        for language, words in ((source, src), (target, tgt)):
+            form, stem, opening, is_clean = (column[words] for column in self._hashes(language))
+            # MUSE has scraps of web text, such as `is,` and `#the`. A user's `C++` is meant.
+            sides.append((form, stem, opening * (is_clean | (origin == Origin.WORD_LIST))))
+        return Entries._make([*chain(*zip(*sides, strict=True)), origin])
 
-    def _hash_side(self, language: str) -> tuple[Array, Array, Array]:
+    def _hash_side(self, language: str) -> tuple[Array, Array, Array, Array]:
         form = forms(self.sides[language].spellings, language)
         whole, stem, opening = (
             hashes(words)[0] for words in (form, stems(form, language), openings(form, language))
         )
-        return whole, stem, np.where(opening == whole, 0, opening)
+        is_clean = opening != whole
+        edges = pc.match_substring_regex(form.filter(is_clean), r"^[\pP\pS]|[\pP\pS]$")
+        is_clean[is_clean] = ~edges.to_numpy(zero_copy_only=False)
+        return whole, stem, np.where(opening == whole, 0, opening), is_clean
 
 
 def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[Side, Array]:

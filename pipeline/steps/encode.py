@@ -22,7 +22,7 @@ from cemat.pipeline.text.words import WordCache, Words
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Shard, SideCounts
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import count_origins, links_to_arrow, shard_schema, times_linked
+from cemat.schemas.rows import Origin, count_origins, links_to_arrow, shard_schema, times_linked
 from cemat.schemas.tables import table_bytes
 from cemat.schemas.tars import tar_bytes, tar_path
 
@@ -53,12 +53,18 @@ class _Side:
             "unknown": self.subwords.unknown,
         }
 
+    def _linked_words(self, links: Ragged, side: int) -> int:
+        """Only another aligner's links share words."""
+        if (links.values[:1, -1] == Origin.GIVEN).any():
+            return int(np.count_nonzero(times_linked(links, side, self.keys)))
+        return int((links.values[:, 2 * side + 1] - links.values[:, 2 * side]).sum())
+
     def counts(self, links: Ragged, side: int) -> SideCounts:
         return SideCounts(
             words=len(self.keys.values),
             subwords=len(self.subwords.ids.values),
             unknown=len(self.subwords.unknown.flatten()),
-            linked_words=int(np.count_nonzero(times_linked(links, side, self.keys))),
+            linked_words=self._linked_words(links, side),
         )
 
 

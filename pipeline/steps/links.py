@@ -39,7 +39,7 @@ def found_links(
     words: Sequence[Words], languages: Languages, word_pairs: str, store: Store
 ) -> Ragged:
     source, target = (
-        Text(code, side.lines, _describer(code)(side.distinct).values.reshape(-1, len(Trait)))
+        Text(code, side.lines, _traits(side.distinct, code))
         for code, side in zip(languages, words, strict=True)
     )
     return align_words(source, target, _bilingual(word_pairs, store))
@@ -52,6 +52,11 @@ def _columns(table: str, store: Store) -> list[Array]:
 @once_per_worker(2)
 def _bilingual(word_pairs: str, store: Store) -> Bilingual:
     return Bilingual.of(Entries(*_columns(word_pairs, store)))
+
+
+def _traits(words: pa.StringArray, language: str) -> Array:
+    """By column in memory, since the aligner takes one trait of many words at a time."""
+    return np.asfortranarray(_describer(language)(words).values.reshape(-1, len(Trait)))
 
 
 @lru_cache(maxsize=4)

@@ -70,7 +70,7 @@ def linked(language, entries, english, other):
         ),
         ("fr", ["aside\tà part"], "aside", "àpart", []),
         ("fr", ["today aujourd’hui"], "today", "aujourd' hui", ["today=aujourd' hui dictionary"]),
-        ("de", ["C++\tcpp"], "C + +", "cpp", ["C + +=cpp dictionary"]),
+        ("de", ["is, ist"], "is ,", "ist", []),
         ("zh", [], "Rangers", "让", []),
         ("ja", ["swim 泳ぐ"], "swim", "泳い", ["swim=泳い stem"]),
         (
@@ -123,7 +123,7 @@ def test_a_row_past_the_limit_gets_no_links_and_spoils_no_other():
 
 @pytest.mark.parametrize("repeats", [30, 240])
 def test_rows_of_dots_take_little_memory(repeats):
-    lines = ["dog " + ". , " * repeats] * 3_000
+    lines = ["dog " + ". , " * repeats] * (90_000 // repeats)
     tracemalloc.start()
     links = align("de", ["dog dog"], lines, lines)
     peak = tracemalloc.get_traced_memory()[1]

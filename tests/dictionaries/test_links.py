@@ -138,6 +138,13 @@ def test_word_lists_add_entries_with_or_without_dictionaries(tmp_path):
     refused(prepare(tmp_path, corpora, word_lists="terms.txt"), "terms.txt", "terms.en-de.txt")
 
 
+def test_a_users_term_is_found_however_moses_cuts_it(tmp_path):
+    corpora = [parallel(tmp_path, en=["C++ and AT&T"], de=["Telefongesellschaft und Cpp"])]
+    write(tmp_path / "en-de.tsv", ["C++\tCpp", "AT&T\tTelefongesellschaft"])
+    succeeded(prepare(tmp_path, corpora, word_lists="en-de.tsv", cleaning={"max_ratio": None}))
+    assert exported(tmp_path / "shards")["train.de-en.align"] == ["0-4 0-5 0-6 2-0 2-1 2-2"]
+
+
 @pytest.mark.parametrize(("text", "word"), [("这个 国家", "国家"), ("這個 國家", "國家")])
 @pytest.mark.parametrize("listed", ["国家", "國家"])
 def test_chinese_entries_take_the_script_of_the_corpus(tmp_path, text, word, listed):
