@@ -47,6 +47,13 @@ def parse_entry(line: str) -> tuple[str, str] | None:
             return None
 
 
+def _unquoted(words: pa.StringArray) -> pa.StringArray:
+    """A spreadsheet may put every field in quotes."""
+    if not pc.all(pc.starts_with(words, '"')).as_py():
+        return words
+    return pc.replace_substring(pc.replace_substring_regex(words, '^"(.+)"$', r"\1"), '""', '"')
+
+
 def parse_dictionary(lines: Iterable[str], name: str, languages: tuple[str, ...]) -> WordList:
     text = pa.array(list(lines), pa.string())
     # Nearly every line is two plain words. Python sees only the others.
@@ -60,7 +67,7 @@ def parse_dictionary(lines: Iterable[str], name: str, languages: tuple[str, ...]
     mended = pa.array([entry and list(entry) for entry in entries], pa.list_(pa.string()))
     places = np.where(is_odd, len(text) + np.cumsum(is_odd) - 1, np.arange(len(text)))
     pairs = pa.concat_arrays([pc.ascii_split_whitespace(text), mended]).take(places).drop_null()
-    words = pc.list_element(pairs, 0), pc.list_element(pairs, 1)
+    words = _unquoted(pc.list_element(pairs, 0)), _unquoted(pc.list_element(pairs, 1))
     remedy = "Write a word, a tab and its translation on each line, and no third column."
     if len(ambiguous) > len(pairs) or not len(pairs):
         first = ambiguous[0] if ambiguous else 1

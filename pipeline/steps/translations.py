@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cemat.dictionaries.forms import convert_chinese, into_script_of
 from cemat.dictionaries.lexicon import build_lexicon
@@ -21,7 +22,7 @@ from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw,
 from cemat.schemas.lexicon import LEXICON_FILE, Case
 from cemat.schemas.lines import read_stream
 from cemat.schemas.ragged import Array, Ragged
-from cemat.schemas.rows import count_origins, pair_name
+from cemat.schemas.rows import Origin, count_origins, pair_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,26 @@ def make_translations(
         if len(table.origin):
             word_pairs[pair_name(languages)] = store.put_table(table._asdict())
             entries[pair_name(languages)] = count_origins(table.origin)
-    return Translations(lexicon, word_pairs, entries, tuple(e.warning for e in lists if e.warning))
+    warnings = [each.warning for each in lists if each.warning]
+    warnings += [
+        f"{file.name}: its first column looks like {each.languages[1]}. Swap the codes in its name."
+        for file, each in zip(dictionaries, lists, strict=True)
+        if each.origin == Origin.WORD_LIST and _looks_swapped(each, counts, store)
+    ]
+    return Translations(lexicon, word_pairs, entries, tuple(warnings))
+
+
+def _looks_swapped(entries: WordList, counts: Mapping[str, WordCounts], store: Store) -> bool:
+    """Whether more of its words occur in the other column's language than in their own."""
+    lead = 0
+    for side, language in enumerate(entries.languages):
+        corpus = pc.utf8_lower(counts.get(language, WordCounts()).read(store)["word"])
+        own, other = (
+            pc.sum(pc.is_in(corpus, pc.utf8_lower(entries.words[i])), min_count=0).as_py()
+            for i in (side, 1 - side)
+        )
+        lead += other - own
+    return lead > 0
 
 
 def _seen(side: Side, counts: WordCounts, store: Store) -> Array:

@@ -138,6 +138,15 @@ def test_word_lists_add_entries_with_or_without_dictionaries(tmp_path):
     refused(prepare(tmp_path, corpora, word_lists="terms.txt"), "terms.txt", "terms.en-de.txt")
 
 
+def test_a_quoted_word_list_is_read_and_a_swapped_one_warned_of(tmp_path):
+    corpora = [parallel(tmp_path, en=["big dog"], de=["Hund groß"])]
+    for name in ("en-de.tsv", "de-en.tsv"):
+        write(tmp_path / name, ['"dog"\t"hund"', '"big"\t"groß"'])
+    assert "warning" not in succeeded(prepare(tmp_path, corpora, word_lists="en-de.tsv")).err
+    assert exported(tmp_path / "shards")["train.de-en.align"] == ["0-1 1-0"]
+    assert "looks like en" in succeeded(prepare(tmp_path, corpora, word_lists="de-en.tsv")).err
+
+
 def test_a_users_term_is_found_however_moses_cuts_it(tmp_path):
     corpora = [parallel(tmp_path, en=["C++ and AT&T"], de=["Telefongesellschaft und Cpp"])]
     write(tmp_path / "en-de.tsv", ["C++\tCpp", "AT&T\tTelefongesellschaft"])
