@@ -1,5 +1,6 @@
 """Atomic writes, checksums, and JSON files that carry a format version."""
 
+import errno
 import fcntl
 import hashlib
 import json
@@ -48,6 +49,18 @@ def locked(folder: Path, *, writing: bool) -> Iterator[None]:
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(data)
+
+
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, would outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some file systems cannot do it.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def digest(data: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,10 @@ from cemat.schemas.text_setup import check_vocabulary
 from cemat.schemas.vocabulary import Vocabulary
 
 
+class UnreadableError(CematError):
+    pass
+
+
 class Shards:
     """`name` is what messages call them."""
 
@@ -30,6 +34,9 @@ class Shards:
     def file(self, name: str) -> Path:
         """Where a file of the manifest can be read."""
         return self.folder / name
+
+    def prefetch(self, shards: Iterable[Shard]) -> None:
+        """These will be read next. Local files need nothing."""
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -69,7 +76,7 @@ class Shards:
                 raise ValueError("its rows are not the manifest's")
             return block
         except (OSError, ValueError, LookupError, pa.ArrowException, tarfile.TarError) as error:
-            raise CematError(
+            raise UnreadableError(
                 f"{path} cannot be read ({error}). `cemat shards verify` lists the damaged "
                 "files; copy or prepare them again."
             ) from None

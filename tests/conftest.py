@@ -1,6 +1,10 @@
+import http.server
 import os
 import runpy
+import threading
+from collections import Counter
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 from hypothesis import settings
@@ -81,3 +85,38 @@ def translator(generated, pretrained, small_config):
     flags = "--objective", "at", "--pairs", "en-de", "--max-steps", 900, "--config", small_config
     succeeded(cemat_train(generated / "shards", "--out", run, "--init", pretrained, *flags))
     return run
+
+
+@pytest.fixture
+def web(tmp_path):
+    """Serves `web.folder` at `web.url`. `web.faults[name]` lists what its next GETs suffer."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        folder = tmp_path / "served"
+        faults: ClassVar = {}
+        gets: ClassVar = Counter()
+
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=self.folder)
+
+        def do_GET(self):
+            name = self.path.rpartition("/")[2]
+            self.gets[name] += 1
+            fault = self.faults[name].pop(0) if self.faults.get(name) else None
+            if isinstance(fault, int):
+                self.send_error(fault)
+            elif fault == "short":
+                with self.send_head() as file:
+                    self.wfile.write(file.read()[:-20])
+            elif fault != "hang up":
+                super().do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    Handler.folder.mkdir()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        Handler.url = f"http://127.0.0.1:{server.server_port}"
+        yield Handler
+        server.shutdown()

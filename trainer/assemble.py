@@ -13,8 +13,14 @@ from cemat.schemas.manifest import Split
 from cemat.schemas.settings import parse, read_yaml
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
-from cemat.trainer.config import SHAPES, TrainConfig, preset_config, with_limit
-from cemat.trainer.data.streams import Stream, parse_direction, select_streams
+from cemat.trainer.config import (
+    SHAPES,
+    TrainConfig,
+    preset_config,
+    with_fitting_batches,
+    with_limit,
+)
+from cemat.trainer.data.streams import Stream, check_pairs, parse_direction, select_streams
 from cemat.trainer.model import Transformer
 from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.registry import find_objective
@@ -23,12 +29,12 @@ _SHAPE_KEYS = (*SHAPES["tiny"], "tied")
 
 
 def resolve_config(
-    flags: dict[str, Any], file: Path | None = None, init: ModelFolder | None = None
+    flags: dict[str, Any], *files: Path, init: ModelFolder | None = None
 ) -> TrainConfig:
-    """The preset, under the shape of the `init` model, under the config file, under the flags."""
-    written = (read_yaml(file) if file else None) or {}
+    """The preset, under the shape of the `init` model, under each file in turn, under the flags."""
+    written = [read_yaml(file) or {} for file in files]
     flags = {key: value for key, value in flags.items() if value is not None}
-    chosen = (dict(written) if isinstance(written, dict) else {}) | flags
+    chosen = {k: v for each in (*written, flags) if isinstance(each, dict) for k, v in each.items()}
     if "objective" not in chosen:
         raise CematError("Say what to train: --objective cemat to pre-train, at for a translator.")
     preset = str(chosen.get("preset", init.card.preset if init else "tiny"))
@@ -36,10 +42,11 @@ def resolve_config(
     if init and preset == init.card.preset:
         shape = {key: getattr(init.card.model, key) for key in _SHAPE_KEYS}
         config = replace(config, model=replace(config.model, **shape))
-    config = parse(TrainConfig, written, file or "", config)
+    for settings, file in zip(written, files, strict=True):
+        config = parse(TrainConfig, settings, file, config)
     config = parse(TrainConfig, flags, "the command line", config)
     pairs = sorted({"-".join(parse_direction(name)) for name in config.pairs})
-    return with_limit(replace(config, pairs=tuple(pairs)))
+    return with_fitting_batches(with_limit(replace(config, pairs=tuple(pairs))))
 
 
 def find_streams(
@@ -49,6 +56,16 @@ def find_streams(
     return select_streams(
         shards, split, pairs, bilingual=config.data.bilingual, monolingual=monolingual
     )
+
+
+def training_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
+    check_pairs(shards, config.pairs)
+    if not (streams := find_streams(shards, "train", config, config.pairs)):
+        raise CematError(
+            f"{shards.name} has no training data for the objective {config.objective} with "
+            "these settings. `cemat shards stats` lists what it holds."
+        )
+    return streams
 
 
 def initial_model(shards: Shards, config: TrainConfig, init: ModelFolder | None) -> Transformer:

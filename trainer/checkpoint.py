@@ -1,35 +1,64 @@
 """Checkpoints: weights, optimizer and position in one safetensors file, which holds no code."""
 
 import json
-from dataclasses import asdict, dataclass
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from math import inf
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
+from torch import Tensor
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import check_version
+from cemat.schemas.settings import check_range
 from cemat.trainer.model import Transformer
 from cemat.trainer.model_folder import save_tensors
 
-FORMAT_VERSION = 1
+# Version 1 has no checksum, and one lane's `window` and `batch` in the place of `positions`.
+FORMAT_VERSION = 2
 CHECKPOINTS_FOLDER = "checkpoints"
-_KEPT = 2
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CheckpointConfig:
+    """One is written `every` so many steps, after so many `minutes`, and at each validation."""
+
+    every: int | None = 1_000
+    minutes: float | None = 15
+    keep: int = 5
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, inf, "every")
+        check_range(self, 0, inf, "minutes")
+        check_range(self, 2, inf, "keep")
 
 
 @dataclass(slots=True)
 class State:
-    """All that a run needs to go on, beside the tensors. `window` and `batch` are a `Position`."""
+    """All that a run needs to go on, beside the tensors.
+
+    positions: each lane's `Position`. skips: as in `Stepper`.
+    stale: the validations since the best one.
+    """
 
     step: int = 0
     seconds: float = 0.0
     tokens: int = 0
-    window: int = 0
-    batch: int = 0
+    positions: list[tuple[int, int]] = field(default_factory=list)
+    skips: list[int] = field(default_factory=lambda: [0, 0])
     validated_step: int = 0
     best_step: int = 0
     best_bleu: float | None = None
+    best_loss: float | None = None
+    stale: int = 0
+
+
+class DamagedError(CematError):
+    pass
 
 
 def list_checkpoints(run: Path) -> list[Path]:
@@ -37,33 +66,65 @@ def list_checkpoints(run: Path) -> list[Path]:
     return sorted((run / CHECKPOINTS_FOLDER).glob("step-*.safetensors"))
 
 
-def save_checkpoint(
-    run: Path, model: Transformer, optimizer: torch.optim.Optimizer, state: State
-) -> None:
+def live_tensors(model: Transformer, optimizer: torch.optim.Optimizer) -> Tensors:
+    """The very tensors that training changes, by their names in a checkpoint."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for name, parameter in model.named_parameters():
         tensors |= {f"{kind}/{name}": moment for kind, moment in optimizer.state[parameter].items()}
-    metadata = {"format_version": str(FORMAT_VERSION), "state": json.dumps(asdict(state))}
+    return tensors
+
+
+def _checksum(tensor: Tensor, before: int) -> int:
+    return zlib.crc32(tensor.cpu().numpy().data, before)
+
+
+def save_checkpoint(run: Path, tensors: Tensors, state: State, keep: int) -> None:
+    """Older checkpoints go only once this one is on the disk."""
+    record = json.dumps(asdict(state))
+    checksum = zlib.crc32(record.encode())
+    for name in sorted(tensors):
+        checksum = _checksum(tensors[name], checksum)
+    metadata = {"format_version": str(FORMAT_VERSION), "state": record, "crc32": str(checksum)}
     save_tensors(run / CHECKPOINTS_FOLDER / f"step-{state.step:09d}.safetensors", tensors, metadata)
-    for old in list_checkpoints(run)[:-_KEPT]:
+    for old in list_checkpoints(run)[:-keep]:
         old.unlink()
 
 
-def load_checkpoint(path: Path, model: Transformer, optimizer: torch.optim.Optimizer) -> State:
+def read_checkpoint(path: Path, take: Callable[[str, Tensor], object]) -> State:
+    """Hands over one tensor at a time. They count only if this returns."""
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata()
-        check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
-        tensors = load_file(path)
-    except (SafetensorError, KeyError, TypeError) as error:
+            check_version(path, version := int(metadata["format_version"]), FORMAT_VERSION)
+            checksum = zlib.crc32(metadata["state"].encode())
+            for name in sorted(file.keys()):
+                checksum = _checksum(tensor := file.get_tensor(name), checksum)
+                take(name, tensor)
+        state = json.loads(metadata["state"])
+        if version == 1:
+            state["positions"] = [(state.pop("window"), state.pop("batch"))]
+        elif checksum != int(metadata["crc32"]):
+            raise ValueError("its checksum is wrong")
+        return State(**state)
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise DamagedError(f"{path} is damaged ({error}).") from None
+
+
+def load_latest(run: Path, tensors: Tensors) -> tuple[State | None, list[str]]:
+    """Fill `tensors` from the last good checkpoint. Also returns a warning for each later one."""
+    damaged: dict[Path, str] = {}
+    for path in reversed(list_checkpoints(run)):
+        try:
+            state = read_checkpoint(path, lambda name, tensor: tensors[name].copy_(tensor))
+        except DamagedError as error:
+            damaged[path] = str(error)
+            continue
+        for later in damaged:
+            later.replace(later.with_suffix(".damaged"))
+        return state, [f"{fault} Going on from {path.name}." for fault in damaged.values()]
+    if damaged:
         raise CematError(
-            f"{path} is damaged ({error}). Delete it to resume from the checkpoint before it."
-        ) from None
-    by_name: dict[str, dict[str, torch.Tensor]] = {}
-    for key, tensor in tensors.items():
-        kind, name = key.split("/")
-        by_name.setdefault(name, {})[kind] = tensor
-    model.load_state_dict({name: kinds.pop("model") for name, kinds in by_name.items()})
-    moments = {i: by_name[name] for i, (name, _) in enumerate(model.named_parameters())}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    return State(**json.loads(metadata["state"]))
+            f"{' '.join(damaged.values())} No good checkpoint is left. Restore one, or choose a "
+            f"new --out (--init {run} starts from its model)."
+        )
+    return None, []

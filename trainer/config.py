@@ -6,7 +6,10 @@ from typing import Any
 
 from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.settings import check_range, parse
+from cemat.trainer.checkpoint import CheckpointConfig
+from cemat.trainer.data.feed import Plan
 from cemat.trainer.data.loader import DataConfig
+from cemat.trainer.device import ComputeConfig
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.objectives.registry import find_objective
@@ -17,15 +20,17 @@ from cemat.trainer.optimizer import OptimizerConfig
 class ValidationConfig:
     """every: steps between validations. It is also done in up to `rounds` even rounds.
     rows: the most rows taken from each valid corpus, from its beginning.
+    patience: the run ends after so many validations without a better one.
     """
 
     every: int = 5_000
     rounds: int = 5
     rows: int = 3_000
     beam: int = 5
+    patience: int | None = None
 
     def __post_init__(self) -> None:
-        check_range(self, 1, inf, "every", "rounds", "rows", "beam")
+        check_range(self, 1, inf, "every", "rounds", "rows", "beam", "patience")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -37,6 +42,8 @@ class TrainConfig:
     data: DataConfig = field(default_factory=DataConfig)
     noise: NoiseConfig = field(default_factory=NoiseConfig)
     validation: ValidationConfig = field(default_factory=ValidationConfig)
+    checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
+    compute: ComputeConfig = field(default_factory=ComputeConfig)
     pairs: tuple[str, ...] = ()
     seed: int = 1
     max_steps: int | None = None
@@ -47,6 +54,22 @@ class TrainConfig:
         check_range(self, 0, 2**32 - 1, "seed")
         check_range(self, 1, inf, "max_steps", "log_every")
         check_range(self, 0.0001, inf, "max_minutes")
+
+    def plan(self, ranks: int) -> Plan:
+        """Batches are cut into parts if they are too large, or too few to go round."""
+        size, tokens = self.data.batch_tokens, self.optimizer.update_tokens
+        batches = max(1, round(tokens / size)) if tokens else self.optimizer.accumulate
+        return Plan(
+            batches, max(-(-size // (self.compute.pass_tokens or size)), -(-ranks // batches))
+        )
+
+    def memory_remedy(self, ranks: int) -> str:
+        tokens = self.data.batch_tokens // self.plan(ranks).parts
+        return (
+            f"Lower compute.pass_tokens from {tokens} to {max(tokens // 2, 1)} in --config: "
+            "updates stay the same, and the run resumes. In a new run, lower data.batch_tokens "
+            "instead, and set --update-tokens."
+        )
 
     def progress(self, step: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""
@@ -113,3 +136,11 @@ def with_limit(config: TrainConfig) -> TrainConfig:
     if config.max_steps or config.max_minutes:
         return config
     return replace(config, max_steps=_PRESETS[config.preset][2])
+
+
+def with_fitting_batches(config: TrainConfig) -> TrainConfig:
+    """An update of `update_tokens` is a whole number of batches, each of at most `batch_tokens`."""
+    if not (tokens := config.optimizer.update_tokens):
+        return config
+    batches = -(-tokens // config.data.batch_tokens)
+    return replace(config, data=replace(config.data, batch_tokens=-(-tokens // batches)))

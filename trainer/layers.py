@@ -1,4 +1,4 @@
-"""The parts of a pre-norm Transformer layer."""
+"""The parts of a pre-norm Transformer layer. States are packed: [tokens, width]."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cemat.trainer.compiling import fused
+from cemat.trainer.packing import Packing
+
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """torch's CPU dropout makes one random draw per element, which costs more than a small
     model's matrix products. Here one 64-bit draw serves four elements.
     """
-    if not training or not rate or x.device.type != "cpu":
+    if not training or not rate or not x.is_cpu or torch.compiler.is_compiling():
         return F.dropout(x, rate, training)
     bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
-    return x * (draws >= round(rate * 2**16) - 2**15).to(x.dtype).mul_(1 / (1 - rate))
+    return (x * (draws >= round(rate * 2**16) - 2**15).view(torch.uint8)).mul_(1 / (1 - rate))
 
 
 def _linear(inputs: int, outputs: int, parts: int = 1) -> nn.Linear:
@@ -54,8 +57,7 @@ class _Attention(nn.Module):
     ) -> Tensor:
         rate = self.attention_dropout if self.training else 0.0
         mixed = F.scaled_dot_product_attention(q, k, v, visible, rate, is_causal=causal)
-        out: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
-        return out
+        return mixed.transpose(1, 2).flatten(2)
 
 
 class SelfAttention(_Attention):
@@ -63,15 +65,17 @@ class SelfAttention(_Attention):
         super().__init__(width, heads, attention_dropout)
         self.qkv = _linear(width, width, parts=3)
 
-    def forward(
-        self, x: Tensor, visible: Tensor | None, causal: bool, past: KeysValues | None = None
+    def mix(
+        self, qkv: Tensor, own: Packing, causal: bool, past: KeysValues | None = None
     ) -> Tensor:
-        """`past`, if given, holds the earlier positions, and gains those of `x`."""
-        q, k, v = self._split(self.qkv(self.norm(x)), 3)
+        """`past`, if given, holds the earlier positions, and gains the new one."""
+        q, k, v = self._split(own.unpack(qkv), 3)
         if past is not None:
             k = past.keys = torch.cat([past.keys, k], dim=2)
             v = past.values = torch.cat([past.values, v], dim=2)
-        return self._attend(q, k, v, visible, causal)
+        # Padding is on the right, so a causal decoder never sees it from a real token.
+        visible = None if causal or past is not None else own.visible
+        return own.pack(self._attend(q, k, v, visible, causal))
 
 
 class CrossAttention(_Attention):
@@ -80,13 +84,15 @@ class CrossAttention(_Attention):
         self.q = _linear(width, width)
         self.kv = _linear(width, width, parts=2)
 
-    def project(self, encoded: Tensor) -> KeysValues:
-        return KeysValues(*self._split(self.kv(encoded), 2))
+    def project(self, encoded: Tensor, source: Packing) -> KeysValues:
+        return KeysValues(*self._split(source.unpack(self.kv(encoded)), 2))
 
-    def forward(self, x: Tensor, source: KeysValues, visible: Tensor) -> Tensor:
-        """`x` may have several rows per source row. Beams then share its keys and values."""
-        (q,) = self._split(self.q(self.norm(x)).view(len(source.keys), -1, x.shape[2]), 1)
-        return self._attend(q, source.keys, source.values, visible, False).view(x.shape)
+    def mix(self, q: Tensor, own: Packing, source: KeysValues, visible: Tensor) -> Tensor:
+        """There may be several rows per source row. Beams then share its keys and values."""
+        rows = own.unpack(q)
+        (q,) = self._split(rows.reshape(len(source.keys), -1, rows.shape[2]), 1)
+        mixed = self._attend(q, source.keys, source.values, visible, False)
+        return own.pack(mixed.reshape(rows.shape))
 
 
 class FeedForward(nn.Module):
@@ -96,5 +102,30 @@ class FeedForward(nn.Module):
         self.up, self.down = _linear(width, hidden), _linear(hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        out: Tensor = self.down(F.relu(self.up(self.norm(x))))
+        out: Tensor = self.down(F.relu_(self.up(self.norm(x))))
         return out
+
+
+# What lies between one attention and the next works token by token, and is what gets compiled.
+
+
+@fused
+def before_attention(x: Tensor, attention: SelfAttention) -> Tensor:
+    qkv: Tensor = attention.qkv(attention.norm(x))
+    return qkv
+
+
+@fused
+def between_attentions(
+    x: Tensor, mixed: Tensor, first: SelfAttention, second: CrossAttention, rate: float
+) -> tuple[Tensor, Tensor]:
+    x = x + dropout(first.out(mixed), rate, first.training)
+    return x, second.q(second.norm(x))
+
+
+@fused
+def after_attention(
+    x: Tensor, mixed: Tensor, out: nn.Linear, feed_forward: FeedForward, rate: float
+) -> Tensor:
+    x = x + dropout(out(mixed), rate, out.training)
+    return x + dropout(feed_forward(x), rate, out.training)

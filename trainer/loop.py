@@ -1,143 +1,173 @@
-"""The training loop, which is the same for every objective."""
+"""The training loop, which is the same for every objective and any number of ranks."""
 
 import time
 from collections.abc import Iterator
-from itertools import islice
-from math import isfinite
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
-from cemat.schemas.text_setup import MODEL_FOLDER
-from cemat.trainer.assemble import find_streams, initial_model
-from cemat.trainer.checkpoint import State, list_checkpoints, load_checkpoint, save_checkpoint
+from cemat.trainer.assemble import find_streams, initial_model, training_streams
+from cemat.trainer.checkpoint import State, live_tensors, load_latest, save_checkpoint
 from cemat.trainer.config import TrainConfig
+from cemat.trainer.data.feed import updates
 from cemat.trainer.data.loader import Loader, Position
-from cemat.trainer.data.streams import check_pairs
-from cemat.trainer.loss import joint_loss
-from cemat.trainer.metrics import Ratios, Row, append_row, drop_rows_after
-from cemat.trainer.model_folder import ModelCard, ModelFolder, save_model
+from cemat.trainer.data.prefetch import prefetched
+from cemat.trainer.device import explaining_memory
+from cemat.trainer.metrics import Log, Row
+from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.registry import find_objective
-from cemat.trainer.objectives.task import make_task
-from cemat.trainer.optimizer import learning_rate, make_optimizer
-from cemat.trainer.run_folder import claim_run_folder
-from cemat.trainer.validation import Scorer, Validator
+from cemat.trainer.optimizer import learning_rate
+from cemat.trainer.run_folder import claim_run_folder, run_record, save_run_model
+from cemat.trainer.speed import Speedometer
+from cemat.trainer.step import Stepper
+from cemat.trainer.validation import Scorer, Validator, rank_validation
+from cemat.trainer.world import World
 
 # Decoding an untrained model is slow, so a short run leaves some of its validation rounds out.
 _MIN_ROUND_STEPS = 100
 _MAX_VALIDATION_SHARE = 0.1
+_UPDATES_AHEAD = 2
 
 
 class Trainer:
-    """Opens or resumes the run in `out`. Set `stopping` to end it early with a checkpoint."""
+    """Opens or resumes the run in `out`. Set `stopping` on any rank to end it with a checkpoint.
+
+    Every choice follows from `state`, which is the same on all ranks, so they stay in step.
+    """
 
     def __init__(
         self,
         shards: Shards,
         out: Path,
         config: TrainConfig,
-        device: torch.device,
+        world: World,
         init: ModelFolder | None = None,
         scorer: Scorer | None = None,
     ) -> None:
-        self.shards, self.out, self.config = shards, out, config
-        check_pairs(shards, config.pairs)
-        if not (streams := find_streams(shards, "train", config, config.pairs)):
-            raise CematError(
-                f"{shards.name} has no training data for the objective {config.objective} with "
-                "these settings. `cemat shards stats` lists what it holds."
-            )
-        self.objective = find_objective(config.objective)(shards, config.noise, device)
+        self.shards, self.out, self.config, self.world = shards, out, config, world
+        streams, record = training_streams(shards, config), run_record(config, shards, init)
+        self.objective = find_objective(config.objective)(shards, config.noise, world.device)
         self.loader = Loader(shards, streams, config.data, config.seed, self.objective.lexicon)
         self.directions = sorted({"-".join(d) for stream in streams for d in stream.directions})
         valid = find_streams(shards, "valid", config, self.directions)
-        self.validate = Validator(shards, valid, self.objective, config, scorer)
-        self.model = initial_model(shards, config, init).to(device)
-        self.optimizer = make_optimizer(self.model, config.optimizer)
-        self.rng, self.ratios = torch.Generator(device), Ratios()
-        self.state, self.stopping = State(), False
-        self._validating_seconds = 0.0
-        claim_run_folder(out, config, shards, init)
-        if checkpoints := list_checkpoints(out):
-            self.state = load_checkpoint(checkpoints[-1], self.model, self.optimizer)
-            self._save_model_if_best()
-        drop_rows_after(out, self.state.step)
-        self.batches = self.loader.batches(Position(self.state.window, self.state.batch))
+        self.validate = Validator(shards, valid, self.objective, config, scorer, world)
+        records = world.gather(record)
+        with explaining_memory(
+            "The weights and Adam's state do not fit. Choose a smaller --model."
+        ):
+            self.model = initial_model(shards, config, init).to(world.device)
+            self.step = Stepper(self.model, self.objective, config, world)
+        world.on_first(lambda: claim_run_folder(out, records))
+        self._tensors = live_tensors(self.model, self.step.optimizer)
+        state, self.warnings = world.on_first(lambda: load_latest(out, self._tensors))
+        self.state = state or State(positions=[(lane, 0) for lane in range(config.data.lanes)])
+        self.stopping, self._validating_seconds = False, 0.0
+        if state:
+            world.broadcast(self._tensors.values())
+            self.step.skips.copy_(torch.tensor(state.skips))
+            world.on_first(self._save_model_if_best)
 
     @property
     def progress(self) -> float:
         return self.config.progress(self.state.step, self.state.seconds)
 
+    @property
+    def is_out_of_patience(self) -> bool:
+        patience = self.config.validation.patience
+        return patience is not None and self.state.stale >= patience
+
+    @property
+    def is_done(self) -> bool:
+        return self.progress == 1 or self.is_out_of_patience
+
     def run(self) -> Iterator[Row | None]:
         """Train to the end, yielding after each update its row of the log, if it has one."""
-        state, config = self.state, self.config
-        origin = time.monotonic() - state.seconds
-        logged_at, logged_tokens = time.monotonic(), state.tokens
-        stopped = False
-        while self.progress < 1 and not stopped:
-            before = self.progress
-            rate = learning_rate(config.optimizer, state.step + 1, before)
-            self.update(rate)
-            state.seconds, stopped = time.monotonic() - origin, self.stopping
-            validating = self._validation_is_due(before)
-            if not (validating or stopped or state.step == 1 or state.step % config.log_every == 0):
-                yield None
-                continue
-            speed = (state.tokens - logged_tokens) / (time.monotonic() - logged_at)
-            row = {"step": state.step, **self._read_ratios(), "tokens_per_second": speed}
-            row |= {"learning_rate": rate, "tokens": state.tokens, "seconds": state.seconds}
-            row["rows_too_long"] = self.loader.rows_skipped
-            row |= self._validate_and_rank() if validating else {}
-            append_row(self.out, row)
-            if validating or stopped:
-                self._save()
-            logged_at, logged_tokens = time.monotonic(), state.tokens
-            yield row
+        state, config, world = self.state, self.config, self.world
+        plan, start = config.plan(world.size), [Position(*each) for each in state.positions]
+        own = plan.parts_of(world.rank, world.size)
+        ahead = updates(self.loader, self.objective, start, plan, own, world.device)
+        with ExitStack() as stack:
+            feed = stack.enter_context(closing(prefetched(ahead, _UPDATES_AHEAD)))
+            log = (
+                stack.enter_context(closing(Log(self.out, state.step))) if world.is_first else None
+            )
+            stack.enter_context(explaining_memory(config.memory_remedy(world.size)))
+            speed = Speedometer(config.compute.peak_flops(world.device), state.tokens, world)
+            origin, saved_at, stopped = time.monotonic() - state.seconds, state.seconds, False
+            while not (self.is_done or stopped):
+                before = self.progress
+                rate = learning_rate(config.optimizer, state.step + 1, before)
+                with speed.waiting():
+                    update = next(feed)
+                self.step(update.shares, rate)
+                stopped = self._advance(sum(share.tokens for share in update.shares), origin)
+                validating = self._validation_is_due(before)
+                saving = validating or stopped or self._checkpoint_is_due(saved_at)
+                if not (saving or state.step == 1 or state.step % config.log_every == 0):
+                    yield None
+                    continue
+                row = self._row(rate, speed) | (self._validate() if validating else {})
+                if log:
+                    log.append(row)
+                if saving:
+                    self._save(update.positions)
+                    saved_at = state.seconds
+                speed.restart()
+                yield row
         if self.progress == 1 and state.validated_step < state.step:
             # It was stopped, and then resumed with a limit that it had already passed.
-            self._validate_and_rank()
-            self._save()
+            self._validate()
+            self._save({})
 
-    def update(self, rate: float) -> None:
-        """One step. The loss is divided by the number of labels in all of its batches."""
-        state, config = self.state, self.config.optimizer
-        labels = []
-        for examples, position in islice(self.batches, config.accumulate):
-            self._seed(position)
-            task = make_task(self.objective, examples, self.rng)
-            loss = joint_loss(self.model, task, config.label_smoothing)
-            loss.total.backward()
-            labels.append(loss.labels)
-            self.ratios.add(loss, task.rates)
-            state.window, state.batch = position
-            state.tokens += examples.tokens
-        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
-        torch._foreach_div_(gradients, torch.stack(labels).sum().clamp(min=1).float())
-        if config.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm, foreach=True)
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        state.step += 1
+    def _advance(self, tokens: int, origin: float) -> bool:
+        """Count an update, by the first rank's clock. Returns whether any rank was told to stop."""
+        seconds = (time.monotonic() - origin) * self.world.is_first
+        own = torch.tensor([tokens, seconds, self.stopping], dtype=torch.float64)
+        tokens, self.state.seconds, stopping = self.world.sum(own).tolist()
+        self.state.step, self.state.tokens = self.state.step + 1, self.state.tokens + int(tokens)
+        return bool(stopping)
 
-    def _seed(self, position: Position) -> None:
-        """A batch's noise and dropout follow from its position, so resuming repeats them."""
-        noise, dropout = np.random.SeedSequence([self.config.seed, *position]).generate_state(2)
-        self.rng.manual_seed(int(noise))
-        torch.manual_seed(int(dropout))
-
-    def _read_ratios(self) -> Row:
-        row = self.ratios.read()
-        weights = torch.nn.utils.get_total_norm(self.model.parameters())
-        if not (isfinite(row["loss"]) and weights.isfinite()):
+    def _row(self, rate: float, speed: Speedometer) -> Row:
+        state, ratios = self.state, self.step.ratios.read(self.world)
+        state.skips = self.step.skips.tolist()
+        is_finite = torch.nn.utils.get_total_norm(self.model.parameters()).isfinite()
+        # A run that ends before that many have been skipped must still have learned something.
+        limit = min(self.config.optimizer.max_skipped, state.step if self.is_done else 2**63)
+        if state.skips[1] >= limit or not is_finite:
             raise CematError(
-                f"Training diverged by step {self.state.step}, and nothing since the last "
-                "checkpoint was saved. Lower optimizer.learning_rate, in a new --out."
+                f"Training diverged by step {state.step}: the last {state.skips[1]} update(s) had "
+                "no finite gradient, or nothing to predict. Nothing since the last checkpoint was "
+                "saved. Lower optimizer.learning_rate or check `noise:`, in a new --out."
             )
-        return row
+        flops = ratios.pop("flops")
+        return {
+            "step": state.step,
+            **ratios,
+            **speed.read(state.tokens, flops),
+            "learning_rate": rate,
+            "tokens": state.tokens,
+            "seconds": state.seconds,
+            "skipped_steps": state.skips[0],
+            "rows_too_long": self.rows_too_long(),
+        }
+
+    def rows_too_long(self) -> int:
+        by_lane = (
+            item for own in self.world.gather(self.loader.too_long.copy()) for item in own.items()
+        )
+        return sum(dict(by_lane).values())
+
+    def _checkpoint_is_due(self, saved_at: float) -> bool:
+        state, every, minutes = (
+            self.state,
+            self.config.checkpoint.every,
+            self.config.checkpoint.minutes,
+        )
+        is_late = minutes is not None and state.seconds - saved_at >= 60 * minutes
+        return is_late or (every is not None and state.step % every == 0)
 
     def _validation_is_due(self, progress_before: float) -> bool:
         state, config = self.state, self.config.validation
@@ -148,32 +178,22 @@ class Trainer:
         affordable = cheap or not self.config.max_minutes
         return crossed and affordable and state.step >= state.validated_step + _MIN_ROUND_STEPS
 
-    def _validate_and_rank(self) -> Row:
-        """The best weights are those with the best BLEU or, without one, the latest."""
-        state, started = self.state, time.monotonic()
+    def _validate(self) -> Row:
+        started = time.monotonic()
         row = self.validate(self.model)
-        self._validating_seconds += time.monotonic() - started
-        state.validated_step = state.step
-        if row.get("valid_bleu", 0) >= (state.best_bleu or 0):
-            state.best_step, state.best_bleu = state.step, row.get("valid_bleu")
+        self._validating_seconds += self.world.gather(time.monotonic() - started)[0]
+        rank_validation(self.state, row, self.config.validation)
         return row
 
-    def _save(self) -> None:
+    def _save(self, own_positions: dict[int, Position]) -> None:
         """The checkpoint comes first: the model folder can be made again from it."""
-        save_checkpoint(self.out, self.model, self.optimizer, self.state)
-        self._save_model_if_best()
+        for positions in self.world.gather(own_positions):
+            for lane, position in positions.items():
+                self.state.positions[lane] = position
+        keep = self.config.checkpoint.keep
+        self.world.on_first(lambda: save_checkpoint(self.out, self._tensors, self.state, keep))
+        self.world.on_first(self._save_model_if_best)
 
     def _save_model_if_best(self) -> None:
-        if self.state.best_step != self.state.step:
-            return
-        card = ModelCard(
-            objective=self.config.objective,
-            decoding=self.objective.decoding,
-            directions=tuple(self.directions),
-            preset=self.config.preset,
-            model=self.config.model,
-            encoder_head=self.objective.has_encoder_head,
-            vocabulary=self.shards.manifest.vocabulary,
-            step=self.state.step,
-        )
-        save_model(self.out / MODEL_FOLDER, self.model, card, self.shards.folder)
+        if (step := self.state.step) == self.state.best_step:
+            save_run_model(self.out, self.model, self.config, self.directions, self.shards, step)

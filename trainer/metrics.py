@@ -1,46 +1,70 @@
-"""Running sums that stay on the device until they are logged, and `metrics.jsonl`."""
+"""Running sums that stay on the device until they are logged, and the log's files."""
 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from cemat.schemas.files import write_bytes
-from cemat.trainer.loss import Loss
+from cemat.trainer.world import World
 
-METRICS_FILE = "metrics.jsonl"
+METRICS_FILE, TENSORBOARD_FOLDER = "metrics.jsonl", "tensorboard"
 Row = dict[str, float]
 
 
 class Ratios:
+    """Sums of numerators and of denominators. One without a denominator stays a sum."""
+
     def __init__(self) -> None:
-        self._sums: dict[str, tuple[Tensor, Tensor]] = {}
+        self._sums: dict[tuple[str, ...], Tensor] = {}
 
-    def add(self, loss: Loss, rates: Mapping[str, tuple[Tensor, Tensor]]) -> None:
-        terms = {"loss": (loss.total.detach(), loss.labels), **loss.heads, **rates}
-        for name, (numerator, denominator) in terms.items():
-            before = self._sums.get(name, (0, 0))
-            self._sums[name] = before[0] + numerator, before[1] + denominator
+    def add(self, terms: Mapping[str, tuple[Tensor, Tensor]]) -> None:
+        values = torch.stack([value.double() for pair in terms.values() for value in pair])
+        self._sums[tuple(terms)] = values + self._sums.get(tuple(terms), 0)
 
-    def read(self) -> Row:
-        """Each ratio since the last reading. This waits for the device."""
-        sums, self._sums = self._sums, {}
-        return {name: float(top) / max(float(bottom), 1) for name, (top, bottom) in sums.items()}
+    def merge(self, other: "Ratios", unless: Tensor) -> None:
+        for names, values in other._sums.items():
+            self._sums[names] = values.masked_fill(unless, 0) + self._sums.get(names, 0)
+
+    def read(self, world: World) -> Row:
+        """Each ratio over all ranks since the last reading. This waits for the device."""
+        own, self._sums = {names: values.tolist() for names, values in self._sums.items()}, {}
+        sums: dict[str, list[float]] = {}
+        for names, values in (item for part in world.gather(own) for item in part.items()):
+            for name, top, bottom in zip(names, values[::2], values[1::2], strict=True):
+                before = sums.get(name, [0, 0])
+                sums[name] = [before[0] + top, before[1] + bottom]
+        return {name: top / (bottom or 1) for name, (top, bottom) in sums.items()}
 
 
-def append_row(run: Path, row: Row) -> None:
-    rounded = {k: v if isinstance(v, int) else float(f"{v:.6g}") for k, v in row.items()}
-    with (run / METRICS_FILE).open("a", encoding="utf-8") as file:
-        print(json.dumps(rounded), file=file)
+class Log:
+    """`metrics.jsonl` and TensorBoard's events, less what came after `step`."""
 
+    def __init__(self, run: Path, step: int) -> None:
+        self._path, self._curves, kept = run / METRICS_FILE, None, []
+        for line in self._path.read_bytes().splitlines(True) if self._path.exists() else []:
+            with suppress(ValueError):  # A kill may have cut the last line short.
+                if line.endswith(b"\n") and json.loads(line)["step"] <= step:
+                    kept.append(line)
+        write_bytes(self._path, b"".join(kept))
+        if find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
 
-def drop_rows_after(run: Path, step: int) -> None:
-    """Forget what was logged after the checkpoint that a run resumes from."""
-    path, kept = run / METRICS_FILE, []
-    for line in path.read_bytes().splitlines(keepends=True) if path.exists() else []:
-        with suppress(ValueError):  # A kill may have cut the last line short.
-            if json.loads(line)["step"] <= step:
-                kept.append(line)
-    write_bytes(path, b"".join(kept))
+            self._curves = SummaryWriter(run / TENSORBOARD_FOLDER, purge_step=step + 1)
+
+    def append(self, row: Row) -> None:
+        rounded = {k: v if isinstance(v, int) else float(f"{v:.6g}") for k, v in row.items()}
+        with self._path.open("a", encoding="utf-8") as file:
+            print(json.dumps(rounded), file=file)
+        if self._curves:
+            for name in row.keys() - {"step"}:
+                self._curves.add_scalar(name, row[name], row["step"])
+            self._curves.flush()
+
+    def close(self) -> None:
+        if self._curves:
+            self._curves.close()

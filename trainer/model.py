@@ -9,7 +9,17 @@ from torch import Tensor, nn
 from cemat.schemas.errors import CematError
 from cemat.schemas.settings import check_range
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.layers import CrossAttention, FeedForward, KeysValues, SelfAttention, dropout
+from cemat.trainer.layers import (
+    CrossAttention,
+    FeedForward,
+    KeysValues,
+    SelfAttention,
+    after_attention,
+    before_attention,
+    between_attentions,
+    dropout,
+)
+from cemat.trainer.packing import Packing
 
 MAX_POSITIONS = 1024
 _FIRST_POSITION = 2
@@ -55,9 +65,9 @@ class EncoderLayer(nn.Module):
         self.attention = SelfAttention(config.width, config.heads, config.attention_dropout)
         self.feed_forward = FeedForward(config.width, config.feed_forward)
 
-    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
-        x = x + dropout(self.attention(x, visible, False), self.rate, self.training)
-        return x + dropout(self.feed_forward(x), self.rate, self.training)
+    def forward(self, x: Tensor, own: Packing) -> Tensor:
+        mixed = self.attention.mix(before_attention(x, self.attention), own, False)
+        return after_attention(x, mixed, self.attention.out, self.feed_forward, self.rate)
 
 
 class DecoderLayer(nn.Module):
@@ -71,15 +81,17 @@ class DecoderLayer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        visible: Tensor | None,
+        own: Packing,
         causal: bool,
         source: KeysValues,
         source_visible: Tensor,
         past: KeysValues | None = None,
     ) -> Tensor:
-        x = x + dropout(self.attention(x, visible, causal, past), self.rate, self.training)
-        x = x + dropout(self.cross_attention(x, source, source_visible), self.rate, self.training)
-        return x + dropout(self.feed_forward(x), self.rate, self.training)
+        first, second = self.attention, self.cross_attention
+        mixed = first.mix(before_attention(x, first), own, causal, past)
+        x, q = between_attentions(x, mixed, first, second, self.rate)
+        mixed = second.mix(q, own, source, source_visible)
+        return after_attention(x, mixed, second.out, self.feed_forward, self.rate)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,11 +108,6 @@ class DecoderCache:
             return DecoderCache(self.source, self.source_visible, past)
         source = [layer.take(sentences) for layer in self.source]
         return DecoderCache(source, self.source_visible[sentences], past)
-
-
-def _visible(ids: Tensor) -> Tensor:
-    """bool [batch, 1, 1, length], True where attention may look."""
-    return (ids != PAD)[:, None, None, :]
 
 
 class Transformer(nn.Module):
@@ -143,47 +150,57 @@ class Transformer(nn.Module):
         table: Tensor = self.tables["tied" if self.config.tied else role]
         return table
 
-    def _embed(
-        self, ids: Tensor, role: str, norm: nn.LayerNorm, positions: Tensor | slice
-    ) -> Tensor:
-        tokens = nn.functional.embedding(ids, self.table(role), PAD) * sqrt(self.config.width)
-        return dropout(norm(tokens + self.positions[positions]), self.config.dropout, self.training)
+    def _embed(self, own: Packing, role: str, norm: nn.LayerNorm, places: Tensor | None) -> Tensor:
+        """places: each token's position, if not 0, 1, 2, ..."""
+        rows, width = own.ids.shape
+        if places is None:
+            places = torch.arange(width, device=own.ids.device).clamp(max=MAX_POSITIONS - 1)
+        places = own.pack(nn.functional.pad(places, (0, width - places.shape[-1])).expand(rows, -1))
+        tokens = nn.functional.embedding(own.pack(own.ids), self.table(role), PAD)
+        x = torch.add(self.positions.index_select(0, places), tokens, alpha=sqrt(self.config.width))
+        return dropout(norm(x), self.config.dropout, self.training)
 
-    def encode(self, source: Tensor) -> Tensor:
-        """ids [batch, length] to normalized states [batch, length, width]."""
-        x = self._embed(source, "source", self.source_norm, slice(source.shape[1]))
-        visible = _visible(source)
+    def _encode(self, source: Packing) -> tuple[Tensor, list[KeysValues]]:
+        """The normalized states, and what each decoder layer makes of them."""
+        x = self._embed(source, "source", self.source_norm, None)
         for layer in self.encoder_layers:
-            x = layer(x, visible)
-        encoded: Tensor = self.encoder_norm(x)
-        return encoded
+            x = layer(x, source)
+        encoded = self.encoder_norm(x)
+        # Under autocast, one copy in its precision serves all layers.
+        is_half = not x.is_meta and torch.is_autocast_enabled(x.device.type)
+        shared = encoded.bfloat16() if is_half else encoded
+        layers = (layer for layer in self.decoder_layers if isinstance(layer, DecoderLayer))
+        return encoded, [layer.cross_attention.project(shared, source) for layer in layers]
 
     def forward(
-        self, source: Tensor, target: Tensor, causal: bool, positions: Tensor | None = None
+        self,
+        source: Tensor,
+        target: Tensor,
+        causal: bool,
+        positions: Tensor | None = None,
+        sizes: tuple[int, int] | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The final states of the encoder and the decoder. The heads are applied by the loss."""
-        encoded, source_visible = self.encode(source), _visible(source)
-        places = slice(target.shape[1]) if positions is None else positions
-        x = self._embed(target, "target", self.target_norm, places)
-        # Padding is on the right, so a causal decoder never sees it from a real token.
-        visible = None if causal else _visible(target)
-        for layer, keys in zip(self.decoder_layers, self._project(encoded), strict=True):
-            x = layer(x, visible, causal, keys, source_visible)
-        return encoded, self.decoder_norm(x)
+        """The final states of the two stacks, [batch, length, width]. The loss applies the heads.
 
-    def _project(self, encoded: Tensor) -> list[KeysValues]:
-        layers = (layer for layer in self.decoder_layers if isinstance(layer, DecoderLayer))
-        return [layer.cross_attention.project(encoded) for layer in layers]
+        sizes: for each side, a fixed number of tokens that is at least its own.
+        """
+        theirs, own = map(Packing.of, (source, target), sizes or (None, None))
+        encoded, projected = self._encode(theirs)
+        x = self._embed(own, "target", self.target_norm, positions)
+        for layer, keys in zip(self.decoder_layers, projected, strict=True):
+            x = layer(x, own, causal, keys, theirs.visible)
+        encoded, decoded = theirs.unpack(encoded), own.unpack(self.decoder_norm(x))
+        return encoded[:, : source.shape[1]], decoded[:, : target.shape[1]]
 
     def start_decoding(self, source: Tensor) -> DecoderCache:
-        projected = self._project(self.encode(source))
+        _, projected = self._encode(packing := Packing.of(source))
         past = [KeysValues(kv.keys[:, :, :0], kv.values[:, :, :0]) for kv in projected]
-        return DecoderCache(projected, _visible(source), past)
+        return DecoderCache(projected, packing.visible, past)
 
     def decode_step(self, last: Tensor, cache: DecoderCache) -> Tensor:
         """Each beam's latest id [beams] to logits [beams, vocabulary]. The cache grows by one."""
-        step = cache.past[0].keys.shape[2]
-        x = self._embed(last[:, None], "target", self.target_norm, slice(step, step + 1))
+        own, step = Packing(last[:, None], cache.source_visible, None), cache.past[0].keys.shape[2]
+        x = self._embed(own, "target", self.target_norm, last.new_full((1,), step))
         for layer, keys, past in zip(self.decoder_layers, cache.source, cache.past, strict=True):
-            x = layer(x, None, False, keys, cache.source_visible, past)
-        return nn.functional.linear(self.decoder_norm(x[:, 0]), self.table("decoder_head"))
+            x = layer(x, own, False, keys, cache.source_visible, past)
+        return nn.functional.linear(self.decoder_norm(x), self.table("decoder_head"))

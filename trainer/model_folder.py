@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from cemat.schemas.errors import CematError
-from cemat.schemas.files import atomic, checksum, read_json, write_json
+from cemat.schemas.files import atomic, checksum, flush, read_json, write_json
 from cemat.schemas.settings import parse
 from cemat.schemas.text_setup import MODEL_FOLDER, check_vocabulary, copy_text_files
 from cemat.schemas.vocabulary import Vocabulary
@@ -50,6 +50,8 @@ def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[st
         except SafetensorError as error:
             raise CematError(f"{path} cannot be written ({error}). Is the disk full?") from None
         partial.chmod(mode)
+        flush(partial)
+    flush(path.parent)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,9 @@ class OptimizerConfig:
     """The defaults are those of the paper's pre-training.
 
     Warm-up ends after `warmup_steps`, or after `warmup_share` of the run if that is sooner.
-    accumulate: batches per update.
+    update_tokens: tokens a side per update, on all ranks together. It replaces `accumulate`.
+    accumulate: batches per update, on all ranks together.
+    max_skipped: so many bad updates in a row stop the run.
     """
 
     learning_rate: float = 5e-4
@@ -29,19 +31,26 @@ class OptimizerConfig:
     decay: Literal["linear", "inverse_sqrt"] = "linear"
     label_smoothing: float = 0.1
     accumulate: int = 8
+    update_tokens: int | None = None
+    max_skipped: int = 20
 
     def __post_init__(self) -> None:
         check_range(self, 0, inf, "learning_rate", "epsilon", "weight_decay", "clip_norm")
         check_range(self, 0, 0.99999, "beta1", "beta2", "label_smoothing")
-        check_range(self, 1, inf, "warmup_steps", "accumulate")
+        check_range(self, 1, inf, "warmup_steps", "accumulate", "update_tokens", "max_skipped")
         check_range(self, 0.0001, 1, "warmup_share")
 
 
 def make_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.AdamW:
+    """Its state is there from the start, for a checkpoint to be read into."""
     betas = config.beta1, config.beta2
-    return torch.optim.AdamW(
+    optimizer = torch.optim.AdamW(
         model.parameters(), 0.0, betas, config.epsilon, config.weight_decay, fused=True
     )
+    for weight in model.parameters():
+        moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+        optimizer.state[weight] = {"step": weight.new_zeros(()), **moments}
+    return optimizer
 
 
 def learning_rate(config: OptimizerConfig, step: int, progress: float) -> float:

@@ -1,7 +1,9 @@
-"""Validation: the loss under fixed masks and, for a translator, BLEU."""
+"""Validation: the loss under fixed masks and, for a translator, BLEU. Ranks share the work."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 from statistics import fmean
 
 import numpy as np
@@ -10,7 +12,8 @@ import torch
 
 from cemat.schemas.rows import SIDES, read_words
 from cemat.schemas.shards import Shards
-from cemat.trainer.config import TrainConfig
+from cemat.trainer.checkpoint import State
+from cemat.trainer.config import TrainConfig, ValidationConfig
 from cemat.trainer.data.examples import Examples, read_examples
 from cemat.trainer.data.loader import batch_by_tokens
 from cemat.trainer.data.streams import Direction, Stream
@@ -19,11 +22,11 @@ from cemat.trainer.metrics import Ratios, Row
 from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.task import Objective, make_task
 from cemat.trainer.search import translate_ids
+from cemat.trainer.world import World
 
 # A reference is its original line, or its words if the shards were written without text.
 Reference = str | list[str]
 Scorer = Callable[[Sequence[list[str]], Sequence[Reference], str], float]
-_MASK_SEED = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,9 @@ class Validator:
         objective: Objective,
         config: TrainConfig,
         scorer: Scorer | None,
+        world: World,
     ) -> None:
+        self.world = world
         self.shards, self.objective, self.config, self.scorer = shards, objective, config, scorer
         sets = (self._read(stream, d) for stream in streams for d in stream.directions)
         self.sets = [found for found in sets if len(found.examples)]
@@ -77,19 +82,60 @@ class Validator:
     def __call__(self, model: Transformer) -> Row:
         """Figures for the log; none if there is no valid data."""
         model.eval()
-        rng = torch.Generator(model.positions.device).manual_seed(_MASK_SEED)
-        ratios = Ratios()
-        for examples in (found.examples for found in self.sets):
-            for rows in batch_by_tokens(examples, self.config.data.batch_tokens):
-                task = make_task(self.objective, examples.take(rows), rng)
-                ratios.add(joint_loss(model, task, self.config.optimizer.label_smoothing), {})
-        row = ratios.read()
-        if self.scorer and self.objective.decoding and self.sets:
-            row["bleu"] = fmean(self._bleu(model, found, self.scorer) for found in self.sets)
+        with self.config.compute.autocast(self.world.device):
+            row = self._losses(model)
+            if self.scorer and self.objective.decoding and self.sets:
+                scores = defaultdict(list)
+                for found in self.sets:
+                    scores["-".join(found.direction)].append(self._bleu(model, found, self.scorer))
+                row["bleu"] = fmean(score for own in scores.values() for score in own)
+                row |= {f"bleu/{direction}": fmean(own) for direction, own in scores.items()}
         model.train()
         return {f"valid_{name}": value for name, value in row.items()}
 
+    def _losses(self, model: Transformer) -> Row:
+        """A batch's masks follow from its number, whichever rank it falls to."""
+        rng, ratios, size = (
+            torch.Generator(self.world.device),
+            Ratios(),
+            self.config.data.batch_tokens,
+        )
+        batches = [(s, rows) for s in self.sets for rows in batch_by_tokens(s.examples, size)]
+        parts = self.config.plan(1).parts
+        for number, (found, rows) in list(enumerate(batches))[self.world.rank :: self.world.size]:
+            task = make_task(self.objective, found.examples.take(rows), rng.manual_seed(number))
+            for part in range(parts):
+                loss = joint_loss(
+                    model, task.part(part, parts), self.config.optimizer.label_smoothing
+                )
+                both = dict.fromkeys(
+                    ("loss", f"loss/{'-'.join(found.direction)}"), (loss.total, loss.labels)
+                )
+                ratios.add(both | loss.heads)
+            ratios.add({"sentences": (torch.tensor(len(rows)), torch.tensor(0))})
+        return dict(sorted(ratios.read(self.world).items()))
+
     def _bleu(self, model: Transformer, found: _Set, scorer: Scorer) -> float:
-        vocabulary, beam = self.shards.vocabulary, self.config.validation.beam
-        ids = translate_ids(model, vocabulary, found.examples.source, found.direction, beam)
-        return scorer([vocabulary.words(row) for row in ids], found.references, found.direction[1])
+        vocabulary, world = self.shards.vocabulary, self.world
+        sources = found.examples.source.take(np.arange(world.rank, len(found.examples), world.size))
+        ids = translate_ids(
+            model, vocabulary, sources, found.direction, self.config.validation.beam
+        )
+        ranks = world.gather([vocabulary.words(row) for row in ids])
+        words = [ranks[i % world.size][i // world.size] for i in range(len(found.examples))]
+        return scorer(words, found.references, found.direction[1])
+
+
+def rank_validation(state: State, row: Row, config: ValidationConfig) -> None:
+    """The best weights have the best BLEU or, under `patience`, loss. Else they are the latest."""
+    bleu, loss = row.get("valid_bleu"), row.get("valid_loss")
+    new, best = (
+        (a or 0, -inf if b is None else -b)
+        for a, b in ((bleu, loss), (state.best_bleu, state.best_loss))
+    )
+    is_better = new > best or not row
+    state.validated_step, state.stale = state.step, 0 if is_better else state.stale + 1
+    if is_better:
+        state.best_bleu, state.best_loss = bleu, loss
+    if is_better or (bleu is None and config.patience is None):
+        state.best_step = state.step

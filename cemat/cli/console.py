@@ -4,6 +4,8 @@ import io
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 from rich.console import Console
@@ -25,6 +27,16 @@ def printable(text: str) -> str:
 
 def warn(message: str) -> None:
     log.print(Text.assemble(("warning: ", "yellow"), printable(message)))
+
+
+@contextmanager
+def only_if(is_heard: bool) -> Iterator[None]:
+    """Of the ranks of a run, only the first prints."""
+    log.quiet = results.quiet = not is_heard
+    try:
+        yield
+    finally:
+        log.quiet = results.quiet = False
 
 
 def progress_bar() -> Progress:

@@ -6,13 +6,14 @@ import typer
 
 import cemat
 from cemat.cli import shards
+from cemat.cli.average import average
 from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
 from cemat.cli.prepare import prepare
 from cemat.cli.translate import evaluate, translate
 
 app = make_app()
-for command in (demo, prepare, translate, evaluate):
+for command in (demo, prepare, translate, evaluate, average):
     app.command()(command)
 app.add_typer(shards.app, name="shards")
 

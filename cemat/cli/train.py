@@ -1,12 +1,13 @@
 """The `cemat-train` command."""
 
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cemat.cli.console import log, make_app, progress_bar, results, run, warn
+from cemat.cli.console import log, make_app, only_if, progress_bar, results, run, warn
 from cemat.schemas.errors import require_extra
 
 if TYPE_CHECKING:
@@ -34,20 +35,29 @@ def train(
         float | None, typer.Option(help="Stop after this long. The schedule fits the time.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="[default: 1]")] = None,
-    config: Annotated[Path | None, typer.Option(help="A YAML file of further settings.")] = None,
+    update_tokens: Annotated[
+        int | None, typer.Option(help="Tokens a side per update, on all devices together.")
+    ] = None,
+    config: Annotated[
+        list[Path] | None, typer.Option(help="A YAML file of further settings. It may be repeated.")
+    ] = None,
     device: Annotated[
         str | None, typer.Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
     ] = None,
 ) -> None:
-    """Pre-train with CeMAT, or train a translator, on prepared shards."""
+    """Pre-train with CeMAT, or train a translator, on prepared shards.
+
+    On several devices: torchrun --nproc-per-node N --no-python cemat-train ...
+    """
     require_extra("train")
     from cemat.remote import load_shards
     from cemat.schemas.files import locked
     from cemat.trainer.assemble import resolve_config
-    from cemat.trainer.device import choose_device, tune_process
+    from cemat.trainer.device import tune_process
     from cemat.trainer.loop import Trainer
     from cemat.trainer.model_folder import ModelFolder
     from cemat.trainer.objectives.registry import find_objective
+    from cemat.trainer.world import join_world
 
     tune_process()
     data, start = load_shards(shards), ModelFolder.open(init) if init else None
@@ -56,68 +66,87 @@ def train(
         "preset": model,
         "pairs": pairs and pairs.split(","),
         "seed": seed,
+        "optimizer": None if update_tokens is None else {"update_tokens": update_tokens},
     }
     limits = {"max_steps": max_steps, "max_minutes": max_minutes}
-    settings = resolve_config(flags | limits, config, start)
+    settings = resolve_config(flags | limits, *config or (), init=start)
     scorer = None
     if find_objective(settings.objective).decoding and data.corpora("valid"):
         require_extra("translate")
         from cemat.scoring import validation_scorer
 
         scorer = validation_scorer(data.folder)
-    with locked(data.folder, writing=False), locked(out, writing=True):
-        _follow(Trainer(data, out, settings, choose_device(device), start, scorer))
+    with join_world(device) as world, locked(data.folder, writing=False), ExitStack() as stack:
+        stack.enter_context(only_if(world.is_first))
+        world.on_first(lambda: stack.enter_context(locked(out, writing=True)))
+        _follow(Trainer(data, out, settings, world, start, scorer))
 
 
-def _follow(trainer: "Trainer") -> None:
-    """Run it under a progress bar. Ctrl-C or SIGTERM ends the step and saves a checkpoint."""
-    config, state = trainer.config, trainer.state
+def _introduce(trainer: "Trainer") -> None:
+    config, state, world = trainer.config, trainer.state, trainer.world
     size = sum(parameter.numel() for parameter in trainer.model.parameters())
+    devices = f"{world.size} × {world.device.type}" if world.size > 1 else world.device
     log.print(
-        f"{config.objective}, {config.preset} ({size / 1e6:.1f}M parameters), on "
-        f"{trainer.rng.device}: {', '.join(trainer.directions)}"
+        f"{config.objective}, {config.preset} ({size / 1e6:.1f}M parameters), on {devices}, "
+        f"{config.plan(world.size).batches} × {config.data.batch_tokens:,} tokens an update: "
+        f"{', '.join(trainer.directions)}"
     )
-    if trainer.progress == 1:
-        log.print(f"This run ended at step {state.step:,}. Raise its limit to train further.")
+    for warning in trainer.warnings:
+        warn(warning)
+    if trainer.is_done:
+        limit = "validation.patience" if trainer.is_out_of_patience else "its limit"
+        log.print(f"This run ended at step {state.step:,}. Raise {limit} to train further.")
     elif state.step:
         log.print(f"Resuming from step {state.step:,}.")
     if not trainer.validate.sets:
         warn("There is no `split: valid` corpus for these directions; the last weights are kept.")
-
-    if trainer.objective.lexicon is not None and not trainer.loader.has_links():
+    switches = config.noise.switch_bilingual or config.noise.switch_monolingual
+    if switches and trainer.objective.lexicon is not None and not trainer.loader.has_links():
         warn(
             "No word can be code-switched, so this run only masks. That needs `dictionaries:` in "
             "the recipe and, for a parallel corpus, a third language."
         )
 
-    def stop(number: int, _frame: object) -> None:
+
+def _follow(trainer: "Trainer") -> None:
+    """Run it under a progress bar. Ctrl-C or SIGTERM ends the step and saves a checkpoint."""
+    config, state = trainer.config, trainer.state
+
+    def stop(_number: int, _frame: object) -> None:
+        # A second Ctrl-C ends it at once. SIGTERM may come twice: from a scheduler and torchrun.
         trainer.stopping = True
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
+    trainer.world.on_first(lambda: _introduce(trainer))
+    last: dict[str, float] = {}
     with progress_bar() as bar:
         task = bar.add_task("Train", total=1)
         for row in trainer.run():
             bar.update(task, completed=trainer.progress)
             if row:
-                line = _describe(row)
+                line, last = _describe(row), row
                 bar.update(task, description=line.partition("  valid")[0])
-                if "valid_loss" in row or (
-                    not log.is_terminal and state.step % (10 * config.log_every) == 0
-                ):
+                is_due = not log.is_terminal and state.step % (10 * config.log_every) == 0
+                if "valid_loss" in row or is_due:
                     log.print(line)
-    if skipped := trainer.loader.rows_skipped:
-        warn(f"Skipped {skipped:,} rows longer than data.max_length ({config.data.max_length}).")
-    if trainer.progress < 1:
+    if too_long := last.get("rows_too_long"):
+        warn(f"Skipped {too_long:,} rows longer than data.max_length ({config.data.max_length}).")
+    if state.skips[0]:
+        warn(f"Skipped {state.skips[0]:,} updates with no finite gradient or nothing to predict.")
+    if not trainer.is_done:
         log.print(f"Stopped at step {state.step:,}. The same command resumes.")
         raise typer.Exit(130)
+    if trainer.is_out_of_patience:
+        log.print(f"Stopped early: the best validation was at step {state.best_step:,}.")
     best = "" if state.best_bleu is None else f" (validation BLEU {state.best_bleu:.1f})"
     results.print(f"Model: {trainer.out / 'model'}{best}", soft_wrap=True)
 
 
 def _describe(row: dict[str, float]) -> str:
     line = f"step {row['step']:,}  loss {row['loss']:.2f}  {row['tokens_per_second']:,.0f} tokens/s"
+    line += f"  MFU {row['mfu']:.0%}"
     if "valid_loss" in row:
         line += f"  valid loss {row['valid_loss']:.2f}"
     return line + (f"  valid BLEU {row['valid_bleu']:.1f}" if "valid_bleu" in row else "")

@@ -1,11 +1,9 @@
-import importlib
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import link_quality as scorer
 from cemat.dictionaries.matching import one_to_one
 from cemat.dictionaries.muse import parse_entry
 from cemat.schemas.lexicon import Case, word_keys
@@ -169,9 +167,7 @@ def test_chinese_entries_take_the_script_of_the_corpus(tmp_path, text, word, lis
     ("pair", "strict", "least"),
     [("en-fr", False, (0.92, 0.55)), ("ro-en", False, (0.92, 0.35)), ("en-fr", True, (0.91, 0.44))],
 )
-def test_links_agree_with_human_alignments(data, tmp_path, monkeypatch, pair, strict, least):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    scorer = importlib.import_module("link_quality")
+def test_links_agree_with_human_alignments(data, tmp_path, pair, strict, least):
     gold = scorer.read_gold(data, *pair.split("-"))
     settings = {"dictionaries": str(data / "muse"), "alignment": {"strict": strict}}
     found = scorer.links_of(scorer.prepared(gold, [], tmp_path, **settings), gold)

@@ -5,14 +5,18 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer import loss
 from cemat.trainer.config import preset_config
+from cemat.trainer.flops import useful_flops
 from cemat.trainer.layers import dropout
 from cemat.trainer.model import ModelConfig, Transformer, sinusoids
 from cemat.trainer.objectives.task import Labels, Task
 from cemat.trainer.optimizer import learning_rate
+from cemat.trainer.packing import fixed_size
 
 CONFIG = ModelConfig(encoder_layers=2, decoder_layers=2, width=16, feed_forward=32, heads=2)
 SOURCE = torch.tensor([[5, 6, 7, 8, 2], [9, 10, 2, PAD, PAD]])
@@ -98,11 +102,12 @@ def test_big_has_the_papers_number_of_parameters(tied, encoder_head, millions):
     assert round(sum(p.numel() for p in model.parameters()) / 1e6, 1) == millions
 
 
+@pytest.mark.parametrize("sizes", [None, (8, 7), (9, 30)])
 @pytest.mark.parametrize("tied", [False, True])
-def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, monkeypatch):
-    monkeypatch.setattr(loss, "_CHUNK_LOGITS", {"cpu": 1})
-    monkeypatch.setattr(loss, "_MIN_CHUNK_ROWS", 2)
-    model = make_model(tied=tied)
+def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, sizes, monkeypatch):
+    monkeypatch.setattr(loss, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(loss, "_FIXED_ROWS", 2)
+    model = make_model(tied=tied, width=4).double()
     source_labels, target_labels = (
         SOURCE.where(SOURCE % 2 == 1, PAD),
         TARGET.where(TARGET > 11, PAD),
@@ -114,7 +119,7 @@ def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, mon
         decoder=Labels(target_labels, 7, 0.7),
         encoder=Labels(source_labels, 3, 0.3),
     )
-    ours = loss.joint_loss(model, task, 0.1)
+    ours = loss.joint_loss(model, task, 0.1, sizes)
 
     def plain(states, head, labels):
         logits = states.flatten(0, 1) @ model.table(head).T
@@ -128,6 +133,30 @@ def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, mon
     torch.testing.assert_close(ours.total, wanted)
     gradients = (torch.autograd.grad(x, list(model.parameters())) for x in (ours.total, wanted))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_useful_flops_are_those_that_torch_counts_without_padding(causal):
+    model, source, target = make_model(), SOURCE[:1], TARGET[1:]
+    task = Task(
+        source=source,
+        target=target,
+        causal=causal,
+        decoder=Labels(target.where(target > 13, PAD), 2),
+    )
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        states = model(source, target, causal)[1]
+        (states[task.decoder.ids != PAD] @ model.table("decoder_head").T).sum().backward()
+    # torch also counts the half of causal attention that is masked.
+    masked = causal * 6 * 16 * 2 * 4 * 4
+    assert useful_flops(CONFIG, 20, source, target, 2, causal) + masked == counter.get_total_flops()
+
+
+def test_few_sizes_serve_all_batches_and_waste_little():
+    sizes = {tokens: fixed_size(tokens, 4096) for tokens in range(1, 5_121)}
+    assert len(set(sizes.values())) == 9
+    assert all(size >= tokens for tokens, size in sizes.items())
+    assert all(sizes[tokens] < 1.08 * tokens for tokens in range(3_400, 4_600))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

@@ -19,6 +19,8 @@ from cemat.schemas.vocabulary import EOS, PAD, UNK
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.streams import select_streams
+from cemat.trainer.loss import joint_loss
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.noise.config import NoiseConfig, RatioRange
 from cemat.trainer.noise.sampling import choose
 from cemat.trainer.objectives.cemat import Cemat
@@ -87,9 +89,10 @@ def noised(shards, config, shrink=None, **kinds):
     objective, rng, rows = Cemat(shards, config, CPU), torch.Generator().manual_seed(0), []
     for examples in batches(shards, **kinds):
         batch = Batch.of(examples, CPU)
-        shapes = shrink(objective.shapes(examples), batch) if shrink else Shapes(300, 9999, 9999)
+        shapes = shrink(objective.shapes(examples), batch) if shrink else Shapes(300, *[99_999] * 4)
         task = objective(batch, shapes, rng)
         assert task.source.shape[1] == shapes.source_width
+        assert (task.source != PAD).sum() <= shapes.source_tokens
         sides = (batch.source, task.source, task.encoder), (batch.target, task.target, task.decoder)
         for *_, labels in sides:
             assert (labels.ids != PAD).sum() <= labels.capacity
@@ -159,7 +162,11 @@ def test_ratios_fill_their_ranges_and_picks_are_80_10_10(shards, monolingual, si
 
 
 def cramped(shapes, batch):
-    return Shapes(batch.source.shape[1], shapes.encoder_labels // 2, shapes.decoder_labels // 4)
+    labels, tokens = (
+        (shapes.encoder_labels // 2, shapes.decoder_labels // 4),
+        int((batch.source != PAD).sum()),
+    )
+    return Shapes(batch.source.shape[1], *labels, tokens, shapes.target_tokens)
 
 
 @pytest.mark.parametrize("shrink", [None, cramped], ids=["roomy", "cramped"])
@@ -241,11 +248,32 @@ def test_a_translation_spelled_like_the_target_word_is_never_used(tmp_path):
     assert all(source.noised == source.clean and not target.picks for source, target in rows)
 
 
-def test_noise_never_reads_a_value_on_the_host(shards):
-    """Tensors on the meta device have no values, so any wait on the device would fail."""
-    meta, (examples,) = torch.device("meta"), batches(shards, monolingual=True, count=1)
-    objective = Cemat(shards, NoiseConfig(), meta)
+def noise_and_loss(shards, device):
+    """A function of the batch alone, with its model and a batch."""
+    (examples,) = batches(shards, monolingual=True, bilingual=True, count=1)
+    objective = Cemat(shards, NoiseConfig(), device)
+    shape = ModelConfig(encoder_layers=1, decoder_layers=1, width=8, feed_forward=8, heads=2)
+    model = Transformer(shape, len(shards.vocabulary), True).to(device).eval()
     shapes = objective.shapes(examples)
-    task = objective(Batch.of(examples, meta), shapes, torch.Generator())
-    assert task.source.is_meta
-    assert task.source.shape == (len(examples), shapes.source_width)
+
+    def run(batch):
+        task = objective(batch, shapes, None)
+        return joint_loss(model, task, 0.1, (shapes.source_tokens, shapes.target_tokens)).total
+
+    return run, model, Batch.of(examples, CPU).to(device)
+
+
+def test_noise_and_loss_never_read_a_value_on_the_host(shards):
+    """Tensors on the meta device have no values, so any wait on the device would fail."""
+    run, model, batch = noise_and_loss(shards, torch.device("meta"))
+    run(batch).backward()
+    assert all(weight.grad.is_meta for weight in model.parameters())
+
+
+def test_noise_and_loss_trace_as_one_graph(shards):
+    run, model, batch = noise_and_loss(shards, CPU)
+    found = []
+    for function in (run, torch.compile(run, fullgraph=True, backend="aot_eager")):
+        torch.manual_seed(0)
+        found.append((loss := function(batch), torch.autograd.grad(loss, model.table("source"))))
+    torch.testing.assert_close(*found)

@@ -1,11 +1,14 @@
 import json
+import resource
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,12 +18,25 @@ from safetensors.torch import load_file
 from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
 from cemat.trainer.assemble import initial_model, resolve_config
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.feed import Share
 from cemat.trainer.data.loader import Position
 from cemat.trainer.loop import Trainer
 from cemat.trainer.model_folder import ModelFolder
-from tests.helpers import cemat_train, parallel, prepare, refused, succeeded, write, write_yaml
+from cemat.trainer.step import Stepper
+from cemat.trainer.world import World
+from tests.helpers import (
+    cemat,
+    cemat_train,
+    parallel,
+    prepare,
+    refused,
+    succeeded,
+    write,
+    write_yaml,
+)
 
-CPU = torch.device("cpu")
+CPU = World(torch.device("cpu"))
 
 
 def metrics(run):
@@ -53,6 +69,18 @@ def test_pre_training_teaches_both_heads_and_logs_it(pretrained):
     for head in ("decoder_nll", "encoder_nll"):
         assert rows[-1][f"valid_{head}"] < 0.65 * rows[0][head]
     assert rows[-1]["switched_words"] > 0.05
+    assert 0.1 < rows[-1]["encoder_labels"] < 0.3 < rows[-1]["decoder_labels"] < 0.5
+    assert all(row["mfu"] > 0 and 0 <= row["data_wait"] <= 1 for row in rows)
+    assert rows[-1]["valid_sentences"] == 80
+    assert rows[-1]["valid_loss/de-en"] != rows[-1]["valid_loss/en-de"]
+
+
+def test_tensorboard_reads_the_same_curves(pretrained):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    points = EventAccumulator(str(pretrained / "tensorboard")).Reload().Scalars("loss")
+    wanted = {row["step"]: row["loss"] for row in metrics(pretrained)}
+    assert {point.step: point.value for point in points} == pytest.approx(wanted, rel=1e-5)
 
 
 def test_fine_tuning_learns_to_translate(translator):
@@ -110,28 +138,175 @@ def test_sigterm_saves_a_checkpoint_that_the_same_command_resumes(
     assert f"Resuming from step {step}" in result.err
 
 
-def test_an_update_does_not_depend_on_how_it_is_cut_into_batches(shards, config, tmp_path):
+def test_an_update_does_not_depend_on_how_it_is_cut(shards, config, tmp_path):
+    """As one batch, as a batch of one row and the rest, and as one batch in three parts."""
     gradients = []
-    for parts in (1, 2):
-        settings = config("at")
-        settings = replace(
-            settings,
-            model=replace(settings.model, dropout=0),
-            optimizer=replace(settings.optimizer, accumulate=parts, clip_norm=None),
+    for name, (cut, most) in enumerate([([], None), ([1], None), ([], 134)]):
+        settings = config("at", model={"dropout": 0}, compute={"pass_tokens": most})
+        trainer = Trainer(shards, tmp_path / str(name), settings, CPU)
+        examples, _ = next(trainer.loader.batches(Position()))
+        batches = map(examples.take, np.split(np.arange(len(examples)), cut))
+        parts, shapes = list(range(settings.plan(1).parts)), trainer.objective.shapes
+        shares = [Share(Batch.of(b, CPU.device), shapes(b), Position(), parts, 0) for b in batches]
+        trainer.step(shares, 0.0)
+        gradients.append([state["exp_avg"] for state in trainer.step.optimizer.state.values()])
+    assert len(parts) == 3
+    for other in gradients[1:]:
+        torch.testing.assert_close(other, gradients[0])
+
+
+@pytest.mark.parametrize("clip", [None, 0.01])
+def test_an_update_is_torchs_own_on_the_mean_loss(shards, config, tmp_path, clip):
+    settings = config("at", model={"dropout": 0}, optimizer={"clip_norm": clip})
+    trainer = Trainer(shards, tmp_path, settings, CPU)
+    examples, _ = next(trainer.loader.batches(Position()))
+    model, batch = deepcopy(trainer.model), Batch.of(examples, CPU.device)
+    logits = model(batch.source, batch.target[:, :-1], True)[1] @ model.table("decoder_head").T
+    options = {"ignore_index": 1, "label_smoothing": 0.1}
+    torch.nn.functional.cross_entropy(logits.mT, batch.target[:, 1:], **options).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), clip or 1e9)
+    trainer.step([Share(batch, trainer.objective.shapes(examples), Position(), [0], 0)], 1e-3)
+    for ours, theirs in zip(trainer.model.parameters(), model.parameters(), strict=True):
+        moment = trainer.step.optimizer.state[ours]["exp_avg"]
+        torch.testing.assert_close(10 * moment, theirs.grad, atol=1e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8, 40])
+@pytest.mark.parametrize("tokens", [100, 400, 1_000, 12_800])
+def test_every_rank_has_work_and_the_update_keeps_its_size(config, ranks, tokens):
+    settings = config("at", optimizer={"update_tokens": tokens})
+    plan = settings.plan(ranks)
+    assert plan.batches * settings.data.batch_tokens == pytest.approx(tokens, abs=plan.batches)
+    shares = [plan.parts_of(rank, ranks) for rank in range(ranks)]
+    assert all(shares)
+    done = sorted((batch, part) for own in shares for batch in own for part in own[batch])
+    assert done == [(batch, part) for batch in range(plan.batches) for part in range(plan.parts)]
+
+
+def test_patience_ends_a_run_and_outlasts_a_resume(shards, config, tmp_path):
+    validation = {"every": 1, "rows": 2, "patience": 3}
+    settings = config("at", max_steps=20, pairs=["en-de"], validation=validation)
+    scores = iter([1.0, 5.0, 2.0, 3.0, 4.0, 9.0])
+    list(islice(Trainer(shards, tmp_path, settings, CPU, scorer=lambda *_: next(scores)).run(), 4))
+    for _ in range(2):
+        list(Trainer(shards, tmp_path, settings, CPU, scorer=lambda *_: next(scores)).run())
+        assert (metrics(tmp_path)[-1]["step"], ModelFolder.open(tmp_path).card.step) == (5, 2)
+
+
+def test_checkpoints_come_by_the_clock_and_are_averaged(train, tmp_path):
+    settings = write_yaml(tmp_path / "c.yaml", {"checkpoint": {"minutes": 0, "keep": 3}})
+    succeeded(
+        train("--objective", "at", "--max-steps", 5, "--config", settings, "--pairs", "en-tr")
+    )
+    paths = sorted(tmp_path.glob("run/checkpoints/*"))
+    assert [int(path.stem[5:]) for path in paths] == [3, 4, 5]
+    command = "average", tmp_path / "run", "--out", tmp_path / "mean"
+    refused(cemat(*command, "--last", 4), "checkpoint.keep")
+    assert "steps 4, 5" in succeeded(cemat(*command, "--last", 2)).err
+    first, second = map(load_file, paths[1:])
+    for name, weight in load_file(tmp_path / "mean/model.safetensors").items():
+        torch.testing.assert_close(weight, (first[f"model/{name}"] + second[f"model/{name}"]) / 2)
+    refused(cemat(*command), "not empty")
+    succeeded(
+        cemat("translate", tmp_path / "mean", "-s", "en", "-t", "tr", "--beam", 1, stdin=b"A")
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b"",
+        lambda b: b[:-9],
+        lambda b: b[:-9] + bytes(9),
+        lambda b: b.replace(b"stale", b"stalk"),
+    ],
+)
+def test_a_damaged_checkpoint_gives_way_to_the_last_good_one(train, tmp_path, damage):
+    settings = write_yaml(tmp_path / "c.yaml", {"checkpoint": {"every": 2}})
+    flags = "--objective", "cemat", "--max-steps", 4, "--config", settings
+    succeeded(train(*flags))
+    before, paths = weights(tmp_path / "run"), sorted(tmp_path.glob("run/checkpoints/*"))
+    write(paths[1], damage(paths[1].read_bytes()))
+    result = succeeded(train(*flags))
+    assert f"{paths[1]} is damaged" in result.err
+    assert "Resuming from step 2" in result.err
+    assert weights(tmp_path / "run") == before
+    for path in paths:
+        write(path, damage(path.read_bytes()))
+    refused(train(*flags), "No good checkpoint")
+    assert all(path.exists() for path in paths)
+
+
+def test_a_full_disk_prunes_nothing(train, tmp_path):
+    settings = write_yaml(tmp_path / "c.yaml", {"checkpoint": {"every": 1, "keep": 2}})
+    succeeded(train("--objective", "cemat", "--max-steps", 2, "--config", settings))
+    before, limits = (
+        sorted(tmp_path.glob("run/checkpoints/*")),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (before[0].stat().st_size // 2, limits[1]))
+    try:
+        result = train("--objective", "cemat", "--max-steps", 3, "--config", settings)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    refused(result, "disk")
+    assert sorted(tmp_path.glob("run/checkpoints/*")) == before
+
+
+def test_running_out_of_memory_names_a_setting_that_resumes(train, tmp_path, monkeypatch):
+    succeeded(train("--objective", "cemat", "--max-steps", 1))
+    with monkeypatch.context() as patch:
+        patch.setattr(Stepper, "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        refused(
+            train("--objective", "cemat"), "Out of memory", "compute.pass_tokens from 400 to 200"
         )
-        trainer = Trainer(shards, tmp_path / str(parts), settings, CPU)
-        examples, _ = next(trainer.batches)
-        cuts = np.split(np.arange(len(examples)), [1] * (parts - 1))
-        trainer.batches = iter([(examples.take(rows), Position()) for rows in cuts])
-        trainer.update(0.0)
-        gradients.append([state["exp_avg"] for state in trainer.optimizer.state.values()])
-    torch.testing.assert_close(*gradients)
+    lower = write_yaml(tmp_path / "c.yaml", {"compute": {"pass_tokens": 200}})
+    assert (
+        "Resuming"
+        in succeeded(train("--objective", "cemat", "--max-steps", 2, "--config", lower)).err
+    )
+
+
+def test_updates_with_nothing_to_predict_stop_the_run(train, tmp_path):
+    noise = dict.fromkeys(("source", "target", "monolingual"), {"low": 0, "high": 0})  # noqa: RUF024
+    noise |= {"switch_bilingual": 0, "switch_monolingual": 0}
+    settings = write_yaml(tmp_path / "c.yaml", {"noise": noise})
+    refused(train("--objective", "cemat", "--config", settings), "nothing to predict")
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_a_released_run_resumes_and_its_model_starts_another(tmp_path):
+    released = Path(__file__).parents[1] / "released"
+    run = shutil.copytree(released / "run-1", tmp_path / "run")
+    shape = json.loads((run / "run.json").read_text())["model"]
+    flags = released / "shards-2", "--objective", "cemat", "--max-steps", 3
+    succeeded(cemat_train(*flags, "--out", tmp_path / "new", "--init", run))
+    settings = write_yaml(tmp_path / "c.yaml", {"model": shape})
+    assert "from step 2" in succeeded(cemat_train(*flags, "--out", run, "--config", settings)).err
+    assert load_file(run / "checkpoints/step-000000003.safetensors")["step/tables.tied"] == 3
+
+
+def test_the_shipped_configs_give_the_papers_run_and_ablations(shards, config, tmp_path):
+    folder = Path(__file__).parents[2] / "recipes/training"
+    paper = resolve_config({}, folder / "paper.yaml")
+    assert (paper.max_steps, paper.model.width, paper.model.tied) == (300_000, 1024, False)
+    assert [len(paper.plan(32).parts_of(rank, 32)) for rank in range(32)] == [8] * 32
+    rows = {}
+    for path in folder.glob("ablations/*.yaml"):
+        flags = {"objective": "cemat", "max_steps": 1, "data": {"window_rows": 500}}
+        trainer = Trainer(shards, tmp_path / path.stem, resolve_config(flags, path), CPU)
+        rows[path.stem] = next(trainer.run()) | {"directions": trainer.directions}
+    assert rows["monolingual-only"]["directions"] == ["de-de", "tr-tr"]
+    assert "de-de" not in rows["bilingual-only"]["directions"]
+    assert rows["no-code-switching"]["switched_words"] == 0
+    assert rows["fixed-ratio-15"]["encoder_labels"] < 0.2 < rows["fixed-ratio-35"]["encoder_labels"]
 
 
 def test_validation_masks_are_fixed(shards, config, tmp_path):
     trainer = Trainer(shards, tmp_path, config("cemat"), CPU)
-    first = trainer.validate(trainer.model)
-    trainer.update(0.0)
+    first, before = trainer.validate(trainer.model), deepcopy(trainer.model.state_dict())
+    next(trainer.run())
+    trainer.model.load_state_dict(before)
     assert trainer.validate(trainer.model) == first != {}
 
 
@@ -140,7 +315,7 @@ def test_the_model_with_the_best_bleu_is_kept(shards, config, tmp_path):
     settings = replace(settings, validation=replace(settings.validation, every=1, rows=2))
     list(Trainer(shards, tmp_path, settings, CPU, scorer=lambda *_: next(scores)).run())
     assert ModelFolder.open(tmp_path).card.step == 2
-    assert len(list((tmp_path / "checkpoints").iterdir())) == 2
+    assert len(list((tmp_path / "checkpoints").iterdir())) == 3
 
 
 def test_a_limit_in_minutes_ends_the_run_and_its_schedule(train, tmp_path):
@@ -205,14 +380,6 @@ def test_a_diverged_run_stops_and_saves_nothing(shards, config, tmp_path):
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("objective", ["cemat", "at"])
-def test_training_on_cuda_lowers_the_loss(shards, config, tmp_path, objective):
-    trainer = Trainer(shards, tmp_path, config(objective, max_steps=200), torch.device("cuda"))
-    rows = [row for row in trainer.run() if row]
-    assert rows[-1]["valid_loss"] < 0.8 * rows[0]["loss"]
-
-
 def test_a_model_without_its_checkpoints_is_not_overwritten(train, tmp_path):
     succeeded(train("--objective", "cemat", "--max-steps", 1))
     before = weights(tmp_path / "run")
@@ -224,14 +391,14 @@ def test_a_model_without_its_checkpoints_is_not_overwritten(train, tmp_path):
 
 
 def test_shards_cannot_be_replaced_during_training(train, tmp_path, monkeypatch):
-    corpora, update, attempts = [parallel(tmp_path, en=["a"], de=["b"])], Trainer.update, []
+    corpora, update, attempts = [parallel(tmp_path, en=["a"], de=["b"])], Stepper.__call__, []
     succeeded(prepare(tmp_path, corpora))
 
-    def interfering(trainer, rate):
+    def interfering(*arguments):
         attempts.append(prepare(tmp_path, corpora))
-        update(trainer, rate)
+        update(*arguments)
 
-    monkeypatch.setattr(Trainer, "update", interfering)
+    monkeypatch.setattr(Stepper, "__call__", interfering)
     result = succeeded(train("--objective", "cemat", "--max-steps", 1, data=tmp_path / "shards"))
     refused(attempts[0], "Another job")
     assert "No word can be code-switched" in result.err
@@ -242,4 +409,4 @@ def test_init_takes_shards_that_only_add_a_language_tag(pretrained, tmp_path):
     succeeded(prepare(tmp_path, corpora, vocabulary={"reuse": str(pretrained)}))
     init, shards = ModelFolder.open(pretrained), Shards(tmp_path / "shards")
     model = initial_model(shards, resolve_config({"objective": "at"}, init=init), init)
-    assert torch.equal(model.table("source")[:-1], init.load(CPU).table("source"))
+    assert torch.equal(model.table("source")[:-1], init.load(CPU.device).table("source"))

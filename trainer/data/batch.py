@@ -1,6 +1,6 @@
-"""Clean examples as padded tensors on the device."""
+"""Clean examples as padded tensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -39,6 +39,7 @@ class Batch:
 
     @classmethod
     def of(cls, examples: Examples, device: torch.device) -> Self:
+        """On the host, and pinned if it is for a GPU, so that `to` need not wait."""
         links = examples.links.values.copy()
         links[:, : Link.TARGET_END + 1] += 1
         slots = examples.links.with_values(links).padded(0, max(1, examples.links.lengths.max()))
@@ -49,4 +50,12 @@ class Batch:
             examples.words,
             np.ascontiguousarray(slots.transpose(2, 0, 1)),
         )
-        return cls(*(torch.from_numpy(array).to(device, non_blocking=True) for array in arrays))
+        tensors = map(torch.from_numpy, arrays)
+        if device.type != "cuda":
+            return cls(*tensors)
+        with torch.cuda.device(device):
+            return cls(*(tensor.pin_memory() for tensor in tensors))
+
+    def to(self, device: torch.device) -> "Batch":
+        tensors = (getattr(self, field.name) for field in fields(self))
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in tensors))

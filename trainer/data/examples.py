@@ -13,6 +13,9 @@ from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import SIDES, Origin, links_from_arrow, times_linked
 from cemat.schemas.vocabulary import UNK
 
+# The ends of the names of the columns that `read_examples` needs.
+COLUMNS = "_ids", "_word_lengths", "_keys", "_cases", "links"
+
 
 class Link(IntEnum):
     """The fields of an aligned pair of words. Spans count subwords from 0, ends excluded."""
@@ -54,9 +57,13 @@ class Examples:
         return longer + 2
 
     @property
-    def tokens(self) -> int:
+    def side_tokens(self) -> tuple[int, int]:
         """Source and target tokens, with tags and EOS and without padding."""
-        return len(self.source.values) + len(self.target.values) + 4 * len(self)
+        return len(self.source.values) + 2 * len(self), len(self.target.values) + 2 * len(self)
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.side_tokens)
 
     def take(self, rows: Array) -> "Examples":
         source, target, links = (part.take(rows) for part in (self.source, self.target, self.links))

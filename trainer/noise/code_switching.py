@@ -10,8 +10,9 @@ from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Link
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig
-from cemat.trainer.noise.sampling import choose, uniform, within
+from cemat.trainer.noise.sampling import Rng, choose, uniform, within
 from cemat.trainer.noise.tables import LexiconTable
+from cemat.trainer.objectives.task import Shapes
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Replacements:
     length: Tensor
 
 
-def draw_replacements(batch: Batch, lexicon: LexiconTable, rng: torch.Generator) -> Replacements:
+def draw_replacements(batch: Batch, lexicon: LexiconTable, rng: Rng) -> Replacements:
     """Draw uniformly from each source word's translations into neither language of the pair.
 
     A draw that is spelled like the aligned target word would give it away, so it is void.
@@ -47,25 +48,24 @@ def draw_replacements(batch: Batch, lexicon: LexiconTable, rng: torch.Generator)
     return Replacements(exists, start, lexicon.spelling_offsets.take(spelling + 1) - start)
 
 
-def select_aligned_pairs(
-    batch: Batch, candidates: Tensor, config: NoiseConfig, rng: torch.Generator
-) -> Tensor:
+def select_aligned_pairs(batch: Batch, candidates: Tensor, config: NoiseConfig, rng: Rng) -> Tensor:
     """Select links at random, up to 15% of the source's words, or 30% if it is monolingual."""
     share = torch.where(batch.monolingual, config.switch_monolingual, config.switch_bilingual)
     return choose(candidates, (share * batch.words[:, None] + ROUNDING_SLACK).floor(), rng)
 
 
 def drop_overflow(
-    batch: Batch, selected: Tensor, replacements: Replacements, width: int, labels: int
+    batch: Batch, selected: Tensor, replacements: Replacements, shapes: Shapes
 ) -> Tensor:
-    """Unselect the links that would push a source past `width`, or the batch past `labels`."""
+    """Unselect the links that would push a source, all sources or the labels past their room."""
     links = batch.links
-    selected = selected & within(
-        selected * (links[Link.TARGET_END] - links[Link.TARGET_START]), labels
-    )
+    labels = selected * (links[Link.TARGET_END] - links[Link.TARGET_START])
+    selected = selected & within(labels, shapes.decoder_labels)
     growth = selected * (replacements.length - links[Link.SOURCE_END] + links[Link.SOURCE_START])
     shrunk = (batch.source != PAD).sum(1, keepdim=True) + growth.clamp(max=0).sum(1, keepdim=True)
-    return selected & ((growth <= 0) | (shrunk + growth.clamp(min=0).cumsum(1) <= width))
+    fits = shrunk + growth.clamp(min=0).cumsum(1) <= shapes.source_width
+    fits &= within(growth.clamp(min=0) * fits, shapes.source_tokens - shrunk.sum())
+    return selected & ((growth <= 0) | fits)
 
 
 def covered(start: Tensor, end: Tensor, selected: Tensor, length: int) -> Tensor:

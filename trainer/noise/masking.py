@@ -5,14 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig, RatioRange
-from cemat.trainer.noise.sampling import choose, uniform, within
+from cemat.trainer.noise.sampling import Rng, choose, uniform, within
 from cemat.trainer.noise.tables import TokenTable
 
 Pair = tuple[Tensor, Tensor]
 _MASKED, _RANDOM = 0.8, 0.1
 
 
-def draw_ratios(monolingual: Tensor, config: NoiseConfig, rng: torch.Generator) -> Pair:
+def draw_ratios(monolingual: Tensor, config: NoiseConfig, rng: Rng) -> Pair:
     """μ and u, [batch, 1] each. A monolingual row has one ratio for both sides."""
 
     def draw(ratios: RatioRange) -> Tensor:
@@ -24,7 +24,7 @@ def draw_ratios(monolingual: Tensor, config: NoiseConfig, rng: torch.Generator) 
     )
 
 
-def pick(eligible: Tensor, ratio: Tensor, rng: torch.Generator) -> Tensor:
+def pick(eligible: Tensor, ratio: Tensor, rng: Rng) -> Tensor:
     """Pick each row's share of its eligible subwords, rounding up."""
     return choose(eligible, (ratio * eligible.sum(1, keepdim=True) - ROUNDING_SLACK).ceil(), rng)
 
@@ -37,9 +37,7 @@ def mirror(own: Tensor, other: Tensor, monolingual: Tensor) -> Tensor:
     return F.pad(other, (0, own.shape[1] - other.shape[1])).where(monolingual, own)
 
 
-def pick_both_sides(
-    eligible: Pair, monolingual: Tensor, config: NoiseConfig, rng: torch.Generator
-) -> Pair:
+def pick_both_sides(eligible: Pair, monolingual: Tensor, config: NoiseConfig, rng: Rng) -> Pair:
     """Independent picks for a bilingual pair; the very same tokens for a monolingual one."""
     source_ratio, target_ratio = draw_ratios(monolingual, config, rng)
     source, target = pick(eligible[0], source_ratio, rng), pick(eligible[1], target_ratio, rng)
@@ -54,9 +52,7 @@ def drop_overflow(picks: Pair, monolingual: Tensor, capacity: tuple[int, Tensor 
     )
 
 
-def corrupt(
-    ids: Tensor, picked: Tensor, fate: Tensor, tokens: TokenTable, rng: torch.Generator
-) -> Tensor:
+def corrupt(ids: Tensor, picked: Tensor, fate: Tensor, tokens: TokenTable, rng: Rng) -> Tensor:
     """By `fate` in [0, 1): 80% of picks become `<mask>`, 10% a random piece, and 10% stay."""
     drawn = torch.randint(len(tokens.pieces), ids.shape, generator=rng, device=ids.device)
     changed = tokens.pieces.take(drawn).masked_fill_(fate < _MASKED, tokens.mask)
@@ -64,7 +60,7 @@ def corrupt(
 
 
 def corrupt_both_sides(
-    ids: Pair, picks: Pair, monolingual: Tensor, tokens: TokenTable, rng: torch.Generator
+    ids: Pair, picks: Pair, monolingual: Tensor, tokens: TokenTable, rng: Rng
 ) -> Pair:
     """A monolingual token meets one fate on both sides, or the decoder could copy it."""
     target_fate = uniform(ids[1], rng)

@@ -63,6 +63,8 @@ def plan_shapes(examples: Examples, replacement: Moments, config: NoiseConfig) -
         source_width=min(ceil(grown.max()) + 2, MAX_POSITIONS),
         encoder_labels=_capacity(source_picks),
         decoder_labels=_capacity(target_picks, masked),
+        source_tokens=examples.side_tokens[0] + max(_capacity(growth), 0),
+        target_tokens=examples.side_tokens[1],
     )
 
 

@@ -3,13 +3,16 @@
 import torch
 from torch import Tensor
 
+# None is the device's own generator, which is the only one that `torch.compile` can trace.
+Rng = torch.Generator | None
 
-def uniform(like: Tensor, rng: torch.Generator) -> Tensor:
+
+def uniform(like: Tensor, rng: Rng) -> Tensor:
     """Floats in [0, 1), in the shape and on the device of `like`."""
     return torch.rand(like.shape, generator=rng, device=like.device)
 
 
-def choose(eligible: Tensor, quota: Tensor, rng: torch.Generator) -> Tensor:
+def choose(eligible: Tensor, quota: Tensor, rng: Rng) -> Tensor:
     """Choose up to `quota` of each row's eligible places, uniformly and without replacement.
 
     eligible: bool [batch, length]. quota: [batch, 1]. Returns bool [batch, length].

@@ -9,6 +9,7 @@ from cemat.schemas.shards import Shards
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.noise.config import NoiseConfig
+from cemat.trainer.noise.sampling import Rng
 from cemat.trainer.objectives.task import Decoding, Labels, Shapes, Task
 
 
@@ -22,8 +23,8 @@ class Autoregressive:
 
     def shapes(self, examples: Examples) -> Shapes:
         labels = len(examples.target.values) + len(examples)
-        return Shapes(int(examples.source.lengths.max()) + 2, 0, labels)
+        return Shapes(int(examples.source.lengths.max()) + 2, 0, labels, *examples.side_tokens)
 
-    def __call__(self, batch: Batch, shapes: Shapes, rng: torch.Generator) -> Task:
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
         labels = Labels(batch.target[:, 1:], shapes.decoder_labels)
         return Task(source=batch.source, target=batch.target[:, :-1], causal=True, decoder=labels)

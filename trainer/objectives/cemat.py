@@ -12,6 +12,7 @@ from cemat.trainer.data.examples import Examples, Link
 from cemat.trainer.noise import code_switching, masking
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.noise.room import Moments, plan_shapes
+from cemat.trainer.noise.sampling import Rng
 from cemat.trainer.noise.tables import LexiconTable, TokenTable
 from cemat.trainer.objectives.task import Decoding, Labels, Shapes, Task
 
@@ -31,7 +32,7 @@ class Cemat:
     def shapes(self, examples: Examples) -> Shapes:
         return plan_shapes(examples, self.replacement_lengths, self.config)
 
-    def __call__(self, batch: Batch, shapes: Shapes, rng: torch.Generator) -> Task:
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
         """The paper replaces words and then masks around them.
 
         Here the replacements are chosen first but spliced in last. The result is the same, and
@@ -40,9 +41,7 @@ class Cemat:
         clean, monolingual = (batch.source, batch.target), batch.monolingual
         replacements = code_switching.draw_replacements(batch, self.table, rng)
         wanted = code_switching.select_aligned_pairs(batch, replacements.exists, self.config, rng)
-        selected = code_switching.drop_overflow(
-            batch, wanted, replacements, shapes.source_width, shapes.decoder_labels
-        )
+        selected = code_switching.drop_overflow(batch, wanted, replacements, shapes)
         switched = code_switching.switched_positions(batch, selected)
 
         eligible = (

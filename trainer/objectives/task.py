@@ -1,6 +1,6 @@
 """What an objective is: a way to turn a clean batch into inputs and labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Protocol
 
 import torch
@@ -8,20 +8,24 @@ from torch import Tensor
 
 from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.shards import Shards
+from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.noise.config import NoiseConfig
+from cemat.trainer.noise.sampling import Rng
 
 Decoding = Literal["autoregressive"]
 
 
 @dataclass(frozen=True, slots=True)
 class Shapes:
-    """The sizes that the host fixes before the noise is drawn."""
+    """The sizes that the host fixes before the noise is drawn. `*_tokens`: in a whole side."""
 
     source_width: int
     encoder_labels: int
     decoder_labels: int
+    source_tokens: int
+    target_tokens: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,29 @@ class Task:
     positions: Tensor | None = None
     rates: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
+    def part(self, number: int, parts: int) -> "Task":
+        """Every `parts`-th row. With too few rows for that, one row with nothing to predict."""
+        if parts == 1:
+            return self
+        has_rows = number < len(self.source)
+        rows = slice(number, None, parts) if has_rows else slice(1)
+
+        def cut(labels: Labels) -> Labels:
+            ids = labels.ids[rows] if has_rows else torch.full_like(labels.ids[rows], PAD)
+            return Labels(ids, min(labels.capacity, ids.numel()), labels.weight)
+
+        return replace(
+            self,
+            source=self.source[rows],
+            target=self.target[rows],
+            decoder=cut(self.decoder),
+            encoder=self.encoder and cut(self.encoder),
+            positions=None
+            if self.positions is None
+            else self.positions.expand_as(self.target)[rows],
+            rates={} if number else self.rates,
+        )
+
 
 class Objective(Protocol):
     """decoding: how a model trained with it translates; None if it does not.
@@ -63,9 +90,9 @@ class Objective(Protocol):
 
     def shapes(self, examples: Examples) -> Shapes: ...
 
-    def __call__(self, batch: Batch, shapes: Shapes, rng: torch.Generator) -> Task: ...
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task: ...
 
 
 def make_task(objective: Objective, examples: Examples, rng: torch.Generator) -> Task:
     """Move clean examples to the device of `rng`, and draw their noise there."""
-    return objective(Batch.of(examples, rng.device), objective.shapes(examples), rng)
+    return objective(Batch.of(examples, rng.device).to(rng.device), objective.shapes(examples), rng)

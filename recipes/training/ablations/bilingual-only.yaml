@@ -1,0 +1,2 @@
+# The paper's ablation without monolingual text.
+data: {monolingual: false}

@@ -1,0 +1,2 @@
+# The paper's ablation without parallel text.
+data: {bilingual: false}

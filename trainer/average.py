@@ -1,0 +1,34 @@
+"""Checkpoint averaging."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from cemat.schemas.errors import CematError
+from cemat.trainer.checkpoint import list_checkpoints, read_checkpoint
+from cemat.trainer.model_folder import ModelFolder, save_model
+
+
+def average_checkpoints(run: Path, last: int | None, out: Path) -> list[int]:
+    """Write a model folder with the mean weights of the last checkpoints. Returns their steps."""
+    paths = list_checkpoints(run)[-(last or 0) :]
+    if len(paths) < (last or 1):
+        raise CematError(
+            f"{run} has {len(paths)} checkpoint(s). Give the --out folder of `cemat-train`, and "
+            "lower --last, or train with a higher checkpoint.keep."
+        )
+    if out.is_file() or any(out.glob("*")):
+        raise CematError(f"{out} is not empty. Give --out a new folder.")
+    folder = ModelFolder.open(run)
+    model = folder.load(torch.device("cpu"))
+    sums = {f"model/{name}": weight.zero_() for name, weight in model.state_dict().items()}
+
+    def add(name: str, tensor: Tensor) -> None:
+        if name in sums:
+            sums[name].add_(tensor, alpha=1 / len(paths))
+
+    steps = [read_checkpoint(path, add).step for path in paths]
+    save_model(out, model, replace(folder.card, step=steps[-1]), folder.path)
+    return steps

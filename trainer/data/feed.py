@@ -1,0 +1,68 @@
+"""This rank's share of each update. The update itself is the same for any number of ranks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.loader import Loader, Position
+from cemat.trainer.objectives.task import Objective, Shapes
+
+
+class Plan(NamedTuple):
+    """An update has so many batches, and each goes through the model in so many parts."""
+
+    batches: int
+    parts: int
+
+    def parts_of(self, rank: int, ranks: int) -> dict[int, list[int]]:
+        """By batch, the parts that fall to a rank."""
+        own: dict[int, list[int]] = {}
+        for number in range(rank, self.batches * self.parts, ranks):
+            own.setdefault(number % self.batches, []).append(number // self.batches)
+        return own
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """A clean batch on the host, and which of its parts this rank takes."""
+
+    batch: Batch
+    shapes: Shapes
+    position: Position
+    parts: list[int]
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """positions: by lane, where those that this rank reads go on."""
+
+    shares: list[Share]
+    positions: dict[int, Position]
+
+
+def updates(
+    loader: Loader,
+    objective: Objective,
+    start: Sequence[Position],
+    plan: Plan,
+    own: dict[int, list[int]],
+    device: torch.device,
+) -> Iterator[Update]:
+    """Batch k of an update comes from lane k mod `len(start)`. Other ranks' lanes are not read."""
+    lanes = {n: loader.batches(start[n]) for n in {slot % len(start) for slot in own}}
+    while True:
+        update = Update([], {})
+        for slot in range(plan.batches):
+            if (lane := slot % len(start)) not in lanes:
+                continue
+            examples, update.positions[lane] = next(lanes[lane])
+            if parts := own.get(slot):
+                # The rank with a batch's first part counts all of it.
+                batch, tokens = Batch.of(examples, device), examples.tokens * (0 in parts)
+                shapes = objective.shapes(examples)
+                update.shares.append(Share(batch, shapes, update.positions[lane], parts, tokens))
+        yield update
