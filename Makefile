@@ -16,7 +16,7 @@ FETCH = fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
 
 export CEMAT_CONSUMERS ?= $(CURDIR)/.consumers
 
-.PHONY: install demo test lint consumers data paper
+.PHONY: install demo test lint gpu consumers data paper
 
 install: $(INSTALLED)
 
@@ -35,6 +35,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Needs no data, and no extra but `train`. The benchmark's baseline needs `transformers`.
+gpu:
+	PYTHONPATH=benchmarks $(PYTHON) -m unittest tests.trainer.test_device
+	$(PYTHON) benchmarks/train_speed.py
 
 # The toolkits that the tests load exports in. fairseq does not run on Python 3.11.
 consumers:

@@ -1,57 +1,45 @@
-"""The share of a `tiny` pre-training step on the CPU that goes to loading and noise.
+"""The share of a `tiny` pre-training step on the CPU that goes to loading and noise, on Multi30k.
 
-The real `Trainer.update` runs on Multi30k, with a clock around the loader and around the noise.
-Windows are made small so that the steps timed pay in full for the rows that they use.
+Loading and noise are timed alone, over several windows, so that batches pay in full for their rows.
 """
 
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import torch
 
 from cemat.schemas.shards import Shards
-from cemat.trainer import loop
 from cemat.trainer.assemble import resolve_config
+from cemat.trainer.data.loader import Position
 from cemat.trainer.device import tune_process
+from cemat.trainer.loop import Trainer
+from cemat.trainer.objectives.task import make_task
+from cemat.trainer.world import World
 from common import CEMAT, data_folder, multi30k, run, write_recipe
 
-WINDOW_ROWS = 16_000
+BATCHES, STEPS = 3_000, 150
 
 
 def measure(shards: Path, out: Path) -> None:
-    config = resolve_config({"objective": "cemat"})
-    config = replace(config, data=replace(config.data, window_rows=WINDOW_ROWS))
-    trainer = loop.Trainer(Shards(shards), out, config, torch.device("cpu"))
-    seconds: Counter[str] = Counter()
-
-    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            started = time.perf_counter()
-            result = function(*arguments)
-            seconds[name] += time.perf_counter() - started
-            return result
-
-        return call
-
-    trainer.batches = iter(timed("loading", trainer.batches.__next__), None)
-    with mock.patch.object(loop, "make_task", timed("noise", loop.make_task)):
-        while trainer.state.window == 0:
-            timed("step", trainer.update)(1e-3)
-    rates, steps = trainer.ratios.read(), trainer.state.step
-    print("  " + ", ".join(f"{name} {1e3 * s / steps:.1f} ms" for name, s in seconds.items()))
-    share = (seconds["loading"] + seconds["noise"]) / seconds["step"]
-    print(f"  loading and noise: {share:.2%} of a step (the target is 3%), over {steps} steps")
+    config = resolve_config({"objective": "cemat", "log_every": STEPS})
+    trainer = Trainer(Shards(shards), out, config, World(torch.device("cpu")))
+    *_, row = islice(trainer.run(), STEPS)
+    started = time.perf_counter()
+    batches = [batch for batch, _ in islice(trainer.loader.batches(Position()), BATCHES)]
+    loaded, rng = time.perf_counter(), torch.Generator()
+    for batch in batches:
+        make_task(trainer.objective, batch, rng)
+    loading, noise = (loaded - started) / BATCHES, (time.perf_counter() - loaded) / BATCHES
+    tokens = sum(batch.tokens for batch in batches)
+    step = tokens / BATCHES / row["tokens_per_second"]
+    slots = sum(len(b) * (b.source.lengths.max() + b.target.lengths.max() + 4) for b in batches)
     print(
-        f"  {trainer.state.tokens / seconds['step']:,.0f} tokens/s; noise at "
-        f"{WINDOW_ROWS / seconds['noise']:,.0f} rows/s; {rates['switched_words']:.1%} of words "
-        f"switched; overflow {rates['switch_overflow']:.2%} of replacements, "
-        f"{rates['pick_overflow']:.2%} of picks"
+        f"  loading {1e3 * loading:.1f} ms, noise {1e3 * noise:.1f} ms, step {1e3 * step:.0f} ms: "
+        f"{(loading + noise) / step:.2%}; waiting for data {row['data_wait']:.2%}\n"
+        f"  padding {1 - tokens / slots:.1%}; {row['switched_words']:.1%} of words switched; "
+        f"overflow {row['switch_overflow']:.2%} of replacements, {row['pick_overflow']:.2%} of picks"
     )
 
 

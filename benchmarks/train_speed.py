@@ -46,7 +46,7 @@ class Case(NamedTuple):
 UNTIED = {"model": {"tied": False}}
 CASES = {
     "tiny": Case(8_000, {}, 10, 50, 3),
-    "base": Case(64_905, UNTIED | {"optimizer": {"accumulate": 1}}, 1, 2, 1),
+    "base": Case(64_905, UNTIED | {"optimizer": {"accumulate": 2}}, 1, 1, 1),
     "big": Case(
         64_905,
         UNTIED | {"data": {"batch_tokens": 32_768}, "optimizer": {"accumulate": 4}},

@@ -5,7 +5,7 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import inf
 from typing import Literal
@@ -16,6 +16,7 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.settings import check_range
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_CPU_PASS_TOKENS = 2048
 # NVIDIA's dense bfloat16 rates in TFLOP/s, by a part of the device's name. The first match counts.
 _RATED_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 
@@ -24,7 +25,8 @@ _RATED_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989,
 class ComputeConfig:
     """How an update is worked out, which does not change its rows or its noise.
 
-    pass_tokens: a batch with more tokens a side goes through the model in parts.
+    pass_tokens: a batch with more tokens a side goes through the model in parts. By default that
+        is 2,048 on a CPU, where more is no faster, and any number on a GPU.
     compile: by default, on a GPU.
     """
 
@@ -36,6 +38,10 @@ class ComputeConfig:
     def __post_init__(self) -> None:
         check_range(self, 1, inf, "pass_tokens")
         check_range(self, 0.001, inf, "peak_teraflops")
+
+    def on(self, device: torch.device) -> "ComputeConfig":
+        most = self.pass_tokens or (_CPU_PASS_TOKENS if device.type == "cpu" else None)
+        return replace(self, pass_tokens=most)
 
     def dtype(self, device: torch.device) -> torch.dtype:
         is_fast = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8

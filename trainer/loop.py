@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -47,6 +48,7 @@ class Trainer:
         init: ModelFolder | None = None,
         scorer: Scorer | None = None,
     ) -> None:
+        config = replace(config, compute=config.compute.on(world.device))
         self.shards, self.out, self.config, self.world = shards, out, config, world
         streams, record = training_streams(shards, config), run_record(config, shards, init)
         self.objective = find_objective(config.objective)(shards, config.noise, world.device)
