@@ -39,7 +39,7 @@ def measure(shards: Path, out: Path) -> None:
         f"  loading {1e3 * loading:.1f} ms, noise {1e3 * noise:.1f} ms, step {1e3 * step:.0f} ms: "
         f"{(loading + noise) / step:.2%}; waiting for data {row['data_wait']:.2%}\n"
         f"  padding {1 - tokens / slots:.1%}; {row['switched_words']:.1%} of words switched; "
-        f"overflow {row['switch_overflow']:.2%} of replacements, {row['pick_overflow']:.2%} of picks"
+        f"overflow {row['switch_overflow']:.2%} of switches, {row['pick_overflow']:.2%} of picks"
     )
 
 
