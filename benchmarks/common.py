@@ -1,12 +1,14 @@
 """What the benchmarks share: the real corpora, recipes over them, and running commands."""
 
 import gzip
+import json
 import os
 import platform
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,3 +108,25 @@ def prepare(
     with tempfile.TemporaryDirectory() as folder:
         recipe = write_recipe(Path(folder, "recipe.yaml"), corpora, **settings)
         return run(*CEMAT, "prepare", recipe, "--out", out or Path(folder, "shards"), *flags)
+
+
+def train(shards: Path, out: Path, *flags: object) -> Path:
+    """A finished run is left as it is, and an unfinished one resumes."""
+    run(*CEMAT_TRAIN, shards, "--out", out, *flags)
+    last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
+    speed = f"{last['seconds'] / 60:.1f} minutes, {last['tokens'] / last['seconds']:,.0f} tokens/s"
+    print(f"{out.name}: {last['step']:,} steps, {speed}", flush=True)
+    return out
+
+
+def evaluate(model: Path, direction: str, files: Iterable[Path], *flags: object) -> dict[str, Any]:
+    """files: the input and its reference."""
+    (source, target), (text, reference) = direction.split("-"), files
+    given = "-s", source, "-t", target, "--input", text, "--reference", reference
+    return json.loads(run(*CEMAT, "evaluate", model, *given, "--json", *flags).stdout)
+
+
+def write_lines(path: Path, text: Iterable[str]) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in text), "utf-8")
+    return path

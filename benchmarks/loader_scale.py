@@ -10,6 +10,7 @@ import numpy as np
 from cemat.schemas.ragged import Array
 from cemat.schemas.shards import Shards
 from cemat.trainer.data.loader import DataConfig, Loader, Position
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
 from common import run
 from synthetic import FIRST_ID, write_shards
@@ -55,7 +56,7 @@ def mixing(scratch: Path) -> None:
     print("Kolmogorov's distance of an update from the corpus; the tenths of it that it draws on")
     for name, config in (("ours", DataConfig()), ("open_shards: 400", DataConfig(open_shards=400))):
         batches = (
-            batch for batch, _ in Loader(shards, streams, config, 1, None).batches(Position())
+            batch for batch, _ in Loader(shards, streams, config, 1, Reader()).batches(Position())
         )
         firsts = (batch.source.values[batch.source.offsets[:-1]] - FIRST_ID for batch in batches)
         describe(name, updates := [np.concatenate(list(islice(firsts, 8))) for _ in range(UPDATES)])

@@ -6,22 +6,14 @@ Choose settings with `--split val`, and score the test set only with those chose
 
 import argparse
 import gzip
-import json
 from pathlib import Path
 
-from common import CEMAT, CEMAT_TRAIN, MULTI30K_RECIPE, ROOT, data_folder, multi30k, run
-
-
-def train(shards: Path, out: Path, minutes: float, *flags: object) -> None:
-    run(*CEMAT_TRAIN, shards, "--out", out, "--model", "tiny", "--max-minutes", minutes, *flags)
-    last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
-    print(f"{out.name}: {last['step']:,} steps, {last['tokens'] / last['seconds']:,.0f} tokens/s")
+from common import CEMAT, MULTI30K_RECIPE, ROOT, data_folder, evaluate, multi30k, run, train
 
 
 def score(model: Path, files: dict[str, Path]) -> None:
     direction = "-s", "en", "-t", "de"
-    texts = "--input", files["en"], "--reference", files["de"]
-    scores = json.loads(run(*CEMAT, "evaluate", model, *direction, *texts, "--json").stdout)
+    scores = evaluate(model, "en-de", files.values())
     text = gzip.decompress(files["en"].read_bytes())
     seconds = run(*CEMAT, "translate", model, *direction, stdin=text).seconds
     print(f"  BLEU {scores['bleu']:.1f}, chrF {scores['chrf']:.1f}  ({scores['bleu_signature']})")
@@ -36,14 +28,15 @@ def main() -> None:
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()
     files = multi30k(data_folder("multi30k", "muse"), options.split, "de")
-    shards, tuning = options.out / "shards", ("--objective", "at", "--pairs", "en-de")
+    shards = options.out / "shards"
+    tuning = "--objective", "at", "--pairs", "en-de", "--max-minutes", options.minutes
     run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", shards)
-    train(shards, options.out / "scratch", options.minutes, *tuning)
+    train(shards, options.out / "scratch", *tuning)
     score(options.out / "scratch", files)
     if options.pretrain:
         start = options.out / "pretrained"
-        train(shards, start, options.pretrain, "--objective", "cemat")
-        train(shards, options.out / "fine-tuned", options.minutes, *tuning, "--init", start)
+        train(shards, start, "--objective", "cemat", "--max-minutes", options.pretrain)
+        train(shards, options.out / "fine-tuned", *tuning, "--init", start)
         score(options.out / "fine-tuned", files)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from cemat.remote import load_shards
 from cemat.trainer.data.loader import DataConfig, Loader, Position
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
 from common import CEMAT, CEMAT_TRAIN, MULTI30K_RECIPE, data_folder, run
 
@@ -30,7 +31,7 @@ class Quiet(http.server.SimpleHTTPRequestHandler):
 def rows_per_second(place: str) -> float:
     shards = load_shards(place)
     streams = select_streams(shards, "train", (), bilingual=True, monolingual=True)
-    loader = Loader(shards, streams, DataConfig(), 1, shards.lexicon)
+    loader = Loader(shards, streams, DataConfig(), 1, Reader(lexicon=shards.lexicon))
     started = time.perf_counter()
     rows = sum(len(batch) for batch, _ in islice(loader.batches(Position()), BATCHES))
     return rows / (time.perf_counter() - started)

@@ -27,6 +27,7 @@ from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import Loader, Position
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.device import choose_device, matrix_product_flops, synchronize, tune_process
 from cemat.trainer.loop import Trainer
 from cemat.trainer.objectives.cemat import Cemat
@@ -65,7 +66,11 @@ def settings(name: str) -> TrainConfig:
 
 def clean_batches(shards: Shards, config: TrainConfig, count: int) -> list[Examples]:
     loader = Loader(
-        shards, training_streams(shards, config), config.data, config.seed, shards.lexicon
+        shards,
+        training_streams(shards, config),
+        config.data,
+        config.seed,
+        Reader(lexicon=shards.lexicon),
     )
     return [examples for examples, _ in islice(loader.batches(Position()), count)]
 

@@ -11,19 +11,21 @@ from cemat.schemas.errors import CematError, require_extra
 if TYPE_CHECKING:
     from cemat.batches import Batch, Batches, Noise, Noised
     from cemat.reading import Link, Row, Sentence, Shards
-    from cemat.translator import Translator
+    from cemat.trainer.objectives.task import Labels, Objective, Task
+    from cemat.translator import Candidate, Translator
 
 __version__ = "0.1.0"
 __all__ = [
-    "Batch", "Batches", "CematError", "Link", "Noise", "Noised", "Row", "Sentence", "Shards",
-    "Translator", "__version__",
+    "Batch", "Batches", "Candidate", "CematError", "Labels", "Link", "Noise", "Noised", "Objective",
+    "Row", "Sentence", "Shards", "Task", "Translator", "__version__",
 ]  # fmt: skip
 
 # Each name's module, and the extra that it needs.
 _HOMES = {
     **dict.fromkeys(("Link", "Row", "Sentence", "Shards"), ("reading", None)),
     **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("batches", "train")),
-    "Translator": ("translator", "translate"),
+    **dict.fromkeys(("Labels", "Objective", "Task"), ("trainer.objectives.task", "train")),
+    **dict.fromkeys(("Candidate", "Translator"), ("translator", "text")),
 }
 
 

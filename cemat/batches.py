@@ -20,8 +20,9 @@ from cemat.schemas.settings import parse
 from cemat.schemas.vocabulary import PAD
 from cemat.selection import select
 from cemat.trainer.data.batch import frame
-from cemat.trainer.data.examples import Examples, read_examples
+from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import DataConfig, Loader, Position, batch_by_tokens
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import TEMPERATURE, Stream
 from cemat.trainer.device import choose_device
 from cemat.trainer.noise.config import NoiseConfig
@@ -84,11 +85,16 @@ class Batches(IterableDataset[Batch]):
         for corpus in self._files.corpora(split):
             asked = [each.languages for each in found if each.corpus is corpus]
             both = asked if pairs else [*asked, corpus.languages[::-1]]
-            if directions := tuple(dict.fromkeys((codes[0], codes[-1]) for codes in both)):
+            allowed = (codes for codes in both if corpus.direction in (None, "-".join(codes)))
+            if directions := tuple(dict.fromkeys((codes[0], codes[-1]) for codes in allowed)):
                 self._streams.append(Stream(corpus, directions))
         world = torch.distributed
         is_one = not (world.is_available() and world.is_initialized())
         self._rank, self._ranks = (0, 1) if is_one else (world.get_rank(), world.get_world_size())
+
+    @property
+    def _reader(self) -> Reader:
+        return Reader(lexicon=self._files.lexicon)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the endless order that the next iteration begins."""
@@ -105,17 +111,17 @@ class Batches(IterableDataset[Batch]):
     def _shuffled(self) -> Iterator[Examples]:
         shards = self._files
         loader = Loader(
-            shards, self._streams, self._config, self._seed + (self._epoch << 32), shards.lexicon
+            shards, self._streams, self._config, self._seed + (self._epoch << 32), self._reader
         )
         return (examples for examples, _ in loader.batches(Position()))
 
     def _once(self) -> Iterator[Examples]:
-        shards, tags = self._files, self._files.vocabulary.tags
+        shards, read = self._files, self._reader
         for stream in self._streams:
             for block in shards.blocks(*stream.corpus.shards):
-                for source, target in stream.directions:
-                    ends = tags[source], tags[target]
-                    rows = read_examples(block, ends, source > target, shards.lexicon)
+                for direction in stream.directions:
+                    every = np.arange(len(block))
+                    rows = read(block, every, stream.corpus, direction, shards.vocabulary)
                     rows = rows.take(np.flatnonzero(rows.widths - 2 <= self._config.max_length))
                     yield from map(rows.take, batch_by_tokens(rows, self._config.batch_tokens))
 

@@ -3,28 +3,37 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
+from math import exp
 from pathlib import Path
-from typing import overload
+from statistics import fmean
+from typing import Any, NamedTuple, overload
 
-from cemat.pipeline.text.encoder import Encoder
+from cemat.models.runtime import Direction, open_runtime
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.tokenizer import detokenize, load_tokenizer
+from cemat.pipeline.text.words import Words
 from cemat.schemas.errors import CematError
 from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import MAX_SUBWORDS, Hypothesis, Search
 from cemat.schemas.text_setup import load_tokenizers
 from cemat.schemas.vocabulary import Vocabulary
-from cemat.trainer.device import choose_device
-from cemat.trainer.model_folder import ModelFolder
-from cemat.trainer.search import translate_ids
 
 # The longest source that the paper trains on.
-MAX_SUBWORDS = 250
+PART_SUBWORDS = 250
 _SENTENCE_ENDS = frozenset(".!?。！？।؟။")
 
 
+class Candidate(NamedTuple):
+    """words: as the model said them, before they were detokenized."""
+
+    text: str
+    score: float
+    words: list[str]
+
+
 class Translator:
-    """A trained translator, loaded from a run's folder or the `model` folder in it.
+    """A trained translator, from a run's folder, the `model` folder in it, or a CTranslate2 export.
 
     >>> translator = Translator("run")
     >>> translator.translate(["A dog runs."], "en", "de")
@@ -32,44 +41,24 @@ class Translator:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
-        self._folder = folder = ModelFolder.open(Path(path))
-        if folder.card.decoding is None:
-            raise CematError(
-                f"{path} is pre-trained ({folder.card.objective}) and does not translate yet. "
-                f"Fine-tune it: cemat-train SHARDS --init {path} --objective at --pairs SRC-TGT "
-                "--out RUN"
-            )
-        self._model = folder.load(choose_device(device))
-        self._encoder = Encoder.load(folder.path)
-        self._tokenizers = load_tokenizers(folder.path)
+        self._runtime = open_runtime(Path(path), device)
+        self._tokenizers = load_tokenizers(self._runtime.path)
 
     @property
     def directions(self) -> tuple[str, ...]:
         """The directions that it was trained on, such as "en-de"."""
-        return self._folder.card.directions
+        return self._runtime.directions
+
+    @property
+    def is_autoregressive(self) -> bool:
+        return self._runtime.is_autoregressive
 
     @overload
-    def translate(  # type: ignore[overload-overlap]
-        self,
-        text: str,
-        source: str,
-        target: str,
-        *,
-        beam: int = ...,
-        batch_size: int = ...,
-        length_penalty: float = ...,
-    ) -> str: ...
+    def translate(self, text: str, source: str, target: str, **search: Any) -> str: ...
 
     @overload
     def translate(
-        self,
-        text: Iterable[str],
-        source: str,
-        target: str,
-        *,
-        beam: int = ...,
-        batch_size: int = ...,
-        length_penalty: float = ...,
+        self, text: Iterable[str], source: str, target: str, **search: Any
     ) -> list[str]: ...
 
     def translate(
@@ -81,47 +70,99 @@ class Translator:
         beam: int = 5,
         batch_size: int = 64,
         length_penalty: float = 1.0,
+        **search: Any,
     ) -> str | list[str]:
         """Translate one sentence, or several into a list of the same length and order.
 
         A blank sentence gives "". One of more than 250 subwords is translated in parts, with
-        a warning. Hypotheses are ranked by log-probability / length ** `length_penalty`.
+        a warning. `search` takes the other flags of `cemat translate`, as in `iterations=4`.
         """
-        source, target = self._check_direction(source, target)
-        if beam < 1 or batch_size < 1 or not 0 <= length_penalty <= 5:
-            raise CematError("beam and batch_size must be at least 1, and length_penalty 0 to 5.")
-        lines = [text] if isinstance(text, str) else list(text)
-        vocabulary = self._folder.vocabulary
-        ids = self._encoder(load_tokenizer(source, self._tokenizers[source])(lines)).ids
-        if too_long := int((ids.lengths > MAX_SUBWORDS).sum()):
-            message = f"{too_long} line(s) over {MAX_SUBWORDS} subwords were translated in parts."
-            warnings.warn(message, stacklevel=2)
-        parts = [list(split_long(row, vocabulary)) for row in ids.tolist()]
-        sources = Ragged.from_lists(list(chain.from_iterable(parts)))
-        found = iter(
-            translate_ids(
-                self._model, vocabulary, sources, (source, target), beam, batch_size, length_penalty
-            )
-        )
-        words = ([w for _ in line for w in vocabulary.words(next(found))] for line in parts)
-        translations = [detokenize(line, target, self._tokenizers[target]) for line in words]
-        return translations[0] if isinstance(text, str) else translations
+        search |= {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
+        texts = [best.text for best, *_ in self.candidates(text, source, target, **search)]
+        return texts[0] if isinstance(text, str) else texts
 
-    def _check_direction(self, source: str, target: str) -> tuple[str, str]:
+    def candidates(
+        self, lines: Iterable[str], source: str, target: str, **search: Any
+    ) -> list[list[Candidate]]:
+        """For each line, up to `n_best` translations with their scores, best first."""
+        direction, settings = self._direction(source, target), Search(**search)
+        parts = self._parts(lines, direction)
+        sources = Ragged.from_lists(list(chain.from_iterable(parts)))
+        found = iter(self._runtime.translate(sources, direction, settings))
+        return [self._joined(list(islice(found, len(line))), direction[1]) for line in parts]
+
+    def perplexity(
+        self, lines: Iterable[str], references: Iterable[str], source: str, target: str
+    ) -> float:
+        """exp of the mean negative log-probability of the references' subwords and ends."""
+        direction = self._direction(source, target)
+        if not self.is_autoregressive:
+            raise CematError("Perplexity needs an autoregressive model.")
+        sources, targets = (
+            Ragged.from_lists(self._beginnings(text, language))
+            for text, language in zip((lines, references), direction, strict=True)
+        )
+        if not 0 < len(sources) == len(targets):
+            raise CematError(
+                f"Give one reference for each line: {len(targets)} for {len(sources)}."
+            )
+        log_p = self._runtime.log_probabilities(sources, targets, direction)
+        return exp(-fmean(chain.from_iterable(log_p)))
+
+    def tokenize(self, lines: Iterable[str], language: str) -> list[list[str]]:
+        """Each line's words, as the model would be given them."""
+        if (code := canonical_code(language)) not in self._tokenizers:
+            raise CematError(
+                f"{self._runtime.path} knows {', '.join(self._tokenizers)}, not {code}."
+            )
+        return self._words(lines, code).tolist()
+
+    def _words(self, lines: Iterable[str], language: str) -> Words:
+        listed = [lines] if isinstance(lines, str) else list(lines)
+        return load_tokenizer(language, self._tokenizers[language])(listed)
+
+    def _beginnings(self, lines: Iterable[str], language: str) -> list[list[int]]:
+        ids = self._runtime.encoder(self._words(lines, language)).ids
+        if too_long := int((ids.lengths > MAX_SUBWORDS).sum()):
+            message = f"Only the first {MAX_SUBWORDS:,} subwords of {too_long} line(s) were read."
+            warnings.warn(message, stacklevel=4)
+        return [row[:MAX_SUBWORDS] for row in ids.tolist()]
+
+    def _parts(self, lines: Iterable[str], direction: Direction) -> list[list[Sequence[int]]]:
+        """An article has one summary, so a task within one language is never split."""
+        if direction[0] == direction[1]:
+            return [[row] if row else [] for row in self._beginnings(lines, direction[0])]
+        encoder = self._runtime.encoder
+        ids = encoder(self._words(lines, direction[0])).ids
+        if too_long := int((ids.lengths > PART_SUBWORDS).sum()):
+            message = f"{too_long} line(s) over {PART_SUBWORDS} subwords were translated in parts."
+            warnings.warn(message, stacklevel=4)
+        return [list(split_long(row, encoder.vocabulary)) for row in ids.tolist()]
+
+    def _joined(self, parts: list[list[Hypothesis]], language: str) -> list[Candidate]:
+        """A line's n-th candidate is the n-th of each of its parts, and has their mean score."""
+        found, vocabulary = [], self._runtime.encoder.vocabulary
+        for chosen in zip(*parts, strict=False):
+            words = [word for each in chosen for word in vocabulary.words(each.ids)]
+            text = detokenize(words, language, self._tokenizers[language])
+            found.append(Candidate(text, fmean(each.score for each in chosen), words))
+        return found or [Candidate("", 0.0, [])]
+
+    def _direction(self, source: str, target: str) -> Direction:
         source, target = canonical_code(source), canonical_code(target)
         if f"{source}-{target}" not in self.directions:
-            path = self._folder.path
+            path = self._runtime.path
             raise CematError(
                 f"{path} was trained on {', '.join(self.directions)}, not on {source}-{target}. "
-                f"Train that direction: cemat-train SHARDS --init {path} --objective at "
-                f"--pairs {source}-{target} --out RUN"
+                "Train that direction: cemat-train SHARDS --init RUN --objective at "
+                f"--pairs {source}-{target} --out NEW_RUN"
             )
         return source, target
 
 
 def split_long(ids: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sequence[int]]:
     """A line that fits, whole. A longer one sentence by sentence, or else between words."""
-    if 0 < len(ids) <= MAX_SUBWORDS:
+    if 0 < len(ids) <= PART_SUBWORDS:
         yield ids
         return
     start = last_word_end = 0
@@ -129,7 +170,7 @@ def split_long(ids: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sequence[
         if symbol.ends_word:
             last_word_end = end
         ends_sentence = symbol.ends_word and symbol.text in _SENTENCE_ENDS
-        if ends_sentence or end - start == MAX_SUBWORDS:
+        if ends_sentence or end - start == PART_SUBWORDS:
             cut = last_word_end if last_word_end > start else end
             yield ids[start:cut]
             start = cut

@@ -1,7 +1,7 @@
 """The settings of cleaning, and the bookkeeping of why each row is dropped."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -10,15 +10,20 @@ import pyarrow as pa
 from cemat.pipeline.filters import FILTERS
 from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.ragged import Array
+from cemat.schemas.search import MAX_SUBWORDS
 from cemat.schemas.settings import check_range
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Cleaning:
-    """Lengths are limits on parallel training data, in subwords. The paper's ratio is 1.5."""
+    """Lengths are limits on training pairs, in subwords. The paper's ratio is 1.5.
+
+    max_paired_length: takes the place of `max_length` in a task within one language.
+    """
 
     min_length: int = 1
     max_length: int = 250
+    max_paired_length: int = MAX_SUBWORDS
     max_ratio: float | None = 3.0
     deduplicate: bool = True
     remove_valid_and_test: bool = True
@@ -26,10 +31,14 @@ class Cleaning:
 
     def __post_init__(self) -> None:
         check_range(self, 1, inf, "min_length", "max_ratio")
-        check_range(self, self.min_length, inf, "max_length")
+        check_range(self, self.min_length, inf, "max_length", "max_paired_length")
         for name in self.filters:
             if name not in FILTERS:
                 raise CematError(f"{name!r} is not a filter. {suggest(name, FILTERS)}")
+
+    def within_one_language(self) -> "Cleaning":
+        """An article is long, and its headline short."""
+        return replace(self, max_length=self.max_paired_length, max_ratio=None)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

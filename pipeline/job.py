@@ -10,7 +10,7 @@ from cemat.pipeline import storage
 from cemat.pipeline.clean import Cleaning, Limits
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
-from cemat.schemas.rows import Origin, pair_name
+from cemat.schemas.rows import Origin, is_bitext, pair_name
 from cemat.schemas.tars import Sample
 from cemat.schemas.text_setup import TokenizerSettings
 
@@ -39,6 +39,8 @@ class Entry:
     blocklist: str | None
     trust_header: bool
     has_links: bool
+    direction: str | None
+    tagged: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -88,6 +90,10 @@ class CorpusPlan:
     @property
     def is_cleaned(self) -> bool:
         return self.split == "train" or self.held_out
+
+    @property
+    def is_bitext(self) -> bool:
+        return is_bitext(self.languages)
 
     @property
     def stem(self) -> str:
@@ -167,7 +173,7 @@ class Job:
             set(e.languages) for e in self.dictionaries or () if e.origin == Origin.DICTIONARY
         ]
         is_served = set(languages) in listed or all({code, PIVOT} in listed for code in languages)
-        return self.alignment.induce and len(languages) == 2 and not is_served
+        return self.alignment.induce and is_bitext(languages) and not is_served
 
     def corpus(self, source: Source, languages: Languages, held_out: bool = False) -> CorpusPlan:
         entry, cap = self.entries[source.entry], None

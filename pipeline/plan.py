@@ -15,7 +15,7 @@ from cemat.pipeline.sources import find_sources
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError, require_extra, suggest
-from cemat.schemas.rows import pair_name
+from cemat.schemas.rows import is_bitext, pair_name
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
 
@@ -79,7 +79,7 @@ def _alignment(asked: Alignment, sources: Sequence[Source]) -> Alignment:
     """With each pair under its own name."""
     if isinstance(asked.induce, bool):
         return asked
-    known = {pair_name(pair) for source in sources for pair in source.yields if len(pair) == 2}
+    known = {pair_name(pair) for source in sources for pair in source.yields if is_bitext(pair)}
     written = asked.induce.split(",") if isinstance(asked.induce, str) else asked.induce
     pairs = (tuple(sorted(map(canonical_code, re.split("[-_]", name.strip())))) for name in written)
     names = tuple(map(pair_name, pairs))
@@ -101,6 +101,8 @@ def _entry(entry: CorpusEntry, given: Given) -> Entry:
         held_out=entry.held_out,
         trust_header=entry.trust_header,
         has_links=bool(entry.links),
+        direction=entry.trains,
+        tagged=entry.tagged,
         blocklist=entry.blocklist and given.blocklist(entry.blocklist),
     )
 
@@ -123,5 +125,5 @@ def _check(job: Job, sources: Sequence[Source]) -> None:
         )
     if "wrong_language" in job.cleaning.filters:
         require_extra("crawl")
-        bitexts = (c.languages for c in corpora if c.is_cleaned and len(c.languages) == 2)
+        bitexts = (c.languages for c in corpora if c.is_cleaned and c.is_bitext)
         check_identifiable({code for languages in bitexts for code in languages})

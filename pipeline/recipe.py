@@ -18,14 +18,16 @@ from cemat.schemas.text_setup import TokenizerSettings
 Paths = str | tuple[str, ...]
 
 _COMMON_KEYS = ("name", "split", "held_out")
+_DIRECTED = ("direction", "tagged")
 # Each kind of entry, with the further keys that it takes.
 _KINDS = {
-    "parallel": ("stage", "encoding", "links"),
+    "parallel": ("stage", "encoding", "links", *_DIRECTED),
+    "paired": ("stage", "encoding"),
     "monolingual": ("stage", "encoding"),
     "pc32": ("stage", "encoding", "languages"),
-    "tsv": ("stage", "encoding", "languages", "columns", "quoted"),
-    "jsonl": ("stage", "encoding", "languages", "columns"),
-    "tmx": ("stage", "languages"),
+    "tsv": ("stage", "encoding", "languages", "columns", "quoted", *_DIRECTED),
+    "jsonl": ("stage", "encoding", "languages", "columns", *_DIRECTED),
+    "tmx": ("stage", "languages", *_DIRECTED),
     "crawl": (
         *("languages", "files", "seed", "root", "blocklist", "trust_header"),
         *("max_sentences", "max_bad_files"),
@@ -39,10 +41,20 @@ def _check_languages(codes: Collection[str]) -> None:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Paired:
+    """A task within one language."""
+
+    language: str
+    source: Paths
+    target: Paths
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class CorpusEntry:
     name: str
     parallel: dict[str, Paths] = field(default_factory=dict)
     monolingual: dict[str, Paths] = field(default_factory=dict)
+    paired: Paired | None = None
     pc32: str = ""
     tsv: Paths = ()
     jsonl: Paths = ()
@@ -53,6 +65,8 @@ class CorpusEntry:
     stage: Stage = "raw"
     encoding: str = "utf-8"
     held_out: float = 0.0
+    direction: str | None = None
+    tagged: bool = False
     languages: tuple[str, ...] = ()
     columns: dict[str, int | str] = field(default_factory=dict)
     quoted: bool = False
@@ -80,6 +94,7 @@ class CorpusEntry:
         if min(self.caps.values(), default=1) < 1 or not set(self.caps) <= set(self.codes):
             raise CematError("`max_sentences:` takes counts from 1, for the entry's `languages:`.")
         self._check_columns()
+        self._check_direction()
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
@@ -94,8 +109,15 @@ class CorpusEntry:
     @property
     def codes(self) -> tuple[str, ...]:
         """The languages that it names, in its order."""
+        if self.paired:
+            return (canonical_code(self.paired.language),) * 2
         named = self.parallel or self.monolingual or self.languages or self.columns
         return tuple(map(canonical_code, named))
+
+    @property
+    def trains(self) -> str | None:
+        """`direction`, in canonical codes."""
+        return self.direction and "-".join(map(canonical_code, self.direction.split("-")))
 
     @property
     def caps(self) -> dict[str, int]:
@@ -126,6 +148,13 @@ class CorpusEntry:
             raise CematError(f"say what to take from {self.name!r}, as in `languages: [en, de]`.")
         if count > 2 and self.kind in ("tsv", "jsonl", "tmx"):
             raise CematError(f"`{self.kind}:` takes one language or two. Write one entry per pair.")
+
+    def _check_direction(self) -> None:
+        both = "-".join(self.codes), "-".join(self.codes[::-1])
+        if self.direction is not None and (len(self.codes) != 2 or self.trains not in both):
+            raise CematError("`direction:` takes the entry's two languages, source first: en-de.")
+        if self.tagged and not self.direction:
+            raise CematError("`tagged:` marks the source side. Say which that is: `direction:`.")
 
     def _check_columns(self) -> None:
         if self.columns and set(map(canonical_code, self.columns)) != set(self.codes):

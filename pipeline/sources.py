@@ -42,6 +42,9 @@ def _find(entry: CorpusEntry, base: Path, warnings: list[str]) -> list[_Found]:
     match entry.kind:
         case "parallel" | "monolingual":
             return _text_files(entry, base)
+        case "paired" if entry.paired:
+            sides = {"source": entry.paired.source, "target": entry.paired.target}
+            return [_Found("lines", paths, languages) for paths in pair_files(sides, base)]
         case "pc32":
             found = pc32.find_pairs(
                 locate(entry.pc32, base), entry.split, entry.stage, languages, warnings

@@ -16,6 +16,10 @@ _EXTRA_MODULES = {
     "gcs": ("gcsfs",),
     "train": ("safetensors", "torch"),
     "translate": ("jieba", "langcodes", "sacrebleu", "sacremoses", "safetensors", "torch"),
+    "text": ("jieba", "langcodes", "sacremoses"),
+    "ctranslate2": ("ctranslate2", "jieba", "langcodes", "sacrebleu", "sacremoses"),
+    "huggingface": ("tokenizers", "transformers"),
+    "rouge": ("rouge_score",),
     "kytea": ("Mykytea",),
     "fugashi": ("fugashi", "unidic_lite"),
 }

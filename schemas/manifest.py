@@ -12,7 +12,7 @@ from cemat.schemas.rows import pair_name
 from cemat.schemas.settings import parse
 
 # Version 1 has no `bad_files`, and no file of dropped samples. Versions 1 and 2 have no `entries`,
-# `links` or `copies`.
+# `links`, `copies`, `direction` or `tagged`.
 FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 DROPPED_FILE = "dropped.jsonl"
@@ -56,7 +56,11 @@ class Shard:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Corpus:
-    """One corpus's shards, in input order. `read` is their rows plus all that was dropped."""
+    """One corpus's shards, in input order. `read` is their rows plus all that was dropped.
+
+    languages: one for monolingual text; the same one twice for a task within a language.
+    direction: the only one that it trains. tagged: its source is marked as back-translated.
+    """
 
     name: str
     split: Split
@@ -64,6 +68,8 @@ class Corpus:
     read: int
     dropped: dict[str, int]
     shards: tuple[Shard, ...]
+    direction: str | None = None
+    tagged: bool = False
 
     @property
     def pair(self) -> str:
@@ -118,7 +124,8 @@ class Manifest:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(list(self.checksums.items()))
+        directed = [(c.name, c.direction, c.tagged) for c in self.corpora if c.direction]
+        return fingerprint([*self.checksums.items(), *directed])
 
 
 def add_counts(counts: Iterable[dict[str, int]]) -> dict[str, int]:

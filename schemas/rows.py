@@ -55,6 +55,11 @@ def count_origins(origins: Array) -> dict[str, int]:
     return {Origin(number).name.lower(): count for number, count in counts if count}
 
 
+def is_bitext(languages: tuple[str, ...]) -> bool:
+    """Whether the sides translate each other, as those of a task within one language do not."""
+    return languages[0] != languages[-1]
+
+
 def pair_name(languages: tuple[str, ...]) -> str:
     return "-".join(languages)
 

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cemat.schemas.manifest import Corpus, Manifest, add_counts
+from cemat.schemas.rows import is_bitext
 
 
 def _ledger(corpora: tuple[Corpus, ...]) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def _volumes(manifest: Manifest, language: str) -> dict[str, int]:
         asdict(side)
         | {
             "sentences": shard.rows,
-            "parallel_words": side.words if len(corpus.languages) == 2 else 0,
+            "parallel_words": side.words if is_bitext(corpus.languages) else 0,
         }
         for corpus in manifest.corpora
         for shard in corpus.shards
@@ -44,7 +45,7 @@ def _coverage(manifest: Manifest, pair: str) -> dict[str, Any]:
 def summarize(manifest: Manifest) -> dict[str, Any]:
     """The object that `cemat shards stats --json` prints."""
     languages = {code for corpus in manifest.corpora if corpus.shards for code in corpus.languages}
-    pairs = {c.pair for c in manifest.corpora if c.shards and len(c.languages) == 2}
+    pairs = {c.pair for c in manifest.corpora if c.shards and is_bitext(c.languages)}
     return _ledger(manifest.corpora) | {
         "corpora": [
             {"name": corpus.name, "split": corpus.split, "pair": corpus.pair} | _ledger((corpus,))

@@ -98,6 +98,11 @@ class Vocabulary:
     def is_piece(self) -> Array:
         return np.array([symbol.kind == "piece" for symbol in self.symbols])
 
+    @cached_property
+    def unspoken(self) -> list[int]:
+        """The ids that no translation holds."""
+        return [i for i, s in enumerate(self.symbols) if s.kind != "piece" and i != EOS]
+
     def words(self, ids: Sequence[int]) -> list[str]:
         """Join pieces into words. A word that is left open at the end is closed."""
         symbols = (self.symbols[i] for i in ids)

@@ -13,17 +13,13 @@ from cemat.schemas.manifest import Split
 from cemat.schemas.settings import parse, read_yaml
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
-from cemat.trainer.config import (
-    SHAPES,
-    TrainConfig,
-    preset_config,
-    with_fitting_batches,
-    with_limit,
-)
+from cemat.trainer.config import TrainConfig, with_fitting_batches
 from cemat.trainer.data.streams import Stream, check_pairs, parse_direction, select_streams
 from cemat.trainer.model import Transformer
 from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.objectives.task import Objective
+from cemat.trainer.presets import SHAPES, preset_config, with_limit
 
 _SHAPE_KEYS = (*SHAPES["tiny"], "tied")
 
@@ -37,6 +33,8 @@ def resolve_config(
     chosen = {k: v for each in (*written, flags) if isinstance(each, dict) for k, v in each.items()}
     if "objective" not in chosen:
         raise CematError("Say what to train: --objective cemat to pre-train, at for a translator.")
+    if ":" in str(chosen["objective"]) and "objective" not in flags:
+        raise CematError("A config file cannot name code to run. Give your class with --objective.")
     preset = str(chosen.get("preset", init.card.preset if init else "tiny"))
     config = preset_config(preset, str(chosen["objective"]))
     if init and preset == init.card.preset:
@@ -49,17 +47,28 @@ def resolve_config(
     return with_fitting_batches(with_limit(replace(config, pairs=tuple(pairs))))
 
 
+def make_objective(shards: Shards, config: TrainConfig, device: torch.device) -> Objective:
+    kind = find_objective(config.objective)
+    return kind(shards, kind.section and getattr(config, kind.section), device)
+
+
 def find_streams(
     shards: Shards, split: Split, config: TrainConfig, pairs: Sequence[str]
 ) -> list[Stream]:
-    monolingual = config.data.monolingual and find_objective(config.objective).reads_monolingual
+    reads, data = find_objective(config.objective).reads, config.data
     return select_streams(
-        shards, split, pairs, bilingual=config.data.bilingual, monolingual=monolingual
+        shards, split, pairs, reads, bilingual=data.bilingual, monolingual=data.monolingual
     )
 
 
 def training_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
-    check_pairs(shards, config.pairs)
+    reads = find_objective(config.objective).reads
+    if reads == "unpaired" and not select_streams(shards, "train", (), reads):
+        raise CematError(
+            f"The objective {config.objective} needs `monolingual:` training corpora in two "
+            f"languages, and {shards.name} lacks them. Add them to the recipe."
+        )
+    check_pairs(shards, config.pairs, reads)
     if not (streams := find_streams(shards, "train", config, config.pairs)):
         raise CematError(
             f"{shards.name} has no training data for the objective {config.objective} with "
@@ -68,11 +77,13 @@ def training_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
     return streams
 
 
-def initial_model(shards: Shards, config: TrainConfig, init: ModelFolder | None) -> Transformer:
-    """Seeded random weights, or those of `init`. An encoder head and new tags stay random."""
+def initial_model(
+    shards: Shards, config: TrainConfig, objective: Objective, init: ModelFolder | None
+) -> Transformer:
+    """Seeded random weights, or those of `init`. New heads and new tags stay random."""
     torch.manual_seed(config.seed)
-    encoder_head = find_objective(config.objective).has_encoder_head
-    model = Transformer(config.model, len(shards.vocabulary), encoder_head)
+    heads = objective.has_encoder_head, objective.decoding == "mask_predict"
+    model = Transformer(config.model, len(shards.vocabulary), *heads)
     if init:
         _check_init(init, shards, config)
         weights = model.state_dict()

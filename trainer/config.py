@@ -1,18 +1,19 @@
-"""Every setting of a run, and the presets that fill them in."""
+"""Every setting of a run."""
 
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any
 
-from cemat.schemas.errors import CematError, suggest
-from cemat.schemas.settings import check_range, parse
+from cemat.schemas.settings import check_range
 from cemat.trainer.checkpoint import CheckpointConfig
 from cemat.trainer.data.feed import Plan
 from cemat.trainer.data.loader import DataConfig
 from cemat.trainer.device import ComputeConfig
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.noise.config import NoiseConfig
-from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.objectives.mass import MassConfig
+from cemat.trainer.objectives.mbart import MbartConfig
+from cemat.trainer.objectives.mrasp import MraspConfig
+from cemat.trainer.objectives.unsupervised import UnsupervisedConfig
 from cemat.trainer.optimizer import OptimizerConfig
 
 
@@ -30,7 +31,8 @@ class ValidationConfig:
     patience: int | None = None
 
     def __post_init__(self) -> None:
-        check_range(self, 1, inf, "every", "rounds", "rows", "beam", "patience")
+        check_range(self, 1, inf, "every", "rounds", "rows", "patience")
+        check_range(self, 1, 1000, "beam")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -41,6 +43,10 @@ class TrainConfig:
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     data: DataConfig = field(default_factory=DataConfig)
     noise: NoiseConfig = field(default_factory=NoiseConfig)
+    mass: MassConfig = field(default_factory=MassConfig)
+    mrasp: MraspConfig = field(default_factory=MraspConfig)
+    mbart: MbartConfig = field(default_factory=MbartConfig)
+    unsupervised: UnsupervisedConfig = field(default_factory=UnsupervisedConfig)
     validation: ValidationConfig = field(default_factory=ValidationConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     compute: ComputeConfig = field(default_factory=ComputeConfig)
@@ -74,68 +80,6 @@ class TrainConfig:
     def progress(self, step: int, seconds: float) -> float:
         """The share of the run that is done, by whichever limit is nearer."""
         return min(1, max(step / (self.max_steps or inf), seconds / 60 / (self.max_minutes or inf)))
-
-
-def _shape(layers: int, width: int, heads: int) -> dict[str, int]:
-    stacks = {"encoder_layers": layers, "decoder_layers": layers}
-    return stacks | {"width": width, "feed_forward": 4 * width, "heads": heads}
-
-
-SHAPES = {
-    "tiny": _shape(3, 128, 4),
-    "small": _shape(4, 256, 4),
-    "base": _shape(6, 512, 8),
-    "big": _shape(6, 1024, 16),
-}
-_PAPER_FINE_TUNING = {
-    "model": {"dropout": 0.3},
-    "optimizer": {
-        "warmup_steps": 4_000,
-        "decay": "inverse_sqrt",
-        "accumulate": 16,
-        "label_smoothing": 0.2,
-        "weight_decay": 0,
-    },
-}
-
-
-def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
-    """Many small updates, which get the most out of little compute."""
-    warmup = {"warmup_steps": 1_000, "warmup_share": 0.25}
-    return {
-        "model": {"dropout": dropout, "attention_dropout": 0, "input_gain": 3},
-        "data": {"batch_tokens": batch_tokens},
-        "optimizer": {"learning_rate": rate, "accumulate": 1, "clip_norm": 1, **warmup},
-        "validation": {"beam": 1},
-    }
-
-
-# Per preset: what pre-training and what translation change in the defaults, and its default steps.
-_PRESETS: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {
-    "tiny": (_laptop(3e-3, 1536, 0), _laptop(3e-3, 640, 0), 10_000),
-    "small": (_laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), 30_000),
-    "base": ({}, _PAPER_FINE_TUNING, 300_000),
-    "big": ({}, _PAPER_FINE_TUNING, 300_000),
-}
-
-
-def preset_config(preset: str, objective: str) -> TrainConfig:
-    """A preset's settings for an objective. Its limits are left open; see `with_limit`."""
-    if preset not in _PRESETS:
-        raise CematError(f"{preset!r} is not a model preset. {suggest(preset, _PRESETS)}")
-    model = parse(ModelConfig, SHAPES[preset], preset)
-    pre_training, translation, _ = _PRESETS[preset]
-    changes = translation if find_objective(objective).decoding else pre_training
-    return parse(
-        TrainConfig, changes, preset, TrainConfig(objective=objective, preset=preset, model=model)
-    )
-
-
-def with_limit(config: TrainConfig) -> TrainConfig:
-    """A run that was given no limit takes its preset's number of steps."""
-    if config.max_steps or config.max_minutes:
-        return config
-    return replace(config, max_steps=_PRESETS[config.preset][2])
 
 
 def with_fitting_batches(config: TrainConfig) -> TrainConfig:

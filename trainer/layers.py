@@ -1,11 +1,10 @@
 """The parts of a pre-norm Transformer layer. States are packed: [tokens, width]."""
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cemat.trainer.cache import KeysValues, Past
 from cemat.trainer.compiling import fused
 from cemat.trainer.packing import Packing
 
@@ -28,17 +27,6 @@ def _linear(inputs: int, outputs: int, parts: int = 1) -> nn.Linear:
         nn.init.xavier_uniform_(part, gain=1 if parts == 1 else 2**-0.5)
     nn.init.zeros_(linear.bias)
     return linear
-
-
-@dataclass(slots=True)
-class KeysValues:
-    """Both [batch, heads, length, head width]."""
-
-    keys: Tensor
-    values: Tensor
-
-    def take(self, rows: Tensor) -> "KeysValues":
-        return KeysValues(self.keys.index_select(0, rows), self.values.index_select(0, rows))
 
 
 class _Attention(nn.Module):
@@ -65,17 +53,15 @@ class SelfAttention(_Attention):
         super().__init__(width, heads, attention_dropout)
         self.qkv = _linear(width, width, parts=3)
 
-    def mix(
-        self, qkv: Tensor, own: Packing, causal: bool, past: KeysValues | None = None
-    ) -> Tensor:
-        """`past`, if given, holds the earlier positions, and gains the new one."""
-        q, k, v = self._split(own.unpack(qkv), 3)
+    def mix(self, qkv: Tensor, own: Packing, causal: bool, past: Past | None = None) -> Tensor:
+        """`past`, if given, holds the earlier positions, and gains the new ones."""
+        rows = own.unpack(qkv)
+        q, k, v = self._split(rows, 3)
         if past is not None:
-            k = past.keys = torch.cat([past.keys, k], dim=2)
-            v = past.values = torch.cat([past.values, v], dim=2)
+            both = past.extend(rows.unflatten(2, (3, self.heads, -1))[:, :, 1:].movedim(1, 3))
+            k, v = both.keys, both.values
         # Padding is on the right, so a causal decoder never sees it from a real token.
-        visible = None if causal or past is not None else own.visible
-        return own.pack(self._attend(q, k, v, visible, causal))
+        return own.pack(self._attend(q, k, v, None if causal else own.visible, causal))
 
 
 class CrossAttention(_Attention):
@@ -88,7 +74,7 @@ class CrossAttention(_Attention):
         return KeysValues(*self._split(source.unpack(self.kv(encoded)), 2))
 
     def mix(self, q: Tensor, own: Packing, source: KeysValues, visible: Tensor) -> Tensor:
-        """There may be several rows per source row. Beams then share its keys and values."""
+        """There may be several rows per source row, which then share its keys and values."""
         rows = own.unpack(q)
         (q,) = self._split(rows.reshape(len(source.keys), -1, rows.shape[2]), 1)
         mixed = self._attend(q, source.keys, source.values, visible, False)

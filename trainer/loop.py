@@ -10,18 +10,19 @@ import torch
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
-from cemat.trainer.assemble import find_streams, initial_model, training_streams
+from cemat.schemas.text_setup import MODEL_FOLDER
+from cemat.trainer.assemble import find_streams, initial_model, make_objective, training_streams
 from cemat.trainer.checkpoint import State, live_tensors, load_latest, save_checkpoint
 from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.feed import updates
 from cemat.trainer.data.loader import Loader, Position
 from cemat.trainer.data.prefetch import prefetched
+from cemat.trainer.data.streams import directions_of
 from cemat.trainer.device import explaining_memory
 from cemat.trainer.metrics import Log, Row
-from cemat.trainer.model_folder import ModelFolder
-from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.model_folder import ModelFolder, save_model
 from cemat.trainer.optimizer import learning_rate
-from cemat.trainer.run_folder import claim_run_folder, run_record, save_run_model
+from cemat.trainer.run_folder import claim_run_folder, model_card, run_record
 from cemat.trainer.speed import Speedometer
 from cemat.trainer.step import Stepper
 from cemat.trainer.validation import Scorer, Validator, rank_validation
@@ -51,16 +52,17 @@ class Trainer:
         config = replace(config, compute=config.compute.on(world.device))
         self.shards, self.out, self.config, self.world = shards, out, config, world
         streams, record = training_streams(shards, config), run_record(config, shards, init)
-        self.objective = find_objective(config.objective)(shards, config.noise, world.device)
-        self.loader = Loader(shards, streams, config.data, config.seed, self.objective.lexicon)
-        self.directions = sorted({"-".join(d) for stream in streams for d in stream.directions})
+        self.objective = make_objective(shards, config, world.device)
+        self.loader = Loader(shards, streams, config.data, config.seed, self.objective.reader)
+        self.directions = directions_of(streams)
         valid = find_streams(shards, "valid", config, self.directions)
         self.validate = Validator(shards, valid, self.objective, config, scorer, world)
         records = world.gather(record)
         with explaining_memory(
             "The weights and Adam's state do not fit. Choose a smaller --model."
         ):
-            self.model = initial_model(shards, config, init).to(world.device)
+            self.model = initial_model(shards, config, self.objective, init).to(world.device)
+            self.objective.model = self.model
             self.step = Stepper(self.model, self.objective, config, world)
         world.on_first(lambda: claim_run_folder(out, records))
         self._tensors = live_tensors(self.model, self.step.optimizer)
@@ -184,7 +186,8 @@ class Trainer:
         started = time.monotonic()
         row = self.validate(self.model)
         self._validating_seconds += self.world.gather(time.monotonic() - started)[0]
-        rank_validation(self.state, row, self.config.validation)
+        keeps_latest = self.objective.pre_trains and self.config.validation.patience is None
+        rank_validation(self.state, row, keeps_latest)
         return row
 
     def _save(self, own_positions: dict[int, Position]) -> None:
@@ -198,4 +201,5 @@ class Trainer:
 
     def _save_model_if_best(self) -> None:
         if (step := self.state.step) == self.state.best_step:
-            save_run_model(self.out, self.model, self.config, self.directions, self.shards, step)
+            card = model_card(self.config, self.objective, self.directions, self.shards, step)
+            save_model(self.out / MODEL_FOLDER, self.model, card, self.shards.folder)

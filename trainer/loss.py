@@ -36,9 +36,12 @@ def joint_loss(
 ) -> Loss:
     """λ · L_CMLM + (1 − λ) · L_MLM, where both terms are sums, to be divided by |S| + |T|.
 
+    A length predictor adds its own sum, but no labels.
     With `sizes`, the room for each side's tokens, no shape depends on what the task holds.
     """
-    encoded, decoded = model(task.source, task.target, task.causal, task.positions, sizes)
+    encoded, decoded = model(
+        task.source, task.target, task.causal, task.positions, sizes, task.attended
+    )
     totals, heads = [], {}
     for name, states, labels in (
         ("decoder", decoded, task.decoder),
@@ -52,13 +55,17 @@ def joint_loss(
             totals.append(labels.weight * smoothed)
             heads[f"{name}_nll"] = nll, (ids != PAD).sum()
     count = torch.stack([count for _, count in heads.values()]).sum()
+    if task.lengths is not None:
+        logits = model.length_logits(encoded)
+        totals.append(F.cross_entropy(logits, task.lengths, ignore_index=0, reduction="sum"))
+        heads["length_nll"] = totals[-1].detach(), (task.lengths > 0).sum()
     return Loss(torch.stack(totals).sum(), count, heads)
 
 
 def labelled_positions(states: Tensor, labels: Labels, is_fixed: bool) -> tuple[Tensor, Tensor]:
     """States [n, width] and ids [n]. The slots left over have the id PAD."""
     ids = labels.ids.flatten()
-    size = labels.capacity if is_fixed else int((ids != PAD).sum())
+    size = labels.room if is_fixed else int((ids != PAD).sum())
     places = torch.nonzero_static(ids != PAD, size=max(size, 1), fill_value=-1).flatten()
     used, places = places >= 0, places.clamp(min=0)
     return states.flatten(0, 1).index_select(0, places), ids.take(places).where(used, PAD)

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.settings import check_range
-from cemat.schemas.vocabulary import PAD
+from cemat.schemas.vocabulary import BOS, PAD
+from cemat.trainer.cache import DecoderCache, KeysValues, Past
 from cemat.trainer.layers import (
     CrossAttention,
     FeedForward,
-    KeysValues,
     SelfAttention,
     after_attention,
     before_attention,
@@ -85,7 +85,7 @@ class DecoderLayer(nn.Module):
         causal: bool,
         source: KeysValues,
         source_visible: Tensor,
-        past: KeysValues | None = None,
+        past: Past | None = None,
     ) -> Tensor:
         first, second = self.attention, self.cross_attention
         mixed = first.mix(before_attention(x, first), own, causal, past)
@@ -94,26 +94,23 @@ class DecoderLayer(nn.Module):
         return after_attention(x, mixed, second.out, self.feed_forward, self.rate)
 
 
-@dataclass(frozen=True, slots=True)
-class DecoderCache:
-    """Per layer: the source's keys and values, a row per sentence; the target's, a row per beam."""
-
-    source: list[KeysValues]
-    source_visible: Tensor
-    past: list[KeysValues]
-
-    def take(self, beams: Tensor, sentences: Tensor | None = None) -> "DecoderCache":
-        past = [layer.take(beams) for layer in self.past]
-        if sentences is None:
-            return DecoderCache(self.source, self.source_visible, past)
-        source = [layer.take(sentences) for layer in self.source]
-        return DecoderCache(source, self.source_visible[sentences], past)
+def with_length_slot(source: Tensor) -> Tensor:
+    """A model with a length predictor takes its source's first column for the length slot."""
+    return nn.functional.pad(source, (1, 0), value=BOS)
 
 
 class Transformer(nn.Module):
+    """lengths: [MAX_POSITIONS, width] with `length_head`. Row 0 is the length slot's input."""
+
     positions: Tensor
 
-    def __init__(self, config: ModelConfig, vocabulary_size: int, encoder_head: bool) -> None:
+    def __init__(
+        self,
+        config: ModelConfig,
+        vocabulary_size: int,
+        encoder_head: bool,
+        length_head: bool = False,
+    ) -> None:
         super().__init__()
         self.config = config
         untied = ["source", "target", "decoder_head", *["encoder_head"] * encoder_head]
@@ -139,6 +136,8 @@ class Transformer(nn.Module):
             # that very token. Random signs on the last gain undo the likeness.
             for norm in (self.encoder_norm, self.decoder_norm):
                 norm.weight.data = torch.randn(config.width).sign()
+        shape = MAX_POSITIONS, config.width
+        self.lengths = nn.Parameter(0.02 * torch.randn(shape)) if length_head else None
 
     def _table(self, size: int) -> nn.Parameter:
         table = torch.randn(size, self.config.width) / sqrt(self.config.width)
@@ -160,17 +159,38 @@ class Transformer(nn.Module):
         x = torch.add(self.positions.index_select(0, places), tokens, alpha=sqrt(self.config.width))
         return dropout(norm(x), self.config.dropout, self.training)
 
-    def _encode(self, source: Packing) -> tuple[Tensor, list[KeysValues]]:
-        """The normalized states, and what each decoder layer makes of them."""
-        x = self._embed(source, "source", self.source_norm, None)
+    def _embed_source(self, source: Packing) -> Tensor:
+        if self.lengths is None:
+            return self._embed(source, "source", self.source_norm, None)
+        places = torch.arange(source.ids.shape[1], device=source.ids.device) - 1
+        x = self._embed(source, "source", self.source_norm, places.clamp(0, MAX_POSITIONS - 1))
+        is_slot = source.pack((places < 0).expand_as(source.ids))
+        return self.lengths[0].where(is_slot[:, None], x)
+
+    def _encode(self, source: Packing, attended: Tensor | None = None) -> DecoderCache:
+        x, visible = self._embed_source(source), source.visible
         for layer in self.encoder_layers:
             x = layer(x, source)
-        encoded = self.encoder_norm(x)
+        encoded, width = self.encoder_norm(x), visible.shape[3]
         # Under autocast, one copy in its precision serves all layers.
         is_half = not x.is_meta and torch.is_autocast_enabled(x.device.type)
         shared = encoded.bfloat16() if is_half else encoded
         layers = (layer for layer in self.decoder_layers if isinstance(layer, DecoderLayer))
-        return encoded, [layer.cross_attention.project(shared, source) for layer in layers]
+        if attended is not None:
+            attended = nn.functional.pad(attended, (0, width - attended.shape[1]))
+            visible = visible & attended[:, None, None]
+        if self.lengths is not None:
+            visible = visible & (torch.arange(width, device=x.device) > 0)
+        projected = [layer.cross_attention.project(shared, source) for layer in layers]
+        return DecoderCache(source.unpack(encoded), projected, visible)
+
+    def _decode(
+        self, own: Packing, cache: DecoderCache, causal: bool, positions: Tensor | None
+    ) -> Tensor:
+        x = self._embed(own, "target", self.target_norm, positions)
+        for layer, keys in zip(self.decoder_layers, cache.source, strict=True):
+            x = layer(x, own, causal, keys, cache.source_visible)
+        return own.unpack(self.decoder_norm(x))
 
     def forward(
         self,
@@ -179,28 +199,37 @@ class Transformer(nn.Module):
         causal: bool,
         positions: Tensor | None = None,
         sizes: tuple[int, int] | None = None,
+        attended: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The final states of the two stacks, [batch, length, width]. The loss applies the heads.
 
         sizes: for each side, a fixed number of tokens that is at least its own.
+        attended: bool like `source`, where the decoder may look.
         """
         theirs, own = map(Packing.of, (source, target), sizes or (None, None))
-        encoded, projected = self._encode(theirs)
-        x = self._embed(own, "target", self.target_norm, positions)
-        for layer, keys in zip(self.decoder_layers, projected, strict=True):
-            x = layer(x, own, causal, keys, theirs.visible)
-        encoded, decoded = theirs.unpack(encoded), own.unpack(self.decoder_norm(x))
-        return encoded[:, : source.shape[1]], decoded[:, : target.shape[1]]
+        cache = self._encode(theirs, attended)
+        decoded = self._decode(own, cache, causal, positions)
+        return cache.encoded[:, : source.shape[1]], decoded[:, : target.shape[1]]
+
+    def length_logits(self, encoded: Tensor) -> Tensor:
+        """[batch, MAX_POSITIONS], over the target's number of subwords. 0 is barred."""
+        assert self.lengths is not None
+        logits = nn.functional.linear(encoded[:, 0], self.lengths[1:]).float()
+        return nn.functional.pad(logits, (1, 0), value=-inf)
 
     def start_decoding(self, source: Tensor) -> DecoderCache:
-        _, projected = self._encode(packing := Packing.of(source))
-        past = [KeysValues(kv.keys[:, :, :0], kv.values[:, :, :0]) for kv in projected]
-        return DecoderCache(projected, packing.visible, past)
+        return self._encode(Packing.of(source))
+
+    def decode(self, target: Tensor, cache: DecoderCache) -> Tensor:
+        """A bidirectional decoder's states. Each sentence has the same number of rows, in turn."""
+        return self._decode(Packing.of(target), cache, False, None)
 
     def decode_step(self, last: Tensor, cache: DecoderCache) -> Tensor:
-        """Each beam's latest id [beams] to logits [beams, vocabulary]. The cache grows by one."""
-        own, step = Packing(last[:, None], cache.source_visible, None), cache.past[0].keys.shape[2]
-        x = self._embed(own, "target", self.target_norm, last.new_full((1,), step))
+        """The latest ids [sentences, hypotheses] to log-probabilities, a row for each."""
+        places = last.new_full(last.shape[1:], cache.steps)
+        own = Packing(last, cache.advance(last.shape[1]), None)
+        x = self._embed(own, "target", self.target_norm, places)
         for layer, keys, past in zip(self.decoder_layers, cache.source, cache.past, strict=True):
             x = layer(x, own, False, keys, cache.source_visible, past)
-        return nn.functional.linear(self.decoder_norm(x), self.table("decoder_head"))
+        logits = nn.functional.linear(self.decoder_norm(x), self.table("decoder_head")).float()
+        return torch.log_softmax(logits, 1, out=None if logits.requires_grad else logits)

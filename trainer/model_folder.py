@@ -16,14 +16,23 @@ from cemat.schemas.vocabulary import Vocabulary
 from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.task import Decoding
 
-FORMAT_VERSION = 1
+# Version 1 has no `trained`, and no length predictor.
+FORMAT_VERSION = 2
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Trained:
+    symbols: int
+    merges: int
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class ModelCard:
-    """directions: those it was trained on. vocabulary: the fingerprint of its ids and codes."""
+    """directions: those it was trained on. vocabulary: the fingerprint of its ids and codes.
+    trained: how many of those its weights have met, if more were added since.
+    """
 
     objective: str
     decoding: Decoding | None
@@ -33,6 +42,14 @@ class ModelCard:
     encoder_head: bool
     vocabulary: str
     step: int
+    trained: Trained | None = None
+
+    def build(self, symbols: int) -> Transformer:
+        """A model of its shape, with random weights."""
+        with torch.random.fork_rng(devices=[]):
+            return Transformer(
+                self.model, symbols, self.encoder_head, self.decoding == "mask_predict"
+            )
 
 
 def save_model(folder: Path, model: Transformer, card: ModelCard, text_files: Path) -> None:
@@ -79,9 +96,7 @@ class ModelFolder:
         return checksum(self.path / WEIGHTS_FILE)[:16]
 
     def load(self, device: torch.device) -> Transformer:
-        with torch.random.fork_rng(devices=[]):
-            model = Transformer(self.card.model, len(self.vocabulary), self.card.encoder_head)
-        path = self.path / WEIGHTS_FILE
+        model, path = self.card.build(len(self.vocabulary)), self.path / WEIGHTS_FILE
         try:
             model.load_state_dict(load_file(path))
         except (OSError, SafetensorError, RuntimeError) as error:

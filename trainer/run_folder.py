@@ -12,9 +12,8 @@ from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import MODEL_FOLDER
 from cemat.trainer.checkpoint import CHECKPOINTS_FOLDER, list_checkpoints
 from cemat.trainer.config import TrainConfig
-from cemat.trainer.model import Transformer
-from cemat.trainer.model_folder import ModelCard, ModelFolder, save_model
-from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.model_folder import ModelCard, ModelFolder
+from cemat.trainer.objectives.task import Objective
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -67,16 +66,10 @@ def _changes(before: Record, now: Record, free: tuple[str, ...]) -> str:
     )
 
 
-def save_run_model(
-    out: Path,
-    model: Transformer,
-    config: TrainConfig,
-    directions: list[str],
-    shards: Shards,
-    step: int,
-) -> None:
-    objective = find_objective(config.objective)
-    card = ModelCard(
+def model_card(
+    config: TrainConfig, objective: Objective, directions: list[str], shards: Shards, step: int
+) -> ModelCard:
+    return ModelCard(
         objective=config.objective,
         decoding=objective.decoding,
         directions=tuple(directions),
@@ -86,7 +79,6 @@ def save_run_model(
         vocabulary=shards.manifest.vocabulary,
         step=step,
     )
-    save_model(out / MODEL_FOLDER, model, card, shards.folder)
 
 
 def _flatten(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -68,9 +68,9 @@ class Stepper:
         for share in shares:
             seeds = np.random.SeedSequence([config.seed, *share.position])
             noise, *dropout = seeds.generate_state(1 + self._parts).tolist()
-            whole = self.objective(
-                share.batch.to(device), share.shapes, self._rng.manual_seed(noise)
-            )
+            batch, rng = share.batch.to(device), self._rng.manual_seed(noise)
+            with config.compute.autocast(device):
+                whole = self.objective(batch, share.shapes, rng)
             for part in share.parts:
                 _seed_dropout(dropout[part], device)
                 task, sizes = whole.part(part, self._parts), None

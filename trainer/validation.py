@@ -11,17 +11,18 @@ import pyarrow as pa
 import torch
 
 from cemat.schemas.rows import SIDES, read_words
+from cemat.schemas.search import Search
 from cemat.schemas.shards import Shards
 from cemat.trainer.checkpoint import State
-from cemat.trainer.config import TrainConfig, ValidationConfig
-from cemat.trainer.data.examples import Examples, read_examples
+from cemat.trainer.config import TrainConfig
+from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import batch_by_tokens
 from cemat.trainer.data.streams import Direction, Stream
+from cemat.trainer.decoding.translate import translate_ids
 from cemat.trainer.loss import joint_loss
 from cemat.trainer.metrics import Ratios, Row
 from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.task import Objective, make_task
-from cemat.trainer.search import translate_ids
 from cemat.trainer.world import World
 
 # A reference is its original line, or its words if the shards were written without text.
@@ -60,17 +61,17 @@ class Validator:
             blocks.append(block)
             if sum(map(len, blocks)) >= most:
                 break
-        source, target = direction
-        tags = shards.vocabulary.tags[source], shards.vocabulary.tags[target]
+        reader, longest = self.objective.reader, self.config.data.max_length
+        read, corpus = reader.within(longest), stream.corpus
         examples = Examples.concatenate(
-            [
-                read_examples(block, tags, source > target, self.objective.lexicon)
-                for block in blocks
-            ]
+            [read(b, np.arange(len(b)), corpus, direction, shards.vocabulary) for b in blocks]
         )
-        side = SIDES[stream.corpus.languages.index(target)]
+        rows = np.flatnonzero(examples.widths - 2 <= longest)[:most]
+        # BLEU says little of a summary or a reply, so those go by their loss.
+        if not self.scorer or direction[0] == direction[1]:
+            return _Set(direction, examples.take(rows), [])
+        side = SIDES[corpus.languages.index(direction[1])]
         references = [line for block in blocks for line in self._references(block, side)]
-        rows = np.flatnonzero(examples.widths - 2 <= self.config.data.max_length)[:most]
         return _Set(direction, examples.take(rows), [references[row] for row in rows])
 
     def _references(self, block: pa.RecordBatch, side: str) -> list[Reference]:
@@ -84,9 +85,9 @@ class Validator:
         model.eval()
         with self.config.compute.autocast(self.world.device):
             row = self._losses(model)
-            if self.scorer and self.objective.decoding and self.sets:
+            if self.scorer and (scored := [found for found in self.sets if found.references]):
                 scores = defaultdict(list)
-                for found in self.sets:
+                for found in scored:
                     scores["-".join(found.direction)].append(self._bleu(model, found, self.scorer))
                 row["bleu"] = fmean(score for own in scores.values() for score in own)
                 row |= {f"bleu/{direction}": fmean(own) for direction, own in scores.items()}
@@ -118,16 +119,15 @@ class Validator:
     def _bleu(self, model: Transformer, found: _Set, scorer: Scorer) -> float:
         vocabulary, world = self.shards.vocabulary, self.world
         sources = found.examples.source.take(np.arange(world.rank, len(found.examples), world.size))
-        ids = translate_ids(
-            model, vocabulary, sources, found.direction, self.config.validation.beam
-        )
-        ranks = world.gather([vocabulary.words(row) for row in ids])
+        search = Search(beam=(beam := self.config.validation.beam), length_beam=beam)
+        translated = translate_ids(model, vocabulary, sources, found.direction, search)
+        ranks = world.gather([vocabulary.words(best.ids) for best, *_ in translated])
         words = [ranks[i % world.size][i // world.size] for i in range(len(found.examples))]
         return scorer(words, found.references, found.direction[1])
 
 
-def rank_validation(state: State, row: Row, config: ValidationConfig) -> None:
-    """The best weights have the best BLEU or, under `patience`, loss. Else they are the latest."""
+def rank_validation(state: State, row: Row, keeps_latest: bool) -> None:
+    """The best weights have the best BLEU or, without that, loss."""
     bleu, loss = row.get("valid_bleu"), row.get("valid_loss")
     new, best = (
         (a or 0, -inf if b is None else -b)
@@ -137,5 +137,5 @@ def rank_validation(state: State, row: Row, config: ValidationConfig) -> None:
     state.validated_step, state.stale = state.step, 0 if is_better else state.stale + 1
     if is_better:
         state.best_bleu, state.best_loss = bleu, loss
-    if is_better or (bleu is None and config.patience is None):
+    if is_better or keeps_latest:
         state.best_step = state.step

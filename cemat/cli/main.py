@@ -9,8 +9,9 @@ from cemat.cli import shards
 from cemat.cli.average import average
 from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
+from cemat.cli.evaluate import evaluate
 from cemat.cli.prepare import prepare
-from cemat.cli.translate import evaluate, translate
+from cemat.cli.translate import translate
 
 app = make_app()
 for command in (demo, prepare, translate, evaluate, average):

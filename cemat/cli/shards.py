@@ -68,12 +68,17 @@ def show(
     ] = None,
     objective: Annotated[str, typer.Option(help="Whose noise to show, or `none`.")] = "cemat",
     seed: Annotated[int, typer.Option(min=0, help="Chooses the rows and their noise.")] = 1,
+    config: Annotated[
+        list[Path] | None, typer.Option(help="A YAML file of settings, as for `cemat-train`.")
+    ] = None,
 ) -> None:
     """Sample rows with their subwords and links, and what an objective makes of them."""
-    from cemat.cli.show import show_rows
+    from cemat.cli.show import show_noise, show_rows
     from cemat.remote import load_shards
 
-    show_rows(load_shards(shards), split.value, pair, count, objective, seed)
+    opened = load_shards(shards)
+    noise = show_noise(opened, split.value, objective, config or (), seed)
+    show_rows(opened, split.value, pair, count, noise, seed)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`cemat shards show`: rows, links and noise, laid out for a terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -8,35 +9,32 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cemat.cli.console import log, printable, results
-from cemat.schemas.errors import CematError, missing_modules
+from cemat.schemas.errors import missing_modules
 from cemat.schemas.manifest import Corpus, Split
-from cemat.schemas.rows import SIDES, links_from_arrow, read_words
+from cemat.schemas.rows import SIDES, is_bitext, links_from_arrow, read_words
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD, Vocabulary
+from cemat.selection import select
 
 Lines = Iterator[tuple[str, Text]]
-Noise = Callable[[pa.RecordBatch, tuple[str, ...]], Lines]
+# For a corpus, a block of it, a row's place in that, and the languages in the order asked for.
+Noise = Callable[[Corpus, pa.RecordBatch, int, tuple[str, ...]], Lines]
 
 
 def show_rows(
-    shards: Shards, split: Split, pair: str | None, count: int, objective: str, seed: int
+    shards: Shards, split: Split, pair: str | None, count: int, noise: Noise | None, seed: int
 ) -> None:
-    wanted = tuple(pair.lower().split("-")) if pair else ()
-    corpora = [c for c in shards.corpora(split) if not pair or set(c.languages) == set(wanted)]
-    if not corpora:
-        held = ", ".join(sorted({corpus.pair for corpus in shards.corpora(split)})) or "nothing"
-        raise CematError(f"No such rows. The {split} split of {shards.name} holds: {held}.")
-    noise, rng = _noise(shards, objective, seed), np.random.default_rng(seed)
-    for corpus in corpora:
-        languages = wanted[: len(corpus.languages)] or corpus.languages
-        for row in _sample(shards, corpus, count, rng):
+    rng = np.random.default_rng(seed)
+    for corpus, languages in select(shards, split, pair or ()):
+        for block, place in _sample(shards, corpus, count, rng):
+            row = block.slice(place, 1)
             origin = f"{corpus.name}, {row['file'][0].as_py()}:{row['line'][0].as_py()}"
             table = Table.grid(
                 Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2)
             )
             for label, text in (
                 *_clean(row, languages, shards),
-                *(noise(row, languages) if noise else ()),
+                *(noise(corpus, block, place, languages) if noise else ()),
             ):
                 table.add_row(label, text)
             results.print(Text(printable(origin), "bold"), table, "")
@@ -44,12 +42,12 @@ def show_rows(
 
 def _sample(
     shards: Shards, corpus: Corpus, count: int, rng: np.random.Generator
-) -> Iterator[pa.RecordBatch]:
+) -> Iterator[tuple[pa.RecordBatch, int]]:
     starts = np.cumsum([0, *(shard.rows for shard in corpus.shards)])
     for row in sorted(rng.choice(corpus.kept, min(count, corpus.kept), replace=False)):
         shard = int(starts.searchsorted(row, side="right")) - 1
         block, place = divmod(int(row - starts[shard]), shards.manifest.block_rows)
-        yield shards.block(corpus.shards[shard], block).slice(place, 1)
+        yield shards.block(corpus.shards[shard], block), place
 
 
 def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> Lines:
@@ -60,7 +58,7 @@ def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> L
         if shards.manifest.keep_text:
             yield language, Text(printable(row[f"{side}_text"][0].as_py()))
         yield f"{language} subwords", Text(printable(" ".join(sentence.marked_words)))
-    if len(sides) == 2:
+    if is_bitext(languages):
         spans = links_from_arrow(row["links"]).values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]]
         source, target = (sentence.words for sentence in sentences)
         links = (
@@ -70,7 +68,9 @@ def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> L
         yield "links", Text(printable("  ".join(links)) or "none", "cyan")
 
 
-def _noise(shards: Shards, name: str, seed: int) -> Noise | None:
+def show_noise(
+    shards: Shards, split: Split, name: str, files: Sequence[Path], seed: int
+) -> Noise | None:
     if name == "none":
         return None
     if missing_modules("train"):
@@ -78,20 +78,27 @@ def _noise(shards: Shards, name: str, seed: int) -> Noise | None:
         return None
     import torch
 
-    from cemat.trainer.data.examples import read_examples
-    from cemat.trainer.model import MAX_POSITIONS
-    from cemat.trainer.noise.config import NoiseConfig
-    from cemat.trainer.objectives.registry import find_objective
+    from cemat.trainer.assemble import find_streams, make_objective, resolve_config
     from cemat.trainer.objectives.task import make_task
 
-    vocabulary, rng = shards.vocabulary, torch.Generator().manual_seed(seed)
-    objective = find_objective(name)(shards, NoiseConfig(), rng.device)
+    config, rng = resolve_config({"objective": name}, *files), torch.Generator().manual_seed(seed)
+    objective, vocabulary = make_objective(shards, config, rng.device), shards.vocabulary
+    streams = find_streams(shards, split, config, ())
+    read = objective.reader.within(config.data.max_length)
 
-    def noise(row: pa.RecordBatch, languages: tuple[str, ...]) -> Lines:
-        tags = vocabulary.tags[languages[0]], vocabulary.tags[languages[-1]]
-        examples = read_examples(row, tags, languages[0] > languages[-1], objective.lexicon)
-        unread = len(languages) == 1 and not objective.reads_monolingual
-        if unread or examples.widths[0] > MAX_POSITIONS:
+    def noise(corpus: Corpus, block: pa.RecordBatch, place: int, asked: tuple[str, ...]) -> Lines:
+        directions = [d for stream in streams if stream.corpus is corpus for d in stream.directions]
+        if not directions:
+            yield "not read", Text(f"{name} does not train on this corpus")
+            return
+        direction = min(directions, key=lambda each: each[0] != asked[0])
+        # A row inside a passage has no example of its own. The passage opens at an earlier row.
+        found = (
+            read(block, np.array([row]), corpus, direction, vocabulary)
+            for row in range(place, -1, -1)
+        )
+        if (examples := next(filter(len, found))).widths[0] - 2 > config.data.max_length:
+            yield "not read", Text("it is longer than data.max_length")
             return
         task = make_task(objective, examples, rng)
         for stack, ids, labels in (
@@ -100,6 +107,9 @@ def _noise(shards: Shards, name: str, seed: int) -> Noise | None:
         ):
             wanted = labels.ids[0].tolist() if labels else [PAD] * ids.shape[1]
             yield f"{stack} input", _labelled(ids[0].tolist(), wanted, vocabulary)
+        if task.positions is not None:
+            places = task.positions.expand_as(task.target)[task.target != PAD]
+            yield "at positions", Text(" ".join(map(str, places.tolist())))
 
     return noise
 

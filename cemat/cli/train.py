@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +22,11 @@ def train(
     shards: Annotated[str, typer.Argument(help="The --out folder of `cemat prepare`, or its URL.")],
     out: Annotated[Path, typer.Option(help="The run's folder. An unfinished run resumes.")],
     objective: Annotated[
-        str | None, typer.Option(help="`cemat` to pre-train, `at` for a translator.")
+        str | None,
+        typer.Option(
+            help="To pre-train: cemat, mass, mrasp or mbart. For a translator: at, nat or "
+            "unsupervised. Or module:Class, for your own."
+        ),
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="tiny, small, base or big.  [default: tiny, or --init's]")
@@ -45,7 +50,7 @@ def train(
         str | None, typer.Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
     ] = None,
 ) -> None:
-    """Pre-train with CeMAT, or train a translator, on prepared shards.
+    """Pre-train, or train a translator, on prepared shards.
 
     On several devices: torchrun --nproc-per-node N --no-python cemat-train ...
     """
@@ -71,11 +76,12 @@ def train(
     limits = {"max_steps": max_steps, "max_minutes": max_minutes}
     settings = resolve_config(flags | limits, *config or (), init=start)
     scorer = None
-    if find_objective(settings.objective).decoding and data.corpora("valid"):
+    kind = find_objective(settings.objective)
+    if kind.decoding and not kind.pre_trains and data.corpora("valid"):
         require_extra("translate")
-        from cemat.scoring import validation_scorer
+        from cemat.scoring import validation_bleu
 
-        scorer = validation_scorer(data.folder)
+        scorer = partial(validation_bleu, data.folder)
     with join_world(device) as world, locked(data.folder, writing=False), ExitStack() as stack:
         stack.enter_context(only_if(world.is_first))
         world.on_first(lambda: stack.enter_context(locked(out, writing=True)))
@@ -100,11 +106,10 @@ def _introduce(trainer: "Trainer") -> None:
         log.print(f"Resuming from step {state.step:,}.")
     if not trainer.validate.sets:
         warn("There is no `split: valid` corpus for these directions; the last weights are kept.")
-    switches = config.noise.switch_bilingual or config.noise.switch_monolingual
-    if switches and trainer.objective.lexicon is not None and not trainer.loader.has_links():
+    if trainer.objective.switches and not trainer.loader.has_links():
         warn(
-            "No word can be code-switched, so this run only masks. That needs `dictionaries:` in "
-            "the recipe and, for a parallel corpus, a third language."
+            "No word can be code-switched, so this run does without. That needs `dictionaries:` in "
+            "the recipe and, for CeMAT on a parallel corpus, a third language."
         )
 
 

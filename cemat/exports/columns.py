@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import SIDES, links_from_arrow, swap_sides
+from cemat.schemas.rows import SIDES, is_bitext, links_from_arrow, swap_sides
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import UNK, Vocabulary
 from cemat.selection import Selected
@@ -33,8 +33,9 @@ class Part(NamedTuple):
 
     @property
     def sides(self) -> list[tuple[str, str]]:
-        """Each side's column and language."""
-        return list(zip(SIDES, self.languages, strict=False))
+        """Each side's column, and its name in files: its language, if that tells it apart."""
+        is_paired = self.is_parallel and not is_bitext(self.languages)
+        return list(zip(SIDES, SIDES if is_paired else self.languages, strict=False))
 
     def reversed(self) -> "Part":
         return Part(swap_sides(self.block), self.split, self.languages[::-1])
@@ -50,7 +51,7 @@ def parts(shards: Shards, corpora: Sequence[Selected]) -> Iterator[Part]:
 
 def both_directions(part: Part, corpora: Sequence[Selected]) -> list[Part]:
     """For links, which a toolkit cannot turn round as it does text. None is written twice."""
-    if not part.is_parallel:
+    if not is_bitext(part.languages):
         return []
     is_selected = any(each.languages == part.languages[::-1] for each in corpora)
     return [part] if is_selected else [part, part.reversed()]

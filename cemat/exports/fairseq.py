@@ -44,6 +44,7 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
     names = unique_names(shards.vocabulary)
     id_type = "<u2" if len(names) <= 2**16 else "<i4"
     datasets: dict[str, _Dataset] = {}
+    dictionaries = {"dict.txt"}
 
     def append(name: str, rows: Ragged, kind: str) -> None:
         datasets.setdefault(name, _Dataset(folder / name, kind)).append(rows)
@@ -54,8 +55,10 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
             ended = Ragged.from_lengths(
                 np.insert(ids.values, ids.offsets[1:], EOS), ids.lengths + 1
             )
-            name = f"{part.prefix}.{code}" if part.is_parallel else f"{code}/{part.split}"
+            pair = "-".join(name for _, name in part.sides)
+            name = f"{part.split}.{pair}.{code}" if part.is_parallel else f"{code}/{part.split}"
             append(name, ended, id_type)
+            dictionaries.add(f"dict.{code}.txt")
         for way in both_directions(part, corpora):
             pairs = link_pairs(way.block, "subword")
             flat = Ragged(pairs.values.ravel(), 2 * pairs.offsets)
@@ -64,6 +67,6 @@ def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None
         dataset.finish()
     # fairseq puts the first four ids in front by itself, and training ignores the counts.
     listed = "".join(f"{name} 1\n" for name in names[UNK + 1 :])
-    for name in {"dict.txt", *(f"dict.{code}.txt" for each in corpora for code in each.languages)}:
+    for name in dictionaries:
         (folder / name).write_text(listed, "utf-8")
     (folder / CODES_FILE).write_bytes(shards.file(CODES_FILE).read_bytes())

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from cemat.exports.columns import Speller, append_lines, link_pairs, parts, pharaoh, spaced
+from cemat.schemas.rows import is_bitext
 from cemat.schemas.shards import Shards
 from cemat.selection import Selected
 
@@ -21,7 +22,7 @@ def write_text(shards: Shards, corpora: list[Selected], folder: Path) -> None:
                 files[language] = part.block[f"{side}_text"]
             files[f"tok.{language}"] = spaced(speller.words(part.block, side))
             files[f"bpe.{language}"] = spaced(speller.words(part.block, side, "@@ "))
-        if part.is_parallel:
+        if is_bitext(part.languages):
             files["align"] = pharaoh(link_pairs(part.block, "word"))
             files["bpe.align"] = pharaoh(link_pairs(part.block, "subword"))
         for suffix, lines in files.items():

@@ -10,7 +10,7 @@ import numpy as np
 from cemat.reading import Row, read_rows
 from cemat.schemas.manifest import Corpus, Manifest, Shard
 from cemat.schemas.ragged import Array
-from cemat.schemas.rows import SIDES
+from cemat.schemas.rows import SIDES, is_bitext
 from cemat.schemas.shards import Shards
 from cemat.trainer.data.streams import temperature_shares
 
@@ -50,7 +50,7 @@ def sample(shards: Shards, seed: int) -> Sampled:
             for side, language in zip(SIDES, corpus.languages, strict=False):
                 lengths = Counter(block[f"{side}_ids"].value_lengths().to_pylist())
                 found.lengths[language].update({n: c * weight for n, c in lengths.items()})
-        if blocks and len(corpus.languages) == 2:
+        if blocks and is_bitext(corpus.languages):
             block, examples = blocks[rng.integers(len(blocks))], found.examples[corpus.pair]
             words = np.maximum(*(block[f"{side}_keys"].value_lengths() for side in SIDES))
             misfit = np.abs(words - words.clip(_DRAWN_WORDS[0], _DRAWN_WORDS[-1]))

@@ -37,7 +37,7 @@ class Ready:
 def make_assets(languages: Sequence[Language], job: Job, store: Store) -> list[Ready]:
     counts = {language.code: language.counts for language in languages}
     blocks = {block.path: block for language in languages for block in language.blocks}.values()
-    pairs = sorted({block.corpus.languages for block in blocks if len(block.sides) == 2})
+    pairs = sorted({block.corpus.languages for block in blocks if block.corpus.is_bitext})
     induced = _induced(blocks)
     dictionaries = [*job.dictionaries_among(counts), *induced]
     setup = make_vocabulary(counts, job, store)

@@ -36,7 +36,7 @@ class Language:
 def group_by_language(blocks: Sequence[Block], job: Job, store: Store) -> list[Language]:
     groups = defaultdict(list)
     for block in blocks:
-        for language in block.corpus.languages:
+        for language in set(block.corpus.languages):
             groups[language].append(block)
     return [Language(code, tuple(members)) for code, members in sorted(groups.items())]
 
@@ -49,10 +49,11 @@ def count_words(language: Language, job: Job, store: Store) -> Language:
     def tables() -> Iterator[pa.Table]:
         nonlocal sentences
         for block in language.blocks:
-            words = read_words(block, store)[block.corpus.languages.index(language.code)]
-            rows = np.arange(len(words.lines) * (block.corpus.split == "train"))
-            sentences += len(rows)
-            yield words.whole().take(rows).counts().cast(_SCHEMA)
+            for code, words in zip(block.corpus.languages, read_words(block, store), strict=True):
+                if code == language.code:
+                    rows = np.arange(len(words.lines) * (block.corpus.split == "train"))
+                    sentences += len(rows)
+                    yield words.whole().take(rows).counts().cast(_SCHEMA)
 
     def count() -> WordCounts:
         table = store.put_table(sum_counts(tables()))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cemat.pipeline.clean import add_faults, kept_rows, length_faults
+from cemat.pipeline.clean import Cleaning, add_faults, kept_rows, length_faults
 from cemat.pipeline.drops import SAMPLES, Drops, Tally
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.output import is_published
@@ -69,7 +69,7 @@ class _Side:
 
 
 def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Encoded]:
-    block, corpus, cleaning = ready.block, ready.block.corpus, job.cleaning
+    block, corpus, cleaning = ready.block, ready.block.corpus, _cleaning(ready.block, job)
     is_parallel = len(block.sides) == 2
     limits = cleaning.min_length, cleaning.max_length, cleaning.max_ratio
     inputs = (
@@ -86,6 +86,10 @@ def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Enco
     return corpus, store.remember(Encoded, inputs, lambda: _encode(ready, job, store), is_at_hand)
 
 
+def _cleaning(block: Block, job: Job) -> Cleaning:
+    return job.cleaning if block.corpus.is_bitext else job.cleaning.within_one_language()
+
+
 def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     block = ready.block
     text, words = read_text(block, store), read_words(block, store)
@@ -96,7 +100,8 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     subwords = list(map(encoder, words if already_cut else whole))
     before = reasons = column(store.get_table(block.reasons), "reason")
     if block.corpus.is_cleaned:
-        reasons = add_faults(before, length_faults([s.ids.lengths for s in subwords], job.cleaning))
+        faults = length_faults([side.ids.lengths for side in subwords], _cleaning(block, job))
+        reasons = add_faults(before, faults)
     tally = _tally(reasons, text, block).save(store)
     if not len(rows := kept_rows(reasons.take(kept_rows(before)))):
         return Encoded(tally, None)

@@ -33,7 +33,7 @@ def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, stor
         tallies[plan].append(result.tally)
         shards[plan] += [result.shard] if result.shard else []
     corpora = {
-        a.corpus: _account(a.corpus, a.read, tallies[a.corpus], shards[a.corpus])
+        a.corpus: _account(a.corpus, a.read, tallies[a.corpus], shards[a.corpus], job)
         for a in arranged.accounts
     }
     dictionaries = job.dictionaries_among(code for plan in corpora for code in plan.languages)
@@ -76,7 +76,10 @@ def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, stor
     storage.write_bytes(store.note_path(MANIFEST_NOTE), manifest.to_bytes())
 
 
-def _account(plan: CorpusPlan, read: int, tallies: list[Tally], shards: list[Shard]) -> Corpus:
+def _account(
+    plan: CorpusPlan, read: int, tallies: list[Tally], shards: list[Shard], job: Job
+) -> Corpus:
+    entry = job.entries[plan.entry]
     return Corpus(
         name=plan.name,
         split=plan.split,
@@ -84,6 +87,8 @@ def _account(plan: CorpusPlan, read: int, tallies: list[Tally], shards: list[Sha
         read=read,
         dropped=add_counts(tally.dropped for tally in tallies),
         shards=tuple(shards),
+        direction=entry.direction,
+        tagged=entry.tagged,
     )
 
 
@@ -114,11 +119,9 @@ def _corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str
     if unknown > _NOTABLE_UNKNOWN * subwords:
         yield (
             f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
-            "from training text in the same scripts."
+            "from text in the same scripts or, to keep a model, add those with `cemat extend`."
         )
-    wants_links = (job.dictionaries is not None or job.alignment.induce) and len(
-        corpus.languages
-    ) == 2
+    wants_links = (job.dictionaries is not None or job.alignment.induce) and plan.is_bitext
     if wants_links and sides and not any(side.linked_words for side in sides):
         remedy = (
             "Inducing a dictionary takes some hundreds of training pairs."

@@ -27,7 +27,7 @@ class Screened:
 
 def screen_block(block: Block, job: Job, store: Store) -> Block:
     corpus = block.corpus
-    filters = job.cleaning.filters if corpus.is_cleaned and len(corpus.languages) == 2 else ()
+    filters = job.cleaning.filters if corpus.is_cleaned and corpus.is_bitext else ()
     inputs = (
         [part.text for part in block.parts],
         [(code, job.tokenizer(code)) for code in corpus.languages],

@@ -94,7 +94,9 @@ def _select(group: Group, job: Job, store: Store) -> Iterator[str]:
         reasons = column(screened, "reason")
         if is_cleaned:
             kept = kept_rows(reasons)
-            sides = (screened[side].to_numpy()[kept] for side, _ in block.sides)
+            # Within one language, a common reply gives no test pair away. Its source would.
+            telling = block.sides if corpus.is_bitext else block.sides[:1]
+            sides = (screened[side].to_numpy()[kept] for side, _ in telling)
             overlaps = np.any([among(side, forbidden[corpus.crawled]) for side in sides], axis=0)
             faults = {"valid_or_test": overlaps, "duplicate": duplicates[start + kept]}
             reasons = add_faults(reasons, faults)

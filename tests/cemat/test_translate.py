@@ -6,7 +6,7 @@ import sacrebleu
 
 from cemat import CematError, Translator
 from cemat.scoring import score
-from cemat.translator import MAX_SUBWORDS, split_long
+from cemat.translator import PART_SUBWORDS, split_long
 from tests.helpers import altered, cemat, refused, succeeded, write
 
 EN_DE = "-s", "en", "-t", "de"
@@ -46,7 +46,7 @@ def test_splitting_a_long_line_loses_nothing(shards):
     ids = [inner, inner, final] * 1_000 + [inner] * 600
     parts = list(split_long(ids, vocabulary))
     assert [i for part in parts for i in part] == ids
-    assert max(map(len, parts)) <= MAX_SUBWORDS
+    assert max(map(len, parts)) <= PART_SUBWORDS
     assert all(part[-1] == final for part in parts if final in part)
 
 

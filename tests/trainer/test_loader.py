@@ -10,6 +10,7 @@ from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.prefetch import prefetched
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
 from synthetic import FIRST_ID, write_shards
 from tests.helpers import column, parallel, prepare, succeeded
@@ -17,7 +18,7 @@ from tests.helpers import column, parallel, prepare, succeeded
 
 def make_loader(shards, pairs=(), seed=1, **settings):
     streams = select_streams(shards, "train", pairs, bilingual=True, monolingual=not pairs)
-    return Loader(shards, streams, DataConfig(**settings), seed, shards.lexicon)
+    return Loader(shards, streams, DataConfig(**settings), seed, Reader(lexicon=shards.lexicon))
 
 
 def windows(loader, count):

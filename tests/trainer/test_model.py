@@ -10,13 +10,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer import loss
-from cemat.trainer.config import preset_config
 from cemat.trainer.flops import useful_flops
 from cemat.trainer.layers import dropout
 from cemat.trainer.model import ModelConfig, Transformer, sinusoids
 from cemat.trainer.objectives.task import Labels, Task
 from cemat.trainer.optimizer import learning_rate
 from cemat.trainer.packing import fixed_size
+from cemat.trainer.presets import preset_config
 
 CONFIG = ModelConfig(encoder_layers=2, decoder_layers=2, width=16, feed_forward=32, heads=2)
 SOURCE = torch.tensor([[5, 6, 7, 8, 2], [9, 10, 2, PAD, PAD]])
@@ -78,7 +78,7 @@ def test_only_a_causal_decoder_is_blind_to_later_tokens(causal):
 def test_cached_decoding_equals_the_full_pass():
     model = make_model()
     cache = model.start_decoding(SOURCE)
-    steps = torch.stack([model.decode_step(TARGET[:, i], cache) for i in range(3)], dim=1)
+    steps = torch.stack([model.decode_step(TARGET[:, i, None], cache) for i in range(3)], dim=1)
     full = model(SOURCE, TARGET, True)[1] @ model.table("decoder_head").T
     torch.testing.assert_close(steps, full[:, :3])
 

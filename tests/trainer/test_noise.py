@@ -18,6 +18,7 @@ from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import EOS, PAD, UNK
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.loader import DataConfig, Loader, Position
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
 from cemat.trainer.loss import joint_loss
 from cemat.trainer.model import ModelConfig, Transformer
@@ -65,7 +66,9 @@ def shards(tmp_path_factory):
 def batches(shards, *, monolingual, bilingual=None, count=60):
     bilingual = not monolingual if bilingual is None else bilingual
     streams = select_streams(shards, "train", (), bilingual=bilingual, monolingual=monolingual)
-    loader = Loader(shards, streams, DataConfig(batch_tokens=2048), 0, shards.lexicon)
+    loader = Loader(
+        shards, streams, DataConfig(batch_tokens=2048), 0, Reader(lexicon=shards.lexicon)
+    )
     return [examples for examples, _ in islice(loader.batches(Position()), count)]
 
 

@@ -17,13 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cemat.schemas.errors import CematError
-from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.ragged import Array
 from cemat.schemas.settings import check_range
 from cemat.schemas.shards import Shards
-from cemat.trainer.data.examples import COLUMNS, Examples, read_examples
+from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.order import Draw, Order, Stretch
 from cemat.trainer.data.prefetch import prefetched
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import TEMPERATURE, Stream, temperature_shares
 from cemat.trainer.model import MAX_POSITIONS
 
@@ -87,10 +87,10 @@ class Loader:
         streams: Sequence[Stream],
         config: DataConfig,
         seed: int,
-        lexicon: Lexicon | None,
+        reader: Reader,
     ) -> None:
         self.shards, self.streams, self.config = shards, streams, config
-        self.seed, self.lexicon = seed, lexicon
+        self.seed, self.reader = seed, reader.within(config.max_length)
         # By lane, the rows skipped for `max_length` so far.
         self.too_long: Counter[int] = Counter()
         sizes = [stream.corpus.kept for stream in streams]
@@ -145,8 +145,7 @@ class Loader:
         return _Window(number, examples, [batches[i] for i in order], len(examples) - len(rows))
 
     def _read(self, stretch: Stretch) -> Iterator[Examples]:
-        block, tags = self.shards.block(stretch.shard, stretch.block), self.shards.vocabulary.tags
-        block = block.select([name for name in block.column_names if name.endswith(COLUMNS)])
-        for choice, (source, target) in enumerate(stretch.stream.directions):
-            rows = block.take(stretch.rows[stretch.directions == choice])
-            yield read_examples(rows, (tags[source], tags[target]), source > target, self.lexicon)
+        block, stream = self.shards.block(stretch.shard, stretch.block), stretch.stream
+        for choice, direction in enumerate(stream.directions):
+            rows = stretch.rows[stretch.directions == choice]
+            yield self.reader(block, rows, stream.corpus, direction, self.shards.vocabulary)

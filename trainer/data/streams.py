@@ -1,7 +1,8 @@
 """Which corpora a run reads, in which directions, and how often."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,10 @@ from cemat.schemas.ragged import Array
 from cemat.schemas.shards import Shards
 
 Direction = tuple[str, str]
+# What an objective trains on. all: pairs, and each monolingual sentence as the pair (X, X).
+# pairs: those alone. sentences: (X, X) for monolingual text and for each side of a pair.
+# unpaired: monolingual text alone, under another language's source tag; it validates on pairs.
+Reads = Literal["all", "pairs", "sentences", "unpaired"]
 # The paper's.
 TEMPERATURE = 1 / 0.7
 
@@ -29,30 +34,55 @@ def parse_direction(name: str) -> Direction:
             raise CematError(f"{name!r} is not a direction. Write source-target, as in en-de.")
 
 
+def _directions(corpus: Corpus, reads: Reads, monolingual: list[str]) -> list[Direction]:
+    first, last = corpus.languages[0], corpus.languages[-1]
+    if len(corpus.languages) == 1:
+        sources = [code for code in monolingual if code != last] if reads == "unpaired" else [last]
+        return [(code, last) for code in sources if reads != "pairs"]
+    if reads == "sentences":
+        return [] if corpus.direction else [(first, first), (last, last)]
+    both = (
+        [parse_direction(corpus.direction)] if corpus.direction else [(first, last), (last, first)]
+    )
+    return both if reads != "unpaired" or corpus.split != "train" else []
+
+
 def select_streams(
-    shards: Shards, split: Split, pairs: Sequence[str], *, bilingual: bool, monolingual: bool
+    shards: Shards,
+    split: Split,
+    pairs: Sequence[str] = (),
+    reads: Reads = "all",
+    *,
+    bilingual: bool = True,
+    monolingual: bool = True,
 ) -> list[Stream]:
     """The corpora of a split. `pairs`, if any, keeps only those directions and languages."""
-    wanted = {parse_direction(name) for name in pairs}
-    wanted |= {(language, language) for direction in wanted for language in direction}
+    asked = {parse_direction(name) for name in pairs}
+    languages = {(language, language) for direction in asked for language in direction}
+    alone = sorted({c.pair for c in shards.corpora(split) if len(c.languages) == 1})
     streams = []
     for corpus in shards.corpora(split):
-        first, last = corpus.languages[0], corpus.languages[-1]
-        both = dict.fromkeys([(first, last), (last, first)])
-        directions = tuple(direction for direction in both if direction in wanted or not pairs)
-        if directions and (monolingual if len(corpus.languages) == 1 else bilingual):
+        is_alone = len(corpus.languages) == 1
+        wanted = asked | languages if is_alone or reads == "sentences" else asked
+        offered = dict.fromkeys(_directions(corpus, reads, alone if split == "train" else []))
+        directions = tuple(direction for direction in offered if direction in wanted or not pairs)
+        if directions and (monolingual if is_alone else bilingual):
             streams.append(Stream(corpus, directions))
     return streams
 
 
-def check_pairs(shards: Shards, pairs: Sequence[str]) -> None:
-    streams = select_streams(shards, "train", (), bilingual=True, monolingual=True)
-    available = {"-".join(direction) for stream in streams for direction in stream.directions}
-    for name in ("-".join(parse_direction(name)) for name in pairs):
-        if name not in available:
+def directions_of(streams: Iterable[Stream]) -> list[str]:
+    return sorted({"-".join(direction) for stream in streams for direction in stream.directions})
+
+
+def check_pairs(shards: Shards, pairs: Sequence[str], reads: Reads) -> None:
+    available = directions_of(select_streams(shards, "train", (), reads))
+    for direction in map(parse_direction, pairs):
+        needed = [(code, code) for code in direction] if reads == "sentences" else [direction]
+        if missing := [name for name in map("-".join, needed) if name not in available]:
             raise CematError(
-                f"{shards.name} has no training data for {name}. "
-                f"It has: {', '.join(sorted(available)) or 'none'}. Change --pairs."
+                f"{shards.name} has no training data for {missing[0]}. For this objective it has: "
+                f"{', '.join(available) or 'none'}. Change --pairs."
             )
 
 

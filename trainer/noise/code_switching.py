@@ -28,24 +28,43 @@ class Replacements:
     length: Tensor
 
 
-def draw_replacements(batch: Batch, lexicon: LexiconTable, rng: Rng) -> Replacements:
-    """Draw uniformly from each source word's translations into neither language of the pair.
+def draw_replacements(
+    batch: Batch, lexicon: LexiconTable, rng: Rng, excluded: Tensor
+) -> Replacements:
+    """Draw uniformly from each source word's translations, but for those into one language.
 
-    A draw that is spelled like the aligned target word would give it away, so it is void.
+    excluded: [batch, 1], its tag. In CeMAT it is the target's. A draw that is spelled like the
+    aligned target word would give it away, so it is void.
     """
     entry = batch.links[Link.ENTRY]
     first = lexicon.translation_offsets.take(entry)
-    slot = entry * lexicon.stride + batch.target[:, :1]
-    gap_start = torch.searchsorted(lexicon.slots, slot)
-    gap = torch.searchsorted(lexicon.slots, slot, right=True) - gap_start
+    gap_start, gap = _into(excluded, entry, lexicon)
     count = lexicon.translation_offsets.take(entry + 1) - first - gap
     drawn = first + (uniform(entry, rng) * count).long()
     translation = lexicon.translations.take(drawn + gap * (drawn >= gap_start))
-    spelling = translation * len(Case) + batch.links[Link.CASE]
+    is_other = lexicon.keys.take(translation) != batch.links[Link.TARGET_KEY]
+    return _spelled(translation, (count > 0) & is_other, batch, lexicon)
+
+
+def draw_translations(batch: Batch, lexicon: LexiconTable, rng: Rng, tags: Tensor) -> Replacements:
+    """Draw uniformly from each source word's translations into the languages `tags` [batch, 1]."""
+    first, count = _into(tags, batch.links[Link.ENTRY], lexicon)
+    translation = lexicon.translations.take(first + (uniform(count, rng) * count).long())
+    return _spelled(translation, count > 0, batch, lexicon)
+
+
+def _into(tags: Tensor, entry: Tensor, lexicon: LexiconTable) -> tuple[Tensor, Tensor]:
+    """Where each entry's translations into a language begin, and how many there are."""
+    slot = entry * lexicon.stride + tags
+    start = torch.searchsorted(lexicon.slots, slot)
+    return start, torch.searchsorted(lexicon.slots, slot, right=True) - start
+
+
+def _spelled(entry: Tensor, exists: Tensor, batch: Batch, lexicon: LexiconTable) -> Replacements:
+    spelling = entry * len(Case) + batch.links[Link.CASE]
     start = lexicon.spelling_offsets.take(spelling)
-    exists = (batch.links[Link.SOURCE_END] > 0) & (count > 0)
-    exists &= lexicon.keys.take(translation) != batch.links[Link.TARGET_KEY]
-    return Replacements(exists, start, lexicon.spelling_offsets.take(spelling + 1) - start)
+    length = lexicon.spelling_offsets.take(spelling + 1) - start
+    return Replacements(exists & (batch.links[Link.SOURCE_END] > 0), start, length)
 
 
 def select_aligned_pairs(batch: Batch, candidates: Tensor, config: NoiseConfig, rng: Rng) -> Tensor:
@@ -60,7 +79,15 @@ def drop_overflow(
     """Unselect the links that would push a source, all sources or the labels past their room."""
     links = batch.links
     labels = selected * (links[Link.TARGET_END] - links[Link.TARGET_START])
-    selected = selected & within(labels, shapes.decoder_labels)
+    return _drop_growth(
+        batch, selected & within(labels, shapes.decoder_labels), replacements, shapes
+    )
+
+
+def _drop_growth(
+    batch: Batch, selected: Tensor, replacements: Replacements, shapes: Shapes
+) -> Tensor:
+    links = batch.links
     growth = selected * (replacements.length - links[Link.SOURCE_END] + links[Link.SOURCE_START])
     shrunk = (batch.source != PAD).sum(1, keepdim=True) + growth.clamp(max=0).sum(1, keepdim=True)
     fits = shrunk + growth.clamp(min=0).cumsum(1) <= shapes.source_width
@@ -117,3 +144,16 @@ def code_switching_replace(
     spliced = source.gather(1, old).where(kept.gather(1, old), spellings.take(piece))
     inside = new < ends[:, -1:]
     return spliced.where(inside, PAD), labels.gather(1, old).where(inside, PAD)
+
+
+def substitute(
+    batch: Batch, wanted: Tensor, replacements: Replacements, lexicon: LexiconTable, shapes: Shapes
+) -> tuple[Tensor, Tensor]:
+    """Code-switching with no masking: the new source, and the wanted links that had room."""
+    source, selected = batch.source, _drop_growth(batch, wanted, replacements, shapes)
+    start, end = batch.links[Link.SOURCE_START], batch.links[Link.SOURCE_END]
+    kept = (source != PAD) & ~covered(start, end, selected, source.shape[1])
+    spliced, _ = code_switching_replace(
+        source, source, kept, start * selected, replacements, lexicon.spellings, shapes.source_width
+    )
+    return spliced, selected

@@ -4,7 +4,7 @@ Each size is its expected value plus a few standard deviations. What would still
 not done, and is counted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from typing import Self
 
@@ -18,7 +18,7 @@ from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig, RatioRange
 from cemat.trainer.objectives.task import Shapes
 
 _WIDTH_DEVIATIONS = 2.0
-_LABEL_DEVIATIONS = 2.5
+LABEL_DEVIATIONS = 2.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,24 @@ def plan_shapes(examples: Examples, replacement: Moments, config: NoiseConfig) -
     )
 
 
+def room_for_substitution(examples: Examples, replacement: Moments, probability: float) -> Shapes:
+    """For a source in which each linked word is replaced with this probability."""
+    fields, clean = examples.links.values.T, Shapes.of(examples)
+    word = fields[Link.ENTRY], fields[Link.CASE]
+    gain = replacement.mean[word] - fields[Link.SOURCE_END] + fields[Link.SOURCE_START]
+    variance = probability * (replacement.variance[word] + (1 - probability) * gain**2)
+    growth = Moments(
+        *(examples.links.with_values(v).sums() for v in (probability * gain, variance))
+    )
+    spread = _WIDTH_DEVIATIONS * np.sqrt(np.maximum(growth.variance, 0))
+    grown = examples.source.lengths + np.maximum(growth.mean + spread, 0)
+    return replace(
+        clean,
+        source_width=min(ceil(grown.max()) + 2, MAX_POSITIONS),
+        source_tokens=clean.source_tokens + max(_capacity(growth), 0),
+    )
+
+
 def _picks(eligible: Array, monolingual: Array, ratios: RatioRange, config: NoiseConfig) -> Moments:
     """Of ceil(ratio × eligible). Rounding up adds between 0 and 1."""
     low = np.where(monolingual, config.monolingual.low, ratios.low)
@@ -80,4 +98,4 @@ def _picks(eligible: Array, monolingual: Array, ratios: RatioRange, config: Nois
 
 def _capacity(*counts: Moments) -> int:
     mean, variance = sum(c.mean.sum() for c in counts), sum(c.variance.sum() for c in counts)
-    return ceil(mean + _LABEL_DEVIATIONS * sqrt(variance))
+    return ceil(mean + LABEL_DEVIATIONS * sqrt(max(variance, 0)))

@@ -26,3 +26,9 @@ def choose(eligible: Tensor, quota: Tensor, rng: Rng) -> Tensor:
 def within(costs: Tensor, capacity: Tensor | int) -> Tensor:
     """True as long as the costs, summed over the whole batch in order, fit in `capacity`."""
     return (costs.flatten().cumsum(0) <= capacity).view(costs.shape)
+
+
+def compact(values: Tensor, kept: Tensor, width: int, fill: int) -> Tensor:
+    """[batch, width]: each row's kept values, in order and from the left."""
+    places = (kept.cumsum(1) - 1).where(kept, width).clamp(max=width)
+    return values.new_full((len(values), width + 1), fill).scatter_(1, places, values)[:, :width]

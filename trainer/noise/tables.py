@@ -9,21 +9,28 @@ from torch import Tensor
 
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.ragged import Array
-from cemat.schemas.vocabulary import Vocabulary
+from cemat.schemas.vocabulary import UNK, Vocabulary
 
 
 @dataclass(frozen=True, slots=True)
 class TokenTable:
-    """is_piece: bool [vocabulary], False for specials and tags. pieces: the other ids."""
+    """is_piece: bool [vocabulary], False for specials and tags. pieces: the other ids.
+    ends_word: bool [vocabulary], True for `<unk>` and for a word's last piece.
+    """
 
     is_piece: Tensor
     pieces: Tensor
+    ends_word: Tensor
     mask: int
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, device: torch.device) -> Self:
         is_piece = torch.tensor(vocabulary.is_piece)
-        return cls(is_piece.to(device), is_piece.nonzero().flatten().to(device), vocabulary.mask)
+        ends_word = is_piece & torch.tensor([symbol.ends_word for symbol in vocabulary.symbols])
+        ends_word[UNK] = True
+        tables = is_piece, is_piece.nonzero().flatten(), ends_word
+        is_piece, pieces, ends_word = (table.to(device) for table in tables)
+        return cls(is_piece, pieces, ends_word, vocabulary.mask)
 
 
 @dataclass(frozen=True, slots=True)

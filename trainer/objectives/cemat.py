@@ -1,31 +1,27 @@
 """CeMAT: aligned code-switching & masking, then dynamic dual masking."""
 
-from typing import ClassVar
-
 import torch
 
-from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Examples, Link
+from cemat.trainer.data.reader import Reader
 from cemat.trainer.noise import code_switching, masking
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.noise.room import Moments, plan_shapes
 from cemat.trainer.noise.sampling import Rng
-from cemat.trainer.noise.tables import LexiconTable, TokenTable
-from cemat.trainer.objectives.task import Decoding, Labels, Shapes, Task
+from cemat.trainer.noise.tables import LexiconTable
+from cemat.trainer.objectives.task import Labels, Objective, Shapes, Task
 
 
-class Cemat:
-    decoding: ClassVar[Decoding | None] = None
-    reads_monolingual: ClassVar[bool] = True
-    has_encoder_head: ClassVar[bool] = True
+class Cemat(Objective):
+    section, has_encoder_head = "noise", True
 
-    def __init__(self, shards: Shards, noise: NoiseConfig, device: torch.device) -> None:
-        self.config = noise
-        self.lexicon: Lexicon | None = shards.lexicon
-        self.tokens = TokenTable.of(shards.vocabulary, device)
+    def __init__(self, shards: Shards, config: NoiseConfig, device: torch.device) -> None:
+        super().__init__(shards, config, device)
+        self.config, self.reader = config, Reader(self.reads, shards.lexicon)
+        self.switches = bool(config.switch_bilingual or config.switch_monolingual)
         self.table = LexiconTable.of(shards.lexicon, shards.vocabulary, device)
         self.replacement_lengths = Moments.of_replacement_lengths(shards.lexicon)
 
@@ -39,7 +35,7 @@ class Cemat:
         until then the two sides of a monolingual row agree position by position.
         """
         clean, monolingual = (batch.source, batch.target), batch.monolingual
-        replacements = code_switching.draw_replacements(batch, self.table, rng)
+        replacements = code_switching.draw_replacements(batch, self.table, rng, batch.target[:, :1])
         wanted = code_switching.select_aligned_pairs(batch, replacements.exists, self.config, rng)
         selected = code_switching.drop_overflow(batch, wanted, replacements, shapes)
         switched = code_switching.switched_positions(batch, selected)

@@ -1,14 +1,50 @@
 """Objectives by the name that `--objective` takes."""
 
+import os
+import sys
+from importlib import import_module
+
 from cemat.schemas.errors import CematError, suggest
 from cemat.trainer.objectives.autoregressive import Autoregressive
 from cemat.trainer.objectives.cemat import Cemat
+from cemat.trainer.objectives.mass import Mass
+from cemat.trainer.objectives.mbart import Mbart
+from cemat.trainer.objectives.mrasp import Mrasp
+from cemat.trainer.objectives.nat import NonAutoregressive
 from cemat.trainer.objectives.task import Objective
+from cemat.trainer.objectives.unsupervised import Unsupervised
 
-OBJECTIVES: dict[str, type[Objective]] = {"cemat": Cemat, "at": Autoregressive}
+OBJECTIVES: dict[str, type[Objective]] = {
+    "cemat": Cemat,
+    "mass": Mass,
+    "mrasp": Mrasp,
+    "mbart": Mbart,
+    "at": Autoregressive,
+    "nat": NonAutoregressive,
+    "unsupervised": Unsupervised,
+}
 
 
 def find_objective(name: str) -> type[Objective]:
+    """One of ours, or the user's `module:Class`."""
+    if ":" in name:
+        return _imported(name)
     if name not in OBJECTIVES:
         raise CematError(f"{name!r} is not an objective. {suggest(name, OBJECTIVES)}")
     return OBJECTIVES[name]
+
+
+def _imported(name: str) -> type[Objective]:
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found = getattr(import_module(module), attribute, None)
+    except (ModuleNotFoundError, ValueError, TypeError) as error:
+        raise CematError(
+            f"{name} cannot be imported ({error}). Write module:Class, without .py, for a module "
+            "that is installed or in the current folder."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Objective)):
+        raise CematError(f"{module} has no subclass of cemat.Objective named {attribute!r}.")
+    return found

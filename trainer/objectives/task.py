@@ -1,20 +1,22 @@
 """What an objective is: a way to turn a clean batch into inputs and labels."""
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
 
-from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.examples import Examples
-from cemat.trainer.noise.config import NoiseConfig
+from cemat.trainer.data.reader import Reader
+from cemat.trainer.data.streams import Reads
+from cemat.trainer.model import MAX_POSITIONS, Transformer
 from cemat.trainer.noise.sampling import Rng
+from cemat.trainer.noise.tables import TokenTable
 
-Decoding = Literal["autoregressive"]
+Decoding = Literal["autoregressive", "mask_predict"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,20 +29,34 @@ class Shapes:
     source_tokens: int
     target_tokens: int
 
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        """Those of plain translation."""
+        labels = len(examples.target.values) + len(examples)
+        return cls(int(examples.source.lengths.max()) + 2, 0, labels, *examples.side_tokens)
+
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """ids: int [batch, length], PAD where nothing is predicted. At most `capacity` are not PAD."""
+    """ids: int [batch, length], PAD where nothing is predicted.
+    capacity: the most ids that are not PAD, if that is known.
+    """
 
     ids: Tensor
-    capacity: int
+    capacity: int | None = None
     weight: float = 1.0
+
+    @property
+    def room(self) -> int:
+        return min(self.ids.numel(), self.ids.numel() if self.capacity is None else self.capacity)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Task:
     """source, target: the inputs of the encoder and the decoder, padded on the right.
     positions: those of the decoder's inputs, if they are not 0, 1, 2, ...
+    attended: bool like `source`, where the decoder may look, if not everywhere.
+    lengths: int [batch], what the length predictor should say; 0 for nothing.
     rates: figures for the log, each a (numerator, denominator) to be summed over batches.
     """
 
@@ -50,6 +66,8 @@ class Task:
     decoder: Labels
     encoder: Labels | None = None
     positions: Tensor | None = None
+    attended: Tensor | None = None
+    lengths: Tensor | None = None
     rates: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     def part(self, number: int, parts: int) -> "Task":
@@ -61,7 +79,7 @@ class Task:
 
         def cut(labels: Labels) -> Labels:
             ids = labels.ids[rows] if has_rows else torch.full_like(labels.ids[rows], PAD)
-            return Labels(ids, min(labels.capacity, ids.numel()), labels.weight)
+            return replace(labels, ids=ids)
 
         return replace(
             self,
@@ -72,25 +90,44 @@ class Task:
             positions=None
             if self.positions is None
             else self.positions.expand_as(self.target)[rows],
+            attended=None if self.attended is None else self.attended[rows],
+            lengths=None if self.lengths is None else self.lengths[rows] * has_rows,
             rates={} if number else self.rates,
         )
 
 
-class Objective(Protocol):
+def teacher_forcing(source: Tensor, target: Tensor, shapes: Shapes) -> Task:
+    """From `[tgt] y`, a causal decoder predicts `y </s>`."""
+    labels = Labels(target[:, 1:], shapes.decoder_labels)
+    return Task(source=source, target=target[:, :-1], causal=True, decoder=labels)
+
+
+class Objective:
     """decoding: how a model trained with it translates; None if it does not.
-    lexicon: set if its examples need their links.
+    pre_trains: it gets pre-training's preset, and keeps its latest weights and not its best.
+    section: the key of the config whose value is passed as `config`.
+    switches: it wants words to code-switch.
+    model: the model in training, for an objective that consults it.
     """
 
-    decoding: ClassVar[Decoding | None]
-    reads_monolingual: ClassVar[bool]
-    has_encoder_head: ClassVar[bool]
-    lexicon: Lexicon | None
+    reads: ClassVar[Reads] = "all"
+    decoding: ClassVar[Decoding | None] = None
+    pre_trains: ClassVar[bool] = True
+    section: ClassVar[str | None] = None
+    has_encoder_head: bool = False
+    switches: bool = False
+    model: Transformer | None = None
 
-    def __init__(self, shards: Shards, noise: NoiseConfig, device: torch.device) -> None: ...
+    def __init__(self, shards: Shards, config: Any, device: torch.device) -> None:
+        self.tokens, self.reader = TokenTable.of(shards.vocabulary, device), Reader(self.reads)
 
-    def shapes(self, examples: Examples) -> Shapes: ...
+    def shapes(self, examples: Examples) -> Shapes:
+        """By default, room for any task. Tighter bounds save work on a GPU."""
+        most = len(examples) * MAX_POSITIONS
+        return Shapes(MAX_POSITIONS, most, most, most, most)
 
-    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task: ...
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
+        raise NotImplementedError
 
 
 def make_task(objective: Objective, examples: Examples, rng: torch.Generator) -> Task:

@@ -1,0 +1,102 @@
+"""`cemat evaluate`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import cemat
+from cemat.cli.decoding import (
+    Device,
+    Flags,
+    Model,
+    Source,
+    Target,
+    load,
+    shown_warnings,
+    translate_chunks,
+    with_search,
+)
+from cemat.schemas.errors import CematError, require_extra
+
+if TYPE_CHECKING:
+    from cemat.translator import Candidate
+
+
+@with_search
+def evaluate(
+    search: Flags,
+    run: Model,
+    source: Source,
+    target: Target,
+    input_file: Annotated[Path, typer.Option("--input", help="Raw source text, one per line.")],
+    reference: Annotated[Path, typer.Option(help="Its raw reference translation.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    output: Annotated[Path | None, typer.Option(help="Also write the translations here.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Another model, to compare with by a paired bootstrap test.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Score a model on a file: BLEU and chrF, and within one language ROUGE and perplexity."""
+    lines, references = _read(input_file, reference, output)
+    translator = load(run, device, source, target, search)
+    other = against and load(against, device, source, target, search)
+    from cemat import scoring
+    from cemat.pipeline.text.languages import canonical_code
+    from cemat.streaming import chunks
+
+    def best(model: "cemat.Translator") -> list["Candidate"]:
+        found = translate_chunks(model, chunks(lines), source, target, search)
+        return [line[0] for chunk in found for line in chunk]
+
+    language = canonical_code(target)
+    if is_paired := canonical_code(source) == language:
+        require_extra("rouge")
+    texts, _, words = zip(*best(translator), strict=True)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text("".join(f"{line}\n" for line in texts), "utf-8")
+    scores = scoring.score(texts, references, language)
+    scores |= scoring.tokenized_bleu(words, translator.tokenize(references, language))
+    if is_paired:
+        scores |= scoring.rouge(texts, references, language)
+    if is_paired and translator.is_autoregressive:
+        with shown_warnings():
+            scores["perplexity"] = translator.perplexity(lines, references, source, target)
+    if other:
+        theirs = [each.text for each in best(other)]
+        scores["against"] = scoring.paired_bootstrap(texts, theirs, references, language)
+    print(json.dumps(scores) if as_json else "\n".join(_describe(scores)))
+
+
+def _read(input_file: Path, reference: Path, output: Path | None) -> tuple[list[str], list[str]]:
+    from cemat.schemas.lines import read_lines, without_final_blanks
+
+    lines, references = (without_final_blanks(read_lines(p)) for p in (input_file, reference))
+    if len(lines) != len(references) or not lines:
+        raise CematError(
+            f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "
+            "Give one reference line for each line of input."
+        )
+    if output and output.exists() and any(map(output.samefile, (input_file, reference))):
+        raise CematError(f"--output would overwrite {output}. Choose another file.")
+    return lines, references
+
+
+def _describe(scores: dict[str, Any]) -> Iterator[str]:
+    names = {"bleu": "BLEU", "chrf": "chrF"}
+    for key, name in names.items():
+        yield f"{name} {scores[key]:5.1f}  {scores[f'{key}_signature']}"
+    yield f"Tokenized BLEU {scores['tokenized_bleu']:.1f}  (the paper's kind: not comparable)"
+    if "rouge1" in scores:
+        yield "  ".join(f"ROUGE-{kind} {scores[f'rouge{kind}']:.1f}" for kind in "12L")
+    if "perplexity" in scores:
+        yield f"Perplexity {scores['perplexity']:.1f} per subword"
+    for key, test in scores.get("against", {}).items():
+        yield (
+            f"{names[key]} {scores[key]:.1f} ± {test['interval']:.1f} against {test['other']:.1f} "
+            f"± {test['other_interval']:.1f}: {test['difference']:+.1f}, p = {test['p_value']:.3f}"
+        )

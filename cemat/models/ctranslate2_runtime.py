@@ -1,0 +1,96 @@
+"""An exported folder, run by CTranslate2. It needs no torch."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import ctranslate2
+
+from cemat.exports.columns import unique_names
+from cemat.models.runtime import EXPORT_CARD, Direction
+from cemat.pipeline.text.encoder import Encoder
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import read_json, write_json
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search, batches_by_length
+from cemat.schemas.settings import parse
+from cemat.schemas.text_setup import check_vocabulary
+from cemat.schemas.vocabulary import EOS
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ExportCard:
+    directions: tuple[str, ...]
+    vocabulary: str
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / EXPORT_CARD, FORMAT_VERSION, asdict(self))
+
+
+class CTranslate2Runtime:
+    is_autoregressive = True
+
+    def __init__(self, path: Path, device: str | None) -> None:
+        card = parse(ExportCard, read_json(path / EXPORT_CARD, FORMAT_VERSION), path / EXPORT_CARD)
+        check_vocabulary(path, card.vocabulary, path / EXPORT_CARD)
+        self.path, self.directions, self.encoder = path, card.directions, Encoder.load(path)
+        self._names = unique_names(self.encoder.vocabulary)
+        self._ids = {name: number for number, name in enumerate(self._names)}
+        kind, _, index = (device or "auto").partition(":")
+        try:
+            self._model = ctranslate2.Translator(
+                os.fspath(path), kind, device_index=int(index or 0)
+            )
+        except (RuntimeError, ValueError) as error:
+            raise CematError(
+                f"CTranslate2 cannot load {path} on the device {kind!r} ({error}). Check --device, "
+                "or export the model again."
+            ) from None
+
+    def _framed(self, rows: Ragged, language: str) -> list[list[str]]:
+        tag = self.encoder.vocabulary.tags[language]
+        return [[self._names[i] for i in (tag, *row, EOS)] for row in rows.tolist()]
+
+    def translate(
+        self, sources: Ragged, direction: Direction, search: Search
+    ) -> list[list[Hypothesis]]:
+        vocabulary, found = self.encoder.vocabulary, [list[Hypothesis]()] * len(sources)
+        if search.seed is not None:
+            ctranslate2.set_random_seed(search.seed)
+        for rows in batches_by_length(sources, search.batch_size):
+            longest = search.longest(sources.lengths[rows])
+            results = self._model.translate_batch(
+                self._framed(sources.take(rows), direction[0]),
+                [[self._names[vocabulary.tags[direction[1]]]]] * len(rows),
+                beam_size=1 if search.sample else max(search.beam, search.n_best),
+                num_hypotheses=search.n_best,
+                length_penalty=search.length_penalty,
+                no_repeat_ngram_size=search.no_repeat_ngram,
+                suppress_sequences=[[self._names[i]] for i in vocabulary.unspoken],
+                max_input_length=0,
+                min_decoding_length=search.min_length,
+                max_decoding_length=int(longest.max()),
+                sampling_topk=min(search.top_k or 0, len(vocabulary)) if search.sample else 1,
+                sampling_topp=search.top_p,
+                sampling_temperature=search.temperature,
+                return_scores=True,
+            )
+            for row, most, result in zip(rows, longest, results, strict=True):
+                found[row] = [
+                    Hypothesis([self._ids[name] for name in names[:most]], score)
+                    for names, score in zip(result.hypotheses, result.scores, strict=True)
+                ]
+        return found
+
+    def log_probabilities(
+        self, sources: Ragged, targets: Ragged, direction: Direction
+    ) -> list[list[float]]:
+        results = self._model.score_batch(
+            self._framed(sources, direction[0]),
+            [row[:-1] for row in self._framed(targets, direction[1])],
+            max_batch_size=16,
+            max_input_length=0,
+        )
+        return [result.log_probs for result in results]

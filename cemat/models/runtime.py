@@ -1,0 +1,46 @@
+"""What `Translator` needs of a model, whichever library runs it."""
+
+from pathlib import Path
+from typing import Protocol
+
+from cemat.pipeline.text.encoder import Encoder
+from cemat.schemas.errors import require_extra
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search
+
+Direction = tuple[str, str]
+# Marks a CTranslate2 folder, and holds what CTranslate2's own files do not.
+EXPORT_CARD = "cemat.json"
+
+
+class Runtime(Protocol):
+    path: Path
+    directions: tuple[str, ...]
+    encoder: Encoder
+    is_autoregressive: bool
+
+    def translate(
+        self, sources: Ragged, direction: Direction, search: Search
+    ) -> list[list[Hypothesis]]:
+        """Each row's hypotheses, best first."""
+
+    def log_probabilities(
+        self, sources: Ragged, targets: Ragged, direction: Direction
+    ) -> list[list[float]]:
+        """Of each subword of each target, and of its `</s>`."""
+
+
+def needs_torch(path: Path) -> bool:
+    return not (path / EXPORT_CARD).is_file()
+
+
+def open_runtime(path: Path, device: str | None) -> Runtime:
+    if needs_torch(path):
+        require_extra("translate")
+        from cemat.models.torch_runtime import TorchRuntime
+
+        return TorchRuntime(path, device)
+    require_extra("ctranslate2")
+    from cemat.models.ctranslate2_runtime import CTranslate2Runtime
+
+    return CTranslate2Runtime(path, device)

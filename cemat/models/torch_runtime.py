@@ -1,0 +1,52 @@
+"""A model folder, run by our own decoders."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from torch import nn
+
+from cemat.models.runtime import Direction
+from cemat.pipeline.text.apply_bpe import Bpe
+from cemat.pipeline.text.bpe import Codes
+from cemat.pipeline.text.encoder import Encoder
+from cemat.schemas.errors import CematError
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search
+from cemat.schemas.text_setup import CODES_FILE
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.trainer.decoding.translate import log_probabilities, translate_ids
+from cemat.trainer.device import choose_device
+from cemat.trainer.model_folder import ModelFolder
+
+
+class TorchRuntime:
+    """What was added to the vocabulary since training is left out, so no output changes."""
+
+    def __init__(self, path: Path, device: str | None) -> None:
+        folder = ModelFolder.open(path)
+        self.path, self.card, self.directions = folder.path, folder.card, folder.card.directions
+        if self.card.decoding is None:
+            raise CematError(
+                f"{path} is pre-trained ({self.card.objective}) and does not translate yet. "
+                f"Fine-tune it: cemat-train SHARDS --init {path} --objective at --pairs SRC-TGT "
+                "--out RUN"
+            )
+        self.is_autoregressive = self.card.decoding == "autoregressive"
+        self.model = folder.load(choose_device(device))
+        vocabulary, codes = folder.vocabulary, Codes.load(folder.path / CODES_FILE)
+        if trained := self.card.trained:
+            vocabulary = Vocabulary(vocabulary.symbols[: trained.symbols])
+            codes = replace(codes, merges=codes.merges[: trained.merges])
+            for name, table in self.model.tables.items():
+                self.model.tables[name] = nn.Parameter(table[: trained.symbols])
+        self.encoder = Encoder(vocabulary, Bpe(codes))
+
+    def translate(
+        self, sources: Ragged, direction: Direction, search: Search
+    ) -> list[list[Hypothesis]]:
+        return translate_ids(self.model, self.encoder.vocabulary, sources, direction, search)
+
+    def log_probabilities(
+        self, sources: Ragged, targets: Ragged, direction: Direction
+    ) -> list[list[float]]:
+        return log_probabilities(self.model, self.encoder.vocabulary, sources, targets, direction)

@@ -1,0 +1,86 @@
+"""The examples that an objective wants from a block of a corpus."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.schemas.lexicon import Lexicon
+from cemat.schemas.manifest import Corpus
+from cemat.schemas.ragged import Array, Ragged
+from cemat.schemas.rows import SIDES
+from cemat.schemas.vocabulary import BOS, EOS, Vocabulary
+from cemat.trainer.data.examples import COLUMNS, Examples, Link, read_examples
+from cemat.trainer.data.streams import Direction, Reads
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    """lexicon: set if the examples need links.
+    unaligned: every source word that the lexicon has gets a link, with no target word.
+    passage_tokens: sentences that follow each other in a document are joined, up to this length.
+    """
+
+    reads: Reads = "all"
+    lexicon: Lexicon | None = None
+    unaligned: bool = False
+    passage_tokens: int | None = None
+
+    def within(self, max_length: int) -> "Reader":
+        most = self.passage_tokens and min(self.passage_tokens, max_length)
+        return replace(self, passage_tokens=most)
+
+    def __call__(
+        self,
+        block: pa.RecordBatch,
+        rows: Array,
+        corpus: Corpus,
+        direction: Direction,
+        vocabulary: Vocabulary,
+    ) -> Examples:
+        """An example for each of these rows, or for each passage that one of them opens."""
+        tags = vocabulary.tags[direction[0]], vocabulary.tags[direction[1]]
+        documents = block["document"]
+        block = block.select([name for name in block.column_names if name.endswith(COLUMNS)])
+        if len(corpus.languages) == 1 or self.reads == "sentences":
+            side = _one_side(block, corpus.languages.index(direction[1]))
+            if self.passage_tokens and documents.null_count < len(block):
+                whole = read_examples(side, tags, False, None)
+                return passages(whole, documents, rows, self.passage_tokens)
+            own = read_examples(side.take(rows), (tags[1], tags[1]), False, self.lexicon)
+            return replace(own, tags=np.tile(tags, (len(rows), 1)))
+        block, swap = block.take(rows), direction[0] > direction[1]
+        examples = read_examples(block, tags, swap, None if self.unaligned else self.lexicon)
+        if self.unaligned:
+            words = read_examples(_one_side(block, swap), (tags[0], tags[0]), False, self.lexicon)
+            examples = replace(examples, links=words.links)
+        return with_source_tag(examples) if corpus.tagged else examples
+
+
+def _one_side(block: pa.RecordBatch, number: int) -> pa.RecordBatch:
+    names = [name for name in block.column_names if name.startswith(SIDES[number])]
+    return block.select(names).rename_columns([SIDES[0] + name[3:] for name in names])
+
+
+def with_source_tag(examples: Examples) -> Examples:
+    """Tagged back-translation (Caswell et al., 2019). The tag is `<s>`, which no text yields."""
+    source, links = examples.source, examples.links.values.copy()
+    links[:, : Link.SOURCE_END + 1] += 1
+    tagged = Ragged.from_lengths(
+        np.insert(source.values, source.offsets[:-1], BOS), source.lengths + 1
+    )
+    return replace(examples, source=tagged, links=examples.links.with_values(links))
+
+
+def passages(sentences: Examples, documents: pa.Array, rows: Array, most: int) -> Examples:
+    """The passages that begin at one of `rows`, with `</s>` between their sentences."""
+    ids, opens, length, before = sentences.source, np.ones(len(sentences), bool), 0, None
+    for row, (size, document) in enumerate(zip(ids.lengths, documents.to_pylist(), strict=True)):
+        opens[row] = document is None or document != before or length + 1 + size > most
+        length, before = size if opens[row] else length + 1 + size, document
+    firsts = np.flatnonzero(opens)
+    values = np.insert(ids.values, ids.offsets[:-1][~opens], EOS)
+    joined = Ragged.from_lengths(values, np.add.reduceat(ids.lengths + ~opens, firsts))
+    words = np.add.reduceat(sentences.words, firsts)
+    whole = replace(sentences.take(firsts), source=joined, target=joined, words=words)
+    return whole.take(firsts.searchsorted(rows[opens[rows]]))

@@ -1,0 +1,1 @@
+"""From a source's ids to a translation's."""

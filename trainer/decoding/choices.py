@@ -1,0 +1,74 @@
+"""What a decoder may say next, and the likeliest of that."""
+
+from dataclasses import dataclass
+from math import inf
+
+import torch
+from torch import Tensor
+
+from cemat.schemas.search import Hypothesis, Search
+from cemat.schemas.vocabulary import EOS, PAD
+
+_GROUP = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """source: int [sentences, width], framed. tags: int [sentences], the target languages'.
+    longest: int [sentences], the most subwords of each translation.
+    banned: the ids that are neither pieces nor `</s>`.
+    """
+
+    source: Tensor
+    tags: Tensor
+    longest: Tensor
+    banned: Tensor
+    search: Search
+
+
+def constrain(log_p: Tensor, said: Tensor, must_end: Tensor, request: Request) -> Tensor:
+    """Rule ids out, in place. log_p: [rows, vocabulary]. said: [rows, n]. must_end: bool [rows]."""
+    log_p.index_fill_(1, request.banned, -inf)
+    if said.shape[1] < request.search.min_length:
+        log_p[:, EOS] = -inf
+    if 0 < (n := request.search.no_repeat_ngram) <= said.shape[1]:
+        log_p.scatter_(1, repeating_ngrams(said, n), -inf)
+    if must_end.any():
+        log_p[must_end, :EOS] = log_p[must_end, EOS + 1 :] = -inf
+    return log_p
+
+
+def repeating_ngrams(said: Tensor, n: int) -> Tensor:
+    """For each row, the ids that would complete an n-gram which it holds; PAD to fill."""
+    ngrams, begun = said.unfold(1, n, 1), said[:, None, said.shape[1] - n + 1 :]
+    return ngrams[..., -1].where((ngrams[..., :-1] == begun).all(2), PAD)
+
+
+def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`values.topk(k)` for wide rows, and on a CPU several times as fast.
+
+    The k best lie in the k groups of columns with the best maxima, and those are cheap to find.
+    """
+    rows, width = values.shape
+    if not values.is_cpu or width < 4 * k * _GROUP:
+        best, places = values.topk(min(k, width))
+        return best, places
+    whole = width - width % _GROUP
+    groups = values[:, :whole].view(rows, -1, _GROUP).amax(2).topk(k, sorted=False).indices
+    columns = (groups[..., None] * _GROUP + torch.arange(_GROUP)).flatten(1)
+    columns = torch.cat([columns, torch.arange(whole, width).expand(rows, -1)], dim=1)
+    best, places = values.gather(1, columns).topk(k)
+    return best, columns.gather(1, places)
+
+
+def ranked(ids: Tensor, scores: Tensor, count: int) -> list[list[Hypothesis]]:
+    """Each sentence's best distinct rows. ids: [sentences, rows, width], filled with PAD."""
+    scores, order = scores.sort(descending=True, stable=True)
+    found = []
+    for rows, places, values in zip(ids.tolist(), order.tolist(), scores.tolist(), strict=True):
+        distinct: dict[tuple[int, ...], float] = {}
+        for place, value in zip(places, values, strict=True):
+            if len(distinct) < count and (value > -inf or not distinct):
+                distinct.setdefault(tuple(i for i in rows[place] if i != PAD), value)
+        found.append([Hypothesis(list(row), value) for row, value in distinct.items()])
+    return found

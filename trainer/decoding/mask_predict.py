@@ -1,0 +1,116 @@
+"""Non-autoregressive decoding (Ghazvininejad et al., 2019): choose lengths, then fill them in."""
+
+from math import inf
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cemat.schemas.search import Hypothesis
+from cemat.schemas.vocabulary import EOS, PAD
+from cemat.trainer.cache import DecoderCache
+from cemat.trainer.decoding.choices import Request, ranked, top_k
+from cemat.trainer.model import Transformer, with_length_slot
+
+_LOGITS_AT_ONCE = 2**22
+
+
+class _Filler:
+    """Predicts the masked slots of rows that are grouped by sentence."""
+
+    def __init__(self, model: Transformer, cache: DecoderCache, request: Request) -> None:
+        self._model, self._cache = model, cache
+        self._banned = F.pad(request.banned, (0, 1), value=EOS)
+
+    def __call__(self, ids: Tensor, slots: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The log-probabilities and ids [slots, count] of the best pieces where `slots` is True."""
+        states, head = (
+            self._model.decode(ids, self._cache)[slots],
+            self._model.table("decoder_head"),
+        )
+        found = [
+            top_k(
+                F.linear(x, head).float().log_softmax(1).index_fill_(1, self._banned, -inf), count
+            )
+            for x in states.split(max(64, _LOGITS_AT_ONCE // len(head)))
+        ]
+        return torch.cat([best for best, _ in found]), torch.cat([tokens for _, tokens in found])
+
+
+def translate_in_parallel(
+    model: Transformer, request: Request, mask: int
+) -> list[list[Hypothesis]]:
+    """The hypotheses with the best mean log-probability per token."""
+    search, cache = request.search, model.start_decoding(with_length_slot(request.source))
+    lengths = length_beam(model.length_logits(cache.encoded), request)
+    ids, fill = all_masked(lengths, request.tags, mask), _Filler(model, cache, request)
+    if search.order == "mask-predict":
+        ids, totals = mask_predict(fill, ids, mask, search.iterations)
+    else:
+        ids, totals = one_at_a_time(fill, ids, mask, search.beam, search.order == "left-to-right")
+    means = (totals.view(*lengths.shape, -1) / lengths[..., None]).flatten(1)
+    return ranked(ids.where(ids != EOS, PAD)[:, 1:].view(*means.shape, -1), means, search.n_best)
+
+
+def length_beam(logits: Tensor, request: Request) -> Tensor:
+    """[sentences, length_beam]: the likeliest numbers of subwords among those that are allowed."""
+    search, most = request.search, request.longest[:, None]
+    lengths = torch.arange(logits.shape[1], device=logits.device)
+    allowed = logits.where((lengths >= search.min_length) & (lengths <= most), -inf)
+    chosen = allowed.topk(max(search.length_beam, search.n_best)).indices
+    return chosen.clamp(min=search.min_length).minimum(most)
+
+
+def all_masked(lengths: Tensor, tags: Tensor, mask: int) -> Tensor:
+    """A row `[tag] <mask> … <mask> </s>` for each length."""
+    places, last = torch.arange(int(lengths.max()) + 2, device=tags.device), lengths.view(-1, 1)
+    ids = torch.where(places <= last, mask, torch.where(places == last + 1, EOS, PAD))
+    ids[:, 0] = tags.repeat_interleave(lengths.shape[1])
+    return ids
+
+
+def mask_predict(fill: _Filler, ids: Tensor, mask: int, passes: int) -> tuple[Tensor, Tensor]:
+    """Pass t of T predicts the ⌊N · (T − t) / T⌋ least probable tokens again, or at least one."""
+    is_word = masked = ids == mask
+    log_p, lengths = torch.zeros(ids.shape, device=ids.device), is_word.sum(1, keepdim=True)
+    for t in range(passes):
+        if t:
+            rank = log_p.where(is_word, inf).argsort(stable=True).argsort()
+            masked = rank < (lengths * (passes - t) // passes).clamp(min=1)
+        ids = ids.masked_fill(masked, mask)
+        best, tokens = fill(ids, masked, 1)
+        ids[masked], log_p[masked] = tokens[:, 0], best[:, 0]
+    return ids, log_p.sum(1)
+
+
+def one_at_a_time(
+    fill: _Filler, ids: Tensor, mask: int, beam: int, leftmost: bool
+) -> tuple[Tensor, Tensor]:
+    """Easy-first, or left-to-right: a beam for each length commits one token in each pass."""
+    groups, width = ids.shape
+    totals = torch.zeros(groups, 1, device=ids.device)
+    while (masked := ids == mask).any():
+        slots = masked & (masked.cumsum(1) == 1) if leftmost else masked
+        best, likely = fill(ids, slots, beam)
+        gains = totals.new_full((*ids.shape, best.shape[1]), -inf)
+        tokens = ids[..., None].repeat(1, 1, best.shape[1])
+        gains[slots], tokens[slots] = best, likely
+        gains[~masked.any(1), 0, 0] = 0  # A row that is whole goes on as it is.
+        # A hypothesis is reached from at most `beam` others, so this many hold `beam` distinct.
+        candidates = (totals.view(-1, 1, 1) + gains).view(groups, -1)
+        totals, places = candidates.topk(min(beam * beam, candidates.shape[1]))
+        # A place that is ruled out stands in for the best, and is then merged with it.
+        places = places.where(totals > -inf, places[:, :1])
+        parents, slot = places // gains[0].numel(), places // best.shape[1] % width
+        rows = ids.view(groups, -1, width).take_along_dim(parents[..., None], 1)
+        rows.scatter_(2, slot[..., None], tokens.view(groups, -1).gather(1, places)[..., None])
+        totals, kept = totals.masked_fill(_is_repeated(rows), -inf).topk(min(beam, rows.shape[1]))
+        ids = rows.take_along_dim(kept[..., None], 1).flatten(0, 1)
+    return ids, totals
+
+
+def _is_repeated(rows: Tensor) -> Tensor:
+    """bool [groups, rows]: whether each row equals an earlier one of its group."""
+    numbers = rows.flatten(0, 1).unique(dim=0, return_inverse=True)[1].view(rows.shape[:2])
+    repeated: Tensor = (numbers[:, :, None] == numbers[:, None, :]).tril(-1).any(2)
+    return repeated

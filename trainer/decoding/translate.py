@@ -1,0 +1,95 @@
+"""Translating and scoring rows of ids, in the way that suits the model."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cemat.schemas.errors import CematError
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search, batches_by_length
+from cemat.schemas.vocabulary import EOS, PAD, Vocabulary
+from cemat.trainer.data.batch import frame
+from cemat.trainer.data.streams import Direction
+from cemat.trainer.decoding.beam import beam_search
+from cemat.trainer.decoding.choices import Request
+from cemat.trainer.decoding.generate import generate
+from cemat.trainer.decoding.mask_predict import translate_in_parallel
+from cemat.trainer.model import Transformer
+
+_SCORED_TOGETHER = 16
+
+
+def banned_ids(vocabulary: Vocabulary, device: torch.device) -> Tensor:
+    return torch.tensor(vocabulary.unspoken, device=device)
+
+
+@torch.inference_mode()
+def translate_ids(
+    model: Transformer,
+    vocabulary: Vocabulary,
+    sources: Ragged,
+    direction: Direction,
+    search: Search,
+) -> list[list[Hypothesis]]:
+    """Each row's hypotheses, best first, in the rows' order. Like lengths share a batch."""
+    if model.lengths is not None and (search.sample or search.no_repeat_ngram):
+        raise CematError("Sampling and n-gram blocking need an autoregressive model.")
+    device, found = model.positions.device, [list[Hypothesis]() for _ in range(len(sources))]
+    source_tag, target_tag = (vocabulary.tags[language] for language in direction)
+    banned, rng = banned_ids(vocabulary, device), torch.Generator(device)
+    rng.seed() if search.seed is None else rng.manual_seed(search.seed)
+    for rows in batches_by_length(sources, search.batch_size):
+        own = sources.take(rows)
+        arrays = frame(own, source_tag), np.full(len(own), target_tag), search.longest(own.lengths)
+        source, tags, longest = (torch.from_numpy(array).to(device) for array in arrays)
+        request = Request(source, tags, longest, banned, search)
+        if model.lengths is not None:
+            hypotheses = translate_in_parallel(model, request, vocabulary.mask)
+        elif search.sample or search.beam == search.n_best == 1:
+            hypotheses = _generated(model, request, rng)
+        else:
+            hypotheses = beam_search(model, request)
+        for row, each in zip(rows, hypotheses, strict=True):
+            found[row] = each
+    return found
+
+
+def _generated(
+    model: Transformer, request: Request, rng: torch.Generator
+) -> list[list[Hypothesis]]:
+    """`n_best` independent samples, which may be alike."""
+    count = request.search.n_best
+    source, tags, longest = (
+        each.repeat_interleave(count, 0) for each in (request.source, request.tags, request.longest)
+    )
+    said, scores = generate(model, replace(request, source=source, tags=tags, longest=longest), rng)
+    flat = [
+        Hypothesis(row[1 : row.index(EOS)], score)
+        for row, score in zip(said.tolist(), scores.tolist(), strict=True)
+    ]
+    groups = (flat[start : start + count] for start in range(0, len(flat), count))
+    return [sorted(group, key=lambda each: -each.score) for group in groups]
+
+
+@torch.inference_mode()
+def log_probabilities(
+    model: Transformer,
+    vocabulary: Vocabulary,
+    sources: Ragged,
+    targets: Ragged,
+    direction: Direction,
+) -> list[list[float]]:
+    """Of each subword of each target, and of its `</s>`, under an autoregressive model."""
+    device, found = model.positions.device, [list[float]() for _ in range(len(sources))]
+    for rows in batches_by_length(sources, _SCORED_TOGETHER):
+        source, target = (
+            torch.from_numpy(frame(ids.take(rows), vocabulary.tags[code])).to(device)
+            for ids, code in zip((sources, targets), direction, strict=True)
+        )
+        states, labels = model(source, target[:, :-1], True)[1], target[:, 1:]
+        for row, own, ids in zip(rows, states, labels, strict=True):
+            log_p = (own[ids != PAD] @ model.table("decoder_head").T).log_softmax(1)
+            found[row] = log_p.gather(1, ids[ids != PAD, None])[:, 0].tolist()
+    return found

@@ -1,0 +1,116 @@
+"""MASS (Song et al., 2019): hide a span from the encoder, and all but the span from the decoder."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from cemat.schemas.ragged import Array
+from cemat.schemas.settings import check_range
+from cemat.schemas.shards import Shards
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.examples import Examples
+from cemat.trainer.noise.masking import corrupt, pick
+from cemat.trainer.noise.sampling import Rng, choose, compact, uniform
+from cemat.trainer.objectives.task import Labels, Objective, Shapes, Task, teacher_forcing
+
+Counts = TypeVar("Counts", int, Array, Tensor)
+# How often a span is pinned to the start, and to the end.
+_PINNED = 0.2
+_BERT_PERCENT = 15
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MassConfig:
+    """ratio: k / m. 0 gives one token, which is BERT's limit; 1 the whole sentence, GPT's.
+    variant: the method, one of the paper's two ablations, or its baseline.
+    """
+
+    ratio: float = 0.5
+    variant: Literal["mass", "discrete", "feed", "bert_lm"] = "mass"
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, "ratio")
+
+
+def span_length(tokens: Counts, ratio: float) -> Counts:
+    """k for m tokens, rounded and at least 1. In integers, so that host and device agree."""
+    k: Counts = (tokens * round(1000 * ratio) + 500) // 1000
+    k += k == 0
+    return k
+
+
+def draw_span(tokens: Tensor, k: Tensor, width: int, rng: Rng) -> Tensor:
+    """bool [batch, width]: k of the places 1…m in a row. tokens, k: [batch, 1]."""
+    pin, last = uniform(k, rng), tokens - k
+    free = (uniform(k, rng) * (last + 1)).long()
+    start = 1 + free.where(pin >= _PINNED, 0).where(pin < 1 - _PINNED, last)
+    places = torch.arange(width, device=k.device)
+    return (places >= start) & (places < start + k)
+
+
+def fragment(clean: Tensor, hidden: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The decoder's inputs, positions and labels: the hidden tokens alone, where they stood.
+
+    The tag takes the first slot, which in the paper holds a mask.
+    """
+    labels = compact(clean, hidden, width, PAD)
+    places = torch.arange(clean.shape[1], device=clean.device).expand_as(clean)
+    inputs = torch.cat([clean[:, :1], labels[:, :-1]], dim=1).where(labels != PAD, PAD)
+    return inputs, compact(places - 1, hidden, width, 0), labels
+
+
+class Mass(Objective):
+    """A sentence's m tokens are its subwords and `</s>`, so that the decoder learns to end."""
+
+    reads, section = "sentences", "mass"
+
+    def __init__(self, shards: Shards, config: MassConfig, device: torch.device) -> None:
+        super().__init__(shards, config, device)
+        self.config, self.has_encoder_head = config, config.variant == "bert_lm"
+
+    def shapes(self, examples: Examples) -> Shapes:
+        lengths, whole = examples.source.lengths, Shapes.of(examples)
+        if self.config.variant == "bert_lm":
+            return replace(whole, encoder_labels=int((-(-lengths * _BERT_PERCENT // 100)).sum()))
+        labels = int(span_length(lengths + 1, self.config.ratio).sum())
+        fed = whole.target_tokens if self.config.variant == "feed" else labels
+        return replace(whole, decoder_labels=labels, target_tokens=fed)
+
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
+        clean, config = batch.source, self.config
+        if config.variant == "bert_lm":
+            return self.bert_lm(clean, shapes, rng)
+        maskable = (clean != PAD) & (clean != clean[:, :1])
+        tokens, width = maskable.sum(1, keepdim=True), clean.shape[1]
+        k = span_length(tokens, config.ratio)
+        is_discrete = config.variant == "discrete"
+        hidden = choose(maskable, k, rng) if is_discrete else draw_span(tokens, k, width, rng)
+        source = corrupt(clean, hidden, uniform(clean, rng), self.tokens, rng)
+        target, positions, labels = clean[:, :-1], None, clean.where(hidden, PAD)[:, 1:]
+        if config.variant != "feed":
+            target, positions, labels = fragment(
+                clean, hidden, span_length(width - 1, config.ratio)
+            )
+        return Task(
+            source=source,
+            target=target,
+            causal=True,
+            decoder=Labels(labels, shapes.decoder_labels),
+            positions=positions,
+            attended=source != self.tokens.mask,
+            rates={"masked_tokens": (hidden.sum(), tokens.sum())},
+        )
+
+    def bert_lm(self, clean: Tensor, shapes: Shapes, rng: Rng) -> Task:
+        """The encoder is a masked language model, and the decoder, blind to it, a plain one."""
+        ratio = torch.full((), _BERT_PERCENT / 100, device=clean.device)
+        picked = pick(self.tokens.is_piece.take(clean), ratio, rng)
+        source = corrupt(clean, picked, uniform(clean, rng), self.tokens, rng)
+        return replace(
+            teacher_forcing(source, clean, shapes),
+            encoder=Labels(clean.where(picked, PAD), shapes.encoder_labels),
+            attended=torch.zeros_like(picked),
+        )

@@ -1,0 +1,51 @@
+"""mRASP (Lin et al., 2020): translation in all directions, with random aligned substitution."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from cemat.schemas.settings import check_range
+from cemat.schemas.shards import Shards
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.examples import Examples
+from cemat.trainer.data.reader import Reader
+from cemat.trainer.noise.code_switching import draw_replacements, substitute
+from cemat.trainer.noise.room import Moments, room_for_substitution
+from cemat.trainer.noise.sampling import Rng, uniform
+from cemat.trainer.noise.tables import LexiconTable
+from cemat.trainer.objectives.task import Objective, Shapes, Task, teacher_forcing
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class MraspConfig:
+    """probability: that a source word which the lexicon has is replaced."""
+
+    probability: float = 0.3
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, "probability")
+
+
+class Mrasp(Objective):
+    reads, decoding, section = "pairs", "autoregressive", "mrasp"
+
+    def __init__(self, shards: Shards, config: MraspConfig, device: torch.device) -> None:
+        super().__init__(shards, config, device)
+        self.probability, self.switches = config.probability, config.probability > 0
+        self.reader = Reader(self.reads, shards.lexicon, unaligned=True)
+        self.table = LexiconTable.of(shards.lexicon, shards.vocabulary, device)
+        self.replacement_lengths = Moments.of_replacement_lengths(shards.lexicon)
+
+    def shapes(self, examples: Examples) -> Shapes:
+        return room_for_substitution(examples, self.replacement_lengths, self.probability)
+
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
+        """Random aligned substitution: into any language, with the target left as it is."""
+        drawn = draw_replacements(batch, self.table, rng, batch.source[:, :1])
+        wanted = drawn.exists & (uniform(drawn.exists, rng) < self.probability)
+        source, made = substitute(batch, wanted, drawn, self.table, shapes)
+        rates = {
+            "switched_words": (made.sum(), batch.words.sum()),
+            "switch_overflow": (wanted.sum() - made.sum(), wanted.sum()),
+        }
+        return replace(teacher_forcing(source, batch.target, shapes), rates=rates)

@@ -1,0 +1,45 @@
+"""Non-autoregressive translation: a conditional masked language model with a length predictor."""
+
+from math import ceil, sqrt
+
+from torch import Tensor
+
+from cemat.schemas.vocabulary import EOS, PAD
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.examples import Examples
+from cemat.trainer.model import with_length_slot
+from cemat.trainer.noise.room import LABEL_DEVIATIONS
+from cemat.trainer.noise.sampling import Rng, choose, uniform, within
+from cemat.trainer.objectives.task import Labels, Objective, Shapes, Task
+
+
+def uniform_masking(is_word: Tensor, rng: Rng) -> Tensor:
+    """Of a row's N words, n at random, with n uniform in 1…N. So decoding's start is trained."""
+    lengths = is_word.sum(1, keepdim=True)
+    return choose(is_word, (uniform(lengths, rng) * lengths).floor() + 1, rng)
+
+
+class NonAutoregressive(Objective):
+    reads, decoding, pre_trains = "pairs", "mask_predict", False
+
+    def shapes(self, examples: Examples) -> Shapes:
+        lengths, (source, target) = examples.target.lengths, examples.side_tokens
+        spread = LABEL_DEVIATIONS * sqrt((lengths**2).sum() / 12)
+        labels = ceil((lengths + 1).sum() / 2 + spread)
+        width = int(examples.source.lengths.max()) + 3
+        return Shapes(width, 0, labels, source + len(examples), target)
+
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
+        """The tag and `</s>` stay visible, as they do in pre-training."""
+        target = batch.target
+        is_word = (target != PAD) & (target != EOS) & (target != target[:, :1])
+        drawn = uniform_masking(is_word, rng)
+        masked = drawn & within(drawn, shapes.decoder_labels)
+        return Task(
+            source=with_length_slot(batch.source),
+            target=target.masked_fill(masked, self.tokens.mask),
+            causal=False,
+            decoder=Labels(target.where(masked, PAD), shapes.decoder_labels),
+            lengths=is_word.sum(1),
+            rates={"pick_overflow": (drawn.sum() - masked.sum(), drawn.sum())},
+        )

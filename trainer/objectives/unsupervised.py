@@ -1,0 +1,86 @@
+"""Translation from monolingual text alone, by on-the-fly back-translation."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cemat.schemas.search import MAX_SUBWORDS, Search
+from cemat.schemas.settings import check_range
+from cemat.schemas.shards import Shards
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.data.batch import Batch
+from cemat.trainer.data.examples import Examples
+from cemat.trainer.data.reader import Reader
+from cemat.trainer.decoding.choices import Request
+from cemat.trainer.decoding.generate import generate
+from cemat.trainer.decoding.translate import banned_ids
+from cemat.trainer.model import Transformer
+from cemat.trainer.noise.code_switching import draw_translations, substitute
+from cemat.trainer.noise.sampling import Rng, uniform
+from cemat.trainer.noise.tables import LexiconTable
+from cemat.trainer.objectives.task import Objective, Shapes, Task, teacher_forcing
+
+# MASS's limit on a back-translation's length.
+_MAX_RATIO, _MAX_EXTRA = 1.3, 5
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class UnsupervisedConfig:
+    """dictionary: the share of sentences that are code-switched into the other language, in the
+    place of being back-translated, if the lexicon has any of their words.
+    """
+
+    dictionary: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, "dictionary")
+
+
+@torch.no_grad()
+def back_translate(model: Transformer, ids: Tensor, tags: Tensor, banned: Tensor) -> Tensor:
+    """Framed rows in the languages `tags`: greedy, with the current weights and no dropout."""
+    longest = (((ids != PAD).sum(1) - 2) * _MAX_RATIO + _MAX_EXTRA).long().clamp(max=MAX_SUBWORDS)
+    was_training = model.training
+    said, _ = generate(model.eval(), Request(ids, tags, longest, banned, Search()), None)
+    model.train(was_training)
+    return said
+
+
+class Unsupervised(Objective):
+    """A row has its sentence on both sides, with another language's tag on the source.
+
+    Decoding must know when it is done, so this is the one objective that waits for the device.
+    """
+
+    reads, decoding, pre_trains, section = "unpaired", "autoregressive", False, "unsupervised"
+
+    def __init__(self, shards: Shards, config: UnsupervisedConfig, device: torch.device) -> None:
+        super().__init__(shards, config, device)
+        self.share, self.switches = config.dictionary, config.dictionary > 0
+        self.reader = Reader(self.reads, shards.lexicon)
+        self.table = LexiconTable.of(shards.lexicon, shards.vocabulary, device)
+        self.banned = banned_ids(shards.vocabulary, device)
+
+    def shapes(self, examples: Examples) -> Shapes:
+        width = min(2 * int(examples.source.lengths.max()) + _MAX_EXTRA, MAX_SUBWORDS + 1) + 2
+        return replace(Shapes.of(examples), source_width=width, source_tokens=width * len(examples))
+
+    def __call__(self, batch: Batch, shapes: Shapes, rng: Rng) -> Task:
+        """A real pair, which only validation brings, is left as it is."""
+        tags, is_alone = batch.source[:, :1], batch.monolingual
+        drawn = draw_translations(batch, self.table, rng, tags)
+        is_switched = (uniform(tags, rng) < self.share) | (self.model is None)
+        is_switched &= is_alone & drawn.exists.any(1, keepdim=True)
+        source, made = substitute(batch, drawn.exists & is_switched, drawn, self.table, shapes)
+        rows = (is_alone & ~is_switched)[:, 0]
+        if self.model is not None and rows.any():
+            said = back_translate(self.model, batch.target[rows], tags[rows, 0], self.banned)
+            source[rows] = F.pad(said, (0, source.shape[1] - said.shape[1]), value=PAD)
+        rates = {
+            "back_translated": (rows.sum(), is_alone.sum()),
+            "switched_words": (made.sum(), batch.words.sum()),
+        }
+        source = source[:, : int((source != PAD).sum(1).max())]
+        return replace(teacher_forcing(source, batch.target, shapes), rates=rates)
