@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cemat.schemas.errors import CematError
@@ -24,6 +25,19 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder to fill. Its files appear in `path` only if all were written."""
+    if path.is_file() or any(path.glob("*")):
+        raise CematError(f"{path} is not empty. Give --out a new folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=path if path.exists() else path.parent) as hidden:
+        (staged := Path(hidden, "new")).mkdir()
+        yield staged
+        for source in list(staged.iterdir()) if path.exists() else [staged]:
+            source.replace(path / source.relative_to(staged))
 
 
 @contextmanager

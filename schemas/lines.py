@@ -111,6 +111,12 @@ def read_lines(path: Path) -> list[str]:
         return read_stream(file, path, path.name)
 
 
+def stream_lines(path: Path) -> Iterator[str]:
+    """`read_lines` for a file of any size."""
+    with explained(path), path.open("rb") as file:
+        yield from refuse_undecodable(decode_lines(decompressed(file, path.name), path), path)
+
+
 def without_final_blanks(lines: Iterable[str], blank: str | None = None) -> list[str]:
     """`blank` is the characters that count as blank, if not all whitespace."""
     kept = list(lines)

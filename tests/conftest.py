@@ -87,6 +87,20 @@ def translator(generated, pretrained, small_config):
     return run
 
 
+@pytest.fixture(scope="session")
+def nat(generated, pretrained, small_config):
+    run = generated / "nat"
+    flags = "--objective", "nat", "--pairs", "en-de", "--max-steps", 900, "--config", small_config
+    succeeded(cemat_train(generated / "shards", "--out", run, "--init", pretrained, *flags))
+    return run
+
+
+@pytest.fixture(scope="session")
+def test_set(generated):
+    """The English and German lines of the demo's test set."""
+    return [(generated / f"corpus/test.{c}").read_text("utf-8").splitlines() for c in ("en", "de")]
+
+
 @pytest.fixture
 def web(tmp_path):
     """Serves `web.folder` at `web.url`. `web.faults[name]` lists what its next GETs suffer."""

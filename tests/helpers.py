@@ -4,13 +4,17 @@ import contextlib
 import io
 import json
 import logging
+import os
 import random
 import signal
+import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import pyarrow as pa
+import pytest
 import yaml
 
 from cemat.cli import main, train
@@ -62,6 +66,25 @@ def refused(result, *phrases):
     for phrase in phrases:
         assert str(phrase) in result.err, result.err
     return result
+
+
+def consumer(name):
+    default = Path(__file__).parents[1] / ".consumers"
+    if not (path := Path(os.environ.get("CEMAT_CONSUMERS", default), name)).exists():
+        pytest.skip(f"{path} is missing: make consumers")
+    return path
+
+
+def run(*command):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, encoding="utf-8", check=False
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def write(path, content):

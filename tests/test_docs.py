@@ -12,7 +12,17 @@ import cemat as package
 from cemat.pipeline import filters
 from cemat.pipeline.recipe import load_recipe
 from cemat.trainer.assemble import resolve_config
-from tests.helpers import cemat, column, parallel, prepare, stats, succeeded, write
+from tests.helpers import (
+    cemat,
+    cemat_train,
+    column,
+    metrics,
+    parallel,
+    prepare,
+    stats,
+    succeeded,
+    write,
+)
 
 ROOT = Path(__file__).parent.parent
 
@@ -56,7 +66,7 @@ def test_the_api_page_names_the_whole_api():
 
 
 @pytest.mark.parametrize(
-    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 7), ("docs/links.md", 2)]
+    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 8), ("docs/links.md", 2)]
 )
 def test_the_example_recipes_load(tmp_path, page, corpora):
     (text,) = examples(page, "yaml")
@@ -77,6 +87,20 @@ def test_the_example_filter_works(tmp_path, monkeypatch):
     corpus = parallel(tmp_path, en=["2 of 3", "2 of 4"], de=["2 von 3", "2 von 5"])
     succeeded(prepare(tmp_path, [corpus], cleaning={"filters": ["different_numbers"]}))
     assert stats(tmp_path / "shards")["dropped"] == {"different_numbers": 1}
+
+
+def test_the_example_objective_learns(shards, small_config, tmp_path, monkeypatch):
+    (code,) = examples("docs/own-objective.md", "python")
+    write(tmp_path / "word_drop.py", code)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    named = "--objective", "word_drop:WordDrop"
+    assert "<mask>" in succeeded(cemat("shards", "show", shards.folder, *named)).out
+    flags = "--out", "run", "--max-steps", 60, "--config", small_config
+    succeeded(cemat_train(shards.folder, *named, *flags))
+    first, *_, last = metrics(tmp_path / "run")
+    assert last["loss"] < 0.8 * first["loss"]
+    assert last["masked"] == pytest.approx(0.2, abs=0.03)
 
 
 def test_the_settings_shown_are_the_defaults(tmp_path):

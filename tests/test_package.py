@@ -15,7 +15,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.helpers import contents, parallel, prepare, succeeded, write
+from tests.helpers import cemat, contents, parallel, prepare, succeeded, write
 from tests.pipeline.test_crawl import GERMAN, pages
 
 ROOT = Path(__file__).parent.parent
@@ -89,6 +89,13 @@ def test_each_role_runs_without_the_libraries_of_the_others(generated, translato
     ):
         assert done.returncode == 0, done.stderr
         assert done.stdout
+
+
+def test_a_ctranslate2_export_translates_without_torch(translator, tmp_path):
+    succeeded(cemat("export", translator, "--format", "ctranslate2", "--out", tmp_path))
+    command = "translate", tmp_path, "-s", "en", "-t", "de"
+    done = run_without("torch safetensors apache_beam", "main", *command, stdin="The dog sleeps.")
+    assert done.stdout == cemat(*command, stdin=b"The dog sleeps.").out != ""
 
 
 def test_a_missing_extra_is_one_line_with_the_command():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cemat.schemas.errors import CematError
+from cemat.schemas.files import new_folder
 from cemat.trainer.checkpoint import list_checkpoints, read_checkpoint
 from cemat.trainer.model_folder import ModelFolder, save_model
 
@@ -19,8 +20,6 @@ def average_checkpoints(run: Path, last: int | None, out: Path) -> list[int]:
             f"{run} has {len(paths)} checkpoint(s). Give the --out folder of `cemat-train`, and "
             "lower --last, or train with a higher checkpoint.keep."
         )
-    if out.is_file() or any(out.glob("*")):
-        raise CematError(f"{out} is not empty. Give --out a new folder.")
     folder = ModelFolder.open(run)
     model = folder.load(torch.device("cpu"))
     sums = {f"model/{name}": weight.zero_() for name, weight in model.state_dict().items()}
@@ -29,6 +28,7 @@ def average_checkpoints(run: Path, last: int | None, out: Path) -> list[int]:
         if name in sums:
             sums[name].add_(tensor, alpha=1 / len(paths))
 
-    steps = [read_checkpoint(path, add).step for path in paths]
-    save_model(out, model, replace(folder.card, step=steps[-1]), folder.path)
+    with new_folder(out) as staged:
+        steps = [read_checkpoint(path, add).step for path in paths]
+        save_model(staged, model, replace(folder.card, step=steps[-1]), folder.path)
     return steps

@@ -74,11 +74,10 @@ def load(
     run: Path, device: str | None, source: str, target: str, search: Flags
 ) -> "cemat.Translator":
     """A wrong direction or setting is refused here, before any input is waited for."""
-    require_extra("text")
     from cemat.models.runtime import needs_torch
 
+    require_extra("translate" if needs_torch(run) else "ctranslate2")
     if needs_torch(run):
-        require_extra("translate")
         from cemat.trainer.device import tune_process
 
         tune_process()

@@ -9,13 +9,16 @@ from cemat.cli import shards
 from cemat.cli.average import average
 from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
+from cemat.cli.distill import distill
 from cemat.cli.evaluate import evaluate
+from cemat.cli.models import export, extend, import_model
 from cemat.cli.prepare import prepare
 from cemat.cli.translate import translate
 
 app = make_app()
-for command in (demo, prepare, translate, evaluate, average):
+for command in (demo, prepare, translate, evaluate, distill, average, extend, export):
     app.command()(command)
+app.command("import")(import_model)
 app.add_typer(shards.app, name="shards")
 
 

@@ -13,15 +13,12 @@ from cemat.pipeline.steps.counts import WordCounts
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.text.bpe import Codes, Piece
 from cemat.pipeline.text.encoder import Encoder
-from cemat.pipeline.text.learn_bpe import language_weights, learn_bpe
+from cemat.pipeline.text.learn_bpe import MAX_LEARNED_WORD, language_weights, learn_bpe
 from cemat.pipeline.text.words import given_pieces, strings
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import fingerprint
 from cemat.schemas.text_setup import CODES_FILE, save_tokenizers, text_files, vocabulary_fingerprint
 from cemat.schemas.vocabulary import VOCABULARY_FILE, Vocabulary
-
-# A longer word is no word. It adds its characters to the vocabulary, but no merges.
-_MAX_LEARNED_WORD = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +76,7 @@ def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Stor
         table = table.filter(pc.greater(table["count"], 0))
         for batch in table.to_batches(2**16):
             alphabet.update("".join(strings(batch["word"])))
-        table = table.filter(pc.less_equal(pc.utf8_length(table["word"]), _MAX_LEARNED_WORD))
+        table = table.filter(pc.less_equal(pc.utf8_length(table["word"]), MAX_LEARNED_WORD))
         if plan.max_words and len(table) > plan.max_words:
             table = table.sort_by([("count", "descending")]).slice(0, plan.max_words)
         for word, count in zip(

@@ -2,14 +2,18 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice, pairwise
 
 from cemat.pipeline.text.bpe import END, Codes, Merge
 
+# A longer word is no word. It adds its characters to the vocabulary, but no merges.
+MAX_LEARNED_WORD = 1_000
 _MIN_COUNT = 2
 _INVERTED = bytes(range(255, -1, -1))
+# A word's symbols, and its count.
+CutWord = tuple[list[str], int]
 
 
 def language_weights(sentences: Mapping[str, int], temperature: float) -> dict[str, float]:
@@ -23,11 +27,13 @@ def language_weights(sentences: Mapping[str, int], temperature: float) -> dict[s
 
 def learn_bpe(counts: Mapping[str, int], merges: int) -> Codes:
     """subword-nmt's merges: the commonest pair first, and of equals the last in string order."""
-    return Codes(tuple(islice(_best_merges(counts), merges)))
+    words = (([*word[:-1], word[-1] + END], count) for word, count in counts.items())
+    return Codes(tuple(islice(best_merges(words, bool), merges)))
 
 
-def _best_merges(word_counts: Mapping[str, int]) -> Iterator[Merge]:
-    pairs = _PairCounts(word_counts)
+def best_merges(words: Iterable[CutWord], is_allowed: Callable[[Merge], bool]) -> Iterator[Merge]:
+    """Whatever holds an allowed pair's product must be allowed too."""
+    pairs = _PairCounts(words)
 
     @cache
     def descending(symbol: str) -> bytes:
@@ -37,7 +43,7 @@ def _best_merges(word_counts: Mapping[str, int]) -> Iterator[Merge]:
         return -pairs.counts[pair], descending(pair[0]), descending(pair[1]), pair
 
     # A pair's count only falls once it is in the heap, so it is corrected when it reaches the top.
-    heap = sorted(map(entry, pairs.counts))
+    heap = sorted(map(entry, filter(is_allowed, pairs.counts)))
     while heap:
         negative_count, _, _, pair = heapq.heappop(heap)
         changed = {pair}
@@ -52,8 +58,8 @@ def _best_merges(word_counts: Mapping[str, int]) -> Iterator[Merge]:
 class _PairCounts:
     """How often each pair of adjacent symbols occurs, and in which words."""
 
-    def __init__(self, word_counts: Mapping[str, int]) -> None:
-        self.words = [([*word[:-1], word[-1] + END], n) for word, n in word_counts.items()]
+    def __init__(self, words: Iterable[CutWord]) -> None:
+        self.words = list(words)
         self.counts: defaultdict[Merge, int] = defaultdict(int)
         self.places: defaultdict[Merge, list[int]] = defaultdict(list)
         for index, (symbols, count) in enumerate(self.words):

@@ -26,9 +26,10 @@ _FORMATS = (
     r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0001\U000e0020-\U000e007f"
 )
 _CONTROL = re.compile(f"[{_CONTROLS}]")
-_CONTROL_OR_FORMAT = re.compile(f"[{_CONTROLS}{_FORMATS}]")
+UNPRINTED = re.compile(f"[{_CONTROLS}{_FORMATS}]")
 _ASCII_CONTROL = re.compile(r"[\x00-\x1f]")
-_ROMANIAN = str.maketrans("șşțţăâîȘŞȚŢĂÂÎ", "ssttaaiSSTTAAI")
+ROMANIAN = "șşțţăâîȘŞȚŢĂÂÎ", "ssttaaiSSTTAAI"
+_ROMANIAN = str.maketrans(*ROMANIAN)
 
 
 def clean_raw(line: str) -> str:
@@ -36,7 +37,7 @@ def clean_raw(line: str) -> str:
     line = unicodedata.normalize("NFC", line)
     if line.isprintable():
         return line
-    return _CONTROL_OR_FORMAT.sub(" ", line).replace("\xad", "").replace("\u200b", "")
+    return UNPRINTED.sub(" ", line).replace("\xad", "").replace("\u200b", "")
 
 
 def clean_tokenized(line: str) -> str:

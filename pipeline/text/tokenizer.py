@@ -19,7 +19,7 @@ Splitter = Callable[[pa.StringArray], Words]
 
 # Kana, Han, and their own punctuation: no space belongs on either side of these.
 _UNSPACED = "\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff"
-_NEEDLESS_SPACE = re.compile(
+NEEDLESS_SPACE = re.compile(
     rf"(?<=[{_UNSPACED}(\[/·-]) | (?=[{_UNSPACED})\]/·.,:;!?%-])|(?<=\d [.,:]) (?=\d)"
 )
 
@@ -68,7 +68,7 @@ def detokenize(words: Sequence[str], language: str, settings: TokenizerSettings)
     if settings.name == "spaces":
         return " ".join(words)
     if settings.name != "moses":
-        return _NEEDLESS_SPACE.sub("", " ".join(words))
+        return NEEDLESS_SPACE.sub("", " ".join(words))
     # A model may put hyphen marks side by side, and sacremoses would leave every second one.
     text = re.sub(r" ?@-@ ?", "-", " ".join(words))
     return str(MosesDetokenizer(language).detokenize(text.split()))

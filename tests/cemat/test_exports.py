@@ -2,9 +2,6 @@
 
 import csv
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,7 +10,18 @@ from subword_nmt.apply_bpe import BPE
 import cemat as package
 from cemat.exports.columns import unique_names
 from cemat.schemas.shards import Shards
-from tests.helpers import cemat, column, contents, exported, parallel, prepare, refused, succeeded
+from tests.helpers import (
+    cemat,
+    column,
+    consumer,
+    contents,
+    exported,
+    parallel,
+    prepare,
+    refused,
+    run,
+    succeeded,
+)
 
 
 def export(shards, kind, out, *flags):
@@ -23,21 +31,6 @@ def export(shards, kind, out, *flags):
 
 def lines(path):
     return path.read_bytes().decode().split("\n")[:-1]
-
-
-def consumer(name):
-    default = Path(__file__).parents[2] / ".consumers"
-    if not (path := Path(os.environ.get("CEMAT_CONSUMERS", default), name)).exists():
-        pytest.skip(f"{path} is missing: make consumers")
-    return path
-
-
-def run(*command):
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, encoding="utf-8", check=False
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done
 
 
 def subword_pairs(row):

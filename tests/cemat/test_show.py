@@ -1,3 +1,5 @@
+import pytest
+
 from tests.helpers import cemat, parallel, prepare, refused, succeeded
 
 
@@ -16,3 +18,19 @@ def test_corpus_text_cannot_steer_the_terminal(tmp_path):
     out = result.out + succeeded(cemat("shards", "show", tmp_path / "shards")).out
     assert "\x1b" not in out
     assert "[bold]x[/bold] \\x1b[2J :smile:" in out
+
+
+@pytest.mark.parametrize(
+    ("objective", "pair", "phrase"),
+    [
+        ("mass", "de", "at positions"),
+        ("mbart", "de", "<mask>"),
+        ("mrasp", "en-de", "[de]→"),
+        ("mrasp", "de", "does not train on"),
+        ("nat", "en-de", "<mask>→"),
+        ("unsupervised", "de", "encoder input  [tr]"),
+    ],
+)
+def test_each_objective_shows_what_it_feeds(shards, objective, pair, phrase):
+    flags = "--objective", objective, "--pair", pair
+    assert phrase in succeeded(cemat("shards", "show", shards.folder, *flags)).out

@@ -1,11 +1,16 @@
 import json
 import shutil
+import subprocess
+import sys
+from itertools import islice, repeat
 
 import pytest
 import sacrebleu
+from sacremoses import MosesTokenizer
 
 from cemat import CematError, Translator
-from cemat.scoring import score
+from cemat.scoring import paired_bootstrap, rouge, score, tokenized_bleu
+from cemat.streaming import chunks
 from cemat.translator import PART_SUBWORDS, split_long
 from tests.helpers import altered, cemat, refused, succeeded, write
 
@@ -13,12 +18,12 @@ EN_DE = "-s", "en", "-t", "de"
 
 
 @pytest.fixture(scope="module")
-def test_set(generated):
+def test_files(generated):
     return generated / "corpus/test.en", generated / "corpus/test.de"
 
 
-def test_a_copied_model_folder_translates_raw_text(translator, test_set, tmp_path):
-    lines, references = (path.read_text("utf-8").splitlines() for path in test_set)
+def test_a_copied_model_folder_translates_raw_text(translator, test_files, tmp_path):
+    lines, references = (path.read_text("utf-8").splitlines() for path in test_files)
     loaded = Translator(shutil.copytree(translator / "model", tmp_path / "anywhere"))
     found = loaded.translate(lines, "en", "de")
     assert sum(a == b for a, b in zip(found, references, strict=True)) > len(lines) / 3
@@ -75,23 +80,23 @@ def test_a_damaged_model_folder_names_the_file(translator, name):
         Translator(translator)
 
 
-def test_evaluate_equals_sacrebleu_on_the_translations(translator, test_set, tmp_path):
-    files = "--input", test_set[0], "--reference", test_set[1]
+def test_evaluate_equals_sacrebleu_on_the_translations(translator, test_files, tmp_path):
+    files = "--input", test_files[0], "--reference", test_files[1]
     result = cemat("evaluate", translator, *EN_DE, *files, "--json", "--output", tmp_path / "out")
     scores = json.loads(succeeded(result).out)
-    found = succeeded(cemat("translate", translator, *EN_DE, stdin=test_set[0].read_bytes())).out
+    found = succeeded(cemat("translate", translator, *EN_DE, stdin=test_files[0].read_bytes())).out
     assert found == (tmp_path / "out").read_text("utf-8")
-    pair = found.splitlines(), [test_set[1].read_text("utf-8").splitlines()]
+    pair = found.splitlines(), [test_files[1].read_text("utf-8").splitlines()]
     assert scores["bleu"] == sacrebleu.corpus_bleu(*pair).score
     assert scores["chrf"] == sacrebleu.corpus_chrf(*pair).score
     assert "case:mixed|eff:no|tok:13a" in scores["bleu_signature"]
     assert "nc:6" in scores["chrf_signature"]
 
 
-def test_evaluate_refuses_unequal_files_and_overwriting_them(translator, test_set, tmp_path):
-    command = "evaluate", translator, *EN_DE, "--input", test_set[0], "--reference"
+def test_evaluate_refuses_unequal_files_and_overwriting_them(translator, test_files, tmp_path):
+    command = "evaluate", translator, *EN_DE, "--input", test_files[0], "--reference"
     refused(cemat(*command, write(tmp_path / "short", ["x"])), "has 40 lines", "short has 1")
-    refused(cemat(*command, test_set[1], "--output", test_set[1]), "would overwrite")
+    refused(cemat(*command, test_files[1], "--output", test_files[1]), "would overwrite")
 
 
 def test_references_are_untouched_and_chinese_is_scored_by_character():
@@ -99,3 +104,80 @@ def test_references_are_untouched_and_chinese_is_scored_by_character():
     assert score(reference, reference, "ro")["bleu"] == pytest.approx(100)
     assert score(["Este o tara foarte mare"], reference, "ro")["bleu"] < 50
     assert score(["我们今天去北京"], ["我们今天去上海"], "zh")["bleu"] > 50
+
+
+def test_n_best_lists_and_scores(translator):
+    stdin = b"The dog finds a book.\n\nThe cats buy the key.\n"
+    plain, scored, listed = (
+        succeeded(cemat("translate", translator, *EN_DE, *flags, stdin=stdin)).out.splitlines()
+        for flags in ((), ("--scores",), ("--n-best", 3))
+    )
+    rows = [line.split("\t") for line in listed]
+    assert [number for number, *_ in rows] == list("1112333")
+    assert [line.split("\t")[1] for line in scored] == plain == [rows[i][2] for i in (0, 3, 4)]
+    assert (
+        0 > float(scored[0].split()[0]) == float(rows[0][1]) > float(rows[1][1]) > float(rows[2][1])
+    )
+    refused(cemat("translate", translator, *EN_DE, "--top-k", 3), "sample")
+    refused(cemat("translate", translator, *EN_DE, "--min-length", 9, "--max-length", 3), "from 9")
+
+
+def test_a_pipe_is_answered_while_it_is_open(translator):
+    command = [sys.executable, "-m", "cemat", "translate", translator, *EN_DE]
+    lines = ["The dog finds a book.", "The cats buy the key."]
+    wanted = Translator(translator).translate(lines, "en", "de")
+    with subprocess.Popen(
+        ["timeout", "100", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        # The first write stops inside the second line.
+        for written, answer in zip((f"{lines[0]}\nThe", f"{lines[1][3:]}\n"), wanted, strict=True):
+            process.stdin.write(written.encode())
+            assert process.stdout.readline().decode() == f"{answer}\n"
+    assert process.returncode == 0
+
+
+def test_chunks_of_an_endless_input_are_bounded_in_lines_and_characters():
+    assert [len(chunk) for chunk in islice(chunks(repeat("a")), 2)] == [2_000] * 2
+    assert len(next(chunks(repeat("a" * 400_000)))) == 3
+
+
+def test_tokenized_bleu_and_the_bootstrap_are_labelled_apart(translator, nat, test_files, tmp_path):
+    files = "--input", test_files[0], "--reference", test_files[1]
+    command = "evaluate", translator, *EN_DE, *files, "--against", nat, "--iterations", 1
+    scores = json.loads(succeeded(cemat(*command, "--json", "--output", tmp_path / "out")).out)
+    found, wanted = (
+        [
+            MosesTokenizer("de").tokenize(line, True, True)
+            for line in path.read_text("utf-8").splitlines()
+        ]
+        for path in (tmp_path / "out", test_files[1])
+    )
+    assert scores["tokenized_bleu"] == sacrebleu.corpus_bleu(found, [wanted], tokenize="none").score
+    assert "tok:none" in scores["tokenized_bleu_signature"]
+    other = json.loads(cemat("evaluate", nat, *EN_DE, *files, "--iterations", 1, "--json").out)
+    assert scores["against"]["bleu"]["difference"] == pytest.approx(scores["bleu"] - other["bleu"])
+    out = succeeded(cemat(*command)).out
+    assert "Tokenized BLEU" in out
+    assert out.count("p = ") == 2
+
+
+def test_the_bootstrap_tells_a_real_gap_from_noise(test_set):
+    right = test_set[1]
+    odd, even = (
+        [line if i % 2 == n else "falsch ist das" for i, line in enumerate(right)] for n in (0, 1)
+    )
+    p = [paired_bootstrap(a, odd, right, "de")["bleu"]["p_value"] for a in (right, even, odd)]
+    assert p[0] < 0.01 < 0.1 < p[1] < p[2] == 1
+
+
+def test_tokenized_bleu_takes_words_as_they_are():
+    words = [["a", "@-@", "b", "&apos;s", "c"]]
+    assert tokenized_bleu(words, words)["tokenized_bleu"] == pytest.approx(100)
+    assert tokenized_bleu([["a", "@-@", "b", "&apos;", "s", "c"]], words)["tokenized_bleu"] < 60
+
+
+def test_rouge_by_hand_in_three_scripts():
+    wanted = pytest.approx({"rouge1": 75, "rouge2": 100 / 3, "rougeL": 50})
+    assert rouge(["Cats sat there, on"], ["the on cat sat"], "en") == wanted
+    assert rouge(["Кот сел там, на"], ["вот на кот сел"], "ru") == wanted
+    assert rouge(["猫坐那，上"], ["这上猫坐"], "zh") == wanted

@@ -101,3 +101,18 @@ def test_make_paper_downloads_and_prepares_everything(data, hosts, tmp_path):
     corpora = stats(tmp_path / "shards")["corpora"]
     assert (corpora[0]["pair"], corpora[0]["read"]) == ("en-ja", 8)
     assert sum(c["kept"] > 0 for c in corpora[1:] if c["split"] == "train") == 21
+
+
+@pytest.mark.parametrize(
+    ("name", "pairs"),
+    [
+        ("monolingual", {"de", "en"}),
+        ("summarization", {"en", "en-en"}),
+        ("dialog", {"en", "en-en"}),
+    ],
+)
+def test_the_recipes_for_mass_keep_nearly_all_of_their_text(data, tmp_path, name, pairs):
+    succeeded(cemat("prepare", ROOT / f"recipes/{name}.yaml", "--out", tmp_path, "--workers", 1))
+    found = stats(tmp_path)
+    assert {corpus["pair"] for corpus in found["corpora"] if corpus["split"] == "train"} == pairs
+    assert found["kept"] > 0.9 * found["read"]

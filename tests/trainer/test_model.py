@@ -80,7 +80,7 @@ def test_cached_decoding_equals_the_full_pass():
     cache = model.start_decoding(SOURCE)
     steps = torch.stack([model.decode_step(TARGET[:, i, None], cache) for i in range(3)], dim=1)
     full = model(SOURCE, TARGET, True)[1] @ model.table("decoder_head").T
-    torch.testing.assert_close(steps, full[:, :3])
+    torch.testing.assert_close(steps, full[:, :3].log_softmax(2))
 
 
 def test_sinusoids_are_in_halves_from_position_two():

@@ -41,8 +41,12 @@ def word(language, n):
 
 
 @pytest.fixture(scope="module")
-def shards(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("noise"), random.Random(0)
+def shards(numbered):
+    return numbered
+
+
+def numbered_shards(folder):
+    rng = random.Random(0)
     rows = [rng.sample(range(WORDS), rng.randint(1, 40)) for _ in range(1_500)]
 
     def lines(language, order=1):

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 
@@ -5,8 +6,10 @@ import pytest
 import torch
 
 from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Search
 from cemat.schemas.vocabulary import EOS, Vocabulary
-from cemat.trainer import search
+from cemat.trainer.decoding.choices import top_k
+from cemat.trainer.decoding.translate import log_probabilities, translate_ids
 from cemat.trainer.model import Transformer
 from tests.trainer.test_model import CONFIG
 
@@ -20,10 +23,13 @@ def make_model(seed):
     return Transformer(replace(CONFIG, tied=False), len(VOCABULARY), False).eval()
 
 
-def translate(model, sources, *options):
-    return search.translate_ids(
-        model, VOCABULARY, Ragged.from_lists(sources), ("en", "de"), *options
-    )
+def hypotheses(model, sources, **search):
+    rows = Ragged.from_lists(sources)
+    return translate_ids(model, VOCABULARY, rows, ("en", "de"), Search(**search))
+
+
+def translate(model, sources, **search):
+    return [best.ids for best, *_ in hypotheses(model, sources, **search)]
 
 
 @torch.no_grad()
@@ -35,19 +41,15 @@ def log_p(model, source, prefix):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_wide_beam_finds_the_best_of_all_sequences(seed, penalty, monkeypatch):
-    monkeypatch.setattr(search, "_MAX_RATIO", 0)
-    monkeypatch.setattr(search, "_MAX_EXTRA", 4)
-    model = make_model(seed)
-
-    def best(source):
-        def score(ids):
-            steps = log_p(model, source, ids)[range(len(ids) + 1), [*ids, EOS]]
-            return steps.sum() / len(steps) ** penalty
-
-        return max((list(ids) for n in (1, 2, 3) for ids in product(PIECES, repeat=n)), key=score)
-
-    assert translate(model, SOURCES, 40, 64, penalty) == list(map(best, SOURCES))
+def test_a_wide_beam_finds_the_best_of_all_sequences_and_their_scores(seed, penalty):
+    model, rows = make_model(seed), [ids for n in (1, 2, 3) for ids in product(PIECES, repeat=n)]
+    search = {"beam": 40, "n_best": 4, "max_length": 3, "length_penalty": penalty}
+    for source, found in zip(SOURCES, hypotheses(model, SOURCES, **search), strict=True):
+        steps = {ids: log_p(model, source, ids)[range(len(ids) + 1), [*ids, EOS]] for ids in rows}
+        scores = {ids: float(each.sum()) / len(each) ** penalty for ids, each in steps.items()}
+        best = sorted(scores, key=scores.get, reverse=True)[:4]
+        assert [tuple(each.ids) for each in found] == best
+        assert [each.score for each in found] == pytest.approx([scores[i] for i in best], abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -63,10 +65,59 @@ def test_beam_one_is_greedy(seed):
             ids.append(best)
         return ids
 
-    assert translate(model, SOURCES, 1) == list(map(greedy, SOURCES))
+    assert translate(model, SOURCES, beam=1) == list(map(greedy, SOURCES))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_batch_size_changes_nothing(seed):
     model = make_model(seed)
-    assert translate(model, SOURCES, 3, 1) == translate(model, SOURCES, 3, 64)
+    assert translate(model, SOURCES, beam=3, batch_size=1) == translate(model, SOURCES, beam=3)
+
+
+@pytest.mark.parametrize(
+    "way", [{"beam": 1}, {"beam": 4, "n_best": 3}, {"sample": True, "seed": 0}]
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_lengths_and_blocked_ngrams_hold_in_every_search(seed, way):
+    limits = {"min_length": 6, "max_length": 12, "no_repeat_ngram": 3}
+    for found in hypotheses(make_model(seed), SOURCES, **way, **limits):
+        for ids, _ in found:
+            assert 6 <= len(ids) <= 12
+            assert len({tuple(ids[i : i + 3]) for i in range(len(ids) - 2)}) == len(ids) - 2
+
+
+@pytest.mark.parametrize("beam", [1, 5])
+def test_limits_that_leave_nothing_to_say_still_give_a_line(beam):
+    found = translate(make_model(0), SOURCES, beam=beam, min_length=5, no_repeat_ngram=1)
+    assert len(found) == len(SOURCES)
+    assert all(set(ids) <= set(PIECES) for ids in found)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [({}, 3), ({"temperature": 0.5}, 3), ({"top_k": 2}, 2), ({"top_p": 0.01}, 1)],
+)
+def test_samples_follow_the_models_distribution(settings, kept):
+    model, search = make_model(1), {"sample": True, "seed": 1, "max_length": 1, "n_best": 1000}
+    (found,) = hypotheses(model, [[4]], **search, **settings)
+    best, places = log_p(model, [4], [])[0, list(PIECES)].topk(kept)
+    expected = (best / settings.get("temperature", 1)).softmax(0).tolist()
+    counts = Counter(ids[0] for ids, _ in found)
+    assert [counts[PIECES[i]] / 1000 for i in places] == pytest.approx(expected, abs=0.05)
+    assert len(counts) == kept
+    assert [found] == hypotheses(model, [[4]], **search, **settings)
+
+
+def test_log_probabilities_are_those_of_single_rows():
+    model, targets = make_model(0), SOURCES[::-1]
+    rows = map(Ragged.from_lists, (SOURCES, targets))
+    found = log_probabilities(model, VOCABULARY, *rows, ("en", "de"))
+    for source, ids, steps in zip(SOURCES, targets, found, strict=True):
+        wanted = log_p(model, source, ids)[range(len(ids) + 1), [*ids, EOS]]
+        assert steps == pytest.approx(wanted.tolist(), abs=1e-5)
+
+
+@pytest.mark.parametrize("width", [5, 1536, 4001])
+def test_top_k_equals_torchs(width):
+    values = torch.randn(50, width, generator=torch.Generator().manual_seed(width))
+    torch.testing.assert_close(top_k(values, 5), tuple(values.topk(5)))

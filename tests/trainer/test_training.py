@@ -28,6 +28,7 @@ from cemat.trainer.world import World
 from tests.helpers import (
     cemat,
     cemat_train,
+    metrics,
     parallel,
     prepare,
     refused,
@@ -37,10 +38,6 @@ from tests.helpers import (
 )
 
 CPU = World(torch.device("cpu"))
-
-
-def metrics(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def weights(run):

@@ -1,0 +1,69 @@
+"""`cemat distill`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cemat.cli.console import printable, progress_bar
+from cemat.cli.decoding import (
+    Device,
+    Flags,
+    Model,
+    Source,
+    Target,
+    load,
+    translate_chunks,
+    with_search,
+)
+from cemat.schemas.errors import CematError
+
+
+@with_search
+def distill(
+    search: Flags,
+    teacher: Model,
+    source: Source,
+    target: Target,
+    input_file: Annotated[Path, typer.Option("--input", help="Raw text, a sentence on each line.")],
+    out: Annotated[Path, typer.Option(help="The new corpus's folder. An unfinished one resumes.")],
+    back_translate: Annotated[
+        bool,
+        typer.Option("--back-translate", help="Make tagged data for the opposite direction."),
+    ] = False,
+    device: Device = None,
+) -> None:
+    """Translate a corpus into training data, for distillation or back-translation."""
+    translator = load(teacher, device, source, target, search)
+    from cemat.models import distillation
+    from cemat.pipeline.text.languages import canonical_code
+    from cemat.schemas.files import checksum, locked
+    from cemat.schemas.text_setup import MODEL_FOLDER
+    from cemat.streaming import chunks
+
+    direction = canonical_code(source), canonical_code(target)
+    if direction[0] == direction[1]:
+        raise CematError("This takes two languages. Within one, use `cemat translate`.")
+    if not input_file.is_file():
+        raise CematError(f"{input_file} is not a file. --input is read twice, so it takes no pipe.")
+    model = teacher / MODEL_FOLDER if (teacher / MODEL_FOLDER).is_dir() else teacher
+    record = {
+        "teacher": [checksum(path) for path in sorted(model.glob("model.*"))],
+        "input": checksum(input_file),
+        "direction": [*direction, back_translate],
+    } | {name: value for name, value in search.items() if name != "batch_size"}
+
+    def translate(lines: Iterable[str]) -> Iterator[list[str]]:
+        found = translate_chunks(translator, chunks(lines), source, target, search)
+        return ([best.text for best, *_ in chunk] for chunk in found)
+
+    original, translated = (out / distillation.corpus_file(code) for code in direction)
+    with locked(out, writing=True), progress_bar() as bar:
+        task = bar.add_task("Translate", total=distillation.count_lines(input_file))
+        distillation.claim(out, record)
+        distillation.copy_lines(input_file, original)
+        for done in distillation.translate_rest(original, translated, translate):
+            bar.update(task, completed=done)
+        distillation.write_recipe(out, model, direction, back_translate)
+    print(printable(str(out / distillation.RECIPE_FILE)))

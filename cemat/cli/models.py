@@ -1,0 +1,111 @@
+"""`cemat import`, `cemat extend` and `cemat export`: one model folder from another's weights."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cemat.cli.console import log, printable, warn
+from cemat.schemas.errors import CematError, require_extra
+
+Run = Annotated[Path, typer.Argument(help="A run's folder, or a model folder.")]
+Out = Annotated[Path, typer.Option(help="The new folder.")]
+KyteaModel = Annotated[Path | None, typer.Option(help="An unpacked KyTea model, for Japanese.")]
+
+
+class Format(StrEnum):
+    CTRANSLATE2 = "ctranslate2"
+    HUGGINGFACE = "huggingface"
+
+
+class Quantization(StrEnum):
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    INT8 = "int8"
+
+
+def import_model(
+    checkpoint: Annotated[Path, typer.Argument(help="The `.pt` file that fairseq wrote.")],
+    vocabulary: Annotated[
+        Path, typer.Option("--vocabulary", "--symbols", help="Its dict.txt, or vocab.bpe.32000.")
+    ],
+    codes: Annotated[Path, typer.Option(help="Its BPE codes, such as codes.bpe.32000.")],
+    out: Out,
+    languages: Annotated[
+        str | None, typer.Option(help="Its tags in order, as in en,de.  [default: the official 33]")
+    ] = None,
+    kytea_model: KyteaModel = None,
+) -> None:
+    """Turn the official CeMAT checkpoint into a model folder. No code in the file is run."""
+    require_extra("translate")
+    from cemat.models.official import LANGUAGES, import_checkpoint
+    from cemat.pipeline.text.languages import canonical_code
+
+    named = languages.replace(",", " ").split() if languages else LANGUAGES
+    tags = list(dict.fromkeys(map(canonical_code, named)))
+    shape = import_checkpoint(checkpoint, vocabulary, codes, tags, kytea_model, out).model
+    if "ja" in tags and not kytea_model:
+        warn(
+            "Without --kytea-model, a recipe with raw Japanese must name a model in `tokenizers:`."
+        )
+    log.print(
+        f"Wrote {printable(str(out))}: {shape.encoder_layers} + {shape.decoder_layers} layers of "
+        f"width {shape.width}, {len(tags)} languages. Give it to `reuse:` in a recipe, then --init."
+    )
+
+
+def extend(
+    run: Run,
+    language: Annotated[str, typer.Option("--language", "-l", help="The language to add.")],
+    text: Annotated[list[Path], typer.Option(help="Raw text in it. It may be repeated.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The new model folder. Without it, only report.")
+    ] = None,
+    merges: Annotated[int, typer.Option(min=0, help="The most merges to add.")] = 2_000,
+    tokenizer: Annotated[
+        str | None, typer.Option(help="moses, jieba, kytea, fugashi or spaces.")
+    ] = None,
+    kytea_model: KyteaModel = None,
+) -> None:
+    """Report a language's unknown rate, and add its tag, characters and merges to a model."""
+    require_extra("translate")
+    from cemat.models.extension import Extension
+    from cemat.schemas.files import new_folder
+
+    extension = Extension(run, language, tokenizer, kytea_model, text)
+    print(f"Before: {extension.coverage()}", flush=True)
+    if out is None:
+        return
+    with new_folder(out) as folder:
+        symbols, learned = extension.grow(merges)
+        extension.save(folder)
+    print(f"After:  {extension.coverage()}")
+    if merges and not learned:
+        warn("No merge was added: only those with a new character leave old text as it was cut.")
+    log.print(
+        f"Wrote {printable(str(out))}, with {symbols:,} more ids and {learned:,} more merges. "
+        "Give it to `reuse:` in a recipe, then to --init."
+    )
+
+
+def export(
+    run: Run,
+    kind: Annotated[Format, typer.Option("--format", help="The runtime to write for.")],
+    out: Out,
+    quantization: Annotated[
+        Quantization, typer.Option(help="For ctranslate2: the type of the weights.")
+    ] = Quantization.FLOAT32,
+    check: Annotated[
+        Path | None, typer.Option(help="Source sentences to check it on.  [default: random ids]")
+    ] = None,
+) -> None:
+    """Write an autoregressive translator for CTranslate2 or Hugging Face, and check it there."""
+    if kind != Format.CTRANSLATE2 and quantization != Quantization.FLOAT32:
+        raise CematError("--quantization is for --format ctranslate2. Leave it out.")
+    for extra in ("translate", kind.value):
+        require_extra(extra)
+    from cemat.models.export import export_model
+
+    agreement = export_model(run, kind.value, quantization.value, check, out)
+    log.print(f"Wrote {printable(str(out))}. Checked against our decoder: {agreement}.")

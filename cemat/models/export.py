@@ -1,0 +1,108 @@
+"""Exporting a translator, and holding the export to our own decoder."""
+
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cemat.models.runtime import Direction
+from cemat.models.torch_runtime import TorchRuntime
+from cemat.pipeline.text.tokenizer import load_tokenizer
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import new_folder
+from cemat.schemas.lines import stream_lines
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search
+from cemat.schemas.text_setup import load_tokenizers
+from cemat.trainer.data.streams import parse_direction
+
+_SENTENCES, _SUBWORDS = 32, 40
+_GREEDY = Search(beam=1, max_length=_SUBWORDS)
+# The mean difference of log-probabilities that rounding can explain, and the least share of
+# greedy translations that it leaves the same. A misplaced weight gives over 1, and none.
+_TOLERANCES = {"float32": (0.002, 0.9), "float16": (0.02, 0.5), "int8": (0.25, 0.0)}
+
+
+class Exported(Protocol):
+    def translate(
+        self, sources: Ragged, direction: Direction, search: Search
+    ) -> list[list[Hypothesis]]: ...
+
+    def log_probabilities(
+        self, sources: Ragged, targets: Ragged, direction: Direction
+    ) -> list[list[float]]: ...
+
+
+class Agreement(NamedTuple):
+    difference: float
+    same: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.same:.0%} of the greedy translations are the same, and log-probabilities "
+            f"differ by {self.difference:.1g} on average"
+        )
+
+
+def agreement(ours: Exported, theirs: Exported, sources: Ragged, direction: Direction) -> Agreement:
+    said, other = (
+        [best.ids for best, *_ in model.translate(sources, direction, _GREEDY)]
+        for model in (ours, theirs)
+    )
+    first, second = (
+        np.array(list(chain(*model.log_probabilities(sources, Ragged.from_lists(said), direction))))
+        for model in (ours, theirs)
+    )
+    same = sum(a == b for a, b in zip(said, other, strict=True)) / len(said)
+    return Agreement(float(np.abs(first - second).mean()), same)
+
+
+def _probes(ours: TorchRuntime, language: str, text: Path | None) -> Ragged:
+    if text is None:
+        rng, pieces = np.random.default_rng(0), np.flatnonzero(ours.encoder.vocabulary.is_piece)
+        return Ragged.from_lists(
+            [rng.choice(pieces, n // 2 + 1).tolist() for n in range(_SENTENCES)]
+        )
+    tokenize = load_tokenizer(language, load_tokenizers(ours.path)[language])
+    ids = ours.encoder(tokenize(list(islice(filter(str.strip, stream_lines(text)), 200)))).ids
+    if not (rows := [row[:_SUBWORDS] for row in ids.tolist() if row]):
+        raise CematError(f"{text} holds no words. Give --check raw text in {language}.")
+    return Ragged.from_lists(rows)
+
+
+def export_model(
+    run: Path, kind: str, quantization: str, text: Path | None, out: Path
+) -> Agreement:
+    """`out` appears only if the export passes its check."""
+    ours = TorchRuntime(run, "cpu")
+    if not ours.is_autoregressive:
+        raise CematError(
+            f"{run} is non-autoregressive, which {kind} cannot run. Export an `at` model."
+        )
+    if ours.card.trained:
+        raise CematError(
+            f"{run} was extended and not trained since. Export the model that it came from."
+        )
+    direction = parse_direction(ours.directions[0])
+    sources = _probes(ours, direction[0], text)
+    with new_folder(out) as folder:
+        theirs: Exported
+        if kind == "ctranslate2":
+            from cemat.models.to_ctranslate2 import write_ctranslate2
+
+            theirs = write_ctranslate2(ours, quantization, folder)
+        else:
+            from cemat.models.to_huggingface import write_huggingface
+
+            theirs = write_huggingface(ours, folder)
+        found, (most, least) = (
+            agreement(ours, theirs, sources, direction),
+            _TOLERANCES[quantization],
+        )
+        if not (found.difference <= most and found.same >= least):
+            raise CematError(
+                f"The export fails its check, and was not written: {found}. Try float32, and the "
+                "library's version that constraints.txt names."
+            )
+    return found

@@ -1,0 +1,149 @@
+"""The official CeMAT checkpoint, which fairseq wrote, as a model folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cemat.models.inert_pickle import load_inertly, look_up
+from cemat.models.names import TABLES, body_from_fairseq, body_names
+from cemat.pipeline.text.bpe import Codes, parse_symbols
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import new_folder
+from cemat.schemas.lines import read_lines
+from cemat.schemas.settings import parse
+from cemat.schemas.text_setup import (
+    CODES_FILE,
+    TokenizerSettings,
+    save_tokenizers,
+    vocabulary_fingerprint,
+)
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.trainer.model import ModelConfig
+from cemat.trainer.model_folder import ModelCard, save_model
+from cemat.trainer.presets import SHAPES
+
+# In the order of their tags.
+LANGUAGES = (
+    *("ar", "en", "be", "bg", "de", "el", "af", "cs", "es", "fr", "gu", "he", "ja", "kk", "lt"),
+    *("mt", "ro", "ru", "tr", "zh", "eo", "et", "fi", "hi", "it", "ka", "ko", "lv", "mn", "ms"),
+    *("my", "sr", "vi"),
+)
+# What the weights' shapes do not reveal, and our Transformer has.
+_SETTINGS = {
+    "activation_fn": "relu",
+    "no_scale_embedding": False,
+    "no_token_positional_embeddings": False,
+    "encoder_normalize_before": True,
+    "decoder_normalize_before": True,
+}
+_PLACEHOLDERS = (".version", ".embed_positions._float_tensor")
+Weights = Mapping[str, Tensor]
+
+
+def official_tokenizers(
+    languages: Sequence[str], kytea: Path | None
+) -> dict[str, TokenizerSettings]:
+    """Without KyTea's model, Japanese is left to the recipe."""
+    special = {
+        "ro": TokenizerSettings(strip_diacritics=True),
+        "zh": TokenizerSettings(name="jieba"),
+        "ja": kytea and TokenizerSettings(name="kytea", model=str(kytea)),
+    }
+    return {code: s for code in languages if (s := special.get(code, TokenizerSettings()))}
+
+
+def import_checkpoint(
+    checkpoint: Path,
+    symbols: Path,
+    codes: Path,
+    languages: Sequence[str],
+    kytea: Path | None,
+    out: Path,
+) -> ModelCard:
+    with new_folder(out) as folder:
+        vocabulary = Vocabulary.build(parse_symbols(read_lines(symbols), symbols), languages)
+        vocabulary.save(folder)
+        Codes.load(codes).save(folder / CODES_FILE)
+        save_tokenizers(folder, official_tokenizers(languages, kytea))
+        saved = load_inertly(checkpoint)
+        try:
+            weights = _weights(saved)
+            _check_size(weights, vocabulary, symbols)
+            card = _card(weights, _shape(weights, saved), vocabulary_fingerprint(folder))
+            model = card.build(len(vocabulary))
+            model.load_state_dict(_renamed(weights, card))
+        except (CematError, RuntimeError) as error:
+            raise CematError(f"{checkpoint}: {' '.join(str(error).split())[:500]}") from None
+        save_model(folder, model, card, folder)
+    return card
+
+
+def _weights(saved: Any) -> Weights:
+    found = look_up(saved, "model")
+    items = found.items() if isinstance(found, dict) else ()
+    weights = {str(name): value for name, value in items if isinstance(value, Tensor)}
+    _check_present(weights, [TABLES["source"], TABLES["target"], "encoder.layers.0.fc1.weight"])
+    return {name: value for name, value in weights.items() if not name.endswith(_PLACEHOLDERS)}
+
+
+def _check_present(weights: Weights, names: Sequence[str]) -> None:
+    if missing := [name for name in names if name not in weights]:
+        raise CematError(f"it has no weight {missing[0]}. Give a fairseq checkpoint of CeMAT.")
+
+
+def _check_size(weights: Weights, vocabulary: Vocabulary, symbols: Path) -> None:
+    if (rows := len(weights[TABLES["source"]])) != len(vocabulary):
+        raise CematError(
+            f"it has {rows:,} ids, but 4 specials, the {vocabulary.is_piece.sum():,} lines of "
+            f"{symbols}, {len(vocabulary.tags)} tags and <mask> make {len(vocabulary):,}. Give the "
+            "vocabulary that it was trained with and, unless they are the official 33, --languages."
+        )
+
+
+def _setting(saved: Any, name: str) -> Any:
+    """fairseq has kept a model's settings in three places."""
+    places = ("cfg", "model", name), ("args", name), ("cfg", "model", *name.split("_", 1))
+    return next((v for keys in places if (v := look_up(saved, *keys)) is not None), None)
+
+
+def _shape(weights: Weights, saved: Any) -> ModelConfig:
+    heads = _setting(saved, "encoder_attention_heads")
+    if not isinstance(heads, int):
+        raise CematError("it holds no model settings. Give the whole file that fairseq wrote.")
+    for name, wanted in (_SETTINGS | {"decoder_attention_heads": heads}).items():
+        if (found := _setting(saved, name)) not in (None, wanted):
+            raise CematError(f"it has {name} = {found!r}. Only CeMAT's {wanted!r} can be imported.")
+    layers = {
+        f"{stack}_layers": sum(n.startswith(stack) and n.endswith("fc1.weight") for n in weights)
+        for stack in ("encoder", "decoder")
+    }
+    source, *others = (weights[name] for name in TABLES.values() if name in weights)
+    sizes = {"width": source.shape[-1], "feed_forward": len(weights["encoder.layers.0.fc1.weight"])}
+    is_tied = all(torch.equal(source, table) for table in others)
+    return parse(ModelConfig, layers | sizes | {"heads": heads, "tied": is_tied}, "its shape")
+
+
+def _card(weights: Weights, config: ModelConfig, vocabulary: str) -> ModelCard:
+    return ModelCard(
+        objective="cemat",
+        decoding=None,
+        directions=(),
+        preset=min(SHAPES, key=lambda name: abs(SHAPES[name]["width"] - config.width)),
+        model=config,
+        encoder_head=TABLES["encoder_head"] in weights,
+        vocabulary=vocabulary,
+        step=0,
+    )
+
+
+def _renamed(weights: Weights, card: ModelCard) -> dict[str, Tensor]:
+    body = [name for names in body_names(card.model).values() for name in names]
+    _check_present(weights, [*body, TABLES["decoder_head"]])
+    if unknown := sorted(set(weights) - {*body, *TABLES.values()}):
+        raise CematError(f"CeMAT's pre-trained model has no {unknown[0]}. Give that checkpoint.")
+    roles = {"tied": TABLES["source"]} if card.model.tied else TABLES
+    tables = {f"tables.{role}": weights[name] for role, name in roles.items() if name in weights}
+    return body_from_fairseq(weights, card.model) | tables

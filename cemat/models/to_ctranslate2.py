@@ -1,0 +1,63 @@
+"""Our Transformer as a CTranslate2 model."""
+
+from math import sqrt
+from pathlib import Path
+from typing import Any
+
+from ctranslate2.specs import TransformerSpec
+
+from cemat.exports.columns import unique_names
+from cemat.models.ctranslate2_runtime import CTranslate2Runtime, ExportCard
+from cemat.models.torch_runtime import TorchRuntime
+from cemat.schemas.text_setup import copy_text_files
+from cemat.trainer.model import Transformer
+
+
+def _norm(spec: Any, norm: Any) -> None:
+    spec.gamma, spec.beta = norm.weight.numpy(force=True), norm.bias.numpy(force=True)
+
+
+def _sublayer(spec: Any, ours: Any, specs: list[Any], names: str) -> None:
+    _norm(spec.layer_norm, ours.norm)
+    for theirs, name in zip(specs, names.split(), strict=True):
+        theirs.weight, theirs.bias = (p.numpy(force=True) for p in getattr(ours, name).parameters())
+
+
+def _stack(spec: Any, layers: Any, first: Any, last: Any, model: Transformer) -> None:
+    spec.scale_embeddings = sqrt(model.config.width)
+    spec.position_encodings.encodings = model.positions.numpy()
+    _norm(spec.layernorm_embedding, first)
+    _norm(spec.layer_norm, last)
+    for theirs, ours in zip(spec.layer, layers, strict=True):
+        _sublayer(theirs.self_attention, ours.attention, theirs.self_attention.linear, "qkv out")
+        _sublayer(
+            theirs.ffn, ours.feed_forward, [theirs.ffn.linear_0, theirs.ffn.linear_1], "up down"
+        )
+        if hasattr(ours, "cross_attention"):
+            _sublayer(theirs.attention, ours.cross_attention, theirs.attention.linear, "q kv out")
+
+
+def transformer_spec(model: Transformer, names: list[str]) -> Any:
+    layers = model.config.encoder_layers, model.config.decoder_layers
+    spec = TransformerSpec.from_config(layers, model.config.heads, layernorm_embedding=True)
+    encoder, decoder = spec.encoder, spec.decoder
+    _stack(encoder, model.encoder_layers, model.source_norm, model.encoder_norm, model)
+    _stack(decoder, model.decoder_layers, model.target_norm, model.decoder_norm, model)
+    encoder.embeddings[0].weight, decoder.embeddings.weight, decoder.projection.weight = (
+        model.table(role).numpy(force=True) for role in ("source", "target", "decoder_head")
+    )
+    spec.register_source_vocabulary(names)
+    spec.register_target_vocabulary(names)
+    # The decoder starts with the target's tag, which the caller gives as the prefix.
+    spec.config.decoder_start_token = None
+    return spec
+
+
+def write_ctranslate2(ours: TorchRuntime, quantization: str, folder: Path) -> CTranslate2Runtime:
+    spec = transformer_spec(ours.model, unique_names(ours.encoder.vocabulary))
+    spec.validate()
+    spec.optimize(quantization)
+    spec.save(str(folder))
+    copy_text_files(ours.path, folder)
+    ExportCard(directions=ours.directions, vocabulary=ours.card.vocabulary).save(folder)
+    return CTranslate2Runtime(folder, "cpu")

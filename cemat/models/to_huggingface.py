@@ -1,0 +1,174 @@
+"""Our Transformer as Hugging Face's mBART, with a tokenizer and a model card."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from torch import Tensor
+
+from cemat.models.model_card import model_card
+from cemat.models.names import TABLES, body_to_fairseq
+from cemat.models.runtime import Direction
+from cemat.models.torch_runtime import TorchRuntime
+from cemat.pipeline.text.bpe import END, Codes
+from cemat.schemas.errors import CematError
+from cemat.schemas.files import write_bytes
+from cemat.schemas.ragged import Ragged
+from cemat.schemas.search import Hypothesis, Search
+from cemat.schemas.text_setup import CODES_FILE, load_tokenizers
+from cemat.schemas.vocabulary import BOS, EOS, PAD, UNK, Vocabulary
+from cemat.trainer.data.batch import frame
+from cemat.trainer.model import MAX_POSITIONS, Transformer
+
+_POSITION_OFFSET, _NEVER = 2, -1e9
+_MAX_NEW_TOKENS = 256
+
+
+def token_names(vocabulary: Vocabulary, codes: Codes) -> dict[str, int]:
+    """Our ids. `tokenizers` needs an id for all that the merges make, so any others follow."""
+    symbols = vocabulary.symbols
+    names = [s.text + END * (s.ends_word and s.kind == "piece") for s in symbols]
+    # Of two ids with one name, it stays with a special, or else with the one that text is given.
+    order = sorted(range(len(names)), key=lambda i: (symbols[i].kind == "piece", -i))
+    ids: dict[str, int] = {}
+    for number in order:
+        ids[f"{names[number]} {number}" if names[number] in ids else names[number]] = number
+    for symbol in (symbol for a, b in codes.merges for symbol in (a, b, a + b)):
+        ids.setdefault(symbol, len(ids))
+    return ids
+
+
+def make_tokenizer(vocabulary: Vocabulary, codes: Codes, source: str | None) -> Any:
+    """It takes words between spaces. With a `source`, it puts that language's tag in front."""
+    ids, merges = token_names(vocabulary, codes), list(dict.fromkeys(codes.merges))
+    core = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", end_of_word_suffix=END))
+    core.pre_tokenizer = pre_tokenizers.Split(" ", "removed")
+    core.decoder = decoders.BPEDecoder(END)
+    tag = [(f"[{source}]", vocabulary.tags[source])] if source else []
+    template = [*(name for name, _ in tag), "$A", "</s>"]
+    core.post_processor = processors.TemplateProcessing(
+        template, special_tokens=[*tag, ("</s>", EOS)]
+    )
+    core.add_special_tokens([f"[{code}]" for code in vocabulary.tags])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        bos_token="<s>",
+        pad_token="<pad>",
+        eos_token="</s>",
+        unk_token="<unk>",
+        mask_token="<mask>",
+        model_max_length=MAX_POSITIONS,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+
+
+def mbart_weights(model: Transformer, size: int) -> dict[str, Tensor]:
+    """An id past ours is read as `<unk>`, as we read that piece, and is never said."""
+    source, target, head = (
+        torch.cat([table, table[UNK].expand(size - len(table), -1)])
+        for table in map(model.table, ("source", "target", "decoder_head"))
+    )
+    positions = F.pad(model.positions, (0, 0, _POSITION_OFFSET, 0))
+    weights = body_to_fairseq(model.state_dict(), model.config)
+    weights |= {TABLES["source"]: source, TABLES["target"]: target, "shared.weight": source}
+    weights |= {f"{stack}.embed_positions.weight": positions for stack in ("encoder", "decoder")}
+    bias = torch.zeros(1, size).masked_fill(
+        torch.arange(size) >= len(model.table("source")), _NEVER
+    )
+    prefixed = {f"model.{name}": weight for name, weight in weights.items()}
+    return prefixed | {"lm_head.weight": head, "final_logits_bias": bias}
+
+
+def make_mbart(model: Transformer, vocabulary: Vocabulary, size: int, target: str) -> Any:
+    shape = model.config
+    ids = {"bos_token_id": BOS, "pad_token_id": PAD, "eos_token_id": EOS}
+    ids |= {"decoder_start_token_id": vocabulary.tags[target], "forced_eos_token_id": EOS}
+    config = transformers.MBartConfig(
+        vocab_size=size,
+        d_model=shape.width,
+        encoder_layers=shape.encoder_layers,
+        decoder_layers=shape.decoder_layers,
+        encoder_attention_heads=shape.heads,
+        decoder_attention_heads=shape.heads,
+        encoder_ffn_dim=shape.feed_forward,
+        decoder_ffn_dim=shape.feed_forward,
+        max_position_embeddings=MAX_POSITIONS,
+        activation_function="relu",
+        scale_embedding=True,
+        tie_word_embeddings=shape.tied,
+        dropout=shape.dropout,
+        attention_dropout=shape.attention_dropout,
+        **ids,
+    )
+    mbart = transformers.MBartForConditionalGeneration(config)
+    mbart.load_state_dict(mbart_weights(model, size))
+    mbart.generation_config = transformers.GenerationConfig(
+        num_beams=5,
+        max_length=_MAX_NEW_TOKENS,
+        min_length=2,
+        suppress_tokens=vocabulary.unspoken,
+        **ids,
+    )
+    return mbart
+
+
+class Reloaded:
+    """An export, as `transformers` loads it, for the check."""
+
+    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+        self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+        self._tags = vocabulary.tags
+
+    def _inputs(self, sources: Ragged, language: str) -> dict[str, Tensor]:
+        ids = torch.from_numpy(frame(sources, self._tags[language]))
+        return {"input_ids": ids, "attention_mask": ids != PAD}
+
+    def translate(
+        self, sources: Ragged, direction: Direction, search: Search
+    ) -> list[list[Hypothesis]]:
+        """By beam alone, and without scores."""
+        said = self.model.generate(
+            **self._inputs(sources, direction[0]),
+            decoder_start_token_id=self._tags[direction[1]],
+            num_beams=search.beam,
+            max_length=int(search.longest(sources.lengths).max()) + 2,
+        )
+        return [[Hypothesis(row[1 : row.index(EOS)], 0.0)] for row in said.tolist()]
+
+    @torch.no_grad()
+    def log_probabilities(
+        self, sources: Ragged, targets: Ragged, direction: Direction
+    ) -> list[list[float]]:
+        found = []
+        for row in range(len(sources)):
+            source, target = (
+                Ragged.from_lists(side.tolist()[row : row + 1]) for side in (sources, targets)
+            )
+            ids = self._inputs(target, direction[1])["input_ids"]
+            out = self.model(**self._inputs(source, direction[0]), decoder_input_ids=ids[:, :-1])
+            found.append(out.logits[0].log_softmax(1).gather(1, ids[0, 1:, None])[:, 0].tolist())
+        return found
+
+
+@torch.no_grad()
+def write_huggingface(ours: TorchRuntime, folder: Path) -> Reloaded:
+    vocabulary, codes = ours.encoder.vocabulary, Codes.load(ours.path / CODES_FILE)
+    if not codes.glued:
+        raise CematError(
+            f"{ours.path / CODES_FILE} has subword-nmt's version 0.1, which `tokenizers` cannot "
+            "apply. Export with --format ctranslate2."
+        )
+    transformers.logging.disable_progress_bar()
+    sources, targets = zip(*(name.split("-") for name in ours.directions), strict=True)
+    only_source = sources[0] if len(set(sources)) == 1 else None
+    tokenizer = make_tokenizer(vocabulary, codes, only_source)
+    tokenizer.save_pretrained(folder)
+    make_mbart(ours.model, vocabulary, len(tokenizer), targets[0]).save_pretrained(folder)
+    settings = load_tokenizers(ours.path)
+    for model in (Path(name) for code in sources if (name := settings[code].model)):
+        write_bytes(folder / model.name, model.read_bytes())
+    write_bytes(folder / "README.md", model_card(ours.card, settings, not only_source).encode())
+    return Reloaded(folder, vocabulary)

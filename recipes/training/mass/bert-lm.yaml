@@ -1,0 +1,2 @@
+# The baseline whose encoder and decoder are pre-trained apart.
+mass: {variant: bert_lm}

@@ -1,0 +1,2 @@
+# The ablation that masks scattered tokens in place of a span.
+mass: {variant: discrete}
