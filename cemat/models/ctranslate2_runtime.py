@@ -43,7 +43,7 @@ class CTranslate2Runtime:
             self._model = ctranslate2.Translator(
                 os.fspath(path), kind, device_index=int(index or 0)
             )
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise CematError(
                 f"CTranslate2 cannot load {path} on the device {kind!r} ({error}). Check --device, "
                 "or export the model again."

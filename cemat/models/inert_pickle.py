@@ -69,7 +69,7 @@ def load_inertly(path: Path) -> Any:
         if not is_zip and _PICKLED_MAGIC_NUMBER not in start:
             raise ValueError("it does not begin as one")
         # torch would hand such an archive to TorchScript, which runs what it holds.
-        if is_zip and "constants.pkl" in torch.PyTorchFileReader(str(path)).get_all_records():  # type: ignore[attr-defined]
+        if is_zip and "constants.pkl" in torch.PyTorchFileReader(str(path)).get_all_records():
             raise ValueError("it is a TorchScript program")
         return torch.load(path, "cpu", _PICKLE, weights_only=False, mmap=is_zip)
     except Exception as error:  # A damaged pickle can raise anything.
@@ -89,7 +89,9 @@ def look_up(value: Any, *keys: str) -> Any:
 
 
 def _content(value: Any) -> Any:
-    if not isinstance(value, StandIn):
-        return value
-    state = value.state if isinstance(value.state, dict) else {}
-    return state.get("_content", state.get("_val", state))
+    """Twice, since an OmegaConf node may hold a namespace."""
+    for _ in range(2):
+        if isinstance(value, StandIn):
+            state = value.state if isinstance(value.state, dict) else {}
+            value = state.get("_content", state.get("_val", state))
+    return value

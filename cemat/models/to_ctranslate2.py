@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ctranslate2.specs import TransformerSpec
+from torch import Tensor
 
 from cemat.exports.columns import unique_names
 from cemat.models.ctranslate2_runtime import CTranslate2Runtime, ExportCard
@@ -13,19 +14,24 @@ from cemat.schemas.text_setup import copy_text_files
 from cemat.trainer.model import Transformer
 
 
+def _copy(weight: Tensor) -> Any:
+    """CTranslate2 quantizes in place."""
+    return weight.numpy(force=True).copy()
+
+
 def _norm(spec: Any, norm: Any) -> None:
-    spec.gamma, spec.beta = norm.weight.numpy(force=True), norm.bias.numpy(force=True)
+    spec.gamma, spec.beta = _copy(norm.weight), _copy(norm.bias)
 
 
 def _sublayer(spec: Any, ours: Any, specs: list[Any], names: str) -> None:
     _norm(spec.layer_norm, ours.norm)
     for theirs, name in zip(specs, names.split(), strict=True):
-        theirs.weight, theirs.bias = (p.numpy(force=True) for p in getattr(ours, name).parameters())
+        theirs.weight, theirs.bias = map(_copy, getattr(ours, name).parameters())
 
 
 def _stack(spec: Any, layers: Any, first: Any, last: Any, model: Transformer) -> None:
     spec.scale_embeddings = sqrt(model.config.width)
-    spec.position_encodings.encodings = model.positions.numpy()
+    spec.position_encodings.encodings = _copy(model.positions)
     _norm(spec.layernorm_embedding, first)
     _norm(spec.layer_norm, last)
     for theirs, ours in zip(spec.layer, layers, strict=True):
@@ -44,7 +50,7 @@ def transformer_spec(model: Transformer, names: list[str]) -> Any:
     _stack(encoder, model.encoder_layers, model.source_norm, model.encoder_norm, model)
     _stack(decoder, model.decoder_layers, model.target_norm, model.decoder_norm, model)
     encoder.embeddings[0].weight, decoder.embeddings.weight, decoder.projection.weight = (
-        model.table(role).numpy(force=True) for role in ("source", "target", "decoder_head")
+        _copy(model.table(role)) for role in ("source", "target", "decoder_head")
     )
     spec.register_source_vocabulary(names)
     spec.register_target_vocabulary(names)

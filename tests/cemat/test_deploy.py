@@ -54,7 +54,9 @@ def share_alike(first, second):
     return sum(a == b for a, b in zip(first, second, strict=True)) / len(first)
 
 
-@pytest.mark.parametrize(("quantization", "alike"), [("float32", 0.95), ("int8", 0.8)])
+@pytest.mark.parametrize(
+    ("quantization", "alike"), [("float32", 0.95), ("float16", 0.95), ("int8", 0.8)]
+)
 def test_ctranslate2_translates_as_we_do(translator, test_set, tmp_path, quantization, alike):
     folder = export(translator, "ctranslate2", tmp_path, "--quantization", quantization)
     ours, theirs = map(package.Translator, (translator, folder))
@@ -64,7 +66,7 @@ def test_ctranslate2_translates_as_we_do(translator, test_set, tmp_path, quantiz
         ours.perplexity(*test_set, "en", "de"), rel=0.02
     )
     runtime = ctranslate2.Translator(str(folder))
-    assert runtime.compute_type.startswith(quantization)
+    assert runtime.compute_type.startswith("int8") == (quantization == "int8")
     source = [
         "[en]",
         *package.Shards(translator.parent / "shards").rows("test", "en-de")[0].source.subwords,
