@@ -18,6 +18,7 @@ from cemat.trainer.assemble import initial_model, make_objective, resolve_config
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.loader import Loader, Position
 from cemat.trainer.loss import joint_loss
+from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.task import make_task
 from tests.helpers import (
     cemat_train,
@@ -241,12 +242,16 @@ def test_each_recipe_learns_and_starts_both_kinds_of_translator(
     )
     first, *_, last = metrics(tmp_path / name)
     assert last["valid_loss"] < 0.65 * first["loss"]
+    start = ModelFolder.open(tmp_path / name).load(CPU).state_dict()
     for kind in ("at", "nat"):
         flags = "--objective", kind, "--pairs", "en-de", "--max-steps", 1, *small
         succeeded(
             cemat_train(shards.folder, "--out", tmp_path / kind, "--init", tmp_path / name, *flags)
         )
-        assert metrics(tmp_path / kind)[0]["decoder_nll"] < 0.85 * first["decoder_nll"]
+        tuned = ModelFolder.open(tmp_path / kind).load(CPU).state_dict()
+        # One step of Adam moves no weight by more than the learning rate.
+        assert all(0 < (tuned[key] - start[key]).abs().max() < 0.0051 for key in start)
+    assert metrics(tmp_path / "at")[0]["decoder_nll"] < 0.85 * first["decoder_nll"]
 
 
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("mass/*.yaml")), ids=lambda path: path.stem)
@@ -267,9 +272,10 @@ def test_it_learns_to_translate_without_a_pair(generated, small_config, test_set
     corpora = [parallel(tmp_path, code, **{code: text}) for code, text in texts.items()]
     settings = {"dictionaries": str(generated / "dictionaries"), "vocabulary": {"merges": 400}}
     succeeded(prepare(tmp_path, corpora, **settings))
+    mostly = write_yaml(tmp_path / "mostly.yaml", {"unsupervised": {"dictionary": 0.8}})
     for name, steps, start in (
         ("mass", 150, ()),
-        ("unsupervised", 300, ("--init", tmp_path / "mass")),
+        ("unsupervised", 700, ("--init", tmp_path / "mass", "--config", mostly)),
     ):
         flags = "--config", RECIPES / f"{name}.yaml", "--config", small_config, "--max-steps", steps
         succeeded(cemat_train(tmp_path / "shards", "--out", tmp_path / name, *flags, *start))

@@ -90,7 +90,7 @@ def test_lengths_and_blocked_ngrams_hold_in_every_search(seed, way):
 def test_limits_that_leave_nothing_to_say_still_give_a_line(beam):
     found = translate(make_model(0), SOURCES, beam=beam, min_length=5, no_repeat_ngram=1)
     assert len(found) == len(SOURCES)
-    assert all(set(ids) <= set(PIECES) for ids in found)
+    assert all(sorted(ids) == list(PIECES) for ids in found)
 
 
 @pytest.mark.parametrize(

@@ -29,10 +29,13 @@ class Request:
 def constrain(log_p: Tensor, said: Tensor, must_end: Tensor, request: Request) -> Tensor:
     """Rule ids out, in place. log_p: [rows, vocabulary]. said: [rows, n]. must_end: bool [rows]."""
     log_p.index_fill_(1, request.banned, -inf)
-    if said.shape[1] < request.search.min_length:
+    ending = log_p[:, EOS].clone()
+    if is_short := said.shape[1] < request.search.min_length:
         log_p[:, EOS] = -inf
     if 0 < (n := request.search.no_repeat_ngram) <= said.shape[1]:
         log_p.scatter_(1, repeating_ngrams(said, n), -inf)
+        if is_short:  # A row with nothing left to say ends early.
+            log_p[:, EOS] = ending.where(log_p.amax(1) == -inf, -inf)
     if must_end.any():
         log_p[must_end, :EOS] = log_p[must_end, EOS + 1 :] = -inf
     return log_p

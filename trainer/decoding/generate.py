@@ -1,7 +1,5 @@
 """One hypothesis for each source: the greedy one, or a sample."""
 
-from math import inf
-
 import torch
 from torch import Tensor
 
@@ -15,8 +13,7 @@ from cemat.trainer.noise.sampling import Rng
 def draw(log_p: Tensor, search: Search, rng: Rng) -> Tensor:
     """[rows, 1]: an id from the `top_k` best, and from the fewest that hold `top_p` of those."""
     best, ids = top_k(log_p, search.top_k or log_p.shape[1])
-    # A row in which everything is ruled out draws any id, and is then ended by its caller.
-    p = (best.clamp(min=-1e30) / search.temperature).softmax(1)
+    p = (best / search.temperature).softmax(1)
     p = p.masked_fill(p.cumsum(1) - p >= search.top_p, 0) if search.top_p < 1 else p
     return ids.gather(1, torch.multinomial(p, 1, generator=rng))
 
@@ -31,9 +28,8 @@ def generate(model: Transformer, request: Request, rng: Rng) -> tuple[Tensor, Te
         log_p = model.decode_step(said[active, length - 1, None], cache)
         constrain(log_p, said[active, 1:length], longest[active] < length, request)
         tokens = draw(log_p, search, rng) if search.sample else top_k(log_p, 1)[1]
-        steps = log_p.gather(1, tokens)[:, 0]
-        said[active, length] = tokens[:, 0].where(steps > -inf, EOS)
-        totals[active] += steps.where(steps > -inf, 0)
+        said[active, length] = tokens[:, 0]
+        totals[active] += log_p.gather(1, tokens)[:, 0]
         if not len(going := (said[active, length] != EOS).nonzero().flatten()):
             break
         if len(going) < len(active):
