@@ -2,9 +2,11 @@
 
 import io
 import select
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from cemat.schemas.errors import CematError
 from cemat.schemas.lines import decode_lines, refuse_undecodable
 
 # Enough for like lengths to find each other.
@@ -15,21 +17,24 @@ _PATIENCE_SECONDS = 0.05
 def chunks(lines: Iterable[str], is_pause: Callable[[], bool] = bool) -> Iterator[list[str]]:
     chunk: list[str] = []
     characters = 0
-    for line in lines:
-        chunk.append(line)
-        characters += len(line)
-        if is_pause() or len(chunk) == _CHUNK_LINES or characters > _CHUNK_CHARACTERS:
-            yield chunk
-            chunk, characters = [], 0
-    if chunk:
-        yield chunk
+    try:
+        for line in lines:
+            chunk.append(line)
+            characters += len(line)
+            if is_pause() or len(chunk) == _CHUNK_LINES or characters > _CHUNK_CHARACTERS:
+                yield chunk
+                chunk, characters = [], 0
+    except CematError:
+        yield from filter(None, [chunk])  # The lines before a bad one are still answered.
+        raise
+    yield from filter(None, [chunk])
 
 
 class _Watched(io.BufferedIOBase):
     """A stream that counts the whole lines which were read from it and are still to be used."""
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream, self._unused = stream, 0
+        self._stream, self._unused, self._waited = stream, 0, 0.0
 
     def readable(self) -> bool:
         return True
@@ -40,11 +45,16 @@ class _Watched(io.BufferedIOBase):
         return data
 
     def is_pause(self) -> bool:
-        """Called once a line: whether the next would have to be waited for."""
+        """Called once a line: whether this chunk has waited long enough for more."""
         self._unused -= 1
         if self._unused > 0 or self._stream.seekable():
             return False
-        return not select.select([self._stream], [], [], _PATIENCE_SECONDS)[0]
+        started = time.monotonic()
+        select.select([self._stream], [], [], _PATIENCE_SECONDS - self._waited)
+        self._waited += time.monotonic() - started
+        if is_over := self._waited >= _PATIENCE_SECONDS:
+            self._waited = 0
+        return is_over
 
 
 def stream_chunks(stream: Any, name: object) -> Iterator[list[str]]:

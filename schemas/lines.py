@@ -60,7 +60,9 @@ def decode_lines(stream: IO[bytes], name: object) -> Iterator[str]:
 
 
 def check_first_line(line: str, name: object, encoding: str, remedy: str) -> None:
-    """Refuse the two kinds of file that would decode into nonsense without an error."""
+    """Refuse the kinds of file that would decode into nonsense, and name the cause."""
+    if line.startswith(f"\x1f{UNDECODABLE}\x08"):
+        raise CematError(f"{name}:1: this is gzip. End its name in .gz, or unpack it with zcat.")
     mostly_nul = line.count("\0") > max(1, len(line) // 3)
     if mostly_nul or (line.startswith(UNDECODABLE * 2) and "\0" in line):
         raise CematError(f"{name}:1: not {encoding}; its NUL bytes suggest UTF-16. {remedy}")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from cemat.schemas.errors import CematError
+from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.settings import check_range
 
@@ -16,6 +16,7 @@ MAX_SUBWORDS = 1021
 # A translation may be this many times as long as its source, plus a constant. The ratio is
 # generous since, under a small vocabulary, one script may need far more pieces than another.
 _MAX_RATIO, _MAX_EXTRA = 3, 9
+Order = Literal["mask-predict", "easy-first", "left-to-right"]
 
 
 class Hypothesis(NamedTuple):
@@ -41,7 +42,7 @@ class Search:
     seed: int | None = None
     iterations: int = 10
     length_beam: int = 5
-    order: Literal["mask-predict", "easy-first", "left-to-right"] = "mask-predict"
+    order: Order = "mask-predict"
 
     def __post_init__(self) -> None:
         check_range(self, 1, inf, "beam", "batch_size", "top_k")
@@ -53,6 +54,8 @@ class Search:
         check_range(self, 0.01, 100, "temperature")
         check_range(self, 0.0001, 1, "top_p")
         check_range(self, 0, 2**32 - 1, "seed")
+        if self.order not in (orders := get_args(Order)):
+            raise CematError(f"{self.order!r} is not an order. {suggest(self.order, orders)}")
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, None, 1):
             raise CematError("temperature, top_k and top_p are for sampling. Turn `sample` on.")
 

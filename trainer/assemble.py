@@ -1,6 +1,5 @@
 """Putting a run together: its settings, its data, and its starting weights."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,13 @@ from cemat.schemas.settings import parse, read_yaml
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
 from cemat.trainer.config import TrainConfig, with_fitting_batches
-from cemat.trainer.data.streams import Stream, check_pairs, parse_direction, select_streams
+from cemat.trainer.data.streams import (
+    Stream,
+    check_pairs,
+    directions_of,
+    parse_direction,
+    select_streams,
+)
 from cemat.trainer.model import Transformer
 from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.registry import find_objective
@@ -43,8 +48,17 @@ def resolve_config(
     for settings, file in zip(written, files, strict=True):
         config = parse(TrainConfig, settings, file, config)
     config = parse(TrainConfig, flags, "the command line", config)
-    pairs = sorted({"-".join(parse_direction(name)) for name in config.pairs})
-    return with_fitting_batches(with_limit(replace(config, pairs=tuple(pairs))))
+    directions = set(map(parse_direction, config.pairs))
+    if find_objective(config.objective).reads == "unpaired":
+        directions |= {(target, source) for source, target in directions}
+    pairs = tuple(sorted(map("-".join, directions)))
+    config = with_fitting_batches(with_limit(replace(config, pairs=pairs)))
+    if (batches := config.plan(1).batches) % config.data.lanes:
+        raise CematError(
+            f"An update has {batches} batch(es), which {config.data.lanes} lanes cannot share "
+            "evenly. Set data.lanes to a divisor of that, or change --update-tokens."
+        )
+    return config
 
 
 def make_objective(shards: Shards, config: TrainConfig, device: torch.device) -> Objective:
@@ -52,13 +66,18 @@ def make_objective(shards: Shards, config: TrainConfig, device: torch.device) ->
     return kind(shards, kind.section and getattr(config, kind.section), device)
 
 
-def find_streams(
-    shards: Shards, split: Split, config: TrainConfig, pairs: Sequence[str]
-) -> list[Stream]:
+def find_streams(shards: Shards, split: Split, config: TrainConfig) -> list[Stream]:
     reads, data = find_objective(config.objective).reads, config.data
     return select_streams(
-        shards, split, pairs, reads, bilingual=data.bilingual, monolingual=data.monolingual
+        shards, split, config.pairs, reads, bilingual=data.bilingual, monolingual=data.monolingual
     )
+
+
+def validation_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
+    """A run that leaves out one kind of data is validated like one that does not."""
+    reads = find_objective(config.objective).reads
+    directions = directions_of(select_streams(shards, "train", config.pairs, reads))
+    return select_streams(shards, "valid", directions, reads)
 
 
 def training_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
@@ -69,7 +88,7 @@ def training_streams(shards: Shards, config: TrainConfig) -> list[Stream]:
             f"languages, and {shards.name} lacks them. Add them to the recipe."
         )
     check_pairs(shards, config.pairs, reads)
-    if not (streams := find_streams(shards, "train", config, config.pairs)):
+    if not (streams := find_streams(shards, "train", config)):
         raise CematError(
             f"{shards.name} has no training data for the objective {config.objective} with "
             "these settings. `cemat shards stats` lists what it holds."

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from math import inf
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -43,6 +44,7 @@ class State:
 
     positions: each lane's `Position`. skips: as in `Stepper`.
     stale: the validations since the best one.
+    unvalidated: this step's row of the log, while its validation is still to come.
     """
 
     step: int = 0
@@ -55,6 +57,7 @@ class State:
     best_bleu: float | None = None
     best_loss: float | None = None
     stale: int = 0
+    unvalidated: dict[str, Any] = field(default_factory=dict)
 
 
 class DamagedError(CematError):

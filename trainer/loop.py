@@ -1,7 +1,7 @@
 """The training loop, which is the same for every objective and any number of ranks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,12 @@ import torch
 from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import MODEL_FOLDER
-from cemat.trainer.assemble import find_streams, initial_model, make_objective, training_streams
+from cemat.trainer.assemble import (
+    initial_model,
+    make_objective,
+    training_streams,
+    validation_streams,
+)
 from cemat.trainer.checkpoint import State, live_tensors, load_latest, save_checkpoint
 from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.feed import updates
@@ -55,7 +60,7 @@ class Trainer:
         self.objective = make_objective(shards, config, world.device)
         self.loader = Loader(shards, streams, config.data, config.seed, self.objective.reader)
         self.directions = directions_of(streams)
-        valid = find_streams(shards, "valid", config, self.directions)
+        valid = validation_streams(shards, config)
         self.validate = Validator(shards, valid, self.objective, config, scorer, world)
         records = world.gather(record)
         with explaining_memory(
@@ -69,10 +74,11 @@ class Trainer:
         state, self.warnings = world.on_first(lambda: load_latest(out, self._tensors))
         self.state = state or State(positions=[(lane, 0) for lane in range(config.data.lanes)])
         self.stopping, self._validating_seconds = False, 0.0
+        self._log: Callable[[Row], None] = lambda _: None
         if state:
             world.broadcast(self._tensors.values())
             self.step.skips.copy_(torch.tensor(state.skips))
-            world.on_first(self._save_model_if_best)
+            world.on_first(self._save_model_if_kept)
 
     @property
     def progress(self) -> float:
@@ -95,12 +101,15 @@ class Trainer:
         ahead = updates(self.loader, self.objective, start, plan, own, world.device)
         with ExitStack() as stack:
             feed = stack.enter_context(closing(prefetched(ahead, _UPDATES_AHEAD)))
-            log = (
-                stack.enter_context(closing(Log(self.out, state.step))) if world.is_first else None
-            )
+            if world.is_first:
+                logged = state.step - bool(state.unvalidated)
+                self._log = stack.enter_context(closing(Log(self.out, logged))).append
             stack.enter_context(explaining_memory(config.memory_remedy(world.size)))
             speed = Speedometer(config.compute.peak_flops(world.device), state.tokens, world)
             origin, saved_at, stopped = time.monotonic() - state.seconds, state.seconds, False
+            if state.unvalidated:
+                yield self._validate()
+                speed.restart()
             while not (self.is_done or stopped):
                 before = self.progress
                 rate = learning_rate(config.optimizer, state.step + 1, before)
@@ -113,18 +122,20 @@ class Trainer:
                 if not (saving or state.step == 1 or state.step % config.log_every == 0):
                     yield None
                     continue
-                row = self._row(rate, speed) | (self._validate() if validating else {})
-                if log:
-                    log.append(row)
+                row = self._row(rate, speed)
+                if validating:
+                    state.unvalidated = row
+                else:
+                    self._log(row)
                 if saving:
                     self._save(update.positions)
                     saved_at = state.seconds
+                row = self._validate() if validating else row
                 speed.restart()
                 yield row
         if self.progress == 1 and state.validated_step < state.step:
             # It was stopped, and then resumed with a limit that it had already passed.
             self._validate()
-            self._save({})
 
     def _advance(self, tokens: int, origin: float) -> bool:
         """Count an update, by the first rank's clock. Returns whether any rank was told to stop."""
@@ -141,10 +152,15 @@ class Trainer:
         # A run that ends before that many have been skipped must still have learned something.
         limit = min(self.config.optimizer.max_skipped, state.step if self.is_done else 2**63)
         if state.skips[1] >= limit or not is_finite:
+            cause = (
+                f"{state.skips[1]} update(s) in a row had no finite gradient, or nothing to predict"
+                if is_finite
+                else "a weight is not finite"
+            )
             raise CematError(
-                f"Training diverged by step {state.step}: the last {state.skips[1]} update(s) had "
-                "no finite gradient, or nothing to predict. Nothing since the last checkpoint was "
-                "saved. Lower optimizer.learning_rate or check `noise:`, in a new --out."
+                f"Training diverged by step {state.step}: {cause}. Nothing since the last "
+                "checkpoint was saved. Lower optimizer.learning_rate or check `noise:`, in a new "
+                "--out."
             )
         flops = ratios.pop("flops")
         return {
@@ -183,11 +199,15 @@ class Trainer:
         return crossed and affordable and state.step >= state.validated_step + _MIN_ROUND_STEPS
 
     def _validate(self) -> Row:
-        started = time.monotonic()
-        row = self.validate(self.model)
+        """It follows a checkpoint, so a validation that fails or is killed loses no training."""
+        started, state = time.monotonic(), self.state
+        scores = self.validate(self.model)
         self._validating_seconds += self.world.gather(time.monotonic() - started)[0]
-        keeps_latest = self.objective.pre_trains and self.config.validation.patience is None
-        rank_validation(self.state, row, keeps_latest)
+        rank_validation(state, scores)
+        row, state.unvalidated = state.unvalidated | scores, {}
+        if "step" in row:
+            self._log(row)
+        self._save({})
         return row
 
     def _save(self, own_positions: dict[int, Position]) -> None:
@@ -197,9 +217,10 @@ class Trainer:
                 self.state.positions[lane] = position
         keep = self.config.checkpoint.keep
         self.world.on_first(lambda: save_checkpoint(self.out, self._tensors, self.state, keep))
-        self.world.on_first(self._save_model_if_best)
+        self.world.on_first(self._save_model_if_kept)
 
-    def _save_model_if_best(self) -> None:
-        if (step := self.state.step) == self.state.best_step:
+    def _save_model_if_kept(self) -> None:
+        keeps_latest = self.objective.pre_trains and self.config.validation.patience is None
+        if (step := self.state.step) == self.state.best_step or keeps_latest:
             card = model_card(self.config, self.objective, self.directions, self.shards, step)
             save_model(self.out / MODEL_FOLDER, self.model, card, self.shards.folder)

@@ -86,6 +86,11 @@ class ModelFolder:
                 )
                 check_vocabulary(path, card.vocabulary, path / CARD_FILE)
                 return cls(path, card, Vocabulary.load(path))
+        if (run_or_model / "config.json").is_file():
+            raise CematError(
+                f"{run_or_model} is a model for another runtime, which this cannot use. Give the "
+                "run that it was exported from."
+            )
         raise CematError(
             f"{run_or_model} holds no model. Give the --out folder of `cemat-train`, "
             "which has one after its first validation, or the `model` folder in it."

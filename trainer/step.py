@@ -35,7 +35,10 @@ class _WithLoss(nn.Module):
 
 
 class Stepper:
-    """`skips` holds the number of updates skipped in all, and in a row up to the last."""
+    """`skips` holds the number of updates skipped in all, and in a row up to the last.
+
+    A row that reaches `max_skipped` stays counted, since the loop looks only when it logs.
+    """
 
     def __init__(
         self, model: Transformer, objective: Objective, config: TrainConfig, world: World
@@ -60,7 +63,8 @@ class Stepper:
         norm, is_bad = self._apply(self.world.sum(torch.stack(labels).sum()), rate)
         ratios.add({"gradient_norm": (norm, torch.ones_like(norm))})
         self.ratios.merge(ratios, unless=is_bad)
-        self.skips = (self.skips + is_bad) * torch.stack([torch.ones_like(is_bad), is_bad])
+        goes_on = is_bad | (self.skips[1] >= self.config.optimizer.max_skipped)
+        self.skips = (self.skips + is_bad) * torch.stack([torch.ones_like(is_bad), goes_on])
 
     def _tasks(self, shares: Sequence[Share]) -> Iterator[tuple[Task, tuple[int, int] | None]]:
         """Noise and dropout follow from a batch's position, so resuming repeats them."""

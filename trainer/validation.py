@@ -25,6 +25,8 @@ from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.task import Objective, make_task
 from cemat.trainer.world import World
 
+# It shrinks with compute.pass_tokens, which is the remedy for too little memory.
+_DECODED_TOGETHER = 64
 # A reference is its original line, or its words if the shards were written without text.
 Reference = str | list[str]
 Scorer = Callable[[Sequence[list[str]], Sequence[Reference], str], float]
@@ -119,14 +121,15 @@ class Validator:
     def _bleu(self, model: Transformer, found: _Set, scorer: Scorer) -> float:
         vocabulary, world = self.shards.vocabulary, self.world
         sources = found.examples.source.take(np.arange(world.rank, len(found.examples), world.size))
-        search = Search(beam=(beam := self.config.validation.beam), length_beam=beam)
+        beam, size = self.config.validation.beam, _DECODED_TOGETHER // self.config.plan(1).parts
+        search = Search(beam=beam, length_beam=beam, batch_size=max(1, size))
         translated = translate_ids(model, vocabulary, sources, found.direction, search)
         ranks = world.gather([vocabulary.words(best.ids) for best, *_ in translated])
         words = [ranks[i % world.size][i // world.size] for i in range(len(found.examples))]
         return scorer(words, found.references, found.direction[1])
 
 
-def rank_validation(state: State, row: Row, keeps_latest: bool) -> None:
+def rank_validation(state: State, row: Row) -> None:
     """The best weights have the best BLEU or, without that, loss."""
     bleu, loss = row.get("valid_bleu"), row.get("valid_loss")
     new, best = (
@@ -136,6 +139,4 @@ def rank_validation(state: State, row: Row, keeps_latest: bool) -> None:
     is_better = new > best or not row
     state.validated_step, state.stale = state.step, 0 if is_better else state.stale + 1
     if is_better:
-        state.best_bleu, state.best_loss = bleu, loss
-    if is_better or keeps_latest:
-        state.best_step = state.step
+        state.best_step, state.best_bleu, state.best_loss = state.step, bleu, loss

@@ -45,8 +45,9 @@ def distill(
     direction = canonical_code(source), canonical_code(target)
     if direction[0] == direction[1]:
         raise CematError("This takes two languages. Within one, use `cemat translate`.")
-    if not input_file.is_file():
-        raise CematError(f"{input_file} is not a file. --input is read twice, so it takes no pipe.")
+    if input_file.is_fifo() or input_file.is_char_device():
+        raise CematError(f"{input_file} is a pipe. --input is read twice, so give it a file.")
+    total = distillation.count_lines(input_file)
     model = teacher / MODEL_FOLDER if (teacher / MODEL_FOLDER).is_dir() else teacher
     record = {
         "teacher": [checksum(path) for path in sorted(model.glob("model.*"))],
@@ -60,10 +61,14 @@ def distill(
 
     original, translated = (out / distillation.corpus_file(code) for code in direction)
     with locked(out, writing=True), progress_bar() as bar:
-        task = bar.add_task("Translate", total=distillation.count_lines(input_file))
+        task = bar.add_task("Translate", total=total)
         distillation.claim(out, record)
         distillation.copy_lines(input_file, original)
         for done in distillation.translate_rest(original, translated, translate):
+            if done > total:
+                raise CematError(
+                    f"{translated} has more lines than --input. Delete it, and repeat."
+                )
             bar.update(task, completed=done)
         distillation.write_recipe(out, model, direction, back_translate)
     print(printable(str(out / distillation.RECIPE_FILE)))

@@ -75,8 +75,12 @@ def evaluate(
 def _read(input_file: Path, reference: Path, output: Path | None) -> tuple[list[str], list[str]]:
     from cemat.schemas.lines import read_lines, without_final_blanks
 
-    lines, references = (without_final_blanks(read_lines(p)) for p in (input_file, reference))
-    if len(lines) != len(references) or not lines:
+    lines, references = map(read_lines, (input_file, reference))
+    counts = [len(without_final_blanks(side)) for side in (lines, references)]
+    if not all(counts):
+        raise CematError(f"{reference if counts[0] else input_file} is empty. Check the path.")
+    lines, references = lines[: max(counts)], references[: max(counts)]
+    if len(lines) != len(references):
         raise CematError(
             f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "
             "Give one reference line for each line of input."

@@ -39,12 +39,14 @@ def import_model(
 ) -> None:
     """Turn the official CeMAT checkpoint into a model folder. No code in the file is run."""
     require_extra("translate")
-    from cemat.models.official import LANGUAGES, import_checkpoint
+    from cemat.models.official import LANGUAGES, import_checkpoint, share_of_merges_known
     from cemat.pipeline.text.languages import canonical_code
 
     named = languages.replace(",", " ").split() if languages else LANGUAGES
     tags = list(dict.fromkeys(map(canonical_code, named)))
     shape = import_checkpoint(checkpoint, vocabulary, codes, tags, kytea_model, out).model
+    if (share := share_of_merges_known(out)) < 0.5:
+        warn(f"--vocabulary has only {share:.0%} of what --codes make. Are they of one model?")
     if "ja" in tags and not kytea_model:
         warn(
             "Without --kytea-model, a recipe with raw Japanese must name a model in `tokenizers:`."
@@ -82,7 +84,10 @@ def extend(
         extension.save(folder)
     print(f"After:  {extension.coverage()}")
     if merges and not learned:
-        warn("No merge was added: only those with a new character leave old text as it was cut.")
+        warn(
+            "No merge was added: only those with a new character leave old text as it was cut. "
+            "If this model was extended to the script before, extend the one that it came from."
+        )
     log.print(
         f"Wrote {printable(str(out))}, with {symbols:,} more ids and {learned:,} more merges. "
         "Give it to `reuse:` in a recipe, then to --init."
@@ -97,7 +102,11 @@ def export(
         Quantization, typer.Option(help="For ctranslate2: the type of the weights.")
     ] = Quantization.FLOAT32,
     check: Annotated[
-        Path | None, typer.Option(help="Source sentences to check it on.  [default: random ids]")
+        Path | None,
+        typer.Option(
+            help="Source sentences of the model's first direction, to check it on.  "
+            "[default: random ids]"
+        ),
     ] = None,
 ) -> None:
     """Write an autoregressive translator for CTranslate2 or Hugging Face, and check it there."""

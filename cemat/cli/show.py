@@ -83,7 +83,7 @@ def show_noise(
 
     config, rng = resolve_config({"objective": name}, *files), torch.Generator().manual_seed(seed)
     objective, vocabulary = make_objective(shards, config, rng.device), shards.vocabulary
-    streams = find_streams(shards, split, config, ())
+    streams = find_streams(shards, split, config)
     read = objective.reader.within(config.data.max_length)
 
     def noise(corpus: Corpus, block: pa.RecordBatch, place: int, asked: tuple[str, ...]) -> Lines:

@@ -75,8 +75,7 @@ def train(
     }
     limits = {"max_steps": max_steps, "max_minutes": max_minutes}
     settings = resolve_config(flags | limits, *config or (), init=start)
-    scorer = None
-    kind = find_objective(settings.objective)
+    scorer, kind = None, find_objective(settings.objective)
     if kind.decoding and not kind.pre_trains and data.corpora("valid"):
         require_extra("translate")
         from cemat.scoring import validation_bleu
@@ -85,6 +84,8 @@ def train(
     with join_world(device) as world, locked(data.folder, writing=False), ExitStack() as stack:
         stack.enter_context(only_if(world.is_first))
         world.on_first(lambda: stack.enter_context(locked(out, writing=True)))
+        if kind.reads == "unpaired" and not init:
+            warn("Back-translation starts from random weights. Give --init a mass or cemat run.")
         _follow(Trainer(data, out, settings, world, start, scorer))
 
 
@@ -137,7 +138,8 @@ def _follow(trainer: "Trainer") -> None:
                 if "valid_loss" in row or is_due:
                     log.print(line)
     if too_long := last.get("rows_too_long"):
-        warn(f"Skipped {too_long:,} rows longer than data.max_length ({config.data.max_length}).")
+        limit = f"data.max_length ({config.data.max_length})"
+        warn(f"Skipped {too_long:,} rows longer than {limit}, counted once in each epoch.")
     if state.skips[0]:
         warn(f"Skipped {state.skips[0]:,} updates with no finite gradient or nothing to predict.")
     if not trainer.is_done:

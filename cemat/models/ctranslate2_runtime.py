@@ -56,33 +56,50 @@ class CTranslate2Runtime:
     def translate(
         self, sources: Ragged, direction: Direction, search: Search
     ) -> list[list[Hypothesis]]:
-        vocabulary, found = self.encoder.vocabulary, [list[Hypothesis]()] * len(sources)
+        found = [list[Hypothesis]()] * len(sources)
         if search.seed is not None:
             ctranslate2.set_random_seed(search.seed)
+        framed, longest = self._framed(sources, direction[0]), search.longest(sources.lengths)
         for rows in batches_by_length(sources, search.batch_size):
-            longest = search.longest(sources.lengths[rows])
-            results = self._model.translate_batch(
-                self._framed(sources.take(rows), direction[0]),
-                [[self._names[vocabulary.tags[direction[1]]]]] * len(rows),
-                beam_size=1 if search.sample else max(search.beam, search.n_best),
-                num_hypotheses=search.n_best,
-                length_penalty=search.length_penalty,
-                no_repeat_ngram_size=search.no_repeat_ngram,
-                suppress_sequences=[[self._names[i]] for i in vocabulary.unspoken],
-                max_input_length=0,
-                min_decoding_length=search.min_length,
-                max_decoding_length=int(longest.max()),
-                sampling_topk=min(search.top_k or 0, len(vocabulary)) if search.sample else 1,
-                sampling_topp=search.top_p,
-                sampling_temperature=search.temperature,
-                return_scores=True,
-            )
-            for row, most, result in zip(rows, longest, results, strict=True):
-                found[row] = [
-                    Hypothesis([self._ids[name] for name in names[:most]], score)
-                    for names, score in zip(result.hypotheses, result.scores, strict=True)
-                ]
+            batch, most = [framed[row] for row in rows], longest[rows].max()
+            for row, said in zip(
+                rows, self._search(batch, direction[1], most, search), strict=True
+            ):
+                found[row] = said
+                # A batch has one limit on length. A row that passed its own is decoded by itself.
+                if any(len(each.ids) > longest[row] for each in said):
+                    (found[row],) = self._search([framed[row]], direction[1], longest[row], search)
         return found
+
+    def _search(
+        self, batch: list[list[str]], language: str, longest: int, search: Search
+    ) -> list[list[Hypothesis]]:
+        vocabulary = self.encoder.vocabulary
+        copies = search.n_best if search.sample and search.top_k == 1 else 1
+        results = self._model.translate_batch(
+            batch,
+            [[self._names[vocabulary.tags[language]]]] * len(batch),
+            beam_size=1 if search.sample else max(search.beam, search.n_best),
+            num_hypotheses=search.n_best // copies,
+            length_penalty=search.length_penalty,
+            no_repeat_ngram_size=search.no_repeat_ngram,
+            suppress_sequences=[[self._names[i]] for i in vocabulary.unspoken],
+            max_input_length=0,
+            min_decoding_length=search.min_length,
+            max_decoding_length=int(longest),
+            sampling_topk=min(search.top_k or 0, len(vocabulary)) if search.sample else 1,
+            sampling_topp=search.top_p,
+            sampling_temperature=search.temperature,
+            return_scores=True,
+        )
+        return [
+            [
+                Hypothesis([self._ids[name] for name in names], score)
+                for names, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            * copies
+            for result in results
+        ]
 
     def log_probabilities(
         self, sources: Ragged, targets: Ragged, direction: Direction

@@ -34,9 +34,9 @@ def claim(out: Path, record: dict[str, Any]) -> None:
 
 def count_lines(path: Path) -> int:
     """This also finds a bad line before anything is translated."""
-    if not (count := sum(1 for _ in stream_lines(path))):
+    if not any(map(str.strip, stream_lines(path))):
         raise CematError(f"{path} is empty. Give raw text, a sentence on each line.")
-    return count
+    return sum(1 for _ in stream_lines(path))
 
 
 def copy_lines(source: Path, target: Path) -> None:
@@ -82,4 +82,5 @@ def write_recipe(out: Path, teacher: Path, direction: Direction, back: bool) -> 
     }
     copy_text_files(teacher, out)
     recipe = {"corpora": [corpus], "vocabulary": {"reuse": "."}}
-    write_bytes(out / RECIPE_FILE, yaml.safe_dump(recipe, sort_keys=False).encode())
+    if not (out / RECIPE_FILE).exists():  # The user may have added to it.
+        write_bytes(out / RECIPE_FILE, yaml.safe_dump(recipe, sort_keys=False).encode())

@@ -95,7 +95,7 @@ def export_model(
         else:
             from cemat.models.to_huggingface import write_huggingface
 
-            theirs = write_huggingface(ours, folder)
+            theirs = write_huggingface(ours, sources, folder)
         found, (most, least) = (
             agreement(ours, theirs, sources, direction),
             _TOLERANCES[quantization],

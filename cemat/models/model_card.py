@@ -49,7 +49,8 @@ print(translate(["…"]))
 ## Limits
 
 It was trained on single sentences, in the directions above alone. A character that its training
-text lacked is unknown to it.
+text lacked is unknown to it. `translate` takes a list of sentences, none of them empty or longer
+than 1,022 subwords, and says at most 254 subwords for each.
 """
 _NORMALIZE = """
 

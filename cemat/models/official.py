@@ -81,6 +81,14 @@ def import_checkpoint(
     return card
 
 
+def share_of_merges_known(folder: Path) -> float:
+    pieces, known = (
+        list(Codes.load(folder / CODES_FILE).pieces()),
+        Vocabulary.load(folder).piece_ids,
+    )
+    return sum(piece in known for piece in pieces) / len(pieces) if pieces else 1
+
+
 def _weights(saved: Any) -> Weights:
     found = look_up(saved, "model")
     items = found.items() if isinstance(found, dict) else ()

@@ -14,6 +14,8 @@ from cemat.models.names import TABLES, body_to_fairseq
 from cemat.models.runtime import Direction
 from cemat.models.torch_runtime import TorchRuntime
 from cemat.pipeline.text.bpe import END, Codes
+from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.words import Words
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import write_bytes
 from cemat.schemas.ragged import Ragged
@@ -153,8 +155,23 @@ class Reloaded:
         return found
 
 
+def check_tokenizer(folder: Path, encoder: Encoder, sources: Ragged) -> None:
+    """As loaded, it must cut words as we do, unless they hold the name of a special token."""
+    tokenizer, vocabulary = transformers.AutoTokenizer.from_pretrained(folder), encoder.vocabulary
+    words = {word for row in sources.tolist() for word in vocabulary.words(row)}
+    plain = sorted(w for w in words if not any(s in w for s in tokenizer.added_tokens_encoder))
+    ours = encoder(Words.from_lists([[word] for word in plain])).ids.tolist()
+    for word, wanted in zip(plain, ours, strict=True):
+        ids = tokenizer.encode(word, add_special_tokens=False)
+        if [i if i < len(vocabulary) else UNK for i in ids] != wanted:
+            raise CematError(
+                f"The export fails its check, and was not written: its tokenizer cuts {word!r} "
+                "differently. Export with --format ctranslate2."
+            )
+
+
 @torch.no_grad()
-def write_huggingface(ours: TorchRuntime, folder: Path) -> Reloaded:
+def write_huggingface(ours: TorchRuntime, probes: Ragged, folder: Path) -> Reloaded:
     vocabulary, codes = ours.encoder.vocabulary, Codes.load(ours.path / CODES_FILE)
     if not codes.glued:
         raise CematError(
@@ -171,4 +188,5 @@ def write_huggingface(ours: TorchRuntime, folder: Path) -> Reloaded:
     for model in (Path(name) for code in sources if (name := settings[code].model)):
         write_bytes(folder / model.name, model.read_bytes())
     write_bytes(folder / "README.md", model_card(ours.card, settings, not only_source).encode())
+    check_tokenizer(folder, ours.encoder, probes)
     return Reloaded(folder, vocabulary)

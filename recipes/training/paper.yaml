@@ -8,6 +8,6 @@ max_steps: 300000
 model: {tied: false}
 optimizer: {update_tokens: 1048576}
 data:
-  batch_tokens: 4096    # the paper's; a GPU with 80 GB takes 32768, in fewer and fuller passes
+  batch_tokens: 4096    # the paper's; where memory allows, 32768 makes fewer and fuller passes
   lanes: 32             # each of 32 ranks reads only its own windows
 validation: {every: 5000, rounds: 1}

@@ -2,13 +2,14 @@
 
 import gzip
 import re
+from dataclasses import replace
 
 import ctranslate2
 import pytest
 import transformers
 
 import cemat as package
-from cemat.models import names
+from cemat.models import names, to_huggingface
 from cemat.pipeline.text.encoder import Encoder
 from cemat.pipeline.text.tokenizer import detokenize
 from cemat.pipeline.text.words import Words
@@ -91,6 +92,20 @@ def test_ctranslate2_takes_the_flags_of_a_search(translator, test_set, tmp_path)
     assert len(model.translate(line, "en", "de", min_length=30)) > 1.5 * len(theirs[0].text)
     drawn = model.candidates(line, "en", "de", sample=True, temperature=5.0, n_best=5)[0]
     assert len({each.text for each in drawn}) > 1
+    assert len(model.candidates(line, "en", "de", sample=True, top_k=1, n_best=2)[0]) == 2
+    # The short line runs into its own limit, which the long one's must not lift.
+    search = {"n_best": 3, "min_length": 15}
+    (alone,), (beside, _) = (
+        model.candidates(x, "en", "de", **search) for x in ("A", ["A", 4 * line])
+    )
+    assert [each.text for each in alone] == [each.text for each in beside]
+    assert [each.score for each in alone] == pytest.approx(
+        [each.score for each in beside], abs=1e-3
+    )
+    refused(
+        cemat("export", folder, "--format", "huggingface", "--out", tmp_path / "hf"),
+        "another runtime",
+    )
     with altered(folder / "model.bin", b"\0" * 9):
         refused(cemat("translate", folder, *EN_DE), "cannot load")
 
@@ -154,6 +169,12 @@ def test_an_export_that_differs_is_not_written(translator, nat, pretrained, tmp_
     monkeypatch.setitem(names._ENCODER_LAYER, "attention.qkv", swapped)
     flags = "--format", "huggingface", "--out", tmp_path / "out"
     refused(cemat("export", translator, *flags), "fails its check")
+    monkeypatch.undo()
+    make = to_huggingface.make_tokenizer
+    monkeypatch.setattr(
+        to_huggingface, "make_tokenizer", lambda v, codes, s: make(v, replace(codes, merges=()), s)
+    )
+    refused(cemat("export", translator, *flags), "its tokenizer cuts")
     refused(cemat("export", nat, *flags), "non-autoregressive")
     refused(cemat("export", pretrained, *flags), "does not translate yet")
     refused(cemat("export", translator, *flags, "--quantization", "int8"), "ctranslate2")
@@ -191,8 +212,14 @@ def test_distillation_resumes_inside_a_line_and_only_as_it_began(translator, tes
     whole = contents(out)
     lines = (out / "corpus.de").read_bytes().splitlines(keepends=True)
     write(out / "corpus.de", b"kept\n" + lines[1] + lines[2][:5])
+    write(out / "recipe.yaml", b"# Mine")
     succeeded(cemat(*command, out))
+    assert (out / "recipe.yaml").read_bytes() == b"# Mine"
     assert (out / "corpus.de").read_bytes() == b"".join([b"kept\n", *lines[1:]])
     assert contents(out).keys() == whole.keys()
     refused(cemat(*command, out, "--beam", 2), "another beam")
     refused(cemat(*command, tmp_path), "not empty")
+    write(out / "corpus.de", b"".join(2 * lines))
+    refused(cemat(*command, out), "more lines")
+    write(text, ["", " "])
+    refused(cemat(*command, tmp_path / "other"), "is empty")

@@ -68,10 +68,10 @@ torch.save(saved | {"model": model.half().state_dict()}, f"{folder}/cemat.pt")
 """
 
 
-def imported(folder, *flags):
+def imported(folder, *flags, merges=("a r",)):
     if not (folder / "dict.txt").exists():
         write(folder / "dict.txt", [f"{symbol}\t9" for symbol in SYMBOLS])
-    write(folder / "codes", ["#version: 0.2", "a r"])
+    write(folder / "codes", ["#version: 0.2", *merges])
     files = "--vocabulary", folder / "dict.txt", "--codes", folder / "codes"
     return cemat("import", folder / "cemat.pt", *files, "--out", folder / "model", *flags)
 
@@ -166,3 +166,8 @@ def test_another_file_is_refused_and_leaves_nothing(tmp_path):
     torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(path)
     refused(imported(tmp_path), "TorchScript")
     assert {each.name for each in tmp_path.iterdir()} == {"cemat.pt", "codes", "dict.txt"}
+
+
+def test_the_codes_of_another_model_are_noticed(tmp_path):
+    torch.save(checkpoint(), tmp_path / "cemat.pt")
+    assert "of one model" in succeeded(imported(tmp_path, merges=["x y", "xy z"])).err

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from sacremoses import MosesTokenizer
 
 from cemat import CematError, Translator
 from cemat.scoring import paired_bootstrap, rouge, score, tokenized_bleu
-from cemat.streaming import chunks
+from cemat.streaming import chunks, stream_chunks
 from cemat.translator import PART_SUBWORDS, split_long
 from tests.helpers import altered, cemat, refused, succeeded, write
 
@@ -181,3 +182,35 @@ def test_rouge_by_hand_in_three_scripts():
     assert rouge(["Cats sat there, on"], ["the on cat sat"], "en") == wanted
     assert rouge(["Кот сел там, на"], ["вот на кот сел"], "ru") == wanted
     assert rouge(["猫坐那，上"], ["这上猫坐"], "zh") == wanted
+
+
+def test_a_steady_trickle_is_answered_in_parts():
+    command = ["sh", "-c", "while echo a; do sleep 0.01; done"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+        assert len(next(islice(stream_chunks(writer.stdout, "stdin"), 1, None))) < 500
+
+
+def test_the_lines_before_a_bad_one_are_translated(translator):
+    result = cemat("translate", translator, *EN_DE, stdin=b"The dog.\nThe cat.\ncaf\xe9\n")
+    refused(result, "stdin:3")
+    assert len(result.out.splitlines()) == 2
+    refused(cemat("translate", translator, *EN_DE, stdin=gzip.compress(b"a\n", mtime=0)), "zcat")
+
+
+def test_a_misspelt_order_is_refused(nat):
+    with pytest.raises(CematError, match="left-to-right"):
+        Translator(nat).translate("The dog.", "en", "de", order="left_to_right")
+
+
+def test_evaluate_takes_a_last_reference_that_is_blank(translator, tmp_path):
+    command = (
+        "evaluate",
+        translator,
+        *EN_DE,
+        "--json",
+        "--input",
+        write(tmp_path / "a", ["a", "b", ""]),
+    )
+    result = succeeded(cemat(*command, "--reference", write(tmp_path / "b", ["c", ""])))
+    assert json.loads(result.out)["sentences"] == 2
+    refused(cemat(*command, "--reference", write(tmp_path / "b", ["", ""])), "is empty")

@@ -48,6 +48,14 @@ class TestDevice(unittest.TestCase):
             *_, last = resumed.run()
             assert last["valid_loss"] < 0.8 * first["loss"]
 
+    def test_the_other_objectives_make_finite_steps(self):
+        blind = {"mass": {"variant": "bert_lm"}}
+        cases = ("nat", {}), ("mrasp", {}), ("mbart", {}), ("mass", {}), ("mass", blind)
+        for objective, settings in cases:
+            trainer = self.trainer("run", objective, compute={"compile": False}, **settings)
+            trainer.step(next(self.updates(trainer)).shares, 1e-3)
+            assert trainer.step.skips.tolist() == [0, 0], (objective, settings)
+
     def test_a_compiled_bfloat16_step_has_the_gradient_of_a_plain_one(self):
         """On a CPU the graphs are traced and run as they are, since compiling takes a minute."""
         if DEVICE.type == "cpu":

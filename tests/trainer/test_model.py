@@ -116,8 +116,8 @@ def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, siz
         source=SOURCE,
         target=TARGET,
         causal=False,
-        decoder=Labels(target_labels, 7, 0.7),
-        encoder=Labels(source_labels, 3, 0.3),
+        decoder=Labels(target_labels, capacity=7, weight=0.7),
+        encoder=Labels(source_labels, capacity=3, weight=0.3),
     )
     ours = loss.joint_loss(model, task, 0.1, sizes)
 
@@ -142,7 +142,7 @@ def test_useful_flops_are_those_that_torch_counts_without_padding(causal):
         source=source,
         target=target,
         causal=causal,
-        decoder=Labels(target.where(target > 13, PAD), 2),
+        decoder=Labels(target.where(target > 13, PAD), capacity=2),
     )
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         states = model(source, target, causal)[1]

@@ -10,7 +10,7 @@ from statistics import fmean
 import pytest
 import torch
 
-from cemat import Translator
+from cemat import CematError, Labels, Task, Translator
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import EOS, PAD
 from cemat.scoring import score
@@ -295,3 +295,39 @@ def test_what_an_objective_cannot_use_is_refused(shards, tmp_path):
     refused(cemat_train(shards.folder, *flags, "json:JSONDecoder"), "no subclass")
     config = write_yaml(tmp_path / "config.yaml", {"objective": "this:Zen"})
     refused(cemat_train(shards.folder, *flags[:2], "--config", config), "cannot name code")
+
+
+@pytest.mark.parametrize(("ratio", "span"), [(0.9, 3.5), (1, 3.5), (0.5, 1)])
+def test_mbart_hides_its_share_when_there_are_few_gaps_for_spans(numbered, ratio, span):
+    objective, _, found = assembled(numbered, "mbart", mbart={"ratio": ratio, "span": span})
+    rng = torch.Generator().manual_seed(0)
+    rates = [make_task(objective, each, rng).rates["masked_words"] for each in islice(found, 25)]
+    hidden, words = map(sum, zip(*rates, strict=True))
+    assert hidden / words == pytest.approx(ratio, abs=0.01)
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_cemat_can_switch_without_masking_the_target(numbered, masks):
+    noise = {name: {"low": 0, "high": 0} for name in ("source", "target", "monolingual")}
+    found = list(rows(numbered, "cemat", noise=noise | {"mask_switched": masks}))
+    assert any(clean != source for clean, _, source, *_ in found)
+    assert any(clean != target for _, clean, _, target, *_ in found) == masks
+
+
+def test_back_translation_needs_the_reverse_of_each_direction():
+    assert resolve_config({"objective": "unsupervised", "pairs": ["fr-es"]}).pairs == (
+        "es-fr",
+        "fr-es",
+    )
+
+
+def test_slips_in_an_objective_of_ones_own_are_named(monkeypatch):
+    ids = torch.ones(2, 5, dtype=torch.int64)
+    inputs = {"source": ids, "target": ids, "causal": True}
+    with pytest.raises(CematError, match=r"\[2, 5\] and labels of shape \[2, 4\]"):
+        Task(**inputs, decoder=Labels(ids[:, 1:]))
+    with pytest.raises(CematError, match="'kept'"):
+        Task(**inputs, decoder=Labels(ids), rates={"kept": (ids.sum(), 10)})
+    monkeypatch.setattr("cemat.trainer.objectives.mass.Mass.reads", "sentence")
+    with pytest.raises(CematError, match="sentences"):
+        resolve_config({"objective": "cemat.trainer.objectives.mass:Mass"})

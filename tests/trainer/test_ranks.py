@@ -58,7 +58,7 @@ def flags(shards, small_config, tmp_path):
     return make
 
 
-@pytest.mark.parametrize(("batches", "lanes"), [(1, 1), (3, 2)])
+@pytest.mark.parametrize(("batches", "lanes"), [(1, 1), (3, 3)])
 def test_two_ranks_make_the_updates_of_one_and_one_resumes_their_run(
     flags, tmp_path, batches, lanes
 ):

@@ -407,3 +407,51 @@ def test_init_takes_shards_that_only_add_a_language_tag(pretrained, tmp_path):
     init, shards = ModelFolder.open(pretrained), Shards(tmp_path / "shards")
     model = initial_model(shards, resolve_config({"objective": "at"}, init=init), init)
     assert torch.equal(model.table("source")[:-1], init.load(CPU.device).table("source"))
+
+
+def test_a_validation_that_fails_loses_nothing_and_is_made_up(shards, config, tmp_path):
+    settings = config("at", max_steps=4, pairs=["en-de"], validation={"every": 2, "rows": 2})
+    with pytest.raises(ZeroDivisionError):
+        list(Trainer(shards, tmp_path / "a", settings, CPU, scorer=lambda *_: 1 / 0).run())
+    for name, step in (("a", 2), ("b", 0)):
+        scores = [1.0, 2.0]
+        trainer = Trainer(
+            shards, tmp_path / name, settings, CPU, None, lambda *_, s=scores: s.pop()
+        )
+        assert trainer.state.step == step
+        list(trainer.run())
+        rows = metrics(tmp_path / name)
+        assert [(row["step"], row.get("valid_bleu")) for row in rows] == [(1, None), (2, 2), (4, 1)]
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
+
+
+def test_a_stopped_pre_training_run_has_its_latest_weights(shards, config, tmp_path):
+    trainer = Trainer(shards, tmp_path, config("cemat"), CPU)
+    trainer.stopping = True
+    list(trainer.run())
+    assert ModelFolder.open(tmp_path).card.step == 1
+
+
+def test_a_run_of_bad_steps_between_two_rows_of_the_log_stops_the_job(shards, config, tmp_path):
+    trainer = Trainer(
+        shards, tmp_path, config("at", max_steps=9, optimizer={"max_skipped": 3}), CPU
+    )
+    trainer.model.decoder_norm.bias.register_hook(
+        lambda gradient: gradient * (torch.inf if 2 <= trainer.state.step < 5 else 1)
+    )
+    with pytest.raises(CematError, match="3 update"):
+        list(trainer.run())
+
+
+def test_every_lane_is_read(config):
+    with pytest.raises(CematError, match="4 lanes"):
+        config("cemat", data={"lanes": 4}, optimizer={"accumulate": 6})
+
+
+def test_a_run_on_monolingual_text_alone_is_validated_on_the_pairs(shards, config, tmp_path):
+    both, alone = (
+        Trainer(shards, tmp_path / str(uses), config("cemat", data={"bilingual": uses}), CPU)
+        for uses in (True, False)
+    )
+    assert set(alone.directions) < set(both.directions)
+    assert alone.validate(both.model) == both.validate(both.model) != {}

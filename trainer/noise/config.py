@@ -21,11 +21,13 @@ class RatioRange:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class NoiseConfig:
     """switch_*: the largest share of a sentence's words that is code-switched.
+    mask_switched: a switched word's counterpart in the target is masked.
     decoder_weight: λ, the decoder's share of the loss.
     """
 
     switch_bilingual: float = 0.15
     switch_monolingual: float = 0.30
+    mask_switched: bool = True
     source: RatioRange = RatioRange(low=0.1, high=0.2)
     target: RatioRange = RatioRange(low=0.2, high=0.5)
     monolingual: RatioRange = RatioRange(low=0.3, high=0.4)

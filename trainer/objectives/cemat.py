@@ -39,6 +39,8 @@ class Cemat(Objective):
         wanted = code_switching.select_aligned_pairs(batch, replacements.exists, self.config, rng)
         selected = code_switching.drop_overflow(batch, wanted, replacements, shapes)
         switched = code_switching.switched_positions(batch, selected)
+        if not self.config.mask_switched:
+            switched = switched[0], torch.zeros_like(switched[1])
 
         eligible = (
             self.tokens.is_piece.take(batch.source) & ~switched[0],
@@ -63,12 +65,13 @@ class Cemat(Objective):
         )
         switches, wanted_switches = selected.sum(), wanted.sum()
         made, wanted_picks = picks[0].sum() + picks[1].sum(), drawn[0].sum() + drawn[1].sum()
+        weight = self.config.decoder_weight
         return Task(
             source=source,
             target=target,
             causal=False,
-            decoder=Labels(target_labels, shapes.decoder_labels, self.config.decoder_weight),
-            encoder=Labels(source_labels, shapes.encoder_labels, 1 - self.config.decoder_weight),
+            decoder=Labels(target_labels, capacity=shapes.decoder_labels, weight=weight),
+            encoder=Labels(source_labels, capacity=shapes.encoder_labels, weight=1 - weight),
             rates={
                 "switched_words": (switches, batch.words.sum()),
                 "switch_overflow": (wanted_switches - switches, wanted_switches),

@@ -98,7 +98,7 @@ class Mass(Objective):
             source=source,
             target=target,
             causal=True,
-            decoder=Labels(labels, shapes.decoder_labels),
+            decoder=Labels(labels, capacity=shapes.decoder_labels),
             positions=positions,
             attended=source != self.tokens.mask,
             rates={"masked_tokens": (hidden.sum(), tokens.sum())},
@@ -111,6 +111,6 @@ class Mass(Objective):
         source = corrupt(clean, picked, uniform(clean, rng), self.tokens, rng)
         return replace(
             teacher_forcing(source, clean, shapes),
-            encoder=Labels(clean.where(picked, PAD), shapes.encoder_labels),
+            encoder=Labels(clean.where(picked, PAD), capacity=shapes.encoder_labels),
             attended=torch.zeros_like(picked),
         )

@@ -45,17 +45,18 @@ def shuffle_sentences(ids: Tensor, rng: Rng) -> Tensor:
 def draw_spans(words: Tensor, drawn: Tensor, ratio: float, rng: Rng) -> tuple[Tensor, ...]:
     """Spans that hide `ratio` of each row's words, and do not touch: start, end, and if in use.
 
-    words: [batch, 1]. drawn: [batch, n], lengths to use in turn. The last one used is cut short.
+    words: [batch, 1]. drawn: [batch, n], lengths to use in turn. The last takes what is left.
     """
     budget = (ratio * words + uniform(words, rng)).long()
     before = (drawn.cumsum(1) - drawn).minimum(budget)
-    lengths = drawn.minimum(budget - before)
-    room = _GROWTH + (lengths - 1).clamp(min=0).sum(1, keepdim=True)
     # Each span goes into a gap of its own between the words that stay.
     places = torch.arange(drawn.shape[1], device=drawn.device).expand_as(drawn)
     gaps = choose(places <= words - budget, (before < budget).sum(1, keepdim=True), rng)
     start = compact(places, gaps, drawn.shape[1], 0) + before
-    used = places < gaps.sum(1, keepdim=True)
+    last = gaps.sum(1, keepdim=True) - 1
+    used = places <= last
+    lengths = drawn.where(places < last, budget - before) * used
+    room = _GROWTH + (lengths - 1).clamp(min=0).sum(1, keepdim=True)
     used &= (lengths > 0) | ((lengths == 0).cumsum(1) <= room)
     return start * used, (start + lengths) * used, used
 

@@ -39,7 +39,7 @@ class NonAutoregressive(Objective):
             source=with_length_slot(batch.source),
             target=target.masked_fill(masked, self.tokens.mask),
             causal=False,
-            decoder=Labels(target.where(masked, PAD), shapes.decoder_labels),
+            decoder=Labels(target.where(masked, PAD), capacity=shapes.decoder_labels),
             lengths=is_word.sum(1),
             rates={"pick_overflow": (drawn.sum() - masked.sum(), drawn.sum())},
         )

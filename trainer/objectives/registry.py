@@ -3,15 +3,17 @@
 import os
 import sys
 from importlib import import_module
+from typing import get_args
 
 from cemat.schemas.errors import CematError, suggest
+from cemat.trainer.data.streams import Reads
 from cemat.trainer.objectives.autoregressive import Autoregressive
 from cemat.trainer.objectives.cemat import Cemat
 from cemat.trainer.objectives.mass import Mass
 from cemat.trainer.objectives.mbart import Mbart
 from cemat.trainer.objectives.mrasp import Mrasp
 from cemat.trainer.objectives.nat import NonAutoregressive
-from cemat.trainer.objectives.task import Objective
+from cemat.trainer.objectives.task import Decoding, Objective
 from cemat.trainer.objectives.unsupervised import Unsupervised
 
 OBJECTIVES: dict[str, type[Objective]] = {
@@ -47,4 +49,8 @@ def _imported(name: str) -> type[Objective]:
         ) from None
     if not (isinstance(found, type) and issubclass(found, Objective)):
         raise CematError(f"{module} has no subclass of cemat.Objective named {attribute!r}.")
+    if found.reads not in (kinds := get_args(Reads)):
+        raise CematError(f"{name} has reads = {found.reads!r}. {suggest(found.reads, kinds)}")
+    if found.decoding not in (None, *(kinds := get_args(Decoding))):
+        raise CematError(f"{name} has decoding = {found.decoding!r}. Choose from {kinds}, or None.")
     return found

@@ -1,11 +1,12 @@
 """What an objective is: a way to turn a clean batch into inputs and labels."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
 
+from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
@@ -43,6 +44,7 @@ class Labels:
     """
 
     ids: Tensor
+    _: KW_ONLY
     capacity: int | None = None
     weight: float = 1.0
 
@@ -69,6 +71,20 @@ class Task:
     attended: Tensor | None = None
     lengths: Tensor | None = None
     rates: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, labels, ids in (
+            ("decoder", self.decoder, self.target),
+            ("encoder", self.encoder, self.source),
+        ):
+            if labels is not None and labels.ids.shape != ids.shape:
+                raise CematError(
+                    f"A task's {name} has inputs of shape {list(ids.shape)} and labels of shape "
+                    f"{list(labels.ids.shape)}. Give one label, or <pad>, for each input."
+                )
+        for name, terms in self.rates.items():
+            if not all(isinstance(term, Tensor) and not term.ndim for term in terms):
+                raise CematError(f"The rate {name!r} must be two tensors, each a sum.")
 
     def part(self, number: int, parts: int) -> "Task":
         """Every `parts`-th row. With too few rows for that, one row with nothing to predict."""
@@ -98,7 +114,7 @@ class Task:
 
 def teacher_forcing(source: Tensor, target: Tensor, shapes: Shapes) -> Task:
     """From `[tgt] y`, a causal decoder predicts `y </s>`."""
-    labels = Labels(target[:, 1:], shapes.decoder_labels)
+    labels = Labels(target[:, 1:], capacity=shapes.decoder_labels)
     return Task(source=source, target=target[:, :-1], causal=True, decoder=labels)
 
 
