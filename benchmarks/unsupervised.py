@@ -63,7 +63,7 @@ def prepared(out: Path, corpus: dict, data: Path, **settings: object) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "out/unsupervised")
-    parser.add_argument("--steps", type=int, default=2_000)
+    parser.add_argument("--steps", type=int, default=1_600)
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()
     data, out, steps = data_folder("multi30k", "muse"), options.out, options.steps

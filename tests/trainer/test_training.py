@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.shards import Shards
-from cemat.trainer.assemble import initial_model, resolve_config
+from cemat.trainer.assemble import initial_model, make_objective, resolve_config
 from cemat.trainer.data.batch import Batch
 from cemat.trainer.data.feed import Share
 from cemat.trainer.data.loader import Position
@@ -405,7 +405,8 @@ def test_init_takes_shards_that_only_add_a_language_tag(pretrained, tmp_path):
     corpora = [parallel(tmp_path, en=["the dog"], fr=["le chien"])]
     succeeded(prepare(tmp_path, corpora, vocabulary={"reuse": str(pretrained)}))
     init, shards = ModelFolder.open(pretrained), Shards(tmp_path / "shards")
-    model = initial_model(shards, resolve_config({"objective": "at"}, init=init), init)
+    config = resolve_config({"objective": "at"}, init=init)
+    model = initial_model(shards, config, make_objective(shards, config, CPU.device), init)
     assert torch.equal(model.table("source")[:-1], init.load(CPU.device).table("source"))
 
 
