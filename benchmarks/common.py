@@ -110,10 +110,14 @@ def prepare(
         return run(*CEMAT, "prepare", recipe, "--out", out or Path(folder, "shards"), *flags)
 
 
+def last_row(run: Path) -> dict[str, Any]:
+    return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+
+
 def train(shards: Path, out: Path, *flags: object) -> Path:
     """A finished run is left as it is, and an unfinished one resumes."""
     run(*CEMAT_TRAIN, shards, "--out", out, *flags)
-    last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
+    last = last_row(out)
     speed = f"{last['seconds'] / 60:.1f} minutes, {last['tokens'] / last['seconds']:,.0f} tokens/s"
     print(f"{out.name}: {last['step']:,} steps, {speed}", flush=True)
     return out

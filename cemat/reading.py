@@ -16,7 +16,7 @@ from cemat.remote import load_shards
 from cemat.schemas import shards as files
 from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.manifest import Split
-from cemat.schemas.rows import SIDES, Origin, links_from_arrow, read_words, swap_sides
+from cemat.schemas.rows import SIDES, Origin, links_from_arrow, read_spelled, swap_sides
 from cemat.schemas.vocabulary import UNK
 from cemat.selection import Selected, check_split, select
 
@@ -104,7 +104,7 @@ def read_rows(block: pa.RecordBatch, swap: bool, shards: files.Shards) -> list[R
 def _sentences(block: pa.RecordBatch, side: str, shards: files.Shards) -> list[Sentence]:
     languages, ids = (block[f"{side}_{name}"].to_pylist() for name in ("lang", "ids"))
     texts = block[f"{side}_text"].to_pylist() if shards.manifest.keep_text else [None] * len(block)
-    pieces = (sentence.pieces for sentence in read_words(block, side, shards.vocabulary))
+    pieces = (sentence.pieces for sentence in read_spelled(block, side, shards.vocabulary))
     return list(map(Sentence, languages, texts, ids, pieces))
 
 

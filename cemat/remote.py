@@ -50,11 +50,12 @@ class _RemoteShards(Shards):
 
     def __init__(self, url: str, anew: bool) -> None:
         from cemat.pipeline import storage
+        from cemat.pipeline.failures import MissingError
 
         address = storage.join(url, MANIFEST_FILE)
         try:
             manifest = storage.read_bytes(address)
-        except storage.MissingError:
+        except MissingError:
             raise CematError(
                 f"{url} holds no finished shards: there is no {MANIFEST_FILE}. Give the address of "
                 "the whole folder that `cemat prepare` or `cemat shards export` wrote."

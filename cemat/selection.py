@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.manifest import Corpus, Split
-from cemat.schemas.rows import pair_name
+from cemat.schemas.pairs import pair_name
 from cemat.schemas.shards import Shards
 
 

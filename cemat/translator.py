@@ -9,11 +9,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, overload
 
-from cemat.models.runtime import Direction, open_runtime
+from cemat.models.runtime import open_runtime
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.tokenizer import detokenize, load_tokenizer
 from cemat.pipeline.text.words import Words
 from cemat.schemas.errors import CematError
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import MAX_SUBWORDS, Hypothesis, Search
 from cemat.schemas.text_setup import load_tokenizers

@@ -127,10 +127,8 @@ def competitive_linking(
         order = (_DISTANCE_PENALTY * distance - np.log(found.score[pair])).argsort(kind="stable")
         won = order[one_to_one(i[order], j[order])]
         links.append((i[won] + source_start, j[won] + target_start, pair[won]))
-        source_start, target_start = (
-            source_start + len(left.values),
-            target_start + len(right.values),
-        )
+        source_start = source_start + len(left.values)
+        target_start = target_start + len(right.values)
     i, j, pair = map(np.concatenate, zip(*links, strict=True))
     return i, j, pair
 

@@ -13,12 +13,11 @@ from pathlib import Path
 from cemat.dictionaries.muse import PIVOT, dictionary_languages
 from cemat.pipeline import storage
 from cemat.pipeline.inputs.crawl import parse_blocklist
-from cemat.pipeline.inputs.pc32 import PC32_LANGUAGES
 from cemat.pipeline.job import Dictionary, VocabularyPlan
 from cemat.pipeline.paths import find_files, locate
 from cemat.pipeline.recipe import Paths, VocabularyEntry
 from cemat.pipeline.text.bpe import Codes, parse_symbols
-from cemat.pipeline.text.languages import canonical_code
+from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
 from cemat.pipeline.text.segmenters import load_kytea
 from cemat.schemas.errors import CematError, require_extra
 from cemat.schemas.files import digest

@@ -10,7 +10,8 @@ from cemat.pipeline import storage
 from cemat.pipeline.clean import Cleaning, Limits
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
-from cemat.schemas.rows import Origin, is_bitext, pair_name
+from cemat.schemas.pairs import Languages, is_bitext, pair_name
+from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
 from cemat.schemas.text_setup import TokenizerSettings
 
@@ -18,8 +19,7 @@ WORK_FOLDER = ".cemat-work"
 # The ledger's language for what is dropped before its language is known.
 UNDETERMINED = ("und",)
 
-Languages = tuple[str, ...]
-Stage = Literal["raw", "tokenized", "bpe"]
+TextStage = Literal["raw", "tokenized", "bpe"]
 Format = Literal["lines", "sgml", "merged", "tsv", "jsonl", "tmx", "crawl"]
 ShardFormat = Literal["arrow", "webdataset"]
 
@@ -30,7 +30,7 @@ class Entry:
 
     name: str
     split: Split
-    stage: Stage
+    stage: TextStage
     encoding: str
     column_order: Languages
     columns: dict[str, int | str]
@@ -83,7 +83,7 @@ class CorpusPlan:
     held_out: bool
     name: str
     split: Split
-    stage: Stage
+    stage: TextStage
     crawled: bool
     cap: int | None
 

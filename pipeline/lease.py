@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from cemat.pipeline import storage
+from cemat.pipeline.failures import MissingError
 from cemat.schemas.errors import CematError
 
 BEAT_SECONDS = 5.0
@@ -53,7 +54,7 @@ def leased(url: str, holder: str) -> Iterator[Callable[[], None]]:
 def _read(url: str) -> str:
     try:
         return storage.read_bytes(url).decode(errors="replace")
-    except storage.MissingError:
+    except MissingError:
         return ""
 
 

@@ -15,7 +15,7 @@ from cemat.pipeline.sources import find_sources
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError, require_extra, suggest
-from cemat.schemas.rows import is_bitext, pair_name
+from cemat.schemas.pairs import is_bitext, pair_name
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
 

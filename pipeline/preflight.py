@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cemat.pipeline import storage
-from cemat.pipeline.inputs.reading import Reading, UnreadableError
+from cemat.pipeline.failures import MissingError
+from cemat.pipeline.inputs.reading import BrokenInputError, Reading
 from cemat.pipeline.job import Job, Source
 from cemat.pipeline.output import check_is_ours, holding
 from cemat.pipeline.plan import Plan
@@ -82,7 +83,7 @@ def _size_entry(sources: list[Source], job: Job, warnings: list[str]) -> EntrySi
     for source in sample:
         try:
             measured.append(_size_source(source, job, warnings))
-        except (UnreadableError, storage.MissingError) as error:
+        except (BrokenInputError, MissingError) as error:
             warnings.append(str(error))
             is_allowed = source.format == "crawl" and budget.max_bad_files * len(sources) >= 1
             if not is_allowed or (source is sample[-1] and not measured):

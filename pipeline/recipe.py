@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 
 from cemat.pipeline.clean import Cleaning, Limits
-from cemat.pipeline.job import Alignment, ShardFormat, Stage
+from cemat.pipeline.job import Alignment, ShardFormat, TextStage
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Split
@@ -62,7 +62,7 @@ class CorpusEntry:
     crawl: Paths = ()
     links: Paths = ()
     split: Split = "train"
-    stage: Stage = "raw"
+    stage: TextStage = "raw"
     encoding: str = "utf-8"
     held_out: float = 0.0
     direction: str | None = None

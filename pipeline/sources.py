@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from cemat.pipeline import storage
 from cemat.pipeline.inputs import pc32
-from cemat.pipeline.job import Format, Languages, Source
+from cemat.pipeline.job import Format, Source
 from cemat.pipeline.paths import find_files, locate, pair_files
 from cemat.pipeline.recipe import CorpusEntry
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.errors import CematError, require_extra
 from cemat.schemas.lines import read_stream, without_compression
+from cemat.schemas.pairs import Languages
 
 _CRAWL_FOLDER = "/crawl-data/"
 

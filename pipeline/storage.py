@@ -1,46 +1,23 @@
-"""Files by path or URL, through fsspec. What fails on the network is tried again."""
+"""Files by path or URL, through fsspec."""
 
-import errno
 import functools
 import os
-import random
-import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Concatenate, ParamSpec, TypeVar
+from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import fsspec
-import tenacity
 
+from cemat.pipeline.failures import MissingError, patient
+from cemat.pipeline.failures import is_url as is_url
 from cemat.schemas import files
 from cemat.schemas.errors import CematError, require_extra
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-_URL = re.compile(r"(\w+)://")
-_ATTEMPTS, _ATTEMPTS_WHEN_BUSY = 5, 8
-_BUSY = (429, 503)
-FIRST_WAIT = 0.25
 _SILENT_SECONDS = 60
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _VERSIONS = ("ETag", "Last-Modified", "generation", "md5Hash")
-
-
-class MissingError(CematError):
-    """There is no such file, or the server will not say that there is."""
-
-
-class DiskFullError(CematError):
-    pass
-
-
-def is_url(path: str) -> bool:
-    return bool(_URL.match(path))
 
 
 def is_web(path: str) -> bool:
@@ -85,71 +62,7 @@ def _web() -> Any:
     return fsspec.filesystem("http", client_kwargs=session, headers=headers)
 
 
-def _cause(error: BaseException) -> BaseException:
-    """fsspec reports any failure to describe a web address as FileNotFoundError."""
-    cause = error.__cause__
-    from_web = type(cause).__module__.startswith("aiohttp") or isinstance(cause, TimeoutError)
-    return cause if cause and from_web and isinstance(error, FileNotFoundError) else error
-
-
-def _status(error: BaseException) -> int | None:
-    status = getattr(error, "status", None) or getattr(error, "code", None)
-    return status if isinstance(status, int) else None
-
-
-def _attempts(error: BaseException) -> int:
-    """How often a call that fails in this way is worth making."""
-    status = _status(error := _cause(error))
-    if status in _BUSY:
-        return _ATTEMPTS_WHEN_BUSY
-    final = isinstance(error, CematError | FileNotFoundError | FileExistsError | PermissionError)
-    refused = status in range(400, 500) and status != 408
-    return 1 if final or refused or getattr(error, "errno", None) in _FULL else _ATTEMPTS
-
-
-def _explain(error: BaseException, path: str) -> CematError:
-    status = _status(error := _cause(error))
-    if isinstance(error, OSError) and error.errno in _FULL:
-        return DiskFullError(
-            f"{path}: {error.strerror}. Make room, and run the same command again: it goes on "
-            "from here."
-        )
-    if isinstance(error, FileNotFoundError) or status in (403, 404):
-        answer = f" (HTTP {status})" if status else ""
-        return MissingError(f"{path}: no such file{answer}. Check the path.")
-    cause = f"HTTP {status}" if status else getattr(error, "strerror", None) or str(error)
-    cause = cause.rstrip(".") or type(error).__name__
-    remedy = "address, credentials and network" if is_url(path) else "path and its permissions"
-    return CematError(f"{path}: {cause}. Check the {remedy}, and run the same command again.")
-
-
-def _patient(operation: Callable[Concatenate[str, P], T]) -> Callable[Concatenate[str, P], T]:
-    """Repeat an operation on a URL, waiting twice as long each time. Explain a final failure."""
-
-    def give_up(state: tenacity.RetryCallState) -> bool:
-        error = state.outcome and state.outcome.exception()
-        return not error or state.attempt_number >= _attempts(error)
-
-    def wait(state: tenacity.RetryCallState) -> float:
-        return FIRST_WAIT * 2.0**state.attempt_number * random.uniform(0.4, 0.6)
-
-    repeated = tenacity.retry(
-        retry=tenacity.retry_if_exception_type(), stop=give_up, wait=wait, reraise=True
-    )(operation)
-
-    @functools.wraps(operation)
-    def call(path: str, /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        try:
-            return (repeated if is_url(path) else operation)(path, *arguments, **keywords)
-        except CematError:
-            raise
-        except Exception as error:
-            raise _explain(error, path) from error
-
-    return call
-
-
-@_patient
+@patient
 def describe(path: str) -> dict[str, Any]:
     details: dict[str, Any] = _filesystem(path).info(path)
     return details
@@ -171,7 +84,7 @@ def version(url: str) -> list[Any] | None:
     return [details["size"], *stamps] if stamps else None
 
 
-@_patient
+@patient
 def matching(pattern: str) -> list[str]:
     """The files that match a URL with wildcards. A web server must serve an index of them."""
     filesystem = _filesystem(pattern)
@@ -179,7 +92,7 @@ def matching(pattern: str) -> list[str]:
     return sorted(filesystem.unstrip_protocol(n) for n, d in found if d["type"] == "file")
 
 
-@_patient
+@patient
 def files_under(folder: str) -> list[str]:
     """Every file at any depth, by its path inside the folder."""
     if not is_url(folder):
@@ -191,7 +104,7 @@ def files_under(folder: str) -> list[str]:
     return sorted(n.removeprefix(prefix) for n in found if n.startswith(prefix) and n[-1] != "/")
 
 
-@_patient
+@patient
 def names_in(folder: str) -> list[str]:
     """Its files and folders; none if it does not exist."""
     try:
@@ -205,13 +118,13 @@ def names_in(folder: str) -> list[str]:
     return [p.rstrip("/").rpartition("/")[2] for p in paths if p.rstrip("/") != own]
 
 
-@_patient
+@patient
 def read_bytes(path: str) -> bytes:
     data: bytes = _filesystem(path).cat_file(path)
     return data
 
 
-@_patient
+@patient
 def open_whole(path: str) -> IO[bytes]:
     """A remote file is first copied to a nameless local one, so no reader sees half of it."""
     if not is_url(path):
@@ -230,14 +143,14 @@ def open_whole(path: str) -> IO[bytes]:
     return copy
 
 
-@_patient
+@patient
 def open_start(path: str) -> IO[bytes]:
     """A stream that fetches only what is read. A failure on the way is not tried again."""
     file: IO[bytes] = _filesystem(path).open(path, block_size=0 if is_web(path) else 2**20)
     return file
 
 
-@_patient
+@patient
 def write_bytes(path: str, data: bytes) -> None:
     """The file appears whole, or not at all. In a bucket every write is like that."""
     if is_url(path):
@@ -246,7 +159,7 @@ def write_bytes(path: str, data: bytes) -> None:
         files.write_bytes(Path(path), data)
 
 
-@_patient
+@patient
 def create(url: str, data: bytes) -> bool:
     """Write an object unless there is one. Of two callers at once, one is told False."""
     try:
@@ -256,7 +169,7 @@ def create(url: str, data: bytes) -> bool:
     return True
 
 
-@_patient
+@patient
 def move(source: str, target: str) -> None:
     if is_url(source):
         _filesystem(source).cp_file(source, target)
@@ -266,7 +179,7 @@ def move(source: str, target: str) -> None:
         shutil.move(source, target)
 
 
-@_patient
+@patient
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         _filesystem(path).rm_file(path)

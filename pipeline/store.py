@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from cemat.pipeline import storage
+from cemat.pipeline.failures import MissingError
 from cemat.pipeline.job import Job
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import digest
@@ -61,7 +62,7 @@ class Store:
         try:
             if digest(data := storage.read_bytes(self.path(name))) == name:
                 return data
-        except storage.MissingError:
+        except MissingError:
             pass
         self._remove_damaged()
         raise CematError(
@@ -74,7 +75,7 @@ class Store:
         folder = storage.join(self._job.work, "store")
         for path in (storage.join(folder, name) for name in storage.files_under(folder)):
             name = storage.file_name(path)
-            with suppress(storage.MissingError):
+            with suppress(MissingError):
                 if "." not in name and digest(storage.read_bytes(path)) != name:
                     storage.remove(path)
 
@@ -120,7 +121,7 @@ class Store:
     def _recall(self, kind: type[T], name: str) -> tuple[T, list[str]] | None:
         try:
             receipt = json.loads(storage.read_bytes(self.path(name)))
-        except (storage.MissingError, ValueError):
+        except (MissingError, ValueError):
             return None
         if not all(map(self.has, receipt["files"])):
             return None

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import fingerprint, json_bytes, parse_json
-from cemat.schemas.rows import pair_name
+from cemat.schemas.pairs import pair_name
 from cemat.schemas.settings import parse
 
 # Version 1 has no `bad_files`, and no file of dropped samples. Versions 1 and 2 have no `entries`,

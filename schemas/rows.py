@@ -55,15 +55,6 @@ def count_origins(origins: Array) -> dict[str, int]:
     return {Origin(number).name.lower(): count for number, count in counts if count}
 
 
-def is_bitext(languages: tuple[str, ...]) -> bool:
-    """Whether the sides translate each other, as those of a task within one language do not."""
-    return languages[0] != languages[-1]
-
-
-def pair_name(languages: tuple[str, ...]) -> str:
-    return "-".join(languages)
-
-
 def shard_schema(sides: int, keep_text: bool) -> pa.Schema:
     fields = [
         (f"{side}_{name}", kind)
@@ -106,7 +97,7 @@ def times_linked(links: Ragged, side: int, words: Ragged) -> Array:
     return times
 
 
-def read_words(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Spelled"]:
+def read_spelled(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator["Spelled"]:
     """One side of a block as text, with the spelling of unknown pieces restored."""
     texts = vocabulary.texts
     ids, lengths = (Ragged.from_arrow(block[f"{side}_{name}"]) for name in ("ids", "word_lengths"))

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cemat.schemas.manifest import Corpus, Manifest, add_counts
-from cemat.schemas.rows import is_bitext
+from cemat.schemas.pairs import is_bitext
 
 
 def _ledger(corpora: tuple[Corpus, ...]) -> dict[str, Any]:

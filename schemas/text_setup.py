@@ -1,7 +1,7 @@
 """The files that turn text into ids. Shards and model folders each hold a whole set."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -50,15 +50,10 @@ def save_tokenizers(folder: Path, tokenizers: Mapping[str, TokenizerSettings]) -
 def load_tokenizers(folder: Path) -> dict[str, TokenizerSettings]:
     """Each language's settings, with `model` as a path into `folder`."""
     path = folder / TOKENIZERS_FILE
+    saved = parse(_Saved, read_json(path, FORMAT_VERSION), path).languages
     return {
-        language: TokenizerSettings(
-            name=saved.name,
-            model=saved.model and str(folder / Path(saved.model).name),
-            strip_diacritics=saved.strip_diacritics,
-        )
-        for language, saved in parse(
-            _Saved, read_json(path, FORMAT_VERSION), path
-        ).languages.items()
+        code: replace(each, model=each.model and str(folder / Path(each.model).name))
+        for code, each in saved.items()
     }
 
 

@@ -103,6 +103,19 @@ class Vocabulary:
         """The ids that no translation holds."""
         return [i for i, s in enumerate(self.symbols) if s.kind != "piece" and i != EOS]
 
+    @cached_property
+    def unique_names(self) -> list[str]:
+        """For tools that know an id by its text. A piece that looks like another id gets `#id`."""
+        names = [symbol.marked for symbol in self.symbols]
+        taken, seen = set(names), set[str]()
+        for number in np.argsort(self.is_piece, kind="stable"):
+            if names[number] in seen:
+                while names[number] in taken:
+                    names[number] += f"#{number}"
+            seen.add(names[number])
+            taken.add(names[number])
+        return names
+
     def words(self, ids: Sequence[int]) -> list[str]:
         """Join pieces into words. A word that is left open at the end is closed."""
         symbols = (self.symbols[i] for i in ids)

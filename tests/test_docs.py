@@ -1,14 +1,17 @@
 """The docs' examples run, and what they point to exists."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 import cemat as package
+from cemat.cli import main, train
 from cemat.pipeline import filters
 from cemat.pipeline.recipe import load_recipe
 from cemat.trainer.assemble import resolve_config
@@ -48,6 +51,37 @@ def test_python_examples_run(page, count, shards, translator, tmp_path, monkeypa
         assert (
             page != "docs/shards.md" or column(shards.folder, "src_text", "train/de-en")[0] in out
         )
+
+
+def commands_shown():
+    for page in ("README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))):
+        for block in examples(page, "sh"):
+            for program, rest in re.findall(
+                r"(?:^|[|] |python )(cemat(?:-train)?) (.*)", block.replace("\\\n", " "), re.M
+            ):
+                yield program, shlex.split(re.sub(r"[][]", "", rest), comments=True)
+
+
+def test_the_commands_shown_have_the_flags_that_they_use():
+    shown = list(commands_shown())
+    assert len(shown) > 30
+    for program, words in shown:
+        command = typer.main.get_command({"cemat": main.app, "cemat-train": train.app}[program])
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(program, words)
+
+
+def test_the_links_lead_to_pages_and_headings_that_exist():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors(target), (page, path, anchor)
 
 
 def test_the_hugging_face_example_learns(shards):

@@ -9,17 +9,12 @@ import torch
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import checksum
 from cemat.schemas.manifest import Split
+from cemat.schemas.pairs import parse_direction
 from cemat.schemas.settings import parse, read_yaml
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
 from cemat.trainer.config import TrainConfig, with_fitting_batches
-from cemat.trainer.data.streams import (
-    Stream,
-    check_pairs,
-    directions_of,
-    parse_direction,
-    select_streams,
-)
+from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
 from cemat.trainer.model import Transformer
 from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.objectives.registry import find_objective

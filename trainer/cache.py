@@ -78,9 +78,7 @@ class DecoderCache:
 
     def keep(self, sentences: Tensor) -> None:
         self.source = [layer.take(sentences) for layer in self.source]
-        self.source_visible, self.ancestry = (
-            self.source_visible[sentences],
-            self.ancestry[sentences],
-        )
+        self.source_visible = self.source_visible[sentences]
+        self.ancestry = self.ancestry[sentences]
         for layer in self.past:
             layer.keep(sentences)

@@ -97,9 +97,8 @@ def explaining_memory(remedy: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-            error
-        ):
+        is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if is_named or "allocate memory" in str(error):
             raise CematError(f"Out of memory. {remedy}") from None
         raise
 

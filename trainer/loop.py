@@ -181,11 +181,9 @@ class Trainer:
         return sum(dict(by_lane).values())
 
     def _checkpoint_is_due(self, saved_at: float) -> bool:
-        state, every, minutes = (
-            self.state,
-            self.config.checkpoint.every,
-            self.config.checkpoint.minutes,
-        )
+        state = self.state
+        every = self.config.checkpoint.every
+        minutes = self.config.checkpoint.minutes
         is_late = minutes is not None and state.seconds - saved_at >= 60 * minutes
         return is_late or (every is not None and state.step % every == 0)
 

@@ -124,10 +124,8 @@ class Transformer(nn.Module):
             DecoderLayer(config) for _ in range(config.decoder_layers)
         )
         self.source_norm, self.target_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
-        self.encoder_norm, self.decoder_norm = (
-            nn.LayerNorm(config.width),
-            nn.LayerNorm(config.width),
-        )
+        self.encoder_norm = nn.LayerNorm(config.width)
+        self.decoder_norm = nn.LayerNorm(config.width)
         self.register_buffer("positions", sinusoids(config.width), persistent=False)
         for norm in (self.source_norm, self.target_norm):
             nn.init.constant_(norm.weight, config.input_gain)

@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from cemat.schemas.rows import SIDES, read_words
+from cemat.schemas.pairs import Direction
+from cemat.schemas.rows import SIDES, read_spelled
 from cemat.schemas.search import Search
 from cemat.schemas.shards import Shards
 from cemat.trainer.checkpoint import State
 from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import batch_by_tokens
-from cemat.trainer.data.streams import Direction, Stream
+from cemat.trainer.data.streams import Stream
 from cemat.trainer.decoding.translate import translate_ids
 from cemat.trainer.loss import joint_loss
 from cemat.trainer.metrics import Ratios, Row
@@ -79,7 +80,7 @@ class Validator:
     def _references(self, block: pa.RecordBatch, side: str) -> list[Reference]:
         if self.shards.manifest.keep_text:
             return list(block[f"{side}_text"].to_pylist())
-        return [sentence.words for sentence in read_words(block, side, self.shards.vocabulary)]
+        return [sentence.words for sentence in read_spelled(block, side, self.shards.vocabulary)]
 
     @torch.no_grad()
     def __call__(self, model: Transformer) -> Row:
@@ -98,11 +99,9 @@ class Validator:
 
     def _losses(self, model: Transformer) -> Row:
         """A batch's masks follow from its number, whichever rank it falls to."""
-        rng, ratios, size = (
-            torch.Generator(self.world.device),
-            Ratios(),
-            self.config.data.batch_tokens,
-        )
+        rng = torch.Generator(self.world.device)
+        ratios = Ratios()
+        size = self.config.data.batch_tokens
         batches = [(s, rows) for s in self.sets for rows in batch_by_tokens(s.examples, size)]
         parts = self.config.plan(1).parts
         for number, (found, rows) in list(enumerate(batches))[self.world.rank :: self.world.size]:

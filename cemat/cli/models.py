@@ -39,10 +39,10 @@ def import_model(
 ) -> None:
     """Turn the official CeMAT checkpoint into a model folder. No code in the file is run."""
     require_extra("translate")
-    from cemat.models.official import LANGUAGES, import_checkpoint, share_of_merges_known
-    from cemat.pipeline.text.languages import canonical_code
+    from cemat.models.official import import_checkpoint, share_of_merges_known
+    from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
 
-    named = languages.replace(",", " ").split() if languages else LANGUAGES
+    named = languages.replace(",", " ").split() if languages else PC32_LANGUAGES
     tags = list(dict.fromkeys(map(canonical_code, named)))
     shape = import_checkpoint(checkpoint, vocabulary, codes, tags, kytea_model, out).model
     if (share := share_of_merges_known(out)) < 0.5:
@@ -72,17 +72,23 @@ def extend(
 ) -> None:
     """Report a language's unknown rate, and add its tag, characters and merges to a model."""
     require_extra("translate")
-    from cemat.models.extension import Extension
+    from cemat.models import extension
+    from cemat.pipeline.text.languages import canonical_code
     from cemat.schemas.files import new_folder
+    from cemat.trainer.model_folder import ModelFolder
 
-    extension = Extension(run, language, tokenizer, kytea_model, text)
-    print(f"Before: {extension.coverage()}", flush=True)
+    start, code = ModelFolder.open(run), canonical_code(language)
+    settings = extension.choose_tokenizer(start, code, tokenizer, kytea_model)
+    words, old = extension.count_words(text, code, settings), extension.Inventory.of(start)
+    print(f"Before: {extension.coverage(words, old)}", flush=True)
     if out is None:
         return
     with new_folder(out) as folder:
-        symbols, learned = extension.grow(merges)
-        extension.save(folder)
-    print(f"After:  {extension.coverage()}")
+        new = extension.extended(old, words, code, merges)
+        extension.save_extended(start, new, {code: settings}, folder)
+    print(f"After:  {extension.coverage(words, new)}")
+    symbols = len(new.vocabulary) - len(old.vocabulary)
+    learned = len(new.codes.merges) - len(old.codes.merges)
     if merges and not learned:
         warn(
             "No merge was added: only those with a new character leave old text as it was cut. "

@@ -11,7 +11,8 @@ from rich.text import Text
 from cemat.cli.console import log, printable, results
 from cemat.schemas.errors import missing_modules
 from cemat.schemas.manifest import Corpus, Split
-from cemat.schemas.rows import SIDES, is_bitext, links_from_arrow, read_words
+from cemat.schemas.pairs import is_bitext
+from cemat.schemas.rows import SIDES, links_from_arrow, read_spelled
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD, Vocabulary
 from cemat.selection import select
@@ -53,7 +54,7 @@ def _sample(
 def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> Lines:
     swap = languages[0] > languages[-1]
     sides = SIDES[::-1] if swap else SIDES[: len(languages)]
-    sentences = [next(read_words(row, side, shards.vocabulary)) for side in sides]
+    sentences = [next(read_spelled(row, side, shards.vocabulary)) for side in sides]
     for side, language, sentence in zip(sides, languages, sentences, strict=True):
         if shards.manifest.keep_text:
             yield language, Text(printable(row[f"{side}_text"][0].as_py()))

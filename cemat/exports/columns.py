@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cemat.schemas.pairs import is_bitext
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import SIDES, is_bitext, links_from_arrow, swap_sides
+from cemat.schemas.rows import SIDES, links_from_arrow, swap_sides
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import UNK, Vocabulary
 from cemat.selection import Selected
@@ -70,19 +71,6 @@ class Speller:
         pieces = pc.replace_with_mask(self._texts.take(ids.values), ids.values == UNK, unknown)
         words = Ragged.from_lengths(np.empty(0), lengths.values).to_arrow(pieces)
         return lengths.to_arrow(pc.binary_join(words, between))
-
-
-def unique_names(vocabulary: Vocabulary) -> list[str]:
-    """For tools that know an id by its text. A piece that looks like another id gets `#id`."""
-    names = [symbol.marked for symbol in vocabulary.symbols]
-    taken, seen = set(names), set[str]()
-    for number in np.argsort(vocabulary.is_piece, kind="stable"):
-        if names[number] in seen:
-            while names[number] in taken:
-                names[number] += f"#{number}"
-        seen.add(names[number])
-        taken.add(names[number])
-    return names
 
 
 def link_pairs(block: pa.RecordBatch, level: Literal["word", "subword"]) -> Ragged:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cemat.exports.columns import both_directions, link_pairs, parts, unique_names
+from cemat.exports.columns import both_directions, link_pairs, parts
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
@@ -41,7 +41,7 @@ class _Dataset:
 
 
 def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None:
-    names = unique_names(shards.vocabulary)
+    names = shards.vocabulary.unique_names
     id_type = "<u2" if len(names) <= 2**16 else "<i4"
     datasets: dict[str, _Dataset] = {}
     dictionaries = {"dict.txt"}

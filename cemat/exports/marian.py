@@ -12,7 +12,6 @@ from cemat.exports.columns import (
     parts,
     pharaoh,
     spaced,
-    unique_names,
 )
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.shards import Shards
@@ -21,7 +20,7 @@ from cemat.selection import Selected
 
 
 def write_marian(shards: Shards, corpora: list[Selected], folder: Path) -> None:
-    names = unique_names(shards.vocabulary)
+    names = shards.vocabulary.unique_names
     (folder / "vocab.yml").write_text("".join(map(_entry, names, range(len(names)))), "utf-8")
     (folder / CODES_FILE).write_bytes(shards.file(CODES_FILE).read_bytes())
     symbols = pa.array(names)

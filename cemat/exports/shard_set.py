@@ -21,10 +21,8 @@ def write_shards(
 
     def converted(shard: Shard) -> Shard:
         if sample:
-            path, content = (
-                tar_path(shard.path),
-                tar_bytes(shard.path, shards.blocks(shard), sample),
-            )
+            path = tar_path(shard.path)
+            content = tar_bytes(shard.path, shards.blocks(shard), sample)
         else:
             path = str(PurePosixPath(shard.path).with_suffix(".arrow"))
             table = pa.Table.from_batches(shards.blocks(shard))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from cemat.exports.columns import Speller, append_lines, link_pairs, parts, pharaoh, spaced
-from cemat.schemas.rows import is_bitext
+from cemat.schemas.pairs import is_bitext
 from cemat.schemas.shards import Shards
 from cemat.selection import Selected
 

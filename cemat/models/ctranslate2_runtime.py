@@ -6,11 +6,11 @@ from pathlib import Path
 
 import ctranslate2
 
-from cemat.exports.columns import unique_names
-from cemat.models.runtime import EXPORT_CARD, Direction
+from cemat.models.runtime import EXPORT_CARD
 from cemat.pipeline.text.encoder import Encoder
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import read_json, write_json
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import Hypothesis, Search, batches_by_length
 from cemat.schemas.settings import parse
@@ -36,7 +36,7 @@ class CTranslate2Runtime:
         card = parse(ExportCard, read_json(path / EXPORT_CARD, FORMAT_VERSION), path / EXPORT_CARD)
         check_vocabulary(path, card.vocabulary, path / EXPORT_CARD)
         self.path, self.directions, self.encoder = path, card.directions, Encoder.load(path)
-        self._names = unique_names(self.encoder.vocabulary)
+        self._names = self.encoder.vocabulary.unique_names
         self._ids = {name: number for number, name in enumerate(self._names)}
         kind, _, index = (device or "auto").partition(":")
         try:

@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from cemat.models.runtime import Direction
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import atomic, read_json, write_bytes, write_json
 from cemat.schemas.lines import stream_lines
+from cemat.schemas.pairs import Direction
 from cemat.schemas.text_setup import copy_text_files
 
 FORMAT_VERSION = 1

@@ -2,36 +2,26 @@
 
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from cemat.models.runtime import Direction
+from cemat.models.runtime import Decoder
 from cemat.models.torch_runtime import TorchRuntime
 from cemat.pipeline.text.tokenizer import load_tokenizer
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import new_folder
 from cemat.schemas.lines import stream_lines
+from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.search import Hypothesis, Search
+from cemat.schemas.search import Search
 from cemat.schemas.text_setup import load_tokenizers
-from cemat.trainer.data.streams import parse_direction
 
 _SENTENCES, _SUBWORDS = 32, 40
 _GREEDY = Search(beam=1, max_length=_SUBWORDS)
 # The mean difference of log-probabilities that rounding can explain, and the least share of
 # greedy translations that it leaves the same. A misplaced weight gives over 1, and none.
 _TOLERANCES = {"float32": (0.002, 0.9), "float16": (0.02, 0.5), "int8": (0.25, 0.0)}
-
-
-class Exported(Protocol):
-    def translate(
-        self, sources: Ragged, direction: Direction, search: Search
-    ) -> list[list[Hypothesis]]: ...
-
-    def log_probabilities(
-        self, sources: Ragged, targets: Ragged, direction: Direction
-    ) -> list[list[float]]: ...
 
 
 class Agreement(NamedTuple):
@@ -45,7 +35,7 @@ class Agreement(NamedTuple):
         )
 
 
-def agreement(ours: Exported, theirs: Exported, sources: Ragged, direction: Direction) -> Agreement:
+def agreement(ours: Decoder, theirs: Decoder, sources: Ragged, direction: Direction) -> Agreement:
     said, other = (
         [best.ids for best, *_ in model.translate(sources, direction, _GREEDY)]
         for model in (ours, theirs)
@@ -87,7 +77,7 @@ def export_model(
     direction = parse_direction(ours.directions[0])
     sources = _probes(ours, direction[0], text)
     with new_folder(out) as folder:
-        theirs: Exported
+        theirs: Decoder
         if kind == "ctranslate2":
             from cemat.models.to_ctranslate2 import write_ctranslate2
 

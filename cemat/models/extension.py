@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,7 +14,6 @@ from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
 from cemat.pipeline.text.encoder import Encoder
 from cemat.pipeline.text.extend_bpe import extend_codes, extend_vocabulary, new_characters
-from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.tokenizer import load_tokenizer
 from cemat.pipeline.text.words import Words, strings
 from cemat.schemas.errors import CematError
@@ -56,63 +56,57 @@ def new_rows(table: Tensor, old: Vocabulary, new: Vocabulary, rng: torch.Generat
     return pieces.mean(0).where(is_piece, tags.mean(0)) + _SPREAD * pieces.std(0) * rows
 
 
-class Extension:
-    """A model's codes and vocabulary, as they grow to cover the words of some files."""
+class Inventory(NamedTuple):
+    """All that turns words into ids."""
 
-    def __init__(
-        self, run: Path, language: str, tokenizer: str | None, kytea: Path | None, texts: list[Path]
-    ) -> None:
-        self._start, self._language = ModelFolder.open(run), canonical_code(language)
-        self._tokenizers = load_tokenizers(self._start.path)
-        self._vocabulary, self._codes = (
-            self._start.vocabulary,
-            Codes.load(self._start.path / CODES_FILE),
-        )
-        self._trained = Trained(symbols=len(self._vocabulary), merges=len(self._codes.merges))
-        known = self._tokenizers.get(self._language)
-        settings = _tokenizer(self._language, known, tokenizer, kytea)
-        self._tokenizers[self._language] = settings
-        self._words = count_words(texts, self._language, settings)
+    vocabulary: Vocabulary
+    codes: Codes
 
-    def coverage(self) -> str:
-        lines = Words.from_lists([[word] for word in self._words])
-        ids = Encoder(self._vocabulary, Bpe(self._codes))(lines).ids
-        counts = np.fromiter(self._words.values(), np.int64)
-        subwords, unknown = counts @ ids.lengths, counts @ ids.with_values(ids.values == UNK).sums()
-        return f"{unknown / subwords:.1%} unknown, {subwords / counts.sum():.2f} subwords per word"
-
-    def grow(self, merges: int) -> tuple[int, int]:
-        """Returns how many ids and merges were added."""
-        old, codes = self._vocabulary, self._codes
-        self._codes = extend_codes(
-            codes, self._words, new_characters(self._words, old, codes), merges
-        )
-        self._vocabulary = extend_vocabulary(old, codes, self._codes, self._words, self._language)
-        return len(self._vocabulary) - len(old), len(self._codes.merges) - len(codes.merges)
-
-    @torch.no_grad()
-    def save(self, folder: Path) -> None:
-        start, rng = self._start, torch.Generator().manual_seed(0)
-        model = start.load(torch.device("cpu"))
-        for name, table in model.tables.items():
-            added = new_rows(table, start.vocabulary, self._vocabulary, rng)
-            model.tables[name] = nn.Parameter(torch.cat([table, added]))
-        self._vocabulary.save(folder)
-        self._codes.save(folder / CODES_FILE)
-        save_tokenizers(folder, self._tokenizers)
-        trained = start.card.trained or self._trained
-        card = replace(start.card, vocabulary=vocabulary_fingerprint(folder), trained=trained)
-        save_model(folder, model, card, folder)
+    @classmethod
+    def of(cls, model: ModelFolder) -> Self:
+        return cls(model.vocabulary, Codes.load(model.path / CODES_FILE))
 
 
-def _tokenizer(
-    language: str, known: TokenizerSettings | None, name: str | None, kytea: Path | None
+def coverage(words: Counter[str], known: Inventory) -> str:
+    ids = Encoder(known.vocabulary, Bpe(known.codes))(Words.from_lists([[w] for w in words])).ids
+    counts = np.fromiter(words.values(), np.int64)
+    subwords, unknown = counts @ ids.lengths, counts @ ids.with_values(ids.values == UNK).sums()
+    return f"{unknown / subwords:.1%} unknown, {subwords / counts.sum():.2f} subwords per word"
+
+
+def extended(old: Inventory, words: Counter[str], language: str, merges: int) -> Inventory:
+    codes = extend_codes(old.codes, words, new_characters(words, *old), merges)
+    return Inventory(extend_vocabulary(*old, codes, words, language), codes)
+
+
+@torch.no_grad()
+def save_extended(
+    start: ModelFolder, new: Inventory, tokenizers: dict[str, TokenizerSettings], folder: Path
+) -> None:
+    """tokenizers: those of the added languages."""
+    model, rng = start.load(torch.device("cpu")), torch.Generator().manual_seed(0)
+    for name, table in model.tables.items():
+        added = new_rows(table, start.vocabulary, new.vocabulary, rng)
+        model.tables[name] = nn.Parameter(torch.cat([table, added]))
+    new.vocabulary.save(folder)
+    new.codes.save(folder / CODES_FILE)
+    save_tokenizers(folder, load_tokenizers(start.path) | tokenizers)
+    old = Inventory.of(start)
+    trained = start.card.trained or Trained(
+        symbols=len(old.vocabulary), merges=len(old.codes.merges)
+    )
+    card = replace(start.card, vocabulary=vocabulary_fingerprint(folder), trained=trained)
+    save_model(folder, model, card, folder)
+
+
+def choose_tokenizer(
+    start: ModelFolder, language: str, name: str | None, kytea: Path | None
 ) -> TokenizerSettings:
-    if known and (kytea or name not in (None, known.name)):
-        raise CematError(f"The model cuts {language} with {known.name}. Leave out --tokenizer.")
-    if language == "ja" and not (known or name or kytea):
+    if known := load_tokenizers(start.path).get(language):
+        if kytea or name not in (None, known.name):
+            raise CematError(f"The model cuts {language} with {known.name}. Leave out --tokenizer.")
+        return known
+    if language == "ja" and not (name or kytea):
         raise CematError("Japanese needs a segmenter: --kytea-model FILE, or --tokenizer fugashi.")
     name = name or ("kytea" if kytea else "jieba" if language == "zh" else "moses")
-    return known or parse(
-        TokenizerSettings, {"name": name, "model": kytea and str(kytea)}, "--tokenizer"
-    )
+    return parse(TokenizerSettings, {"name": name, "model": kytea and str(kytea)}, "--tokenizer")

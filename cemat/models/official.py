@@ -25,12 +25,6 @@ from cemat.trainer.model import ModelConfig
 from cemat.trainer.model_folder import ModelCard, save_model
 from cemat.trainer.presets import SHAPES
 
-# In the order of their tags.
-LANGUAGES = (
-    *("ar", "en", "be", "bg", "de", "el", "af", "cs", "es", "fr", "gu", "he", "ja", "kk", "lt"),
-    *("mt", "ro", "ru", "tr", "zh", "eo", "et", "fi", "hi", "it", "ka", "ko", "lv", "mn", "ms"),
-    *("my", "sr", "vi"),
-)
 # What the weights' shapes do not reveal, and our Transformer has.
 _SETTINGS = {
     "activation_fn": "relu",
@@ -82,10 +76,8 @@ def import_checkpoint(
 
 
 def share_of_merges_known(folder: Path) -> float:
-    pieces, known = (
-        list(Codes.load(folder / CODES_FILE).pieces()),
-        Vocabulary.load(folder).piece_ids,
-    )
+    pieces = list(Codes.load(folder / CODES_FILE).pieces())
+    known = Vocabulary.load(folder).piece_ids
     return sum(piece in known for piece in pieces) / len(pieces) if pieces else 1
 
 

@@ -5,20 +5,15 @@ from typing import Protocol
 
 from cemat.pipeline.text.encoder import Encoder
 from cemat.schemas.errors import require_extra
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import Hypothesis, Search
 
-Direction = tuple[str, str]
 # Marks a CTranslate2 folder, and holds what CTranslate2's own files do not.
 EXPORT_CARD = "cemat.json"
 
 
-class Runtime(Protocol):
-    path: Path
-    directions: tuple[str, ...]
-    encoder: Encoder
-    is_autoregressive: bool
-
+class Decoder(Protocol):
     def translate(
         self, sources: Ragged, direction: Direction, search: Search
     ) -> list[list[Hypothesis]]:
@@ -28,6 +23,13 @@ class Runtime(Protocol):
         self, sources: Ragged, targets: Ragged, direction: Direction
     ) -> list[list[float]]:
         """Of each subword of each target, and of its `</s>`."""
+
+
+class Runtime(Decoder, Protocol):
+    path: Path
+    directions: tuple[str, ...]
+    encoder: Encoder
+    is_autoregressive: bool
 
 
 def needs_torch(path: Path) -> bool:

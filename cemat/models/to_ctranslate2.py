@@ -7,7 +7,6 @@ from typing import Any
 from ctranslate2.specs import TransformerSpec
 from torch import Tensor
 
-from cemat.exports.columns import unique_names
 from cemat.models.ctranslate2_runtime import CTranslate2Runtime, ExportCard
 from cemat.models.torch_runtime import TorchRuntime
 from cemat.schemas.text_setup import copy_text_files
@@ -60,7 +59,7 @@ def transformer_spec(model: Transformer, names: list[str]) -> Any:
 
 
 def write_ctranslate2(ours: TorchRuntime, quantization: str, folder: Path) -> CTranslate2Runtime:
-    spec = transformer_spec(ours.model, unique_names(ours.encoder.vocabulary))
+    spec = transformer_spec(ours.model, ours.encoder.vocabulary.unique_names)
     spec.validate()
     spec.optimize(quantization)
     spec.save(str(folder))

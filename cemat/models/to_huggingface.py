@@ -9,15 +9,15 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from torch import Tensor
 
-from cemat.models.model_card import model_card
+from cemat.models.huggingface_readme import readme
 from cemat.models.names import TABLES, body_to_fairseq
-from cemat.models.runtime import Direction
 from cemat.models.torch_runtime import TorchRuntime
 from cemat.pipeline.text.bpe import END, Codes
 from cemat.pipeline.text.encoder import Encoder
 from cemat.pipeline.text.words import Words
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import write_bytes
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import Hypothesis, Search
 from cemat.schemas.text_setup import CODES_FILE, load_tokenizers
@@ -187,6 +187,6 @@ def write_huggingface(ours: TorchRuntime, probes: Ragged, folder: Path) -> Reloa
     settings = load_tokenizers(ours.path)
     for model in (Path(name) for code in sources if (name := settings[code].model)):
         write_bytes(folder / model.name, model.read_bytes())
-    write_bytes(folder / "README.md", model_card(ours.card, settings, not only_source).encode())
+    write_bytes(folder / "README.md", readme(ours.card, settings, not only_source).encode())
     check_tokenizer(folder, ours.encoder, probes)
     return Reloaded(folder, vocabulary)

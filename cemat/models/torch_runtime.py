@@ -5,11 +5,11 @@ from pathlib import Path
 
 from torch import nn
 
-from cemat.models.runtime import Direction
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
 from cemat.pipeline.text.encoder import Encoder
 from cemat.schemas.errors import CematError
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import Hypothesis, Search
 from cemat.schemas.text_setup import CODES_FILE

@@ -9,8 +9,9 @@ import numpy as np
 
 from cemat.reading import Row, read_rows
 from cemat.schemas.manifest import Corpus, Manifest, Shard
+from cemat.schemas.pairs import is_bitext
 from cemat.schemas.ragged import Array
-from cemat.schemas.rows import SIDES, is_bitext
+from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import Shards
 from cemat.trainer.data.streams import temperature_shares
 

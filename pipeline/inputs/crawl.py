@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cemat.pipeline.inputs.html import main_text
-from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
+from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.web_text import page_sentences
 from cemat.pipeline.job import UNDETERMINED
 from cemat.pipeline.text.languages import named_language
@@ -92,10 +92,10 @@ def _pages(reading: Reading) -> Iterator[tuple[str, str, str | None]]:
                 url = record.headers.get("WARC-Target-URI") or ""
                 yield url.strip("<>"), *_page(record, reading)
     except (OSError, ValueError) as error:
-        raise UnreadableError(f"{path}: not a whole WET or WARC file ({error}).") from None
+        raise BrokenInputError(f"{path}: not a whole WET or WARC file ({error}).") from None
     # fastwarc takes the end of the file for the end of a record.
     if content.tell() <= end or not content.raw.tail.endswith((b"\r\n\r\n", b"\n\n")):
-        raise UnreadableError(f"{path}: empty, or cut short. Fetch it again.")
+        raise BrokenInputError(f"{path}: empty, or cut short. Fetch it again.")
 
 
 def read_crawl(reading: Reading) -> Iterator[Rows]:

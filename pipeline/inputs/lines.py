@@ -8,9 +8,9 @@ from itertools import chain, groupby, islice, repeat
 
 from cemat.pipeline import storage
 from cemat.pipeline.inputs.reading import Reading, Rows
-from cemat.pipeline.job import Languages
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import UNDECODABLE, check_first_line, text_stream
+from cemat.schemas.pairs import Languages
 
 # Stands for a line that is past the limit. No decoder yields a lone surrogate.
 _TOO_LONG = "\udcfe"
@@ -100,7 +100,7 @@ def _without_final_blanks(chunks: Iterator[list[str]]) -> Iterator[Iterator[str]
         waiting += [repeat(blank, len(list(run))) for blank, run in groupby(lines[end:])]
 
 
-def read_lines(reading: Reading, languages: Languages | None = None) -> Iterator[Rows]:
+def read_in_lockstep(reading: Reading, languages: Languages | None = None) -> Iterator[Rows]:
     """A line of each file at a time. At the end, the files' faults are raised or noted.
 
     `languages` is what the ledger calls the rows, if not the source's own.
@@ -143,5 +143,5 @@ def numbered_lines(
     reading: Reading, languages: Languages | None = None
 ) -> Iterator[tuple[int, str]]:
     """The lines of a source of one file, one by one."""
-    for rows in read_lines(reading, languages):
+    for rows in read_in_lockstep(reading, languages):
         yield from zip(rows.lines, rows.texts[0], strict=True)

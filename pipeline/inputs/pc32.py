@@ -5,20 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cemat.pipeline import storage
-from cemat.pipeline.inputs.lines import read_lines
+from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.stage import split_tag
-from cemat.pipeline.job import UNDETERMINED, Languages, Stage
+from cemat.pipeline.job import UNDETERMINED, TextStage
 from cemat.pipeline.text.languages import named_language
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import without_compression
 from cemat.schemas.manifest import Split
-
-PC32_LANGUAGES = (
-    *("af", "ar", "be", "bg", "cs", "de", "el", "en", "eo", "es", "et", "fi", "fr", "gu", "he"),
-    *("hi", "it", "ja", "ka", "kk", "ko", "lt", "lv", "mn", "ms", "mt", "my", "ro", "ru", "sr"),
-    *("tr", "vi", "zh"),
-)
+from cemat.schemas.pairs import Languages
 
 _NAMES = {"train": "train", "valid": "(?:valid|dev)", "test": "test"}
 _PAIR = r"(?P<first>[a-z]{2,3})[-_2](?P<second>[a-z]{2,3})"
@@ -43,7 +38,7 @@ def _classify(path: str, split: Split) -> tuple[Languages, int] | None:
 
 
 def find_pairs(
-    folder: str, split: Split, stage: Stage, wanted: Languages, warnings: list[str]
+    folder: str, split: Split, stage: TextStage, wanted: Languages, warnings: list[str]
 ) -> list[Pair]:
     """At any depth. Of a folder with both forms, `stage: bpe` takes the merged one."""
     groups: defaultdict[tuple[Languages, str], dict[int, str]] = defaultdict(dict)
@@ -91,7 +86,7 @@ def _both(sides: dict[int, str]) -> tuple[str, ...]:
 def read_merged(reading: Reading) -> Iterator[Rows]:
     """Send each row to the pair that its two tags name, whichever its direction."""
     wanted, paths = reading.source.languages, reading.source.paths
-    for rows in read_lines(reading, UNDETERMINED):
+    for rows in read_in_lockstep(reading, UNDETERMINED):
         pairs: defaultdict[Languages, list[tuple[str, str, int]]] = defaultdict(list)
         for line, *texts in zip(rows.lines, *rows.texts, strict=True):
             (first, source), (second, target) = map(split_tag, texts)

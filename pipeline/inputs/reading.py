@@ -9,9 +9,10 @@ from typing import IO, Any, NamedTuple
 from cemat.pipeline import storage
 from cemat.pipeline.clean import Limits
 from cemat.pipeline.drops import Drops
-from cemat.pipeline.job import Entry, Languages, Source
+from cemat.pipeline.job import Entry, Source
 from cemat.schemas.errors import CematError
 from cemat.schemas.lines import decompressed, explained
+from cemat.schemas.pairs import Languages
 
 # Any file may unpack to this much. The limit on expansion is for what goes beyond.
 _ALLOWANCE = 2**26
@@ -32,7 +33,7 @@ class Rows(NamedTuple):
     links: Sequence[Sequence[int]] = ()
 
 
-class UnreadableError(CematError):
+class BrokenInputError(CematError):
     """An input file is broken. A crawl can do without a few such files."""
 
 
@@ -55,10 +56,10 @@ class Content(io.RawIOBase):
             with explained(self._path):
                 data = self._stream.read(len(buffer))
         except CematError as error:
-            raise UnreadableError(str(error)) from None
+            raise BrokenInputError(str(error)) from None
         self._size += len(data)
         if self._size > _ALLOWANCE + self._expansion * self._file.tell():
-            raise UnreadableError(
+            raise BrokenInputError(
                 f"{self._path}: unpacks to over {self._expansion} times its size, and text to "
                 "under 20. If the file is as it should be, raise `limits: {expansion: …}`."
             )

@@ -1,4 +1,4 @@
-"""Once every source is read: which corpora there are, and which pieces make each block."""
+"""Once every source is read: which corpora there are, and which parts make each block."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -45,9 +45,9 @@ def arrange_blocks(reads: Sequence[Read], job: Job, store: Store) -> list[Block]
     parts: defaultdict[CorpusPlan, list[Part]] = defaultdict(list)
     tallies: defaultdict[CorpusPlan, list[Tally]] = defaultdict(list)
     for source, cut in ((read.source, read.cut) for read in reads if read.cut):
-        for piece in cut.pieces:
-            part = Part(piece.text, piece.rows, piece.characters, cut.file, source.number)
-            parts[job.corpus(source, piece.languages, piece.held_out)].append(part)
+        for own in cut.parts:
+            part = Part(own.text, own.rows, own.characters, cut.file, source.number)
+            parts[job.corpus(source, own.languages, own.held_out)].append(part)
         for pair, tally in cut.tallies.items():
             tallies[job.corpus(source, tuple(pair.split("-")))].append(tally)
     _check_yield(reads, job, list(parts))

@@ -11,7 +11,8 @@ from cemat.pipeline.steps.vocabulary import TextSetup, make_vocabulary
 from cemat.pipeline.store import Store
 from cemat.schemas.files import digest
 from cemat.schemas.manifest import INDUCED
-from cemat.schemas.rows import Origin, pair_name
+from cemat.schemas.pairs import pair_name
+from cemat.schemas.rows import Origin
 
 ASSETS_NOTE = "assets"
 

@@ -15,7 +15,7 @@ from cemat.pipeline.steps.encode import BLOCK_ROWS, Encoded
 from cemat.pipeline.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE
 from cemat.schemas.manifest import DROPPED_FILE, Corpus, Manifest, Shard, add_counts
-from cemat.schemas.rows import pair_name
+from cemat.schemas.pairs import pair_name
 from cemat.schemas.settings import parse
 
 MANIFEST_NOTE = "manifest"

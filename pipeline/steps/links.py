@@ -12,11 +12,11 @@ from cemat.dictionaries.forms import Text, Trait, describe
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs
-from cemat.pipeline.job import Languages
 from cemat.pipeline.store import Store, once_per_worker
 from cemat.pipeline.text.normalize import change_matching
 from cemat.pipeline.text.words import WordCache, Words
 from cemat.schemas.escapes import unescaped
+from cemat.schemas.pairs import Languages
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import LINK
 

@@ -1,4 +1,4 @@
-"""Reading a source, and cutting its rows into pieces that many workers can share."""
+"""Reading a source, and cutting its rows into parts that many workers can share."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -14,25 +14,28 @@ import xxhash
 
 from cemat.pipeline import storage
 from cemat.pipeline.drops import Tally
+from cemat.pipeline.failures import DiskFullError
 from cemat.pipeline.inputs.crawl import read_crawl
-from cemat.pipeline.inputs.lines import read_lines
+from cemat.pipeline.inputs.jsonl import read_jsonl
+from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.links import with_links
 from cemat.pipeline.inputs.pc32 import read_merged
-from cemat.pipeline.inputs.reading import Reading, Rows, UnreadableError
+from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.sgml import read_sgml
 from cemat.pipeline.inputs.stage import held_to_stage
-from cemat.pipeline.inputs.tables import read_jsonl, read_tsv
 from cemat.pipeline.inputs.tmx import read_tmx
-from cemat.pipeline.job import Format, Job, Languages, Source
+from cemat.pipeline.inputs.tsv import read_tsv
+from cemat.pipeline.job import Format, Job, Source
 from cemat.pipeline.steps.blocks import MAX_BLOCK_CHARACTERS
 from cemat.pipeline.store import Store, once_per_worker
 from cemat.schemas.errors import CematError
-from cemat.schemas.rows import SIDES, pair_name
+from cemat.schemas.pairs import Languages, pair_name
+from cemat.schemas.rows import SIDES
 
 T = TypeVar("T")
 
 _READERS: dict[Format, Callable[[Reading], Iterator[Rows]]] = {
-    "lines": read_lines,
+    "lines": read_in_lockstep,
     "sgml": read_sgml,
     "merged": read_merged,
     "tsv": read_tsv,
@@ -43,7 +46,7 @@ _READERS: dict[Format, Callable[[Reading], Iterator[Rows]]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class CutPart:
     languages: Languages
     held_out: bool
     text: str
@@ -56,7 +59,7 @@ class Cut:
     """A source's rows, and by the name of their pair those that the reader dropped."""
 
     file: str
-    pieces: tuple[Piece, ...]
+    parts: tuple[CutPart, ...]
     tallies: dict[str, Tally]
     warnings: tuple[str, ...]
 
@@ -101,7 +104,7 @@ def read_source(source: Source, job: Job, store: Store) -> Read:
             files = list(map(identity, range(len(source.paths))))
             inputs = files, source.format, source.languages, entry, job.limits, job.shard_lines
             return Read(source, store.remember(Cut, inputs, cut))
-        except UnreadableError as error:
+        except BrokenInputError as error:
             if source.format != "crawl":
                 raise
             return Read(source, None, str(error))
@@ -111,10 +114,10 @@ def _input(fetch: Callable[[str], T], path: str) -> T:
     """A failure here is the input's, unlike one in the work folder."""
     try:
         return fetch(path)
-    except storage.DiskFullError:
+    except DiskFullError:
         raise
     except CematError as error:
-        raise UnreadableError(str(error)) from None
+        raise BrokenInputError(str(error)) from None
 
 
 @once_per_worker(1)
@@ -143,7 +146,7 @@ class _Cutter:
         self._languages, self._held_out, self._size, self._store = languages, held_out, size, store
         self._batches: list[Rows] = []
         self._rows = self._characters = 0
-        self.pieces: list[Piece] = []
+        self.parts: list[CutPart] = []
 
     def add(self, rows: Rows) -> None:
         while len(rows.lines) > (room := self._size - self._rows):
@@ -158,8 +161,8 @@ class _Cutter:
     def flush(self) -> None:
         if self._rows:
             text = self._store.put_table(_columns(self._batches))
-            piece = Piece(self._languages, self._held_out, text, self._rows, self._characters)
-            self.pieces.append(piece)
+            part = CutPart(self._languages, self._held_out, text, self._rows, self._characters)
+            self.parts.append(part)
         self._batches, self._rows, self._characters = [], 0, 0
 
 
@@ -195,7 +198,7 @@ def _cut(reading: Reading, job: Job, store: Store) -> Cut:
         cutter.flush()
     return Cut(
         reading.name,
-        tuple(piece for cutter in cutters.values() for piece in cutter.pieces),
+        tuple(part for cutter in cutters.values() for part in cutter.parts),
         {
             pair_name(pair): drops.save(store)
             for pair, drops in reading.drops.items()

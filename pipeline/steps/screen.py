@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from cemat.pipeline.clean import add_faults, kept_rows
 from cemat.pipeline.dedup import comparable, row_hashes, sentence_hashes
 from cemat.pipeline.filters import FILTERS
-from cemat.pipeline.job import Job, Languages, Stage
+from cemat.pipeline.job import Job, TextStage
 from cemat.pipeline.steps.blocks import Block, read_text
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.normalize import load_normalizer, normalize_bpe, normalize_tokenized
 from cemat.pipeline.text.words import strings
 from cemat.schemas.errors import CematError
+from cemat.schemas.pairs import Languages
 from cemat.schemas.ragged import Array
 
 
@@ -37,7 +38,7 @@ def screen_block(block: Block, job: Job, store: Store) -> Block:
     return replace(block, normalized=done.normalized, hashes=done.hashes, screened=done.screened)
 
 
-def normalize(lines: pa.StringArray, language: str, stage: Stage, job: Job) -> pa.StringArray:
+def normalize(lines: pa.StringArray, language: str, stage: TextStage, job: Job) -> pa.StringArray:
     if stage == "raw":
         return load_normalizer(language, job.tokenizer(language), job.reference)(lines)
     return (normalize_bpe if stage == "bpe" else normalize_tokenized)(lines)
@@ -71,7 +72,7 @@ def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> S
     )
 
 
-def as_if_raw(lines: pa.StringArray, language: str, stage: Stage, job: Job) -> pa.StringArray:
+def as_if_raw(lines: pa.StringArray, language: str, stage: TextStage, job: Job) -> pa.StringArray:
     """`comparable` lines with punctuation normalized, which the user's tokenizer may not do."""
     return lines if stage == "raw" else normalize(lines, language, "raw", job)
 

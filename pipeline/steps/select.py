@@ -35,7 +35,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Selected:
+class Verdicts:
     reasons: tuple[str, ...]
 
 
@@ -75,7 +75,7 @@ def select_rows(group: Group, job: Job, store: Store) -> list[Block]:
         [(block.hashes, block.screened, block.corpus) for block in group.blocks],
         (group.forbidden, job.cleaning.deduplicate),
     )
-    done = store.remember(Selected, inputs, lambda: Selected(tuple(_select(group, job, store))))
+    done = store.remember(Verdicts, inputs, lambda: Verdicts(tuple(_select(group, job, store))))
     return [replace(b, reasons=name) for b, name in zip(group.blocks, done.reasons, strict=True)]
 
 

@@ -12,7 +12,7 @@ from cemat.dictionaries.forms import convert_chinese, into_script_of
 from cemat.dictionaries.lexicon import build_lexicon
 from cemat.dictionaries.muse import WordList, parse_dictionary
 from cemat.dictionaries.word_pairs import Side, WordPairs
-from cemat.pipeline.job import Dictionary, Job, Languages
+from cemat.pipeline.job import Dictionary, Job
 from cemat.pipeline.steps.counts import WordCounts
 from cemat.pipeline.steps.screen import normalize
 from cemat.pipeline.steps.tokenize import splitter
@@ -21,8 +21,9 @@ from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 from cemat.schemas.lexicon import LEXICON_FILE, Case
 from cemat.schemas.lines import read_stream
+from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.ragged import Array, Ragged
-from cemat.schemas.rows import Origin, count_origins, pair_name
+from cemat.schemas.rows import Origin, count_origins
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,12 @@ from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from cemat.schemas.errors import CematError
 
+# In the order of the released model's tags.
+PC32_LANGUAGES = (
+    *("ar", "en", "be", "bg", "de", "el", "af", "cs", "es", "fr", "gu", "he", "ja", "kk", "lt"),
+    *("mt", "ro", "ru", "tr", "zh", "eo", "et", "fi", "hi", "it", "ka", "ko", "lv", "mn", "ms"),
+    *("my", "sr", "vi"),
+)
 _SEVERAL_SCRIPTS = {
     "ja": "Hani Hira Kana",
     "ko": "Hang Hani",

@@ -16,9 +16,8 @@ def _pieces(paragraph: str, language: str) -> Iterator[str]:
 
     rest = ""
     for start in range(0, len(paragraph), _WINDOW):
-        *whole, rest = sentencex.segment(language, rest + paragraph[start : start + _WINDOW]) or [
-            ""
-        ]
+        window = rest + paragraph[start : start + _WINDOW]
+        *whole, rest = sentencex.segment(language, window) or [""]
         yield from whole
         if len(rest) > _WINDOW:
             yield rest

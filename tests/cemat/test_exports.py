@@ -8,7 +8,6 @@ import yaml
 from subword_nmt.apply_bpe import BPE
 
 import cemat as package
-from cemat.exports.columns import unique_names
 from cemat.schemas.shards import Shards
 from tests.helpers import (
     cemat,
@@ -148,7 +147,7 @@ def test_datasets_loads_the_parquet_by_its_card(awkward, tmp_path):
 
 def test_every_id_has_a_name_of_its_own(awkward, tmp_path):
     vocabulary = Shards(awkward).vocabulary
-    marked, names = [symbol.marked for symbol in vocabulary.symbols], unique_names(vocabulary)
+    marked, names = [symbol.marked for symbol in vocabulary.symbols], vocabulary.unique_names
     assert {"null", "no", ":", "#", '"'} < set(names)
     assert all(marked.count(name) == 2 for name in ("<unk>", "</s>", "[de]", "<mask>", "a@@"))
     assert names.index("<mask>") == vocabulary.mask
@@ -181,7 +180,7 @@ def test_fairseq_loads_the_same_ids_and_links_and_trains(awkward, tmp_path):
     python, shards = consumer("fairseq/bin/python"), package.Shards(awkward)
     out = export(awkward, "fairseq", tmp_path)
     found = json.loads(run(python, "-c", IN_FAIRSEQ, out).stdout.splitlines()[-1])
-    assert found["symbols"] == unique_names(Shards(awkward).vocabulary)
+    assert found["symbols"] == Shards(awkward).vocabulary.unique_names
     assert found["no"] == [[*row.source.ids, 2] for row in shards.rows(pairs="no")]
     for split in ("train", "valid", "test"):
         assert found[split] == [
@@ -219,7 +218,7 @@ def test_marian_trains_with_the_links_and_knows_every_token(awkward, tmp_path):
     assert "Using word alignments" in log
     assert "Seen 24 samples" in log
     # Made to write every token, it would write <unk> for one that it had misread.
-    forced = " ".join(unique_names(Shards(awkward).vocabulary)[4:])
+    forced = " ".join(Shards(awkward).vocabulary.unique_names[4:])
     text[0].write_text("x\n", "utf-8")
     text[1].write_text(f"{forced}\n", "utf-8")
     flags = "--force-decode --beam-size 1 --max-length-factor 100 --cpu-threads 1 --workspace 200"

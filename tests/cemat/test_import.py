@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from cemat.models.names import TABLES, body_to_fairseq
-from cemat.models.official import LANGUAGES
+from cemat.pipeline.text.languages import PC32_LANGUAGES
 from cemat.schemas.text_setup import load_tokenizers
 from cemat.schemas.vocabulary import PAD, Vocabulary
 from cemat.trainer.model import Transformer
@@ -86,7 +86,7 @@ def checkpoint(**settings):
 
 def test_logits_equal_those_of_fairseqs_own_transformer(tmp_path):
     write(tmp_path / "dict.txt", [f"{symbol} 9" for symbol in SYMBOLS])
-    run(consumer("fairseq") / "bin/python", "-c", FAIRSEQ, tmp_path, " ".join(LANGUAGES))
+    run(consumer("fairseq") / "bin/python", "-c", FAIRSEQ, tmp_path, " ".join(PC32_LANGUAGES))
     succeeded(imported(tmp_path))
     model = ModelFolder.open(tmp_path / "model").load(CPU)
     source, target, full, causal, encoder = torch.load(tmp_path / "logits.pt")
@@ -100,7 +100,7 @@ def test_logits_equal_those_of_fairseqs_own_transformer(tmp_path):
 
 
 def test_the_released_vocabulary_would_get_the_official_ids():
-    vocabulary = Vocabulary.build(((str(n), True) for n in range(64_867)), LANGUAGES)
+    vocabulary = Vocabulary.build(((str(n), True) for n in range(64_867)), PC32_LANGUAGES)
     ids = [vocabulary.tags[code] for code in ("ar", "en", "de", "ro", "vi")]
     assert [*ids, vocabulary.mask] == [64_871, 64_872, 64_875, 64_887, 64_903, 64_904]
 

@@ -7,12 +7,12 @@ import uuid
 
 import pytest
 
-from cemat.pipeline import storage
+from cemat.pipeline import failures
 
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(storage, "FIRST_WAIT", 0.005)
+    monkeypatch.setattr(failures, "FIRST_WAIT", 0.005)
 
 
 def _free_port():

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.data.examples import Examples, Link
+from cemat.trainer.data.examples import Examples, LinkField
 
 
 def frame(ids: Ragged, tags: Array | int) -> Array:
@@ -27,7 +27,7 @@ class Batch:
     """source, target: int [batch, length], framed.
     monolingual: bool [batch, 1].
     words: int [batch], the number of source words.
-    links: int [len(Link), batch, links]. Spans count from the tag. A slot that is not in use
+    links: int [len(LinkField), batch, links]. Spans count from the tag. A slot that is not in use
         has the empty span 0 to 0.
     """
 
@@ -41,7 +41,7 @@ class Batch:
     def of(cls, examples: Examples, device: torch.device) -> Self:
         """On the host, and pinned if it is for a GPU, so that `to` need not wait."""
         links = examples.links.values.copy()
-        links[:, : Link.TARGET_END + 1] += 1
+        links[:, : LinkField.TARGET_END + 1] += 1
         slots = examples.links.with_values(links).padded(0, max(1, examples.links.lengths.max()))
         arrays = (
             frame(examples.source, examples.tags[:, 0]),

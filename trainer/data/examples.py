@@ -17,7 +17,7 @@ from cemat.schemas.vocabulary import UNK
 COLUMNS = "_ids", "_word_lengths", "_keys", "_cases", "links"
 
 
-class Link(IntEnum):
+class LinkField(IntEnum):
     """The fields of an aligned pair of words. Spans count subwords from 0, ends excluded."""
 
     SOURCE_START = 0
@@ -37,7 +37,7 @@ class Examples:
     tags: int [rows, 2], the ids of the two language tags.
     monolingual: bool [rows].
     words: int [rows], the number of source words.
-    links: per row, int [links, len(Link)], for the source words that could be code-switched.
+    links: per row, int [links, len(LinkField)], for the source words that could be code-switched.
     """
 
     source: Ragged
@@ -107,7 +107,7 @@ def read_examples(
     names = SIDES[:1] if monolingual else SIDES[::-1] if swap else SIDES
     sides = [_Side.read(block, name) for name in names]
     source, target = sides[0], sides[-1]
-    links = Ragged(np.empty((0, len(Link)), np.int64), np.zeros(len(block) + 1, np.int64))
+    links = Ragged(np.empty((0, len(LinkField)), np.int64), np.zeros(len(block) + 1, np.int64))
     if lexicon:
         links = _switchable(_word_spans(block, sides, swap), source, target, tags, lexicon)
     return Examples(

@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.manifest import Corpus
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.rows import SIDES
 from cemat.schemas.vocabulary import BOS, EOS, Vocabulary
-from cemat.trainer.data.examples import COLUMNS, Examples, Link, read_examples
-from cemat.trainer.data.streams import Direction, Reads
+from cemat.trainer.data.examples import COLUMNS, Examples, LinkField, read_examples
+from cemat.trainer.data.streams import Reads
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ def _one_side(block: pa.RecordBatch, number: int) -> pa.RecordBatch:
 def with_source_tag(examples: Examples) -> Examples:
     """Tagged back-translation (Caswell et al., 2019). The tag is `<s>`, which no text yields."""
     source, links = examples.source, examples.links.values.copy()
-    links[:, : Link.SOURCE_END + 1] += 1
+    links[:, : LinkField.SOURCE_END + 1] += 1
     tagged = Ragged.from_lengths(
         np.insert(source.values, source.offsets[:-1], BOS), source.lengths + 1
     )

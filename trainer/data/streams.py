@@ -8,10 +8,10 @@ import numpy as np
 
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import Corpus, Split
+from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.ragged import Array
 from cemat.schemas.shards import Shards
 
-Direction = tuple[str, str]
 # What an objective trains on. all: pairs, and each monolingual sentence as the pair (X, X).
 # pairs: those alone. sentences: (X, X) for monolingual text and for each side of a pair.
 # unpaired: monolingual text alone, under another language's source tag; it validates on pairs.
@@ -24,14 +24,6 @@ TEMPERATURE = 1 / 0.7
 class Stream:
     corpus: Corpus
     directions: tuple[Direction, ...]
-
-
-def parse_direction(name: str) -> Direction:
-    match name.strip().lower().split("-"):
-        case [source, target] if source and target:
-            return source, target
-        case _:
-            raise CematError(f"{name!r} is not a direction. Write source-target, as in en-de.")
 
 
 def _directions(corpus: Corpus, reads: Reads, monolingual: list[str]) -> list[Direction]:

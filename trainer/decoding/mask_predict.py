@@ -24,10 +24,8 @@ class _Filler:
 
     def __call__(self, ids: Tensor, slots: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """The log-probabilities and ids [slots, count] of the best pieces where `slots` is True."""
-        states, head = (
-            self._model.decode(ids, self._cache)[slots],
-            self._model.table("decoder_head"),
-        )
+        states = self._model.decode(ids, self._cache)[slots]
+        head = self._model.table("decoder_head")
         found = [
             top_k(
                 F.linear(x, head).float().log_softmax(1).index_fill_(1, self._banned, -inf), count

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from cemat.schemas.errors import CematError
+from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import Hypothesis, Search, batches_by_length
 from cemat.schemas.vocabulary import EOS, PAD, Vocabulary
 from cemat.trainer.data.batch import frame
-from cemat.trainer.data.streams import Direction
 from cemat.trainer.decoding.beam import beam_search
 from cemat.trainer.decoding.choices import Request
 from cemat.trainer.decoding.generate import generate

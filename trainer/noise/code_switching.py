@@ -8,7 +8,7 @@ from torch import Tensor
 from cemat.schemas.lexicon import Case
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
-from cemat.trainer.data.examples import Link
+from cemat.trainer.data.examples import LinkField
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig
 from cemat.trainer.noise.sampling import Rng, choose, uniform, within
 from cemat.trainer.noise.tables import LexiconTable
@@ -36,19 +36,19 @@ def draw_replacements(
     excluded: [batch, 1], its tag. In CeMAT it is the target's. A draw that is spelled like the
     aligned target word would give it away, so it is void.
     """
-    entry = batch.links[Link.ENTRY]
+    entry = batch.links[LinkField.ENTRY]
     first = lexicon.translation_offsets.take(entry)
     gap_start, gap = _into(excluded, entry, lexicon)
     count = lexicon.translation_offsets.take(entry + 1) - first - gap
     drawn = first + (uniform(entry, rng) * count).long()
     translation = lexicon.translations.take(drawn + gap * (drawn >= gap_start))
-    is_other = lexicon.keys.take(translation) != batch.links[Link.TARGET_KEY]
+    is_other = lexicon.keys.take(translation) != batch.links[LinkField.TARGET_KEY]
     return _spelled(translation, (count > 0) & is_other, batch, lexicon)
 
 
 def draw_translations(batch: Batch, lexicon: LexiconTable, rng: Rng, tags: Tensor) -> Replacements:
     """Draw uniformly from each source word's translations into the languages `tags` [batch, 1]."""
-    first, count = _into(tags, batch.links[Link.ENTRY], lexicon)
+    first, count = _into(tags, batch.links[LinkField.ENTRY], lexicon)
     translation = lexicon.translations.take(first + (uniform(count, rng) * count).long())
     return _spelled(translation, count > 0, batch, lexicon)
 
@@ -61,10 +61,10 @@ def _into(tags: Tensor, entry: Tensor, lexicon: LexiconTable) -> tuple[Tensor, T
 
 
 def _spelled(entry: Tensor, exists: Tensor, batch: Batch, lexicon: LexiconTable) -> Replacements:
-    spelling = entry * len(Case) + batch.links[Link.CASE]
+    spelling = entry * len(Case) + batch.links[LinkField.CASE]
     start = lexicon.spelling_offsets.take(spelling)
     length = lexicon.spelling_offsets.take(spelling + 1) - start
-    return Replacements(exists & (batch.links[Link.SOURCE_END] > 0), start, length)
+    return Replacements(exists & (batch.links[LinkField.SOURCE_END] > 0), start, length)
 
 
 def select_aligned_pairs(batch: Batch, candidates: Tensor, config: NoiseConfig, rng: Rng) -> Tensor:
@@ -78,7 +78,7 @@ def drop_overflow(
 ) -> Tensor:
     """Unselect the links that would push a source, all sources or the labels past their room."""
     links = batch.links
-    labels = selected * (links[Link.TARGET_END] - links[Link.TARGET_START])
+    labels = selected * (links[LinkField.TARGET_END] - links[LinkField.TARGET_START])
     return _drop_growth(
         batch, selected & within(labels, shapes.decoder_labels), replacements, shapes
     )
@@ -88,7 +88,9 @@ def _drop_growth(
     batch: Batch, selected: Tensor, replacements: Replacements, shapes: Shapes
 ) -> Tensor:
     links = batch.links
-    growth = selected * (replacements.length - links[Link.SOURCE_END] + links[Link.SOURCE_START])
+    growth = selected * (
+        replacements.length - links[LinkField.SOURCE_END] + links[LinkField.SOURCE_START]
+    )
     shrunk = (batch.source != PAD).sum(1, keepdim=True) + growth.clamp(max=0).sum(1, keepdim=True)
     fits = shrunk + growth.clamp(min=0).cumsum(1) <= shapes.source_width
     fits &= within(growth.clamp(min=0) * fits, shapes.source_tokens - shrunk.sum())
@@ -106,8 +108,18 @@ def switched_positions(batch: Batch, selected: Tensor) -> tuple[Tensor, Tensor]:
     """The subwords of the selected words, on the clean source and on the target."""
     links = batch.links
     return (
-        covered(links[Link.SOURCE_START], links[Link.SOURCE_END], selected, batch.source.shape[1]),
-        covered(links[Link.TARGET_START], links[Link.TARGET_END], selected, batch.target.shape[1]),
+        covered(
+            links[LinkField.SOURCE_START],
+            links[LinkField.SOURCE_END],
+            selected,
+            batch.source.shape[1],
+        ),
+        covered(
+            links[LinkField.TARGET_START],
+            links[LinkField.TARGET_END],
+            selected,
+            batch.target.shape[1],
+        ),
     )
 
 
@@ -151,7 +163,7 @@ def substitute(
 ) -> tuple[Tensor, Tensor]:
     """Code-switching with no masking: the new source, and the wanted links that had room."""
     source, selected = batch.source, _drop_growth(batch, wanted, replacements, shapes)
-    start, end = batch.links[Link.SOURCE_START], batch.links[Link.SOURCE_END]
+    start, end = batch.links[LinkField.SOURCE_START], batch.links[LinkField.SOURCE_END]
     kept = (source != PAD) & ~covered(start, end, selected, source.shape[1])
     spliced, _ = code_switching_replace(
         source, source, kept, start * selected, replacements, lexicon.spellings, shapes.source_width

@@ -19,9 +19,8 @@ def draw_ratios(monolingual: Tensor, config: NoiseConfig, rng: Rng) -> Pair:
         return uniform(monolingual, rng) * (ratios.high - ratios.low) + ratios.low
 
     shared = draw(config.monolingual)
-    return shared.where(monolingual, draw(config.source)), shared.where(
-        monolingual, draw(config.target)
-    )
+    source, target = draw(config.source), draw(config.target)
+    return shared.where(monolingual, source), shared.where(monolingual, target)
 
 
 def pick(eligible: Tensor, ratio: Tensor, rng: Rng) -> Tensor:
@@ -47,8 +46,9 @@ def pick_both_sides(eligible: Pair, monolingual: Tensor, config: NoiseConfig, rn
 def drop_overflow(picks: Pair, monolingual: Tensor, capacity: tuple[int, Tensor | int]) -> Pair:
     """Undo the picks past each head's capacity; in a monolingual row, on both sides."""
     source, target = (side & within(side, most) for side, most in zip(picks, capacity, strict=True))
-    return source & mirror(source, target, monolingual), target & mirror(
-        target, source, monolingual
+    return (
+        source & mirror(source, target, monolingual),
+        target & mirror(target, source, monolingual),
     )
 
 

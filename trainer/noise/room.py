@@ -12,7 +12,7 @@ import numpy as np
 
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.ragged import Array
-from cemat.trainer.data.examples import Examples, Link
+from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.model import MAX_POSITIONS
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig, RatioRange
 from cemat.trainer.objectives.task import Shapes
@@ -51,10 +51,10 @@ def plan_shapes(examples: Examples, replacement: Moments, config: NoiseConfig) -
         second = np.bincount(rows, variance + mean**2, len(examples)) / choices
         return Moments(switches * first, switches * np.maximum(second - first**2, 0))
 
-    replaced = fields[Link.SOURCE_END] - fields[Link.SOURCE_START]
-    word = fields[Link.ENTRY], fields[Link.CASE]
+    replaced = fields[LinkField.SOURCE_END] - fields[LinkField.SOURCE_START]
+    word = fields[LinkField.ENTRY], fields[LinkField.CASE]
     growth = total(replacement.mean[word] - replaced, replacement.variance[word])
-    masked = total(fields[Link.TARGET_END] - fields[Link.TARGET_START])
+    masked = total(fields[LinkField.TARGET_END] - fields[LinkField.TARGET_START])
     source, target = examples.source.lengths, examples.target.lengths
     grown = source + np.maximum(growth.mean + _WIDTH_DEVIATIONS * np.sqrt(growth.variance), 0)
     source_picks = _picks(source - total(replaced).mean, monolingual, config.source, config)
@@ -71,8 +71,8 @@ def plan_shapes(examples: Examples, replacement: Moments, config: NoiseConfig) -
 def room_for_substitution(examples: Examples, replacement: Moments, probability: float) -> Shapes:
     """For a source in which each linked word is replaced with this probability."""
     fields, clean = examples.links.values.T, Shapes.of(examples)
-    word = fields[Link.ENTRY], fields[Link.CASE]
-    gain = replacement.mean[word] - fields[Link.SOURCE_END] + fields[Link.SOURCE_START]
+    word = fields[LinkField.ENTRY], fields[LinkField.CASE]
+    gain = replacement.mean[word] - fields[LinkField.SOURCE_END] + fields[LinkField.SOURCE_START]
     variance = probability * (replacement.variance[word] + (1 - probability) * gain**2)
     growth = Moments(
         *(examples.links.with_values(v).sums() for v in (probability * gain, variance))

@@ -5,7 +5,7 @@ import torch
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Batch
-from cemat.trainer.data.examples import Examples, Link
+from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.noise import code_switching, masking
 from cemat.trainer.noise.config import NoiseConfig
@@ -58,7 +58,7 @@ class Cemat(Objective):
             source,
             batch.source.where(picks[0], PAD),
             (batch.source != PAD) & ~switched[0],
-            batch.links[Link.SOURCE_START] * selected,
+            batch.links[LinkField.SOURCE_START] * selected,
             replacements,
             self.table.spellings,
             shapes.source_width,

@@ -90,7 +90,7 @@ class Task:
         """Every `parts`-th row. With too few rows for that, one row with nothing to predict."""
         if parts == 1:
             return self
-        has_rows = number < len(self.source)
+        has_rows, places = number < len(self.source), self.positions
         rows = slice(number, None, parts) if has_rows else slice(1)
 
         def cut(labels: Labels) -> Labels:
@@ -103,9 +103,7 @@ class Task:
             target=self.target[rows],
             decoder=cut(self.decoder),
             encoder=self.encoder and cut(self.encoder),
-            positions=None
-            if self.positions is None
-            else self.positions.expand_as(self.target)[rows],
+            positions=None if places is None else places.expand_as(self.target)[rows],
             attended=None if self.attended is None else self.attended[rows],
             lengths=None if self.lengths is None else self.lengths[rows] * has_rows,
             rates={} if number else self.rates,

@@ -103,9 +103,7 @@ def _functions(
     yield "}"
 
 
-def model_card(
-    card: ModelCard, tokenizers: Mapping[str, TokenizerSettings], types_tag: bool
-) -> str:
+def readme(card: ModelCard, tokenizers: Mapping[str, TokenizerSettings], types_tag: bool) -> str:
     """types_tag: the caller, and not the tokenizer, puts the source's tag in front."""
     pairs = [tuple(map(canonical_code, name.split("-"))) for name in card.directions]
     sources, targets = (

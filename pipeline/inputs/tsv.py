@@ -1,14 +1,13 @@
-"""TSV and JSON Lines: a row of the corpus on each line."""
+"""Tab-separated text, as corpora and spreadsheets write it."""
 
 import csv
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any
 
-from cemat.pipeline.inputs.lines import MAX_BROKEN_SHARE, numbered_lines
-from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
+from cemat.pipeline.inputs.lines import numbered_lines
+from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.inputs.records import MalformedError, parsed_records
 from cemat.pipeline.text.languages import named_language
 from cemat.schemas.errors import CematError, suggest
 
@@ -16,33 +15,7 @@ _SPREADSHEET_QUOTES = re.compile(r'(?:^|\t)"[^"\t]*""(?:[^"\t]|"")*"(?:\t|$)')
 _ALL_QUOTED = re.compile(r'"[^\t]*"(?:\t"[^\t]*")*')
 _OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t][^\t]*+)?\t)*+"(?:[^"]|"")*+')
 _LEADING_LINES = 50
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _USUAL_HEADERS = {"source", "target", "src", "tgt", "trg", "text", "sentence", "translation"}
-
-
-class _MalformedError(Exception):
-    """The cause and the remedy."""
-
-
-def _parsed(
-    reading: Reading, lines: Iterable[tuple[int, str]], parse: Callable[[str], Sequence[str]]
-) -> Iterator[Rows]:
-    """A few malformed lines in training data are dropped. More of them stop the job."""
-    languages, number, first_fault = reading.source.languages, 0, ""
-    for number, line in lines:
-        if not line.strip(" "):
-            reading.drop(languages, "empty", (), number)
-            continue
-        try:
-            yield Rows(languages, [(text,) for text in parse(line)], (number,))
-        except _MalformedError as error:
-            first_fault = first_fault or f":{number}: {error}"
-            reading.drop(languages, "malformed", (line,), number)
-    if count := reading.drops[languages].counts["malformed"]:
-        share = f"{count:,} of {number:,} lines"
-        if count > MAX_BROKEN_SHARE * number or reading.entry.split != "train":
-            raise CematError(f"{reading.source.paths[0]}{first_fault} ({share} are malformed.)")
-        reading.warnings.append(f"{reading.name}{first_fault} ({share} were dropped.)")
 
 
 def read_tsv(reading: Reading) -> Iterator[Rows]:
@@ -70,17 +43,17 @@ def read_tsv(reading: Reading) -> Iterator[Rows]:
 
     def parse(line: str) -> list[str]:
         if len(found := _fields(line, reading.entry.quoted)) != len(fields):
-            raise _MalformedError(
+            raise MalformedError(
                 f"has {len(found)} fields, but the first line has {len(fields)}. Put tabs between "
                 "fields and nowhere else, and each row on one line."
             )
         if '""' in line and not reading.entry.quoted and _SPREADSHEET_QUOTES.search(line):
-            raise _MalformedError(
+            raise MalformedError(
                 "has a field in quotes, as a spreadsheet writes it. Set `quoted: true`."
             )
         return [found[place] for place in places]
 
-    yield from _parsed(reading, chain(leading, lines), parse)
+    yield from parsed_records(reading, chain(leading, lines), parse)
 
 
 def _whole_records(lines: Iterator[tuple[int, str]], reading: Reading) -> Iterator[tuple[int, str]]:
@@ -145,41 +118,3 @@ def _place(column: int | str, names: list[str], where: str) -> int:
             "Check `columns:`, which counts from 1."
         )
     return column - 1 if isinstance(column, int) else names.index(column)
-
-
-def read_jsonl(reading: Reading) -> Iterator[Rows]:
-    languages, columns = reading.source.languages, reading.entry.columns
-    lone = ["text"] if len(languages) == 1 else []
-    choices = [
-        [str(columns[code])] if columns else [code, f"translation.{code}", *lone]
-        for code in languages
-    ]
-
-    def parse(line: str) -> list[str]:
-        try:
-            record = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise _MalformedError(f"not JSON ({error}). Write one object per line.") from None
-        return [_text(record, keys) for keys in choices]
-
-    return _parsed(reading, numbered_lines(reading), parse)
-
-
-def _text(record: Any, keys: list[str]) -> str:
-    for key in keys:
-        if isinstance(text := _field(record, key), str):
-            if _SURROGATE.search(text):
-                raise _MalformedError(f"{key!r} holds half of a surrogate pair. Mend the escape.")
-            return on_one_line(text)
-    raise _MalformedError(
-        f"has no text under {' or '.join(map(repr, keys))}. Write one object per line, and name "
-        "its fields with `columns:`."
-    )
-
-
-def _field(record: Any, key: str) -> Any:
-    """A dot in a key leads into an inner object."""
-    if not isinstance(record, dict):
-        return None
-    outer, _, inner = key.partition(".")
-    return record[key] if key in record else _field(record.get(outer), inner)

@@ -1,0 +1,107 @@
+"""An experiment's rows, each compared with another by a paired bootstrap test."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from cemat.scoring import paired_bootstrap
+
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """against: the key of the row to compare with. paper: the difference that a paper reports."""
+
+    name: str
+    pretraining: dict[str, Any] | None = None
+    tuning: dict[str, Any] = field(default_factory=dict)
+    seeds: int = 1
+    against: str | None = None
+    paper: float | None = None
+
+
+class Scored(NamedTuple):
+    steps: list[int]
+    translations: list[str]
+
+
+class Result(NamedTuple):
+    """bleu, differences: one for each seed. interval: half the width of the 95% one."""
+
+    row: Row
+    steps: list[int]
+    bleu: list[float]
+    interval: float
+    other: Row | None
+    differences: list[float]
+    verdict: str
+
+
+def verdict(differences: Sequence[float], p_values: Sequence[float], paper: float | None) -> str:
+    """A difference counts if every seed has it, with the same sign and beyond chance."""
+    if max(p_values) >= SIGNIFICANCE or min(differences) < 0 < max(differences):
+        return "within noise"
+    return "against the paper" if (paper or 0) * differences[0] < 0 else ""
+
+
+def compare(
+    rows: Mapping[str, Row],
+    scored: Mapping[str, Sequence[Scored]],
+    references: Sequence[str],
+    language: str,
+) -> list[Result]:
+    def test(ours: Scored, theirs: Scored) -> dict[str, float]:
+        found = paired_bootstrap(ours.translations, theirs.translations, references, language)
+        return found["bleu"]
+
+    results = []
+    for key, row in ((key, row) for key, row in rows.items() if key in scored):
+        alone = [test(each, each) for each in scored[key]]
+        tests = list(map(test, scored[key], scored.get(row.against, ())))
+        differences, p_values = ([each[k] for each in tests] for k in ("difference", "p_value"))
+        results.append(
+            Result(
+                row,
+                scored[key][0].steps,
+                [each["other"] for each in alone],
+                fmean(each["interval"] for each in alone),
+                rows[row.against] if tests else None,
+                differences,
+                verdict(differences, p_values, row.paper) if tests else "",
+            )
+        )
+    return results
+
+
+def table(results: Sequence[Result]) -> Iterator[str]:
+    yield "| Training | Steps | BLEU | Compared with | Difference | In the paper, at its scale |"
+    yield "|---|---|---|---|---|---|"
+    for each in results:
+        differences = "; ".join(f"{value:+.1f}" for value in each.differences)
+        cells = (
+            each.row.name,
+            " + ".join(f"{steps:,}" for steps in each.steps),
+            f"{'; '.join(f'{value:.1f}' for value in each.bleu)} ± {each.interval:.1f}",
+            each.other.name if each.other else "",
+            ", ".join(filter(None, [differences, each.verdict])),
+            "" if each.row.paper is None else f"{each.row.paper:+.1f}",
+        )
+        yield f"| {' | '.join(cells)} |"
+
+
+def plot(results: Sequence[Result], path: Path) -> None:
+    figure = Figure(figsize=(7, 0.9 + 0.3 * len(results)), layout="constrained")
+    axes, names = figure.subplots(), [each.row.name for each in results]
+    colours = ["tab:blue" if each.row.pretraining else "tab:gray" for each in results]
+    means, intervals = [fmean(each.bleu) for each in results], [each.interval for each in results]
+    axes.bar_label(axes.barh(names, means, xerr=intervals, color=colours), fmt="%.1f", padding=3)
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    axes.set_xlabel("BLEU, with its 95% bootstrap interval")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None})

@@ -1,0 +1,33 @@
+# The paper's scale, for one node of 8 GPUs. `make paper` fetches PC32. Put WMT17's English-Turkish
+# text in CEMAT_DATA/wmt17/, as train, newsdev2016 and newstest2017, each with .en and .tr.
+direction: en-tr
+launcher: [torchrun, --nproc-per-node, 8, --no-python, cemat-train]
+splits:
+  val:
+    - &val_en ${CEMAT_DATA}/wmt17/newsdev2016.en
+    - &val_tr ${CEMAT_DATA}/wmt17/newsdev2016.tr
+  test:
+    - ${CEMAT_DATA}/wmt17/newstest2017.en
+    - ${CEMAT_DATA}/wmt17/newstest2017.tr
+recipes:
+  pc32: ../../recipes/paper.yaml
+  task:
+    corpora:
+      - {name: wmt17, parallel: {en: "${CEMAT_DATA}/wmt17/train.en", tr: "${CEMAT_DATA}/wmt17/train.tr"}}
+      - {name: val, split: valid, parallel: {en: *val_en, tr: *val_tr}}
+    vocabulary: {reuse: shards/pc32}
+
+pretraining:
+  recipe: pc32
+  preset: big
+  max_steps: 300000
+  model: {tied: false}
+  optimizer: {update_tokens: 1048576}
+  data: {lanes: 8}
+tuning: {recipe: task, preset: big, model: {tied: false}, validation: {every: 500, patience: 35}}
+
+rows:
+  cemat: {name: CeMAT, pretraining: {objective: cemat}, against: scratch, paper: 14.4}
+  scratch: {name: From scratch}
+  mrasp: {name: mRASP, pretraining: {objective: mrasp}, against: cemat, paper: -3.9}
+  mbart: {name: mBART, pretraining: {objective: mbart}, against: cemat, paper: -6.1}

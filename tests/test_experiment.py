@@ -1,0 +1,72 @@
+"""The experiment's runner, its configs and its verdicts."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from cemat.trainer.assemble import resolve_config
+from experiment import Experiment
+from experiment_report import Row, Scored, compare, table, verdict
+from tests.helpers import run, sentences, write_yaml
+
+BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+@pytest.mark.parametrize("name", ["multi30k", "paper"])
+def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
+    experiment = Experiment.load(BENCHMARKS / f"experiments/{name}.yaml")
+    for row in experiment.rows.values():
+        assert row.against in (None, *experiment.rows)
+        for stage in experiment.stages(row, 1):
+            assert stage.pop("recipe") in experiment.recipes
+            config = resolve_config(stage)
+        assert config.pairs == (experiment.direction,)
+
+
+@pytest.mark.parametrize(
+    ("differences", "p_values", "paper", "said"),
+    [
+        ([3, 2], [0.001, 0.01], 7.9, ""),
+        ([3, 0.2], [0.001, 0.3], 7.9, "within noise"),
+        ([3, -2], [0.001, 0.001], None, "within noise"),
+        ([2], [0.001], -1.2, "against the paper"),
+    ],
+)
+def test_a_difference_counts_only_if_every_seed_has_it(differences, p_values, paper, said):
+    assert verdict(differences, p_values, paper) == said
+
+
+def test_rows_are_compared_seed_by_seed():
+    right = sentences(30)
+    half = [*right[:15], *sentences(15, seed=1)]
+    rows = {"a": Row(name="A"), "b": Row(name="B", against="a"), "c": Row(name="Not yet")}
+    scored = {"a": [Scored([5], right)] * 2, "b": [Scored([9, 5], half), Scored([9, 5], right)]}
+    first, second = compare(rows, scored, right, "en")
+    assert first.bleu == pytest.approx([100, 100])
+    assert second.differences == pytest.approx([-50, 0], abs=5)
+    assert "| B | 9 + 5 |" in list(table([second]))[-1]
+
+
+def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
+    test = [str(generated / f"corpus/test.{code}") for code in ("en", "de")]
+    stage = {"recipe": "few", "max_steps": 2}
+    corpora = [{"name": "few", "parallel": {"en": "few.en", "de": "few.de"}}]
+    config = {
+        "direction": "en-de",
+        "slices": {"few.en": [test[0], 3, 20], "few.de": [test[1], 3, 20]},
+        "splits": {"test": test},
+        "recipes": {"few": {"corpora": corpora, "vocabulary": {"merges": 100}}},
+        "pretraining": stage,
+        "tuning": stage | {"objective": "nat"},
+        "rows": {
+            "a": {"name": "A", "pretraining": {"objective": "cemat"}},
+            "b": {"name": "B", "pretraining": {"objective": "cemat"}, "against": "a"},
+        },
+    }
+    path, out = write_yaml(tmp_path / "config.yaml", config), tmp_path / "out"
+    printed = run(sys.executable, BENCHMARKS / "experiment.py", path, "--out", out).stdout
+    assert len(list(out.glob("runs/*/run.json"))) == 2
+    assert len((out / "few.en").read_text().splitlines()) == 18
+    assert "| A | +0.0, within noise |" in (out / "test.md").read_text() in printed
+    assert "<svg" in (out / "test.svg").read_text()
