@@ -272,17 +272,6 @@ def test_updates_with_nothing_to_predict_stop_the_run(train, tmp_path):
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
-def test_a_released_run_resumes_and_its_model_starts_another(tmp_path):
-    released = Path(__file__).parents[1] / "released"
-    run = shutil.copytree(released / "run-1", tmp_path / "run")
-    shape = json.loads((run / "run.json").read_text())["model"]
-    flags = released / "shards-2", "--objective", "cemat", "--max-steps", 3
-    succeeded(cemat_train(*flags, "--out", tmp_path / "new", "--init", run))
-    settings = write_yaml(tmp_path / "c.yaml", {"model": shape})
-    assert "from step 2" in succeeded(cemat_train(*flags, "--out", run, "--config", settings)).err
-    assert load_file(run / "checkpoints/step-000000003.safetensors")["step/tables.tied"] == 3
-
-
 def test_the_shipped_configs_give_the_papers_run_and_ablations(shards, config, tmp_path):
     folder = Path(__file__).parents[2] / "recipes/training"
     paper = resolve_config({}, folder / "paper.yaml")

@@ -1,0 +1,50 @@
+"""What releases wrote from the demo's corpus still opens, and gives what it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+
+import cemat as package
+from tests.helpers import cemat, cemat_train, metrics, succeeded, write_yaml
+
+RELEASED = Path(__file__).with_name("released")
+EXPECTED = json.loads((RELEASED / "expected.json").read_text("utf-8"))
+
+
+def test_shards_hold_the_same_rows_and_links():
+    succeeded(cemat("shards", "verify", RELEASED / "shards-3"))
+    shards = package.Shards(RELEASED / "shards-3")
+    rows = [
+        [r.source.text, r.source.ids, r.target and r.target.text, [k.pairs for k in r.links()]]
+        for split in ("train", "valid", "test")
+        for r in shards.rows(split)
+    ]
+    assert json.loads(json.dumps(rows)) == EXPECTED["rows"]
+
+
+@pytest.mark.parametrize("name", EXPECTED["translations"])
+def test_a_model_gives_the_same_translation_and_score(name):
+    ((best,),) = package.Translator(RELEASED / name).candidates([EXPECTED["line"]], "en", "de")
+    assert [best.text, best.score] == pytest.approx(EXPECTED["translations"][name], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "shards", "flags"),
+    [
+        ("run-1", "shards-2", ("--objective", "cemat")),
+        ("run-2", "shards-3", ("--objective", "at", "--pairs", "en-de")),
+    ],
+)
+def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_path):
+    run = shutil.copytree(RELEASED / name, tmp_path / "run")
+    step, shape = metrics(run)[-1]["step"], json.loads((run / "run.json").read_text())["model"]
+    flags = RELEASED / shards, *flags, "--max-steps"
+    succeeded(cemat_train(*flags, 1, "--out", tmp_path / "new", "--init", run))
+    settings = write_yaml(tmp_path / "c.yaml", {"model": shape})
+    resumed = succeeded(cemat_train(*flags, step + 1, "--out", run, "--config", settings))
+    assert f"from step {step}" in resumed.err
+    saved = load_file(run / f"checkpoints/step-{step + 1:09d}.safetensors")
+    assert saved["step/tables.tied"] == step + 1
