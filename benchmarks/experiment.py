@@ -1,7 +1,8 @@
 """Does pre-training pay? Train, score and compare the rows of an experiment's config.
 
-The same command resumes. Rows that share a pre-training run train it once. The table and the plot
-are rewritten after each row. Choose settings with `--split val`.
+The same command resumes. Rows that share a pre-training run train it once. Each row's translations
+are saved in --scores, and a row that is there is not trained again, so the work can be spread over
+machines of one kind. Choose settings with `--split val`.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import gzip
 import json
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -46,80 +48,93 @@ class Experiment:
         config = yaml.safe_load(path.read_text("utf-8"))
         return cls(**config | {"rows": {key: Row(**row) for key, row in config["rows"].items()}})
 
-    def stages(self, row: Row, seed: int) -> list[Stage]:
+    def stages(self, key: str, seed: int) -> list[Stage]:
+        row = self.rows[key]
         tuning = {"objective": "at", "pairs": [self.direction]} | self.tuning | row.tuning
         before = [self.pretraining | row.pretraining] if row.pretraining else []
         return [stage | {"seed": seed} for stage in (*before, tuning)]
 
 
-def prepare(experiment: Experiment, name: str, base: Path, out: Path) -> Path:
-    recipe, shards = experiment.recipes[name], out / "shards" / name
-    if isinstance(recipe, dict):
-        recipe = write_lines(out / f"{name}.yaml", [yaml.safe_dump(recipe)])
-    run(*CEMAT, "prepare", base / recipe, "--out", shards)
-    return shards
+class Runner:
+    """A run's folder, and a row's file of translations, are named after their settings."""
 
+    def __init__(self, config: Path, out: Path, scores: Path, split: str) -> None:
+        self.experiment, self.base = Experiment.load(config), config.absolute().parent
+        self.out, self.scores, self.split = out, scores, split
+        self.files = [Path(locate(file, self.base)) for file in self.experiment.splits[split]]
+        self.shards = cache(self._prepare)
 
-def train(stage: Stage, shards: Path, start: Path | None, launcher: tuple, out: Path) -> Path:
-    """A run's folder is named after all that it depends on."""
-    folder = out / "runs" / f"{stage['objective']}-{fingerprint([stage, start and start.name])}"
-    settings = {key: value for key, value in stage.items() if key != "recipe"}
-    config = write_lines(folder.with_suffix(".yaml"), [yaml.safe_dump(settings)])
-    run(
-        *launcher,
-        shards,
-        "--out",
-        folder,
-        "--config",
-        config,
-        *(("--init", start) if start else ()),
-    )
-    return folder
+    def _prepare(self, name: str) -> Path:
+        for part, (file, first, last) in self.experiment.slices.items():
+            lines = read_lines(Path(locate(file, self.base)))
+            write_lines(self.out / part, lines[first - 1 : last])
+        recipe, shards = self.experiment.recipes[name], self.out / "shards" / name
+        if isinstance(recipe, dict):
+            recipe = write_lines(self.out / f"{name}.yaml", [yaml.safe_dump(recipe)])
+        run(*CEMAT, "prepare", self.base / recipe, "--out", shards)
+        return shards
 
+    def _train(self, stages: list[Stage]) -> list[Path]:
+        *earlier, stage = stages
+        before = self._train(earlier) if earlier else []
+        folder = self.out / "runs" / f"{stage['objective']}-{fingerprint(stages)}"
+        settings = {key: value for key, value in stage.items() if key != "recipe"}
+        config = write_lines(folder.with_suffix(".yaml"), [yaml.safe_dump(settings)])
+        flags = "--out", folder, "--config", config, *(("--init", before[-1]) if before else ())
+        run(*self.experiment.launcher, self.shards(stage["recipe"]), *flags)
+        return [*before, folder]
 
-def score(runs: list[Path], direction: str, files: list[Path]) -> Scored:
-    """Each model is scored once on a split."""
-    saved = runs[-1].with_suffix(f".{fingerprint([file.name for file in files])}.json.gz")
-    if not saved.exists():
-        evaluate(runs[-1], direction, files, "--output", said := runs[-1].with_suffix(".txt"))
+    def _saved(self, key: str, seed: int) -> Path:
+        stages = self.experiment.stages(key, seed)
+        recipes = [self.experiment.recipes[stage["recipe"]] for stage in stages]
+        settings = fingerprint([stages, recipes, self.experiment.slices])
+        return self.scores / f"{self.split}.{key}.{seed}.{settings[:8]}.json.gz"
+
+    def score(self, key: str, seed: int) -> None:
+        if (saved := self._saved(key, seed)).exists():
+            return
+        runs = self._train(self.experiment.stages(key, seed))
+        said = runs[-1].with_suffix(f".{self.split}.txt")
+        evaluate(runs[-1], self.experiment.direction, self.files, "--output", said)
         scored = Scored([last_row(each)["step"] for each in runs], read_lines(said))
-        write_bytes(saved, gzip.compress(json.dumps(scored).encode()))
-    return Scored(*json.loads(gzip.decompress(saved.read_bytes())))
+        write_bytes(saved, gzip.compress(json.dumps(scored._asdict()).encode()))
+
+    def report(self) -> list[str]:
+        """Write the table and the plot of all that has been scored. Returns the table."""
+        rows, scored = self.experiment.rows, {}
+        for key, row in rows.items():
+            files = (self._saved(key, seed) for seed in range(1, row.seeds + 1))
+            for file in takewhile(Path.exists, files):
+                found = json.loads(gzip.decompress(file.read_bytes()))
+                scored.setdefault(key, []).append(Scored(**found))
+        language = self.experiment.direction.partition("-")[2]
+        results = compare(rows, scored, read_lines(self.files[1]), language)
+        write_lines(self.out / f"{self.split}.md", lines := list(table(results)))
+        plot(results, self.out / f"{self.split}.svg")
+        return lines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path, nargs="?", default=CONFIG)
     parser.add_argument("--out", type=Path, default=ROOT / "out/experiment")
+    parser.add_argument("--scores", type=Path, help="By default, scores/ in --out.")
     parser.add_argument("--split", default="test")
-    parser.add_argument("--rows", help="Only these, between commas.")
-    parser.add_argument("--seeds", type=int, help="At most so many for a row.")
+    parser.add_argument("--rows", help="Train only these, between commas.")
+    parser.add_argument("--seeds", type=int, help="Train at most so many for a row.")
     options = parser.parse_args()
     data_folder()
-    experiment, out = Experiment.load(options.config), options.out.absolute()
-    base, keys = options.config.absolute().parent, (options.rows or "").split(",")
-    if options.rows and (unknown := set(keys) - set(experiment.rows)):
-        parser.error(f"no row {min(unknown)!r}; there are {', '.join(experiment.rows)}")
-    for name, (file, first, last) in experiment.slices.items():
-        write_lines(out / name, read_lines(Path(locate(file, base)))[first - 1 : last])
-    files = [Path(locate(file, base)) for file in experiment.splits[options.split]]
-    shards = cache(lambda name: prepare(experiment, name, base, out))
-
-    scored: dict[str, list[Scored]] = {}
-    for key in keys if options.rows else experiment.rows:
-        row = experiment.rows[key]
-        for seed in range(1, min(row.seeds, options.seeds or row.seeds) + 1):
-            runs: list[Path] = []
-            for stage in experiment.stages(row, seed):
-                start = runs[-1] if runs else None
-                runs.append(train(stage, shards(stage["recipe"]), start, experiment.launcher, out))
-            scored.setdefault(key, []).append(score(runs, experiment.direction, files))
-            print(f"{row.name}, seed {seed}: {runs[-1]}", flush=True)
-        language = experiment.direction.partition("-")[2]
-        results = compare(experiment.rows, scored, read_lines(files[1]), language)
-        write_lines(out / f"{options.split}.md", table(results))
-        plot(results, out / f"{options.split}.svg")
-    print(*table(results), sep="\n")
+    out = options.out.absolute()
+    runner = Runner(options.config, out, options.scores or out / "scores", options.split)
+    rows = runner.experiment.rows
+    keys = options.rows.split(",") if options.rows else list(rows)
+    if unknown := set(keys) - set(rows):
+        parser.error(f"no row {min(unknown)!r}; there are {', '.join(rows)}")
+    for key in keys:
+        for seed in range(1, rows[key].seeds + 1)[: options.seeds]:
+            print(f"{rows[key].name}, seed {seed}", flush=True)
+            runner.score(key, seed)
+    print(*runner.report(), sep="\n")
 
 
 if __name__ == "__main__":

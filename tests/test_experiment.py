@@ -1,5 +1,6 @@
 """The experiment's runner, its configs and its verdicts."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -16,9 +17,9 @@ BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 @pytest.mark.parametrize("name", ["multi30k", "paper"])
 def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
     experiment = Experiment.load(BENCHMARKS / f"experiments/{name}.yaml")
-    for row in experiment.rows.values():
+    for key, row in experiment.rows.items():
         assert row.against in (None, *experiment.rows)
-        for stage in experiment.stages(row, 1):
+        for stage in experiment.stages(key, 1):
             assert stage.pop("recipe") in experiment.recipes
             config = resolve_config(stage)
         assert config.pairs == (experiment.direction,)
@@ -65,8 +66,12 @@ def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
         },
     }
     path, out = write_yaml(tmp_path / "config.yaml", config), tmp_path / "out"
-    printed = run(sys.executable, BENCHMARKS / "experiment.py", path, "--out", out).stdout
+    command = sys.executable, BENCHMARKS / "experiment.py", path, "--out", out
+    printed = run(*command).stdout
     assert len(list(out.glob("runs/*/run.json"))) == 2
     assert len((out / "few.en").read_text().splitlines()) == 18
     assert "| A | +0.0, within noise |" in (out / "test.md").read_text() in printed
+    shutil.rmtree(out / "runs")
+    assert run(*command).stdout == printed
+    assert not (out / "runs").exists()
     assert "<svg" in (out / "test.svg").read_text()
