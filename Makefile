@@ -16,7 +16,7 @@ FETCH = fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
 
 export CEMAT_CONSUMERS ?= $(CURDIR)/.consumers
 
-.PHONY: install demo test lint gpu consumers data paper
+.PHONY: install demo test lint gpu consumers data paper-data paper
 
 install: $(INSTALLED)
 
@@ -66,5 +66,7 @@ $(DATA)/pc32/.unpacked:
 $(DATA)/kytea/ja-0.4.7-1.mod:
 	@$(FETCH); fetch "$(KYTEA)" "$@.gz" && gunzip "$@.gz"
 
-paper: $(INSTALLED) $(DATA)/pc32/.unpacked $(DATA)/kytea/ja-0.4.7-1.mod
+paper-data: $(DATA)/pc32/.unpacked $(DATA)/kytea/ja-0.4.7-1.mod
+
+paper: $(INSTALLED) paper-data
 	$(BIN)/cemat prepare recipes/paper.yaml --out $(or $(OUT),out/paper) $(FLAGS)

@@ -2,12 +2,15 @@
 
 The same command resumes. Rows that share a pre-training run train it once. Each row's translations
 are saved in --scores, and a row that is there is not trained again, so the work can be spread over
-machines of one kind. Choose settings with `--split val`.
+machines of one kind. Delete --out and --scores after a change in the code.
+Choose settings with `--split val`.
 """
 
 import argparse
 import gzip
 import json
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
@@ -19,23 +22,45 @@ import yaml
 from cemat.pipeline.paths import locate
 from cemat.schemas.files import fingerprint, write_bytes
 from cemat.schemas.lines import read_lines
-from common import CEMAT, CEMAT_TRAIN, ROOT, data_folder, evaluate, last_row, run, write_lines
+from common import CEMAT, CEMAT_TRAIN, ROOT, data_folder, evaluate, last_row, write_lines
 from experiment_report import Row, Scored, compare, plot, table
 
 CONFIG = ROOT / "benchmarks/experiments/multi30k.yaml"
 # A stage is the settings of `cemat-train`, and the name of its `recipe`.
 Stage = dict[str, Any]
+Recipe = dict[str, Any]
+
+
+def overlaid(base: Stage, changes: Stage) -> Stage:
+    return base | {
+        key: overlaid(base.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in changes.items()
+    }
+
+
+def extended(recipe: Recipe, folder: Path) -> Recipe:
+    if "extends" not in recipe:
+        return recipe
+    base = yaml.safe_load((folder / recipe.pop("extends")).read_text("utf-8"))
+    return base | recipe | {"corpora": base["corpora"] + recipe["corpora"]}
+
+
+def launch(*command: object) -> None:
+    """Its progress and warnings are shown, and stdout is left to the table."""
+    if status := subprocess.call(list(map(str, command)), stdout=sys.stderr):
+        sys.exit(status)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
     """slices: files to cut from others, as [file, first line, last line].
-    recipes: each a file's path, or the recipe itself, whose paths are relative to --out.
+    recipes: their paths are relative to --out, where the shards of each are `shards/NAME`.
+        One with `extends: FILE` adds its corpora to those of that recipe.
     splits: the input and the reference of each. launcher: what starts `cemat-train`.
     """
 
     direction: str
-    recipes: dict[str, str | dict[str, Any]]
+    recipes: dict[str, Recipe]
     splits: dict[str, list[str]]
     pretraining: Stage
     tuning: Stage
@@ -46,13 +71,26 @@ class Experiment:
     @classmethod
     def load(cls, path: Path) -> "Experiment":
         config = yaml.safe_load(path.read_text("utf-8"))
-        return cls(**config | {"rows": {key: Row(**row) for key, row in config["rows"].items()}})
+        rows = {key: Row(**row) for key, row in config["rows"].items()}
+        if unknown := {row.against for row in rows.values()} - {None, *rows}:
+            sys.exit(f"{path}: `against: {min(unknown)}` names no row.")
+        recipes = {name: extended(each, path.parent) for name, each in config["recipes"].items()}
+        return cls(**config | {"rows": rows, "recipes": recipes})
 
     def stages(self, key: str, seed: int) -> list[Stage]:
         row = self.rows[key]
-        tuning = {"objective": "at", "pairs": [self.direction]} | self.tuning | row.tuning
-        before = [self.pretraining | row.pretraining] if row.pretraining else []
+        tuning = {"objective": "at", "pairs": [self.direction]} | overlaid(self.tuning, row.tuning)
+        before = [overlaid(self.pretraining, row.pretraining)] if row.pretraining else []
         return [stage | {"seed": seed} for stage in (*before, tuning)]
+
+    def lineage(self, name: str) -> list[str]:
+        """The recipes whose vocabulary this one reuses, and then itself."""
+        reused = self.recipes[name].get("vocabulary", {}).get("reuse", "").removeprefix("shards/")
+        return [*(self.lineage(reused) if reused in self.recipes else ()), name]
+
+    def fingerprint(self, stages: list[Stage]) -> str:
+        recipes = [self.recipes[name] for stage in stages for name in self.lineage(stage["recipe"])]
+        return fingerprint([stages, recipes, self.slices, self.splits])[:8]
 
 
 class Runner:
@@ -68,27 +106,26 @@ class Runner:
         for part, (file, first, last) in self.experiment.slices.items():
             lines = read_lines(Path(locate(file, self.base)))
             write_lines(self.out / part, lines[first - 1 : last])
-        recipe, shards = self.experiment.recipes[name], self.out / "shards" / name
-        if isinstance(recipe, dict):
-            recipe = write_lines(self.out / f"{name}.yaml", [yaml.safe_dump(recipe)])
-        run(*CEMAT, "prepare", self.base / recipe, "--out", shards)
+        for reused in self.experiment.lineage(name)[:-1]:
+            self.shards(reused)
+        text = yaml.safe_dump(self.experiment.recipes[name])
+        recipe, shards = write_lines(self.out / f"{name}.yaml", [text]), self.out / "shards" / name
+        launch(*CEMAT, "prepare", recipe, "--out", shards)
         return shards
 
     def _train(self, stages: list[Stage]) -> list[Path]:
         *earlier, stage = stages
         before = self._train(earlier) if earlier else []
-        folder = self.out / "runs" / f"{stage['objective']}-{fingerprint(stages)}"
+        folder = self.out / "runs" / f"{stage['objective']}-{self.experiment.fingerprint(stages)}"
         settings = {key: value for key, value in stage.items() if key != "recipe"}
         config = write_lines(folder.with_suffix(".yaml"), [yaml.safe_dump(settings)])
         flags = "--out", folder, "--config", config, *(("--init", before[-1]) if before else ())
-        run(*self.experiment.launcher, self.shards(stage["recipe"]), *flags)
+        launch(*self.experiment.launcher, self.shards(stage["recipe"]), *flags)
         return [*before, folder]
 
     def _saved(self, key: str, seed: int) -> Path:
-        stages = self.experiment.stages(key, seed)
-        recipes = [self.experiment.recipes[stage["recipe"]] for stage in stages]
-        settings = fingerprint([stages, recipes, self.experiment.slices])
-        return self.scores / f"{self.split}.{key}.{seed}.{settings[:8]}.json.gz"
+        settings = self.experiment.fingerprint(self.experiment.stages(key, seed))
+        return self.scores / f"{self.split}.{key}.{seed}.{settings}.json.gz"
 
     def score(self, key: str, seed: int) -> None:
         if (saved := self._saved(key, seed)).exists():
@@ -132,7 +169,7 @@ def main() -> None:
         parser.error(f"no row {min(unknown)!r}; there are {', '.join(rows)}")
     for key in keys:
         for seed in range(1, rows[key].seeds + 1)[: options.seeds]:
-            print(f"{rows[key].name}, seed {seed}", flush=True)
+            print(f"{rows[key].name}, seed {seed}", file=sys.stderr)
             runner.score(key, seed)
     print(*runner.report(), sep="\n")
 

@@ -42,9 +42,11 @@ class Result(NamedTuple):
     verdict: str
 
 
-def verdict(differences: Sequence[float], p_values: Sequence[float], paper: float | None) -> str:
-    """A difference counts if every seed has it, with the same sign and beyond chance."""
-    if max(p_values) >= SIGNIFICANCE or min(differences) < 0 < max(differences):
+def verdict(
+    differences: Sequence[float], p_values: Sequence[float], spread: float, paper: float | None
+) -> str:
+    """A difference counts if every seed has it beyond chance, and beyond the seeds' `spread`."""
+    if max(p_values) >= SIGNIFICANCE or max(min(differences), -max(differences)) <= spread:
         return "within noise"
     return "against the paper" if (paper or 0) * differences[0] < 0 else ""
 
@@ -59,20 +61,22 @@ def compare(
         found = paired_bootstrap(ours.translations, theirs.translations, references, language)
         return found["bleu"]
 
+    alone = {key: [test(each, each) for each in seeds] for key, seeds in scored.items()}
+    bleu = {key: [each["other"] for each in seeds] for key, seeds in alone.items()}
+    spread = max(max(seeds) - min(seeds) for seeds in bleu.values())
     results = []
     for key, row in ((key, row) for key, row in rows.items() if key in scored):
-        alone = [test(each, each) for each in scored[key]]
         tests = list(map(test, scored[key], scored.get(row.against, ())))
         differences, p_values = ([each[k] for each in tests] for k in ("difference", "p_value"))
         results.append(
             Result(
                 row,
                 scored[key][0].steps,
-                [each["other"] for each in alone],
-                fmean(each["interval"] for each in alone),
+                bleu[key],
+                fmean(each["interval"] for each in alone[key]),
                 rows[row.against] if tests else None,
                 differences,
-                verdict(differences, p_values, row.paper) if tests else "",
+                verdict(differences, p_values, spread, row.paper) if tests else "",
             )
         )
     return results

@@ -23,13 +23,14 @@ from cemat.trainer.data.batch import frame
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import DataConfig, Loader, Position, batch_by_tokens
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.streams import TEMPERATURE, Stream
+from cemat.trainer.data.streams import Stream
 from cemat.trainer.device import choose_device
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.objectives.cemat import Cemat
 from cemat.trainer.objectives.task import make_task
 
 IGNORED = -100
+_USUAL = DataConfig()
 
 
 class Batch:
@@ -69,9 +70,9 @@ class Batches(IterableDataset[Batch]):
         split: Split = "train",
         pairs: str | Sequence[str] = (),
         *,
-        batch_tokens: int = 4096,
-        max_length: int = 512,
-        temperature: float = TEMPERATURE,
+        batch_tokens: int = _USUAL.batch_tokens,
+        max_length: int = _USUAL.max_length,
+        temperature: float = _USUAL.temperature,
         seed: int = 1,
         endless: bool | None = None,
     ) -> None:
@@ -88,6 +89,9 @@ class Batches(IterableDataset[Batch]):
             allowed = (codes for codes in both if corpus.direction in (None, "-".join(codes)))
             if directions := tuple(dict.fromkeys((codes[0], codes[-1]) for codes in allowed)):
                 self._streams.append(Stream(corpus, directions))
+        if not self._streams:
+            ways = ", ".join(sorted({str(each.corpus.direction) for each in found}))
+            raise CematError(f"Those rows have a `direction`, and are read only as {ways}.")
         world = torch.distributed
         is_one = not (world.is_available() and world.is_initialized())
         self._rank, self._ranks = (0, 1) if is_one else (world.get_rank(), world.get_world_size())

@@ -14,7 +14,9 @@ _CHUNK_LINES, _CHUNK_CHARACTERS = 2_000, 1_000_000
 _PATIENCE_SECONDS = 0.05
 
 
-def chunks(lines: Iterable[str], is_pause: Callable[[], bool] = bool) -> Iterator[list[str]]:
+def chunks(
+    lines: Iterable[str], is_pause: Callable[[], bool] = lambda: False
+) -> Iterator[list[str]]:
     chunk: list[str] = []
     characters = 0
     try:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import chain, islice
 from math import exp
 from pathlib import Path
@@ -13,7 +14,7 @@ from cemat.models.runtime import open_runtime
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.tokenizer import detokenize, load_tokenizer
 from cemat.pipeline.text.words import Words
-from cemat.schemas.errors import CematError
+from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
 from cemat.schemas.search import MAX_SUBWORDS, Hypothesis, Search
@@ -22,6 +23,7 @@ from cemat.schemas.vocabulary import Vocabulary
 
 # The longest source that the paper trains on.
 PART_SUBWORDS = 250
+_USUAL = Search()
 _SENTENCE_ENDS = frozenset(".!?。！？।؟။")
 
 
@@ -68,9 +70,9 @@ class Translator:
         source: str,
         target: str,
         *,
-        beam: int = 5,
-        batch_size: int = 64,
-        length_penalty: float = 1.0,
+        beam: int = _USUAL.beam,
+        batch_size: int = _USUAL.batch_size,
+        length_penalty: float = _USUAL.length_penalty,
         **search: Any,
     ) -> str | list[str]:
         """Translate one sentence, or several into a list of the same length and order.
@@ -86,6 +88,8 @@ class Translator:
         self, lines: Iterable[str], source: str, target: str, **search: Any
     ) -> list[list[Candidate]]:
         """For each line, up to `n_best` translations with their scores, best first."""
+        if unknown := search.keys() - (known := {field.name for field in fields(Search)}):
+            raise CematError(f"{min(unknown)!r} is not a setting. {suggest(min(unknown), known)}")
         direction, settings = self._direction(source, target), Search(**search)
         parts = self._parts(lines, direction)
         sources = Ragged.from_lists(list(chain.from_iterable(parts)))

@@ -72,8 +72,7 @@ def _stem_numbers(side: Tokens) -> Ragged:
 
 def _distinct_by(first: Array, second: Array, count: int) -> Ragged:
     """For each number below `count`, the distinct values of `second` where `first` has it."""
-    pairs = sorted_distinct(first << 32 | second)
-    return Ragged.from_rows(pairs & 0xFFFFFFFF, pairs >> 32, count)
+    return Ragged.from_pairs(first, second, count, sorted_distinct)
 
 
 def associations(source: Ragged, target: Ragged) -> Associations:

@@ -92,5 +92,4 @@ def _translations(edges: Array, spellings: Ragged) -> Ragged:
     """edges: int [2, n], entries and their translations. Those with no spelling are dropped."""
     spelled = spellings.lengths[:: len(Case)] > 0
     entries, translations = edges[:, spelled[edges[1]]]
-    ordered = np.sort(entries << 32 | translations)
-    return Ragged.from_rows(ordered & 0xFFFFFFFF, ordered >> 32, len(spelled))
+    return Ragged.from_pairs(entries, translations, len(spelled))

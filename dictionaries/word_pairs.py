@@ -96,8 +96,7 @@ class WordPairs:
 
     def _table(self, parts: list[Array], source: str) -> Ragged:
         ends = np.hstack(parts)
-        pairs = sorted_distinct(ends[0] << 32 | ends[1])
-        return Ragged.from_rows(pairs & 0xFFFFFFFF, pairs >> 32, len(self.sides[source].keys))
+        return Ragged.from_pairs(ends[0], ends[1], len(self.sides[source].keys), sorted_distinct)
 
     def between(self, source: str, target: str, seen: Array | None = None) -> Pairs:
         """The distinct translations of all source words, or of those that `cases_in` has seen."""

@@ -13,7 +13,7 @@ from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages, is_bitext, pair_name
 from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
-from cemat.schemas.text_setup import TokenizerSettings
+from cemat.schemas.text_setup import TokenizerSettings, default_tokenizer
 
 WORK_FOLDER = ".cemat-work"
 # The ledger's language for what is dropped before its language is known.
@@ -155,12 +155,7 @@ class Job:
         return storage.join(self.out, WORK_FOLDER)
 
     def tokenizer(self, language: str) -> TokenizerSettings:
-        """Japanese has no default for raw text, which the plan has refused by now."""
-        if language in self.tokenizers:
-            return self.tokenizers[language]
-        return TokenizerSettings(
-            name="jieba" if language == "zh" else "spaces" if language == "ja" else "moses"
-        )
+        return self.tokenizers.get(language) or default_tokenizer(language)
 
     def dictionaries_among(self, languages: Iterable[str]) -> list[Dictionary]:
         known = {*languages, PIVOT}

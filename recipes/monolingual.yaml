@@ -1,5 +1,5 @@
 # English and German news without a pair, for MASS, mBART and unsupervised translation.
-# The pairs only validate. docs/architecture.md lists the files of CEMAT_DATA.
+# The pairs only validate. docs/contributing.md lists the files of CEMAT_DATA.
 corpora:
   - name: news
     monolingual:

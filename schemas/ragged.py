@@ -1,6 +1,6 @@
 """Rows of unequal length in two flat arrays, so that whole blocks are handled without loops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -29,6 +29,14 @@ class Ragged:
     def from_rows(cls, values: Array, rows: Array, count: int) -> Self:
         """Group `values` into `count` rows, given each value's row in ascending order."""
         return cls.from_lengths(values, np.bincount(rows, minlength=count))
+
+    @classmethod
+    def from_pairs(
+        cls, rows: Array, values: Array, count: int, sort: Callable[[Array], Array] = np.sort
+    ) -> Self:
+        """The same from int64 rows in any order. Each row's values, all below 2^32, are sorted."""
+        pairs = sort(rows << 32 | values)
+        return cls.from_rows(pairs & 0xFFFFFFFF, pairs >> 32, count)
 
     @classmethod
     def from_lists(cls, rows: Sequence[Sequence[int]]) -> Self:

@@ -78,6 +78,18 @@ def links_from_arrow(column: pa.ListArray) -> Ragged:
     return Ragged.from_lengths(np.stack(fields, axis=1), column.value_lengths().to_numpy())
 
 
+def link_spans(links: Ragged, swap: bool) -> Ragged:
+    """Each link's start and end in one side, then in the other."""
+    return links.with_values(links.values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]])
+
+
+def subword_spans(word_lengths: Ragged, rows: Array, spans: Array) -> Array:
+    """Spans [n, 2] of words, each in its own row, as spans of that row's subwords."""
+    bounds, first = np.append(0, word_lengths.values.cumsum()), word_lengths.offsets[rows, None]
+    found: Array = bounds[first + spans] - bounds[first]
+    return found
+
+
 def swap_sides(block: pa.RecordBatch) -> pa.RecordBatch:
     """The same pairs in the other direction."""
     links, other = links_from_arrow(block["links"]), dict(zip(SIDES, SIDES[::-1], strict=True))

@@ -31,6 +31,13 @@ class TokenizerSettings:
             raise CematError(f"{self.name} takes no `model:`; only `name: kytea` does.")
 
 
+def default_tokenizer(language: str) -> TokenizerSettings:
+    """Raw Japanese has none, so its words must be given."""
+    return TokenizerSettings(
+        name="jieba" if language == "zh" else "spaces" if language == "ja" else "moses"
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class _Saved:
     languages: dict[str, TokenizerSettings]

@@ -17,12 +17,27 @@ BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 @pytest.mark.parametrize("name", ["multi30k", "paper"])
 def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
     experiment = Experiment.load(BENCHMARKS / f"experiments/{name}.yaml")
-    for key, row in experiment.rows.items():
-        assert row.against in (None, *experiment.rows)
+    for key in experiment.rows:
         for stage in experiment.stages(key, 1):
             assert stage.pop("recipe") in experiment.recipes
             config = resolve_config(stage)
         assert config.pairs == (experiment.direction,)
+    for recipe in experiment.recipes.values():
+        held_out = [c["parallel"] for c in recipe["corpora"] if c.get("split", "train") != "train"]
+        assert [list(files.values()) for files in held_out] == list(experiment.splits.values())
+
+
+def test_a_row_changes_only_the_settings_that_it_names():
+    experiment = Experiment.load(BENCHMARKS / "experiments/paper.yaml")
+    experiment.rows["x"] = Row(name="X", pretraining={"data": {"monolingual": False}})
+    assert experiment.stages("x", 1)[0]["data"] == {"lanes": 8, "monolingual": False}
+
+
+def test_a_run_is_named_after_the_recipe_whose_vocabulary_it_reuses():
+    experiment = Experiment.load(BENCHMARKS / "experiments/paper.yaml")
+    before = experiment.fingerprint(experiment.stages("scratch", 1))
+    experiment.recipes["pc32"]["vocabulary"] = {"merges": 5}
+    assert experiment.fingerprint(experiment.stages("scratch", 1)) != before
 
 
 @pytest.mark.parametrize(
@@ -32,10 +47,11 @@ def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
         ([3, 0.2], [0.001, 0.3], 7.9, "within noise"),
         ([3, -2], [0.001, 0.001], None, "within noise"),
         ([2], [0.001], -1.2, "against the paper"),
+        ([-0.9], [0.001], -1.2, "within noise"),
     ],
 )
 def test_a_difference_counts_only_if_every_seed_has_it(differences, p_values, paper, said):
-    assert verdict(differences, p_values, paper) == said
+    assert verdict(differences, p_values, 1, paper) == said
 
 
 def test_rows_are_compared_seed_by_seed():

@@ -25,13 +25,16 @@ _SHAPE_KEYS = (*SHAPES["tiny"], "tied")
 
 
 def resolve_config(
-    flags: dict[str, Any], *files: Path, init: ModelFolder | None = None
+    flags: dict[str, Any], *files: Path, init: ModelFolder | None = None, objective: str = ""
 ) -> TrainConfig:
-    """The preset, under the shape of the `init` model, under each file in turn, under the flags."""
+    """The preset, under the shape of the `init` model, under each file in turn, under the flags.
+
+    objective: the one to take if none of those names one.
+    """
     written = [read_yaml(file) or {} for file in files]
     flags = {key: value for key, value in flags.items() if value is not None}
     chosen = {k: v for each in (*written, flags) if isinstance(each, dict) for k, v in each.items()}
-    if "objective" not in chosen:
+    if not chosen.setdefault("objective", objective):
         raise CematError("Say what to train: --objective cemat to pre-train, at for a translator.")
     if ":" in str(chosen["objective"]) and "objective" not in flags:
         raise CematError("A config file cannot name code to run. Give your class with --objective.")

@@ -151,9 +151,10 @@ class Trainer:
         is_finite = torch.nn.utils.get_total_norm(self.model.parameters()).isfinite()
         # A run that ends before that many have been skipped must still have learned something.
         limit = min(self.config.optimizer.max_skipped, state.step if self.is_done else 2**63)
-        if state.skips[1] >= limit or not is_finite:
+        _, in_a_row = state.skips
+        if in_a_row >= limit or not is_finite:
             cause = (
-                f"{state.skips[1]} update(s) in a row had no finite gradient, or nothing to predict"
+                f"{in_a_row} update(s) in a row had no finite gradient, or nothing to predict"
                 if is_finite
                 else "a weight is not finite"
             )

@@ -19,11 +19,22 @@ recipes:
       - {name: few, parallel: {en: few.en, de: few.de}}
       - {name: other, parallel: {en: other.en, fr: other.fr}}
       - {name: alone, monolingual: {de: alone.de}}
-      - {name: val, split: valid, parallel: {en: *val_en, de: *val_de}}
-      - {name: test, split: test, parallel: {en: *test_en, de: *test_de}}
+      - &val {name: val, split: valid, parallel: {en: *val_en, de: *val_de}}
+      - &test {name: test, split: test, parallel: {en: *test_en, de: *test_de}}
     dictionaries: ${CEMAT_DATA}/muse
     vocabulary: {merges: 4000}
   strict: {<<: *all, alignment: {strict: true}}
+  unpaired:
+    <<: *all
+    corpora:
+      - {name: few-en, monolingual: {en: few.en}}
+      - {name: few-de, monolingual: {de: few.de}}
+      - {name: other-en, monolingual: {en: other.en}}
+      - {name: other-fr, monolingual: {fr: other.fr}}
+      - {name: alone, monolingual: {de: alone.de}}
+      - *val
+      - *test
+    vocabulary: {reuse: shards/all}
 
 pretraining: {recipe: all, preset: tiny, max_minutes: 20}
 tuning: {recipe: all, preset: tiny, max_minutes: 4}

@@ -1,4 +1,4 @@
-# The paper's scale, for one node of 8 GPUs. `make paper` fetches PC32. Put WMT17's English-Turkish
+# The paper's scale, for one node of 8 GPUs. `make paper-data` fetches PC32. Put WMT17's English-Turkish
 # text in CEMAT_DATA/wmt17/, as train, newsdev2016 and newstest2017, each with .en and .tr.
 direction: en-tr
 launcher: [torchrun, --nproc-per-node, 8, --no-python, cemat-train]
@@ -7,14 +7,19 @@ splits:
     - &val_en ${CEMAT_DATA}/wmt17/newsdev2016.en
     - &val_tr ${CEMAT_DATA}/wmt17/newsdev2016.tr
   test:
-    - ${CEMAT_DATA}/wmt17/newstest2017.en
-    - ${CEMAT_DATA}/wmt17/newstest2017.tr
+    - &test_en ${CEMAT_DATA}/wmt17/newstest2017.en
+    - &test_tr ${CEMAT_DATA}/wmt17/newstest2017.tr
 recipes:
-  pc32: ../../recipes/paper.yaml
+  pc32:
+    extends: ../../recipes/paper.yaml
+    corpora:
+      - &val {name: val, split: valid, parallel: {en: *val_en, tr: *val_tr}}
+      - &test {name: test, split: test, parallel: {en: *test_en, tr: *test_tr}}
   task:
     corpora:
       - {name: wmt17, parallel: {en: "${CEMAT_DATA}/wmt17/train.en", tr: "${CEMAT_DATA}/wmt17/train.tr"}}
-      - {name: val, split: valid, parallel: {en: *val_en, tr: *val_tr}}
+      - *val
+      - *test
     vocabulary: {reuse: shards/pc32}
 
 pretraining:

@@ -39,6 +39,7 @@ def _flag(name: str, kind: Any, default: Any, text: str, **limits: Any) -> Param
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+# `Search` imports numpy, which would slow --help. A test holds the defaults equal.
 _SEARCH = (
     _flag("beam", int, 5, "Hypotheses per sentence; 1 is greedy.", min=1),
     _flag("batch_size", int, 64, "Sentences decoded together.", min=1),

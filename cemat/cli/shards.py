@@ -66,7 +66,10 @@ def show(
     pair: Annotated[
         str | None, typer.Option(help="One direction, as in en-de, or one monolingual language.")
     ] = None,
-    objective: Annotated[str, typer.Option(help="Whose noise to show, or `none`.")] = "cemat",
+    objective: Annotated[
+        str | None,
+        typer.Option(help="Whose noise to show, or `none`.  [default: cemat]"),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the rows and their noise.")] = 1,
     config: Annotated[
         list[Path] | None, typer.Option(help="A YAML file of settings, as for `cemat-train`.")

@@ -12,7 +12,7 @@ from cemat.cli.console import log, printable, results
 from cemat.schemas.errors import missing_modules
 from cemat.schemas.manifest import Corpus, Split
 from cemat.schemas.pairs import is_bitext
-from cemat.schemas.rows import SIDES, links_from_arrow, read_spelled
+from cemat.schemas.rows import SIDES, link_spans, links_from_arrow, read_spelled
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import PAD, Vocabulary
 from cemat.selection import select
@@ -60,7 +60,7 @@ def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> L
             yield language, Text(printable(row[f"{side}_text"][0].as_py()))
         yield f"{language} subwords", Text(printable(" ".join(sentence.marked_words)))
     if is_bitext(languages):
-        spans = links_from_arrow(row["links"]).values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]]
+        spans = link_spans(links_from_arrow(row["links"]), swap).values
         source, target = (sentence.words for sentence in sentences)
         links = (
             f"{' '.join(source[i:i_end])}↔{' '.join(target[j:j_end])} ({i}-{j})"
@@ -70,7 +70,7 @@ def _clean(row: pa.RecordBatch, languages: tuple[str, ...], shards: Shards) -> L
 
 
 def show_noise(
-    shards: Shards, split: Split, name: str, files: Sequence[Path], seed: int
+    shards: Shards, split: Split, name: str | None, files: Sequence[Path], seed: int
 ) -> Noise | None:
     if name == "none":
         return None
@@ -82,7 +82,8 @@ def show_noise(
     from cemat.trainer.assemble import find_streams, make_objective, resolve_config
     from cemat.trainer.objectives.task import make_task
 
-    config, rng = resolve_config({"objective": name}, *files), torch.Generator().manual_seed(seed)
+    config = resolve_config({"objective": name}, *files, objective="cemat")
+    rng = torch.Generator().manual_seed(seed)
     objective, vocabulary = make_objective(shards, config, rng.device), shards.vocabulary
     streams = find_streams(shards, split, config)
     read = objective.reader.within(config.data.max_length)
@@ -90,7 +91,7 @@ def show_noise(
     def noise(corpus: Corpus, block: pa.RecordBatch, place: int, asked: tuple[str, ...]) -> Lines:
         directions = [d for stream in streams if stream.corpus is corpus for d in stream.directions]
         if not directions:
-            yield "not read", Text(f"{name} does not train on this corpus")
+            yield "not read", Text(f"{config.objective} does not train on this corpus")
             return
         direction = min(directions, key=lambda each: each[0] != asked[0])
         # A row inside a passage has no example of its own. The passage opens at an earlier row.

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cemat.schemas.pairs import is_bitext
 from cemat.schemas.ragged import Ragged
-from cemat.schemas.rows import SIDES, links_from_arrow, swap_sides
+from cemat.schemas.rows import SIDES, links_from_arrow, subword_spans, swap_sides
 from cemat.schemas.shards import Shards
 from cemat.schemas.vocabulary import UNK, Vocabulary
 from cemat.selection import Selected
@@ -79,10 +79,8 @@ def link_pairs(block: pa.RecordBatch, level: Literal["word", "subword"]) -> Ragg
     spans, rows = links.values[:, :4].astype(np.int64), links.rows
     for side, name in enumerate(SIDES if level == "subword" else ()):
         lengths = Ragged.from_arrow(block[f"{name}_word_lengths"])
-        bounds, first = np.append(0, lengths.values.cumsum()), lengths.offsets[rows, None]
-        spans[:, 2 * side : 2 * side + 2] = (
-            bounds[first + spans[:, 2 * side : 2 * side + 2]] - bounds[first]
-        )
+        own = spans[:, 2 * side : 2 * side + 2]
+        own[:] = subword_spans(lengths, rows, own)
     height, width = (spans[:, 1::2] - spans[:, ::2]).T
     link = np.arange(len(spans)).repeat(height * width)
     down, across = np.divmod(Ragged.from_lengths(link, height * width).positions, width[link])

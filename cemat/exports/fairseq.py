@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cemat.exports.columns import both_directions, link_pairs, parts
+from cemat.schemas.errors import CematError
 from cemat.schemas.ragged import Array, Ragged
 from cemat.schemas.shards import Shards
 from cemat.schemas.text_setup import CODES_FILE
@@ -41,6 +42,11 @@ class _Dataset:
 
 
 def write_fairseq(shards: Shards, corpora: list[Selected], folder: Path) -> None:
+    paired = {each.pair for each in corpora if each.languages[1:] == each.languages[:1]}
+    if len(paired) > 1:
+        raise CematError(
+            f"{' and '.join(sorted(paired))} would share their files. Choose one with --pair."
+        )
     names = shards.vocabulary.unique_names
     id_type = "<u2" if len(names) <= 2**16 else "<i4"
     datasets: dict[str, _Dataset] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 import ctranslate2
 
 from cemat.models.runtime import EXPORT_CARD
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import read_json, write_json
 from cemat.schemas.pairs import Direction
@@ -35,7 +35,7 @@ class CTranslate2Runtime:
     def __init__(self, path: Path, device: str | None) -> None:
         card = parse(ExportCard, read_json(path / EXPORT_CARD, FORMAT_VERSION), path / EXPORT_CARD)
         check_vocabulary(path, card.vocabulary, path / EXPORT_CARD)
-        self.path, self.directions, self.encoder = path, card.directions, Encoder.load(path)
+        self.path, self.directions, self.encoder = path, card.directions, SubwordEncoder.load(path)
         self._names = self.encoder.vocabulary.unique_names
         self._ids = {name: number for number, name in enumerate(self._names)}
         kind, _, index = (device or "auto").partition(":")

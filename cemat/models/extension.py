@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.extend_bpe import extend_codes, extend_vocabulary, new_characters
 from cemat.pipeline.text.tokenizer import load_tokenizer
 from cemat.pipeline.text.words import Words, strings
@@ -22,6 +22,7 @@ from cemat.schemas.settings import parse
 from cemat.schemas.text_setup import (
     CODES_FILE,
     TokenizerSettings,
+    default_tokenizer,
     load_tokenizers,
     save_tokenizers,
     vocabulary_fingerprint,
@@ -68,7 +69,8 @@ class Inventory(NamedTuple):
 
 
 def coverage(words: Counter[str], known: Inventory) -> str:
-    ids = Encoder(known.vocabulary, Bpe(known.codes))(Words.from_lists([[w] for w in words])).ids
+    encoder = SubwordEncoder(known.vocabulary, Bpe(known.codes))
+    ids = encoder(Words.from_lists([[word] for word in words])).ids
     counts = np.fromiter(words.values(), np.int64)
     subwords, unknown = counts @ ids.lengths, counts @ ids.with_values(ids.values == UNK).sums()
     return f"{unknown / subwords:.1%} unknown, {subwords / counts.sum():.2f} subwords per word"
@@ -108,5 +110,5 @@ def choose_tokenizer(
         return known
     if language == "ja" and not (name or kytea):
         raise CematError("Japanese needs a segmenter: --kytea-model FILE, or --tokenizer fugashi.")
-    name = name or ("kytea" if kytea else "jieba" if language == "zh" else "moses")
+    name = name or ("kytea" if kytea else default_tokenizer(language).name)
     return parse(TokenizerSettings, {"name": name, "model": kytea and str(kytea)}, "--tokenizer")

@@ -17,6 +17,7 @@ from cemat.schemas.settings import parse
 from cemat.schemas.text_setup import (
     CODES_FILE,
     TokenizerSettings,
+    default_tokenizer,
     save_tokenizers,
     vocabulary_fingerprint,
 )
@@ -43,10 +44,9 @@ def official_tokenizers(
     """Without KyTea's model, Japanese is left to the recipe."""
     special = {
         "ro": TokenizerSettings(strip_diacritics=True),
-        "zh": TokenizerSettings(name="jieba"),
         "ja": kytea and TokenizerSettings(name="kytea", model=str(kytea)),
     }
-    return {code: s for code in languages if (s := special.get(code, TokenizerSettings()))}
+    return {code: s for code in languages if (s := special.get(code, default_tokenizer(code)))}
 
 
 def import_checkpoint(

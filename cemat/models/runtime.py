@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.schemas.errors import require_extra
 from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
@@ -28,7 +28,7 @@ class Decoder(Protocol):
 class Runtime(Decoder, Protocol):
     path: Path
     directions: tuple[str, ...]
-    encoder: Encoder
+    encoder: SubwordEncoder
     is_autoregressive: bool
 
 

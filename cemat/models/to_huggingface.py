@@ -13,7 +13,7 @@ from cemat.models.huggingface_readme import readme
 from cemat.models.names import TABLES, body_to_fairseq
 from cemat.models.torch_runtime import TorchRuntime
 from cemat.pipeline.text.bpe import END, Codes
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.words import Words
 from cemat.schemas.errors import CematError
 from cemat.schemas.files import write_bytes
@@ -155,7 +155,7 @@ class Reloaded:
         return found
 
 
-def check_tokenizer(folder: Path, encoder: Encoder, sources: Ragged) -> None:
+def check_tokenizer(folder: Path, encoder: SubwordEncoder, sources: Ragged) -> None:
     """As loaded, it must cut words as we do, unless they hold the name of a special token."""
     tokenizer, vocabulary = transformers.AutoTokenizer.from_pretrained(folder), encoder.vocabulary
     words = {word for row in sources.tolist() for word in vocabulary.words(row)}

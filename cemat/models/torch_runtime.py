@@ -7,7 +7,7 @@ from torch import nn
 
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.schemas.errors import CematError
 from cemat.schemas.pairs import Direction
 from cemat.schemas.ragged import Ragged
@@ -39,7 +39,7 @@ class TorchRuntime:
             codes = replace(codes, merges=codes.merges[: trained.merges])
             for name, table in self.model.tables.items():
                 self.model.tables[name] = nn.Parameter(table[: trained.symbols])
-        self.encoder = Encoder(vocabulary, Bpe(codes))
+        self.encoder = SubwordEncoder(vocabulary, Bpe(codes))
 
     def translate(
         self, sources: Ragged, direction: Direction, search: Search

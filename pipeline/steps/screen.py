@@ -12,7 +12,7 @@ from cemat.pipeline.filters import FILTERS
 from cemat.pipeline.job import Job, TextStage
 from cemat.pipeline.steps.blocks import Block, read_text
 from cemat.pipeline.store import Store, column
-from cemat.pipeline.text.normalize import load_normalizer, normalize_bpe, normalize_tokenized
+from cemat.pipeline.text.normalize import load_normalizer, normalize_bpe
 from cemat.pipeline.text.words import strings
 from cemat.schemas.errors import CematError
 from cemat.schemas.pairs import Languages
@@ -39,9 +39,12 @@ def screen_block(block: Block, job: Job, store: Store) -> Block:
 
 
 def normalize(lines: pa.StringArray, language: str, stage: TextStage, job: Job) -> pa.StringArray:
-    if stage == "raw":
-        return load_normalizer(language, job.tokenizer(language), job.reference)(lines)
-    return (normalize_bpe if stage == "bpe" else normalize_tokenized)(lines)
+    if stage == "bpe":
+        return normalize_bpe(lines)
+    settings = job.tokenizer(language)
+    if stage == "tokenized":
+        settings = replace(settings, name="spaces", model=None)
+    return load_normalizer(language, settings, job.reference)(lines)
 
 
 def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> Screened:

@@ -1,6 +1,6 @@
 """The job, stage by stage. A stage does its tasks in parallel, and its results make the next's.
 
-sources ─ read ─ screen ─ select ─ tokenize ─ (induce) ─ count ─ assets ─ encode ─ manifest
+`stages` gives each one's name in the progress display, beside the function that does its work.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -12,7 +12,7 @@ from cemat.pipeline.job import Job
 from cemat.pipeline.steps.counts import WordCounts
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.text.bpe import Codes, Piece
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.learn_bpe import MAX_LEARNED_WORD, language_weights, learn_bpe
 from cemat.pipeline.text.words import given_pieces, strings
 from cemat.schemas.errors import CematError
@@ -105,14 +105,16 @@ def all_pieces(codes: Codes, alphabet: set[str]) -> list[Piece]:
 
 
 @once_per_worker(1)
-def _encoders(key: tuple[str, str, bool], store: Store) -> tuple[Encoder, Encoder]:
+def _encoders(key: tuple[str, str, bool], store: Store) -> tuple[SubwordEncoder, SubwordEncoder]:
     vocabulary, codes, reference = key
     with store.as_folder({VOCABULARY_FILE: vocabulary, CODES_FILE: codes}) as folder:
-        encoder = Encoder.load(folder, reference)
-    return encoder, Encoder(encoder.vocabulary, given_pieces)
+        encoder = SubwordEncoder.load(folder, reference)
+    return encoder, SubwordEncoder(encoder.vocabulary, given_pieces)
 
 
-def load_encoder(setup: TextSetup, job: Job, store: Store, already_cut: bool = False) -> Encoder:
+def load_encoder(
+    setup: TextSetup, job: Job, store: Store, already_cut: bool = False
+) -> SubwordEncoder:
     """One encoder, and so one cache of words, per worker and vocabulary."""
     key = setup.files[VOCABULARY_FILE], setup.files[CODES_FILE], job.reference
     return _encoders(key, store)[already_cut]

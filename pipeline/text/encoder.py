@@ -29,7 +29,7 @@ class Subwords:
         return Subwords(self.ids.take(rows), self.word_lengths.take(rows), self.unknown.take(rows))
 
 
-class Encoder:
+class SubwordEncoder:
     def __init__(self, vocabulary: Vocabulary, segment: Callable[[list[str]], Words]) -> None:
         self.vocabulary = vocabulary
         self._segment = segment

@@ -28,7 +28,7 @@ def language_weights(sentences: Mapping[str, int], temperature: float) -> dict[s
 def learn_bpe(counts: Mapping[str, int], merges: int) -> Codes:
     """subword-nmt's merges: the commonest pair first, and of equals the last in string order."""
     words = (([*word[:-1], word[-1] + END], count) for word, count in counts.items())
-    return Codes(tuple(islice(best_merges(words, bool), merges)))
+    return Codes(tuple(islice(best_merges(words, lambda _: True), merges)))
 
 
 def best_merges(words: Iterable[CutWord], is_allowed: Callable[[Merge], bool]) -> Iterator[Merge]:

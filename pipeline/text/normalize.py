@@ -14,6 +14,8 @@ from cemat.schemas.escapes import ESCAPES
 from cemat.schemas.text_setup import TokenizerSettings
 
 Normalizer = Callable[[pa.StringArray], pa.StringArray]
+# A pattern, and the change to make in the lines that match it.
+_Step = tuple[str, Callable[[str], str]]
 
 # No cleaning changes a line of printable Latin text alone, so Python need not see it.
 NOT_PLAIN = r"[^\x20-\x7e\xa1-\xac\xae-\x{2ff}]"
@@ -68,10 +70,6 @@ def change_matching(
     return pc.replace_with_mask(lines, matches, changed)
 
 
-def normalize_tokenized(lines: pa.StringArray) -> pa.StringArray:
-    return change_matching(lines, NOT_PLAIN, clean_tokenized)
-
-
 def normalize_bpe(lines: pa.StringArray) -> pa.StringArray:
     return pa.array(map(mark_pieces, strings(lines)), pa.string())
 
@@ -106,12 +104,11 @@ def _needed_text(pattern: str) -> str:
     return pattern if is_plain else _NEEDS.get(pattern, "")
 
 
-@lru_cache(maxsize=256)
-def load_normalizer(language: str, settings: TokenizerSettings, reference: bool) -> Normalizer:
-    """For raw text: cleaning, then sacremoses' rules, each skipped where its text is absent."""
-    if settings.name == "spaces":
-        return normalize_tokenized
+def _moses_steps(language: str, reference: bool) -> list[_Step]:
+    """Cleaning, then sacremoses' rules, each skipped where its text is absent."""
     moses = MosesPunctNormalizer(language)
+    if reference:
+        return [("", clean_raw), ("", moses.normalize)]
     rules = [(_needed_text(rule), re.compile(rule), result) for rule, result in moses.substitutions]
 
     def apply_rules(line: str) -> str:
@@ -121,9 +118,13 @@ def load_normalizer(language: str, settings: TokenizerSettings, reference: bool)
         return line.strip()
 
     triggers = "|".join(["^[ \\p{Z}]|[ \\p{Z}]$", *(rf"\Q{needed}\E" for needed, _, _ in rules)])
-    steps = [(NOT_PLAIN, clean_raw), (triggers, apply_rules)]
-    if reference:
-        steps = [("", clean_raw), ("", moses.normalize)]
+    return [(NOT_PLAIN, clean_raw), (triggers, apply_rules)]
+
+
+@lru_cache(maxsize=256)
+def load_normalizer(language: str, settings: TokenizerSettings, reference: bool) -> Normalizer:
+    is_cut = settings.name == "spaces"
+    steps = [(NOT_PLAIN, clean_tokenized)] if is_cut else _moses_steps(language, reference)
     if settings.strip_diacritics:
         steps.append(("", strip_diacritics))
 

@@ -10,7 +10,7 @@ import transformers
 
 import cemat as package
 from cemat.models import names, to_huggingface
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.tokenizer import detokenize
 from cemat.pipeline.text.words import Words
 from cemat.schemas.text_setup import load_tokenizers
@@ -150,7 +150,7 @@ def test_untied_weights_many_scripts_and_a_pruned_vocabulary_survive(tmp_path, m
     succeeded(cemat_train(tmp_path / "shards", "--out", run := tmp_path / "run", *flags))
     export(run, "ctranslate2", tmp_path / "ct2")
     code = card_code(export(run, "huggingface", tmp_path / "hf"), monkeypatch)
-    ours, encoder = package.Translator(run), Encoder.load(run / "model")
+    ours, encoder = package.Translator(run), SubwordEncoder.load(run / "model")
     for language, lines in texts.items():
         for line, words in zip(lines, ours.tokenize(lines, language), strict=True):
             ids = code["tokenizer"](f"[{language}] {code['CUT'][language](line)}").input_ids

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import cemat, parallel, prepare, refused, succeeded
+from tests.helpers import cemat, parallel, prepare, refused, succeeded, write_yaml
 
 
 def test_show_has_links_and_noise_in_the_asked_direction(shards):
@@ -34,3 +34,10 @@ def test_corpus_text_cannot_steer_the_terminal(tmp_path):
 def test_each_objective_shows_what_it_feeds(shards, objective, pair, phrase):
     flags = "--objective", objective, "--pair", pair
     assert phrase in succeeded(cemat("shards", "show", shards.folder, *flags)).out
+
+
+def test_a_config_names_the_objective_unless_the_flag_does(shards, tmp_path):
+    config = write_yaml(tmp_path / "mass.yaml", {"objective": "mass"})
+    command = "shards", "show", shards.folder, "--pair", "de", "--config", config
+    assert "at positions" in succeeded(cemat(*command)).out
+    assert "at positions" not in succeeded(cemat(*command, "--objective", "mbart")).out

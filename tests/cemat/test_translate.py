@@ -3,6 +3,8 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
+from inspect import signature
 from itertools import islice, repeat
 
 import pytest
@@ -10,6 +12,8 @@ import sacrebleu
 from sacremoses import MosesTokenizer
 
 from cemat import CematError, Translator
+from cemat.cli.decoding import with_search
+from cemat.schemas.search import Search
 from cemat.scoring import paired_bootstrap, rouge, score, tokenized_bleu
 from cemat.streaming import chunks, stream_chunks
 from cemat.translator import PART_SUBWORDS, split_long
@@ -214,3 +218,13 @@ def test_evaluate_takes_a_last_reference_that_is_blank(translator, tmp_path):
     result = succeeded(cemat(*command, "--reference", write(tmp_path / "b", ["c", ""])))
     assert json.loads(result.out)["sentences"] == 2
     refused(cemat(*command, "--reference", write(tmp_path / "b", ["", ""])), "is empty")
+
+
+def test_a_misspelt_setting_is_named(translator):
+    with pytest.raises(CematError, match="Did you mean 'beam'"):
+        Translator(translator).translate("A dog.", "en", "de", beams=3)
+
+
+def test_the_flags_of_a_search_have_its_defaults():
+    flags = signature(with_search(lambda search: None)).parameters
+    assert {name: flag.default for name, flag in flags.items()} | {"n_best": 1} == asdict(Search())

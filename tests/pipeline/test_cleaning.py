@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from sacremoses import MosesTokenizer
 
+from cemat import Shards
 from cemat.pipeline import filters
 from cemat.pipeline.dedup import repeats
 from cemat.pipeline.steps import select
@@ -212,3 +213,13 @@ def test_an_overlong_test_row_gets_no_links(tmp_path):
     )
     succeeded(prepare(tmp_path, [parallel(tmp_path, de=["a"]), test], dictionaries="muse"))
     assert list(map(len, column(tmp_path / "shards", "links", "test/*"))) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("stage", "name"), [("raw", "moses"), ("raw", "spaces"), ("tokenized", "moses")]
+)
+def test_diacritics_are_stripped_however_the_words_are_cut(tmp_path, stage, name):
+    corpus = parallel(tmp_path, "c", {"stage": stage}, ro=["Ţară și țară"])
+    tokenizers = {"ro": {"name": name, "strip_diacritics": True}}
+    succeeded(prepare(tmp_path, [corpus], tokenizers=tokenizers))
+    assert Shards(tmp_path / "shards").rows()[0].source.words == ["Tara", "si", "tara"]

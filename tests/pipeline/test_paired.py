@@ -94,6 +94,17 @@ def test_a_directed_corpus_trains_one_way_and_can_be_tagged(tmp_path):
         assert batch.source[:, :2].unique(dim=0).tolist() == [[shards.special_ids["[en]"], BOS]]
     flags = "--objective", "at", "--pairs", "de-en", "--config", write_yaml(tmp_path / "c.yaml", {})
     refused(cemat_train(tmp_path / "shards", "--out", tmp_path / "run", *flags), "it has: en-de")
+    with pytest.raises(package.CematError, match="only as en-de"):
+        package.Batches(shards, pairs="de-en")
+
+
+def test_fairseq_gets_one_task_at_a_time(tmp_path):
+    english, german = (paired(tmp_path, name, sentences(5), sentences(5, 1)) for name in "ab")
+    german["paired"]["language"] = "de"
+    succeeded(prepare(tmp_path, [english, german]))
+    export = "shards", "export", tmp_path / "shards", "--format", "fairseq", "--out", tmp_path / "f"
+    refused(cemat(*export), "de-de and en-en", "--pair")
+    succeeded(cemat(*export, "--pair", "de-de"))
 
 
 def test_mistakes_in_these_keys_are_named(tmp_path):

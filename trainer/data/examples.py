@@ -10,7 +10,14 @@ import pyarrow as pa
 
 from cemat.schemas.lexicon import Lexicon
 from cemat.schemas.ragged import Array, Ragged
-from cemat.schemas.rows import SIDES, Origin, links_from_arrow, times_linked
+from cemat.schemas.rows import (
+    SIDES,
+    Origin,
+    link_spans,
+    links_from_arrow,
+    subword_spans,
+    times_linked,
+)
 from cemat.schemas.vocabulary import UNK
 
 # The ends of the names of the columns that `read_examples` needs.
@@ -93,10 +100,10 @@ class _Side:
 
     def subword_spans(self, rows: Array, spans: Array) -> tuple[Array, Array]:
         """Word spans [n, 2] as subword spans, and whether each is free of `<unk>`."""
-        bounds = np.concatenate([[0], self.word_lengths.values.cumsum()])
-        flat = bounds[self.word_lengths.offsets[rows, None] + spans]
+        subwords = subword_spans(self.word_lengths, rows, spans)
+        flat = subwords + self.ids.offsets[rows, None]
         unknown = np.concatenate([[0], (self.ids.values == UNK).cumsum()])[flat]
-        return flat - self.ids.offsets[rows, None], unknown[:, 0] == unknown[:, 1]
+        return subwords, unknown[:, 0] == unknown[:, 1]
 
 
 def read_examples(
@@ -125,7 +132,7 @@ def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged
     if len(sides) == 1:
         return sides[0].keys.with_values(sides[0].keys.positions[:, None] + [0, 1, 0, 1])
     links = links_from_arrow(block["links"])
-    spans = links.with_values(links.values[:, [2, 3, 0, 1] if swap else [0, 1, 2, 3]])
+    spans = link_spans(links, swap)
     is_usable = spans.values[:, 1] - spans.values[:, 0] == 1
     for number, side in enumerate(sides if (links.values[:, -1] == Origin.GIVEN).any() else ()):
         shared = np.append(0, (times_linked(spans, number, side.keys) > 1).cumsum())

@@ -10,7 +10,7 @@ from subword_nmt import learn_bpe as subword_nmt_learn
 from cemat.pipeline.steps.vocabulary import all_pieces
 from cemat.pipeline.text.apply_bpe import Bpe
 from cemat.pipeline.text.bpe import Codes
-from cemat.pipeline.text.encoder import Encoder
+from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.learn_bpe import language_weights, learn_bpe
 from cemat.pipeline.text.words import WordCache, Words
 from cemat.schemas.errors import CematError
@@ -58,7 +58,7 @@ def test_shuffled_and_repeated_merges_apply_as_in_subword_nmt(tmp_path, seed, he
     codes = Codes.load(write(tmp_path / "codes", text))
     assert marked(codes, words) == apply_bpe.BPE(io.StringIO(text)).segment(" ".join(words))
     vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
-    assert UNK not in Encoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
+    assert UNK not in SubwordEncoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
 
 
 def test_fastbpe_codes_mean_what_version_two_does(tmp_path):
@@ -89,7 +89,7 @@ def test_a_literal_marker_survives_and_a_real_one_does_not():
     words = ["to@@", "do", "@@", "garden"]
     codes = learn_bpe(Counter(words * 2), 3)
     vocabulary = Vocabulary.build(all_pieces(codes, set("".join(words))), [])
-    ids = Encoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
+    ids = SubwordEncoder(vocabulary, Bpe(codes))(Words.from_lists([words])).ids.values
     assert vocabulary.words(ids) == words
     assert Vocabulary.build([("gar", False), ("den", False)], []).words([4, 5]) == ["garden"]
 
