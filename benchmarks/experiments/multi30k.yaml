@@ -39,44 +39,67 @@ recipes:
 pretraining: {recipe: all, preset: tiny, max_minutes: 20}
 tuning: {recipe: all, preset: tiny, max_minutes: 4}
 
-# `paper` is a difference of mean BLEU: CeMAT's tables of AT, NAT and ablations, and MASS's.
+# `paper` is a difference of mean BLEU, from CeMAT's tables of AT, NAT and ablations. MASS's are
+# approximate: they are read off a plot in its paper, or come from its authors' talk.
 rows:
   scratch: {name: From scratch, seeds: 2}
   cemat: {name: CeMAT, pretraining: &cemat {objective: cemat}, seeds: 2, against: scratch, paper: 7.9}
-  scratch-long: {name: "From scratch, 24 minutes", tuning: {max_minutes: 24}, seeds: 2, against: cemat}
-  mass: {name: MASS, pretraining: {objective: mass}, against: cemat}
-  mrasp: {name: mRASP, pretraining: {objective: mrasp}, against: cemat, paper: -1.2}
-  mbart: {name: mBART, pretraining: {objective: mbart}, against: cemat, paper: -3.8}
+
+  # 3,000 pairs are soon learned by heart. Each start gets the dropout that did best on val.
+  scratch-dropout: {name: "From scratch, dropout 0.3", tuning: {model: &most {dropout: 0.3}}, seeds: 2, against: scratch}
+  scratch-long:
+    name: From scratch, dropout 0.3, 24 minutes
+    tuning: {model: *most, max_minutes: 24, validation: {rounds: 12}}
+    seeds: 2
+    against: cemat
+  cemat-dropout:
+    name: CeMAT, then dropout 0.2
+    pretraining: *cemat
+    tuning: {model: {dropout: 0.2}}
+    seeds: 2
+    against: scratch-long
 
   nat-scratch: {name: NAT from scratch, tuning: {objective: nat}}
   nat: {name: NAT from CeMAT, pretraining: *cemat, tuning: {objective: nat}, against: nat-scratch, paper: 2.5}
+  nat-long: {name: "NAT from scratch, 24 minutes", tuning: {objective: nat, max_minutes: 24}, against: nat}
 
+  mass: {name: MASS, pretraining: {objective: mass}, against: cemat}
+  mrasp: {name: "mRASP, which reads only pairs", pretraining: {objective: mrasp}, against: cemat, paper: -1.2}
+  mbart: {name: "mBART, on single sentences", pretraining: {objective: mbart}, against: cemat, paper: -3.8}
+
+  # An ablation's effect is less than that of a busy machine, so it gets the steps that CeMAT made.
   no-switching:
     name: CeMAT without code-switching
-    pretraining: {<<: *cemat, noise: {switch_bilingual: 0, switch_monolingual: 0}}
+    pretraining:
+      <<: &ablated {objective: cemat, max_minutes: null, max_steps: 5940}
+      noise: {switch_bilingual: 0, switch_monolingual: 0}
+    tuning: &same {max_minutes: null, max_steps: 2403}
     against: cemat
     paper: -0.7
   fixed-ratio:
     name: CeMAT at a fixed ratio of 0.15
-    pretraining: {<<: *cemat, noise: {source: &fixed {low: 0.15, high: 0.15}, target: *fixed, monolingual: *fixed}}
+    pretraining: {<<: *ablated, noise: {source: &fixed {low: 0.15, high: 0.15}, target: *fixed, monolingual: *fixed}}
+    tuning: *same
     against: cemat
     paper: -1.5
   bilingual:
     name: CeMAT on pairs alone
-    pretraining: {<<: *cemat, data: {monolingual: false}}
+    pretraining: {<<: *ablated, data: {monolingual: false}}
+    tuning: *same
     against: cemat
     paper: -0.5
   monolingual:
-    name: CeMAT on monolingual text alone
-    pretraining: {<<: *cemat, data: {bilingual: false}}
+    name: CeMAT on the same text, all monolingual
+    pretraining: {<<: *ablated, recipe: unpaired}
+    tuning: *same
     against: cemat
     paper: -1.4
-  strict: {name: CeMAT with strict links, pretraining: {<<: *cemat, recipe: strict}, against: cemat}
+  strict: {name: CeMAT with strict links, pretraining: {<<: *ablated, recipe: strict}, tuning: *same, against: cemat}
 
-  mass-short: {name: "MASS, 5 minutes", pretraining: &short {objective: mass, max_minutes: 5}}
-  k-one: {name: "MASS, k = 1", pretraining: {<<: *short, mass: {ratio: 0}}, against: mass-short, paper: -0.9}
-  k-quarter: {name: "MASS, k = 25%", pretraining: {<<: *short, mass: {ratio: 0.25}}, against: mass-short}
-  k-most: {name: "MASS, k = 75%", pretraining: {<<: *short, mass: {ratio: 0.75}}, against: mass-short}
-  k-all: {name: "MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, against: mass-short, paper: -0.7}
-  discrete: {name: "MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, against: mass-short, paper: -0.65}
-  feed: {name: "MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, against: mass-short, paper: -1.85}
+  mass-short: {name: "Short MASS, k = 50%", pretraining: &short {objective: mass, max_minutes: null, max_steps: 1500}, tuning: *same}
+  k-one: {name: "Short MASS, k = 1", pretraining: {<<: *short, mass: {ratio: 0}}, tuning: *same, against: mass-short, paper: -0.9}
+  k-quarter: {name: "Short MASS, k = 25%", pretraining: {<<: *short, mass: {ratio: 0.25}}, tuning: *same, against: mass-short}
+  k-most: {name: "Short MASS, k = 75%", pretraining: {<<: *short, mass: {ratio: 0.75}}, tuning: *same, against: mass-short}
+  k-all: {name: "Short MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, tuning: *same, against: mass-short, paper: -0.7}
+  discrete: {name: "Short MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, tuning: *same, against: mass-short, paper: -0.65}
+  feed: {name: "Short MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, tuning: *same, against: mass-short, paper: -1.85}
