@@ -7,6 +7,9 @@ import typer
 from cemat.cli.console import log, progress_bar, results, warn
 from cemat.trainer.loop import Trainer
 
+# A lesser rise of the validation loss is usual while BLEU still climbs.
+_OVERFIT_RISE = 1.05
+
 
 def _introduce(trainer: Trainer) -> None:
     config, state, world = trainer.config, trainer.state, trainer.world
@@ -46,14 +49,17 @@ def follow(trainer: Trainer) -> None:
         signal.signal(number, stop)
     trainer.world.on_first(lambda: _introduce(trainer))
     last: dict[str, float] = {}
+    losses = []
     with progress_bar() as bar:
-        task = bar.add_task("Train", total=1)
+        task = bar.add_task("Train", total=1, completed=trainer.progress)
         for row in trainer.run():
             bar.update(task, completed=trainer.progress)
             if row:
                 line, last = _describe(row), row
                 bar.update(task, description=line.partition("  valid")[0])
                 is_due = not log.is_terminal and state.step % (10 * config.log_every) == 0
+                if "valid_loss" in row:
+                    losses.append(row["valid_loss"])
                 if "valid_loss" in row or is_due:
                     log.print(line)
     if too_long := last.get("rows_too_long"):
@@ -61,6 +67,11 @@ def follow(trainer: Trainer) -> None:
         warn(f"Skipped {too_long:,} rows longer than {limit}, counted once in each epoch.")
     if state.skips[0]:
         warn(f"Skipped {state.skips[0]:,} updates with no finite gradient or nothing to predict.")
+    if losses and losses[-1] > _OVERFIT_RISE * min(losses):
+        warn(
+            f"The validation loss rose from {min(losses):.2f} to {losses[-1]:.2f}: the model "
+            f"overfits. A new run may do better with model.dropout above {config.model.dropout:g}."
+        )
     if not trainer.is_done:
         log.print(f"Stopped at step {state.step:,}. The same command resumes.")
         raise typer.Exit(130)

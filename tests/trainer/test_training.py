@@ -24,6 +24,7 @@ from cemat.trainer.data.loader import Position
 from cemat.trainer.loop import Trainer
 from cemat.trainer.model_folder import ModelFolder
 from cemat.trainer.step import Stepper
+from cemat.trainer.validation import Validator
 from cemat.trainer.world import World
 from tests.helpers import (
     cemat,
@@ -445,3 +446,12 @@ def test_a_run_on_monolingual_text_alone_is_validated_on_the_pairs(shards, confi
     )
     assert set(alone.directions) < set(both.directions)
     assert alone.validate(both.model) == both.validate(both.model) != {}
+
+
+@pytest.mark.parametrize(("last", "warns"), [(4.1, False), (4.5, True)])
+def test_a_rising_validation_loss_suggests_dropout(train, tmp_path, monkeypatch, last, warns):
+    losses = iter([5.0, 4.0, last])
+    monkeypatch.setattr(Validator, "__call__", lambda *_: {"valid_loss": next(losses)})
+    settings = write_yaml(tmp_path / "c.yaml", {"validation": {"every": 1}})
+    said = succeeded(train("--objective", "at", "--max-steps", 3, "--config", settings)).err
+    assert ("model.dropout" in said) == warns
