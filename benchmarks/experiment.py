@@ -2,8 +2,8 @@
 
 The same command resumes. Rows that share a pre-training run train it once. Each row's translations
 are saved in --scores, and a row that is there is not trained again, so the work can be spread over
-machines of one kind. Delete --out and --scores after a change in the code.
-Choose settings with `--split val`.
+machines. Rows are compared seed by seed: keep a seed's rows with budgets in minutes to one machine.
+Delete --out and --scores after a change in the code. Choose settings with `--split val`.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -140,10 +139,10 @@ class Runner:
         """Write the table and the plot of all that has been scored. Returns the table."""
         rows, scored = self.experiment.rows, {}
         for key, row in rows.items():
-            files = (self._saved(key, seed) for seed in range(1, row.seeds + 1))
-            for file in takewhile(Path.exists, files):
-                found = json.loads(gzip.decompress(file.read_bytes()))
-                scored.setdefault(key, []).append(Scored(**found))
+            for seed in row.seeds:
+                if (file := self._saved(key, seed)).exists():
+                    found = json.loads(gzip.decompress(file.read_bytes()))
+                    scored.setdefault(key, {})[seed] = Scored(**found)
         language = self.experiment.direction.partition("-")[2]
         results = compare(rows, scored, read_lines(self.files[1]), language)
         write_lines(self.out / f"{self.split}.md", lines := list(table(results)))
@@ -158,7 +157,7 @@ def main() -> None:
     parser.add_argument("--scores", type=Path, help="By default, scores/ in --out.")
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", help="Train only these, between commas.")
-    parser.add_argument("--seeds", type=int, help="Train at most so many for a row.")
+    parser.add_argument("--seed", type=int, help="Train only this one of a row's seeds.")
     options = parser.parse_args()
     data_folder()
     out = options.out.absolute()
@@ -168,9 +167,10 @@ def main() -> None:
     if unknown := set(keys) - set(rows):
         parser.error(f"no row {min(unknown)!r}; there are {', '.join(rows)}")
     for key in keys:
-        for seed in range(1, rows[key].seeds + 1)[: options.seeds]:
-            print(f"{rows[key].name}, seed {seed}", file=sys.stderr)
-            runner.score(key, seed)
+        for seed in rows[key].seeds:
+            if options.seed in (None, seed):
+                print(f"{rows[key].name}, seed {seed}", file=sys.stderr)
+                runner.score(key, seed)
     print(*runner.report(), sep="\n")
 
 

@@ -20,7 +20,7 @@ class Row:
     name: str
     pretraining: dict[str, Any] | None = None
     tuning: dict[str, Any] = field(default_factory=dict)
-    seeds: int = 1
+    seeds: Sequence[int] = (1,)
     against: str | None = None
     paper: float | None = None
 
@@ -31,10 +31,13 @@ class Scored(NamedTuple):
 
 
 class Result(NamedTuple):
-    """bleu, differences: one for each seed. interval: half the width of the 95% one."""
+    """steps, bleu: for each of the `seeds`. differences: for each that the `other` row has too.
+    interval: half the width of the 95% one.
+    """
 
     row: Row
-    steps: list[int]
+    seeds: list[int]
+    steps: list[list[int]]
     bleu: list[float]
     interval: float
     other: Row | None
@@ -53,7 +56,7 @@ def verdict(
 
 def compare(
     rows: Mapping[str, Row],
-    scored: Mapping[str, Sequence[Scored]],
+    scored: Mapping[str, Mapping[int, Scored]],
     references: Sequence[str],
     language: str,
 ) -> list[Result]:
@@ -61,17 +64,19 @@ def compare(
         found = paired_bootstrap(ours.translations, theirs.translations, references, language)
         return found["bleu"]
 
-    alone = {key: [test(each, each) for each in seeds] for key, seeds in scored.items()}
+    alone = {key: [test(each, each) for each in seeds.values()] for key, seeds in scored.items()}
     bleu = {key: [each["other"] for each in seeds] for key, seeds in alone.items()}
     spread = max(max(seeds) - min(seeds) for seeds in bleu.values())
     results = []
     for key, row in ((key, row) for key, row in rows.items() if key in scored):
-        tests = list(map(test, scored[key], scored.get(row.against, ())))
+        ours, theirs = scored[key], scored.get(row.against, {})
+        tests = [test(ours[seed], theirs[seed]) for seed in ours if seed in theirs]
         differences, p_values = ([each[k] for each in tests] for k in ("difference", "p_value"))
         results.append(
             Result(
                 row,
-                scored[key][0].steps,
+                list(ours),
+                [each.steps for each in ours.values()],
                 bleu[key],
                 fmean(each["interval"] for each in alone[key]),
                 rows[row.against] if tests else None,
@@ -83,13 +88,14 @@ def compare(
 
 
 def table(results: Sequence[Result]) -> Iterator[str]:
-    yield "| Training | Steps | BLEU | Compared with | Difference | In the paper, at its scale |"
-    yield "|---|---|---|---|---|---|"
+    yield "| Training | Seeds | Steps | BLEU | Compared with | Difference | The paper, at its scale |"
+    yield "|---|---|---|---|---|---|---|"
     for each in results:
         differences = "; ".join(f"{value:+.1f}" for value in each.differences)
         cells = (
             each.row.name,
-            " + ".join(f"{steps:,}" for steps in each.steps),
+            "; ".join(map(str, each.seeds)),
+            "; ".join(" + ".join(f"{steps:,}" for steps in stages) for stages in each.steps),
             f"{'; '.join(f'{value:.1f}' for value in each.bleu)} ± {each.interval:.1f}",
             each.other.name if each.other else "",
             ", ".join(filter(None, [differences, each.verdict])),

@@ -58,11 +58,14 @@ def test_rows_are_compared_seed_by_seed():
     right = sentences(30)
     half = [*right[:15], *sentences(15, seed=1)]
     rows = {"a": Row(name="A"), "b": Row(name="B", against="a"), "c": Row(name="Not yet")}
-    scored = {"a": [Scored([5], right)] * 2, "b": [Scored([9, 5], half), Scored([9, 5], right)]}
+    scored = {
+        "a": {1: Scored([5], half), 2: Scored([5], right), 3: Scored([5], right)},
+        "b": {2: Scored([9, 5], half), 3: Scored([8, 4], right)},
+    }
     first, second = compare(rows, scored, right, "en")
-    assert first.bleu == pytest.approx([100, 100])
+    assert first.bleu == pytest.approx([50, 100, 100], abs=5)
     assert second.differences == pytest.approx([-50, 0], abs=5)
-    assert "| B | 9 + 5 |" in list(table([second]))[-1]
+    assert "| B | 2; 3 | 9 + 5; 8 + 4 |" in list(table([second]))[-1]
 
 
 def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
