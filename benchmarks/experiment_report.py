@@ -88,7 +88,7 @@ def compare(
 
 
 def table(results: Sequence[Result]) -> Iterator[str]:
-    yield "| Training | Seeds | Steps | BLEU | Compared with | Difference | The paper, at its scale |"
+    yield "| Training | Seeds | Steps | BLEU | Compared with | Difference | Paper's scale |"
     yield "|---|---|---|---|---|---|---|"
     for each in results:
         differences = "; ".join(f"{value:+.1f}" for value in each.differences)
