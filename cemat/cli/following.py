@@ -51,7 +51,8 @@ def follow(trainer: Trainer) -> None:
     last: dict[str, float] = {}
     losses = []
     with progress_bar() as bar:
-        task = bar.add_task("Train", total=1, completed=trainer.progress)
+        task = bar.add_task("Train", total=1)
+        bar.update(task, completed=trainer.progress)
         for row in trainer.run():
             bar.update(task, completed=trainer.progress)
             if row:
