@@ -66,8 +66,8 @@ class CTranslate2Runtime:
                 rows, self._search(batch, direction[1], most, search), strict=True
             ):
                 found[row] = said
-                # A batch has one limit on length. A row that passed its own is decoded by itself.
-                if any(len(each.ids) > longest[row] for each in said):
+                # A batch has one limit on length. A row that reached its own is decoded by itself.
+                if longest[row] < most and any(len(each.ids) >= longest[row] for each in said):
                     (found[row],) = self._search([framed[row]], direction[1], longest[row], search)
         return found
 

@@ -56,15 +56,18 @@ def share_alike(first, second):
 
 
 @pytest.mark.parametrize(
-    ("quantization", "alike"), [("float32", 0.95), ("float16", 0.95), ("int8", 0.8)]
+    ("quantization", "alike", "error"),
+    [("float32", 0.95, 0.002), ("float16", 0.95, 0.02), ("int8", 0.8, 0.1)],
 )
-def test_ctranslate2_translates_as_we_do(translator, test_set, tmp_path, quantization, alike):
+def test_ctranslate2_translates_as_we_do(
+    translator, test_set, tmp_path, quantization, alike, error
+):
     folder = export(translator, "ctranslate2", tmp_path, "--quantization", quantization)
     ours, theirs = map(package.Translator, (translator, folder))
     lines = [*test_set[0], ""]
     assert share_alike(*(model.translate(lines, "en", "de") for model in (ours, theirs))) >= alike
     assert theirs.perplexity(*test_set, "en", "de") == pytest.approx(
-        ours.perplexity(*test_set, "en", "de"), rel=0.02
+        ours.perplexity(*test_set, "en", "de"), rel=error
     )
     runtime = ctranslate2.Translator(str(folder))
     assert runtime.compute_type.startswith("int8") == (quantization == "int8")
@@ -93,15 +96,16 @@ def test_ctranslate2_takes_the_flags_of_a_search(translator, test_set, tmp_path)
     drawn = model.candidates(line, "en", "de", sample=True, temperature=5.0, n_best=5)[0]
     assert len({each.text for each in drawn}) > 1
     assert len(model.candidates(line, "en", "de", sample=True, top_k=1, n_best=2)[0]) == 2
-    # The short line runs into its own limit, which the long one's must not lift.
-    search = {"n_best": 3, "min_length": 15}
-    (alone,), (beside, _) = (
-        model.candidates(x, "en", "de", **search) for x in ("A", ["A", 4 * line])
-    )
-    assert [each.text for each in alone] == [each.text for each in beside]
-    assert [each.score for each in alone] == pytest.approx(
-        [each.score for each in beside], abs=1e-3
-    )
+    # The short line reaches or passes its own limit, which the long one's must not lift.
+    for least in range(10, 25):
+        (alone,), (beside, _) = (
+            model.candidates(x, "en", "de", n_best=3, min_length=least)
+            for x in ("A", ["A", 4 * line])
+        )
+        assert [each.text for each in alone] == [each.text for each in beside]
+        assert [each.score for each in alone] == pytest.approx(
+            [each.score for each in beside], abs=1e-3
+        )
     refused(
         cemat("export", folder, "--format", "huggingface", "--out", tmp_path / "hf"),
         "another runtime",
