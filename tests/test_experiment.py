@@ -27,6 +27,15 @@ def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
         assert [list(files.values()) for files in held_out] == list(experiment.splits.values())
 
 
+def test_the_saved_translations_come_from_todays_settings():
+    experiment = Experiment.load(BENCHMARKS / "experiments/multi30k.yaml")
+    saved = [path.name.split(".") for path in BENCHMARKS.glob("experiments/multi30k/*")]
+    assert saved
+    for _, key, seed, settings, *_ in saved:
+        assert int(seed) in experiment.rows[key].seeds
+        assert settings == experiment.fingerprint(experiment.stages(key, int(seed)))
+
+
 def test_a_row_changes_only_the_settings_that_it_names():
     experiment = Experiment.load(BENCHMARKS / "experiments/paper.yaml")
     experiment.rows["x"] = Row(name="X", pretraining={"data": {"monolingual": False}})
