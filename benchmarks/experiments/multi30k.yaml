@@ -42,30 +42,30 @@ tuning: {recipe: all, preset: tiny, max_minutes: 4}
 # `paper` is a difference of mean BLEU, from CeMAT's tables of AT, NAT and ablations. MASS's are
 # approximate: they are read off a plot in its paper, or come from its authors' talk.
 rows:
-  scratch: {name: From scratch, seeds: [1, 2]}
-  cemat: {name: CeMAT, pretraining: &cemat {objective: cemat}, seeds: [1, 2], against: scratch, paper: 7.9}
+  scratch: {name: From scratch, seeds: [1, 2, 3]}
+  cemat: {name: CeMAT, pretraining: &cemat {objective: cemat}, seeds: [1, 2, 3], against: scratch, paper: 7.9}
 
   # 3,000 pairs are soon learned by heart. Each start gets the dropout that did best on val.
   scratch-dropout: {name: "From scratch, dropout 0.3", tuning: {model: &most {dropout: 0.3}}, seeds: [1, 2], against: scratch}
   scratch-long:
     name: From scratch, dropout 0.3, 24 minutes
     tuning: {model: *most, max_minutes: 24, validation: {rounds: 12}}
-    seeds: [1, 2]
+    seeds: [3]
     against: cemat
   cemat-dropout:
     name: CeMAT, then dropout 0.2
     pretraining: *cemat
     tuning: {model: {dropout: 0.2}}
-    seeds: [1, 2]
+    seeds: [1, 2, 3]
     against: scratch-long
 
   nat-scratch: {name: NAT from scratch, tuning: {objective: nat}, seeds: [2]}
   nat: {name: NAT from CeMAT, pretraining: *cemat, tuning: {objective: nat}, seeds: [2], against: nat-scratch, paper: 2.5}
   nat-long: {name: "NAT from scratch, 24 minutes", tuning: {objective: nat, max_minutes: 24}, seeds: [2], against: nat}
 
-  mass: {name: MASS, pretraining: {objective: mass}, seeds: [2], against: cemat}
-  mrasp: {name: "mRASP, which reads only pairs", pretraining: {objective: mrasp}, seeds: [2], against: cemat, paper: -1.2}
-  mbart: {name: "mBART, on single sentences", pretraining: {objective: mbart}, seeds: [2], against: cemat, paper: -3.8}
+  mass: {name: MASS, pretraining: {objective: mass}, seeds: [3], against: cemat}
+  mrasp: {name: "mRASP, which reads only pairs", pretraining: {objective: mrasp}, seeds: [3], against: cemat, paper: -1.2}
+  mbart: {name: "mBART, on single sentences", pretraining: {objective: mbart}, seeds: [3], against: cemat, paper: -3.8}
 
   # An ablation's effect is less than that of a busy machine, so it gets the steps that CeMAT made.
   no-switching:
