@@ -58,7 +58,7 @@ class Bilingual:
 
 
 class Candidates(NamedTuple):
-    """Spans of words, by their places in the whole block. The ends are excluded."""
+    """Spans of words, by their places in the whole slab. The ends are excluded."""
 
     src_start: Array
     src_end: Array

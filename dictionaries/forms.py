@@ -176,7 +176,7 @@ class Trait(IntEnum):
 
 
 class Text(NamedTuple):
-    """One side of a block. The values of `lines` index `traits`, which `describe` makes."""
+    """One side of a slab. The values of `lines` index `traits`, which `describe` makes."""
 
     language: str
     lines: Ragged

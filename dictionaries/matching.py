@@ -1,4 +1,4 @@
-"""Finding equal values within the rows of a block, and choosing among them one to one."""
+"""Finding equal values within the rows of a slab, and choosing among them one to one."""
 
 from collections.abc import Iterator
 

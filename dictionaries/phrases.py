@@ -30,7 +30,7 @@ class Phrases(NamedTuple):
 
 
 class Spans(NamedTuple):
-    """Words in a row, by their places in the whole block."""
+    """Words in a row, by their places in the whole slab."""
 
     row: Array
     start: Array

@@ -1,6 +1,6 @@
 """The Beam graph: for each stage, spread its tasks, do them, and gather the results.
 
-Elements describe blocks, and workers read and write the blocks themselves. The graph is one
+Elements describe slabs, and workers read and write the slabs themselves. The graph is one
 chain of maps and GroupByKey, because Dask's runner keeps only the last sink, ignores Reshuffle,
 and computes a side input anew for each partition.
 """

@@ -45,7 +45,7 @@ class _OnPool(Step):
     def finish_bundle(self) -> Any:
         run, call = _RUNS[self.job.run], partial(do_task, stage=self.stage, job=self.job)
         size = self.stage.size or (lambda _: 0)
-        # Blocks of about one size stay in order, which keeps a worker's caches warm.
+        # Slabs of about one size stay in order, which keeps a worker's caches warm.
         tasks = sorted(self.tasks, key=lambda task: (-size(task[1]).bit_length(), task[0]))
         try:
             results = list(run.observe(self.stage.name, len(tasks), run.pool(call, tasks)))

@@ -1,4 +1,4 @@
-"""Once every source is read: which corpora there are, and which parts make each block."""
+"""Once every source is read: which corpora there are, and which parts make each slab."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from cemat.pipeline.drops import SAMPLES, Tally
 from cemat.pipeline.job import CorpusPlan, Job, check_stems
-from cemat.pipeline.steps.blocks import MAX_BLOCK_CHARACTERS, Block, Part
 from cemat.pipeline.steps.read import Read
+from cemat.pipeline.steps.slabs import MAX_SLAB_CHARACTERS, Part, Slab
 from cemat.pipeline.store import Store
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import add_counts
@@ -20,7 +20,7 @@ _CANDIDATES, _MARGIN = 10, 100_000
 
 @dataclass(frozen=True, slots=True)
 class Account:
-    """How many rows a corpus has, and which of them are lost before they are in blocks."""
+    """How many rows a corpus has, and which of them are lost before they are in slabs."""
 
     corpus: CorpusPlan
     read: int
@@ -40,7 +40,7 @@ class Arranged:
         return parse(Arranged, store.read_note(_NOTE), store.note_path(_NOTE))
 
 
-def arrange_blocks(reads: Sequence[Read], job: Job, store: Store) -> list[Block]:
+def arrange_slabs(reads: Sequence[Read], job: Job, store: Store) -> list[Slab]:
     _check_error_budget(reads, job)
     parts: defaultdict[CorpusPlan, list[Part]] = defaultdict(list)
     tallies: defaultdict[CorpusPlan, list[Tally]] = defaultdict(list)
@@ -53,13 +53,13 @@ def arrange_blocks(reads: Sequence[Read], job: Job, store: Store) -> list[Block]
     _check_yield(reads, job, list(parts))
     check_stems(parts)
 
-    blocks: list[Block] = []
+    slabs: list[Slab] = []
     accounts = []
     for corpus in sorted({*parts, *tallies}):
         rows = sum(part.rows for part in parts[corpus])
         read = rows + sum(sum(tally.dropped.values()) for tally in tallies[corpus])
         wanted = list(_within_reach_of_cap(parts[corpus], corpus.cap))
-        blocks += _blocks(corpus, wanted, job.shard_lines)
+        slabs += _slabs(corpus, wanted, job.shard_lines)
         if surplus := rows - sum(part.rows for part in wanted):
             tallies[corpus].append(Tally({"over_cap": surplus}, None))
         accounts.append(Account(corpus, read, _condensed(tallies[corpus])))
@@ -69,7 +69,7 @@ def arrange_blocks(reads: Sequence[Read], job: Job, store: Store) -> list[Block]
         tuple(read.fault for read in reads if read.fault),
     )
     store.write_note(_NOTE, arranged)
-    return blocks
+    return slabs
 
 
 def _check_error_budget(reads: Sequence[Read], job: Job) -> None:
@@ -110,13 +110,13 @@ def _within_reach_of_cap(parts: list[Part], cap: int | None) -> Iterator[Part]:
         yield part
 
 
-def _blocks(corpus: CorpusPlan, parts: list[Part], size: int) -> Iterator[Block]:
+def _slabs(corpus: CorpusPlan, parts: list[Part], size: int) -> Iterator[Slab]:
     """A crawl file, or a held-out share, has few rows of a language, so such parts are pooled."""
     groups: list[list[Part]] = []
     rows = characters = 0
     for part in parts:
         rows, characters = rows + part.rows, characters + part.characters
-        fits = rows <= size and characters <= MAX_BLOCK_CHARACTERS
+        fits = rows <= size and characters <= MAX_SLAB_CHARACTERS
         if not (groups and fits and (corpus.crawled or corpus.held_out)):
             groups.append([])
             rows, characters = part.rows, part.characters
@@ -124,7 +124,7 @@ def _blocks(corpus: CorpusPlan, parts: list[Part], size: int) -> Iterator[Block]
     numbers: Counter[int] = Counter()
     for group in groups:
         source = group[0].source
-        yield Block(corpus, (source, numbers[source]), tuple(group))
+        yield Slab(corpus, (source, numbers[source]), tuple(group))
         numbers[source] += 1
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cemat.pipeline.job import Dictionary, Job
-from cemat.pipeline.steps.blocks import Block
 from cemat.pipeline.steps.counts import Language
+from cemat.pipeline.steps.slabs import Slab
 from cemat.pipeline.steps.translations import Translations, make_translations
 from cemat.pipeline.steps.vocabulary import TextSetup, make_vocabulary
 from cemat.pipeline.store import Store
@@ -28,18 +28,18 @@ class Assets:
 
 @dataclass(frozen=True, slots=True)
 class Ready:
-    """A block, with what its encoding needs."""
+    """A slab, with what its encoding needs."""
 
-    block: Block
+    slab: Slab
     setup: TextSetup
     word_pairs: str | None
 
 
 def make_assets(languages: Sequence[Language], job: Job, store: Store) -> list[Ready]:
     counts = {language.code: language.counts for language in languages}
-    blocks = {block.path: block for language in languages for block in language.blocks}.values()
-    pairs = sorted({block.corpus.languages for block in blocks if block.corpus.is_bitext})
-    induced = _induced(blocks)
+    slabs = {slab.path: slab for language in languages for slab in language.slabs}.values()
+    pairs = sorted({slab.corpus.languages for slab in slabs if slab.corpus.is_bitext})
+    induced = _induced(slabs)
     dictionaries = [*job.dictionaries_among(counts), *induced]
     setup = make_vocabulary(counts, job, store)
     translations = store.remember(
@@ -49,14 +49,14 @@ def make_assets(languages: Sequence[Language], job: Job, store: Store) -> list[R
     )
     store.write_note(ASSETS_NOTE, Assets(setup, translations, {d.name: d.content for d in induced}))
     return [
-        Ready(block, setup, translations.word_pairs.get(pair_name(block.corpus.languages)))
-        for block in sorted(blocks, key=lambda block: (block.corpus, block.place))
+        Ready(slab, setup, translations.word_pairs.get(pair_name(slab.corpus.languages)))
+        for slab in sorted(slabs, key=lambda slab: (slab.corpus, slab.place))
     ]
 
 
-def _induced(blocks: Iterable[Block]) -> list[Dictionary]:
+def _induced(slabs: Iterable[Slab]) -> list[Dictionary]:
     """A corpus can be too small to yield any entry."""
-    contents = {block.corpus.languages: block.induced for block in blocks}
+    contents = {slab.corpus.languages: slab.induced for slab in slabs}
     return [
         Dictionary(
             name=f"{INDUCED}{pair_name(pair)}.txt",

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.blocks import Block, read_words
+from cemat.pipeline.steps.slabs import Slab, read_words
 from cemat.pipeline.store import Store
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 
@@ -29,15 +29,15 @@ class WordCounts:
 @dataclass(frozen=True, slots=True)
 class Language:
     code: str
-    blocks: tuple[Block, ...]
+    slabs: tuple[Slab, ...]
     counts: WordCounts = WordCounts()
 
 
-def group_by_language(blocks: Sequence[Block], job: Job, store: Store) -> list[Language]:
+def group_by_language(slabs: Sequence[Slab], job: Job, store: Store) -> list[Language]:
     groups = defaultdict(list)
-    for block in blocks:
-        for language in set(block.corpus.languages):
-            groups[language].append(block)
+    for slab in slabs:
+        for language in set(slab.corpus.languages):
+            groups[language].append(slab)
     return [Language(code, tuple(members)) for code, members in sorted(groups.items())]
 
 
@@ -48,10 +48,10 @@ def count_words(language: Language, job: Job, store: Store) -> Language:
 
     def tables() -> Iterator[pa.Table]:
         nonlocal sentences
-        for block in language.blocks:
-            for code, words in zip(block.corpus.languages, read_words(block, store), strict=True):
+        for slab in language.slabs:
+            for code, words in zip(slab.corpus.languages, read_words(slab, store), strict=True):
                 if code == language.code:
-                    rows = np.arange(len(words.lines) * (block.corpus.split == "train"))
+                    rows = np.arange(len(words.lines) * (slab.corpus.split == "train"))
                     sentences += len(rows)
                     yield words.whole().take(rows).counts().cast(_SCHEMA)
 
@@ -59,7 +59,7 @@ def count_words(language: Language, job: Job, store: Store) -> Language:
         table = store.put_table(sum_counts(tables()))
         return WordCounts(sentences, table)
 
-    inputs = [(b.words, b.corpus.languages, b.corpus.split) for b in language.blocks], language.code
+    inputs = [(b.words, b.corpus.languages, b.corpus.split) for b in language.slabs], language.code
     return replace(language, counts=store.remember(WordCounts, inputs, count))
 
 

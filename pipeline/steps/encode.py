@@ -1,4 +1,4 @@
-"""A tokenized block to a shard: apply BPE, clean, align, write."""
+"""A tokenized slab to a shard: apply BPE, clean, align, write."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from cemat.pipeline.drops import SAMPLES, Drops, Tally
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.output import is_published
 from cemat.pipeline.steps.assets import Ready
-from cemat.pipeline.steps.blocks import Block, read_text, read_words
 from cemat.pipeline.steps.links import found_links, given_links, no_links, strict_links
+from cemat.pipeline.steps.slabs import Slab, read_text, read_words
 from cemat.pipeline.steps.vocabulary import load_encoder
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.encoder import Subwords
@@ -32,7 +32,7 @@ BLOCK_ROWS = 1_000
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """What became of a block. It has no shard if every row was dropped."""
+    """What became of a slab. It has no shard if every row was dropped."""
 
     tally: Tally
     shard: Shard | None
@@ -68,12 +68,12 @@ class _Side:
         )
 
 
-def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Encoded]:
-    block, corpus, cleaning = ready.block, ready.block.corpus, _cleaning(ready.block, job)
-    is_parallel = len(block.sides) == 2
+def encode_slab(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Encoded]:
+    slab, corpus, cleaning = ready.slab, ready.slab.corpus, _cleaning(ready.slab, job)
+    is_parallel = len(slab.sides) == 2
     limits = cleaning.min_length, cleaning.max_length, cleaning.max_ratio
     inputs = (
-        (block.parts, block.reasons, block.words, block.path, corpus.name, corpus.stage),
+        (slab.parts, slab.reasons, slab.words, slab.path, corpus.name, corpus.stage),
         (ready.setup.pieces, bool(job.vocabulary.given), job.keep_text),
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
         (ready.word_pairs, job.alignment.strict, job.formats, job.tar_sample),
@@ -86,23 +86,23 @@ def encode_block(ready: Ready, job: Job, store: Store) -> tuple[CorpusPlan, Enco
     return corpus, store.remember(Encoded, inputs, lambda: _encode(ready, job, store), is_at_hand)
 
 
-def _cleaning(block: Block, job: Job) -> Cleaning:
-    return job.cleaning if block.corpus.is_bitext else job.cleaning.within_one_language()
+def _cleaning(slab: Slab, job: Job) -> Cleaning:
+    return job.cleaning if slab.corpus.is_bitext else job.cleaning.within_one_language()
 
 
 def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
-    block = ready.block
-    text, words = read_text(block, store), read_words(block, store)
+    slab = ready.slab
+    text, words = read_text(slab, store), read_words(slab, store)
     # Text in BPE keeps its pieces, unless the job has learned other codes.
-    already_cut = block.corpus.stage == "bpe" and bool(job.vocabulary.given)
-    whole = [side.whole() for side in words] if block.corpus.stage == "bpe" else words
+    already_cut = slab.corpus.stage == "bpe" and bool(job.vocabulary.given)
+    whole = [side.whole() for side in words] if slab.corpus.stage == "bpe" else words
     encoder = load_encoder(ready.setup, job, store, already_cut)
     subwords = list(map(encoder, words if already_cut else whole))
-    before = reasons = column(store.get_table(block.reasons), "reason")
-    if block.corpus.is_cleaned:
-        faults = length_faults([side.ids.lengths for side in subwords], _cleaning(block, job))
+    before = reasons = column(store.get_table(slab.reasons), "reason")
+    if slab.corpus.is_cleaned:
+        faults = length_faults([side.ids.lengths for side in subwords], _cleaning(slab, job))
         reasons = add_faults(before, faults)
-    tally = _tally(reasons, text, block).save(store)
+    tally = _tally(reasons, text, slab).save(store)
     if not len(rows := kept_rows(reasons.take(kept_rows(before)))):
         return Encoded(tally, None)
 
@@ -111,7 +111,7 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     sides = list(map(_describe, whole, subwords))
     text = text.filter(reasons.is_null())
     links = _links(ready, text, whole, sides, job, store)
-    files = _files(block.path, _shard_table(block, text, sides, links, job.keep_text), job)
+    files = _files(slab.path, _shard_table(slab, text, sides, links, job.keep_text), job)
     (path, content), *copies = ((name, store.put(data, keep=False)) for name, data in files)
     shard = Shard(
         path=path,
@@ -124,23 +124,23 @@ def _encode(ready: Ready, job: Job, store: Store) -> Encoded:
     return Encoded(tally, shard)
 
 
-def _tally(reasons: pa.StringArray, text: pa.Table, block: Block) -> Drops:
+def _tally(reasons: pa.StringArray, text: pa.Table, slab: Slab) -> Drops:
     drops = Drops()
     for reason in reasons.drop_null().unique().to_pylist():
         rows = pc.indices_nonzero(pc.equal(reasons, reason))
         for row in text.take(rows[:SAMPLES]).to_pylist():
-            texts = [row[side] for side, _ in block.sides]
+            texts = [row[side] for side, _ in slab.sides]
             drops.add(reason, texts, row["file"], row["line"], row["url"])
         drops.counts[reason] = len(rows)
     return drops
 
 
 def _shard_table(
-    block: Block, text: pa.Table, sides: list[_Side], links: Ragged, keep_text: bool
+    slab: Slab, text: pa.Table, sides: list[_Side], links: Ragged, keep_text: bool
 ) -> pa.Table:
     columns: dict[str, Any] = {name: text[name] for name in ("file", "line", "url", "document")}
-    columns |= {"links": links_to_arrow(links), "corpus": pa.repeat(block.corpus.name, len(text))}
-    for (name, language), side in zip(block.sides, sides, strict=True):
+    columns |= {"links": links_to_arrow(links), "corpus": pa.repeat(slab.corpus.name, len(text))}
+    for (name, language), side in zip(slab.sides, sides, strict=True):
         columns[f"{name}_lang"] = pa.repeat(language, len(text))
         columns[f"{name}_text"] = text[name]
         columns |= {f"{name}_{key}": values for key, values in side.columns().items()}
@@ -168,7 +168,7 @@ def _links(
         return no_links(len(text))
     if job.alignment.strict:
         return strict_links([side.keys for side in sides], ready.word_pairs, store)
-    return found_links(words, ready.block.corpus.languages, ready.word_pairs, store)
+    return found_links(words, ready.slab.corpus.languages, ready.word_pairs, store)
 
 
 def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:

@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from cemat.dictionaries.induce import LONGEST_ROW, Tokens, induce_entries
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.blocks import Block, read_words
+from cemat.pipeline.steps.slabs import Slab, read_words
 from cemat.pipeline.store import Store
 from cemat.pipeline.text.words import Words
 from cemat.schemas.ragged import Ragged
 
 # Past either limit, an even sample of a pair's training data stands for all of it.
-_MAX_ROWS, _MAX_BLOCKS = 300_000, 100
+_MAX_ROWS, _MAX_SLABS = 300_000, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,33 +23,33 @@ class Induced:
     content: str
 
 
-def group_by_pair(blocks: Sequence[Block], job: Job, store: Store) -> list[list[Block]]:
+def group_by_pair(slabs: Sequence[Slab], job: Job, store: Store) -> list[list[Slab]]:
     groups = defaultdict(list)
-    for block in blocks:
-        groups[block.corpus.languages].append(block)
+    for slab in slabs:
+        groups[slab.corpus.languages].append(slab)
     return [groups[languages] for languages in sorted(groups)]
 
 
-def induce_dictionary(blocks: list[Block], job: Job, store: Store) -> list[Block]:
-    """The same blocks, each naming the dictionary. Only training data is counted."""
-    languages = blocks[0].corpus.languages
-    train = [block for block in blocks if block.corpus.split == "train"]
+def induce_dictionary(slabs: list[Slab], job: Job, store: Store) -> list[Slab]:
+    """The same slabs, each naming the dictionary. Only training data is counted."""
+    languages = slabs[0].corpus.languages
+    train = [slab for slab in slabs if slab.corpus.split == "train"]
     if not train or not job.induces(languages):
-        return blocks
-    sample = train[:: -(-len(train) // _MAX_BLOCKS)]
-    step = -(-sum(block.rows for block in sample) // _MAX_ROWS)
+        return slabs
+    sample = train[:: -(-len(train) // _MAX_SLABS)]
+    step = -(-sum(slab.rows for slab in sample) // _MAX_ROWS)
 
     def induce() -> Induced:
-        sides = zip(*(_sample(block, step, store) for block in sample), strict=True)
+        sides = zip(*(_sample(slab, step, store) for slab in sample), strict=True)
         entries = induce_entries(*map(_joined, languages, sides))
         return Induced(store.put("".join(f"{a}\t{b}\n" for a, b in entries).encode()))
 
     done = store.remember(Induced, ([b.words for b in sample], step, languages), induce)
-    return [replace(block, induced=done.content) for block in blocks]
+    return [replace(slab, induced=done.content) for slab in slabs]
 
 
-def _sample(block: Block, step: int, store: Store) -> list[Words]:
-    sides = [side.whole() for side in read_words(block, store)]
+def _sample(slab: Slab, step: int, store: Store) -> list[Words]:
+    sides = [side.whole() for side in read_words(slab, store)]
     rows = np.flatnonzero(np.maximum(*(side.lines.lengths for side in sides)) <= LONGEST_ROW)
     return [side.take(rows[::step]) for side in sides]
 

@@ -1,4 +1,4 @@
-"""A block's links: those that came with its corpus, or else the aligner's."""
+"""A slab's links: those that came with its corpus, or else the aligner's."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -26,7 +26,7 @@ from cemat.pipeline.inputs.stage import held_to_stage
 from cemat.pipeline.inputs.tmx import read_tmx
 from cemat.pipeline.inputs.tsv import read_tsv
 from cemat.pipeline.job import Format, Job, Source
-from cemat.pipeline.steps.blocks import MAX_BLOCK_CHARACTERS
+from cemat.pipeline.steps.slabs import MAX_SLAB_CHARACTERS
 from cemat.pipeline.store import Store, once_per_worker
 from cemat.schemas.errors import CematError
 from cemat.schemas.pairs import Languages, pair_name
@@ -140,7 +140,7 @@ def hold_out(rows: Rows, share: float) -> Iterator[tuple[bool, Rows]]:
 
 
 class _Cutter:
-    """Gathers the rows of one pair, and stores them whenever there are enough for a block."""
+    """Gathers the rows of one pair, and stores them whenever there are enough for a slab."""
 
     def __init__(self, languages: Languages, held_out: bool, size: int, store: Store) -> None:
         self._languages, self._held_out, self._size, self._store = languages, held_out, size, store
@@ -155,7 +155,7 @@ class _Cutter:
         self._batches.append(rows)
         self._rows += len(rows.lines)
         self._characters += sum(sum(map(len, side)) for side in rows.texts)
-        if self._rows == self._size or self._characters > MAX_BLOCK_CHARACTERS:
+        if self._rows == self._size or self._characters > MAX_SLAB_CHARACTERS:
             self.flush()
 
     def flush(self) -> None:

@@ -1,4 +1,4 @@
-"""Normalizing a block, hashing its rows, and judging each row on its own."""
+"""Normalizing a slab, hashing its rows, and judging each row on its own."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from cemat.pipeline.clean import add_faults, kept_rows
 from cemat.pipeline.dedup import comparable, row_hashes, sentence_hashes
 from cemat.pipeline.filters import FILTERS
 from cemat.pipeline.job import Job, TextStage
-from cemat.pipeline.steps.blocks import Block, read_text
+from cemat.pipeline.steps.slabs import Slab, read_text
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.normalize import load_normalizer, normalize_bpe
 from cemat.pipeline.text.words import strings
@@ -26,16 +26,16 @@ class Screened:
     screened: str
 
 
-def screen_block(block: Block, job: Job, store: Store) -> Block:
-    corpus = block.corpus
+def screen_slab(slab: Slab, job: Job, store: Store) -> Slab:
+    corpus = slab.corpus
     filters = job.cleaning.filters if corpus.is_cleaned and corpus.is_bitext else ()
     inputs = (
-        [part.text for part in block.parts],
+        [part.text for part in slab.parts],
         [(code, job.tokenizer(code)) for code in corpus.languages],
         (corpus.stage, corpus.is_cleaned, filters, job.limits.word_characters),
     )
-    done = store.remember(Screened, inputs, lambda: _screen(block, filters, job, store))
-    return replace(block, normalized=done.normalized, hashes=done.hashes, screened=done.screened)
+    done = store.remember(Screened, inputs, lambda: _screen(slab, filters, job, store))
+    return replace(slab, normalized=done.normalized, hashes=done.hashes, screened=done.screened)
 
 
 def normalize(lines: pa.StringArray, language: str, stage: TextStage, job: Job) -> pa.StringArray:
@@ -47,11 +47,11 @@ def normalize(lines: pa.StringArray, language: str, stage: TextStage, job: Job) 
     return load_normalizer(language, settings, job.reference)(lines)
 
 
-def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> Screened:
-    text, corpus = read_text(block, store), block.corpus
-    normalized = {s: normalize(column(text, s), code, corpus.stage, job) for s, code in block.sides}
+def _screen(slab: Slab, filters: tuple[str, ...], job: Job, store: Store) -> Screened:
+    text, corpus = read_text(slab, store), slab.corpus
+    normalized = {s: normalize(column(text, s), code, corpus.stage, job) for s, code in slab.sides}
     sides = [comparable(lines, corpus.stage == "raw") for lines in normalized.values()]
-    limit, reasons = job.limits.word_characters, pa.nulls(block.rows, pa.string())
+    limit, reasons = job.limits.word_characters, pa.nulls(slab.rows, pa.string())
     long = np.any([has_long_word(lines, limit) for lines in normalized.values()], axis=0)
     if corpus.is_cleaned:
         empty = np.any([pc.binary_length(side).to_numpy() == 0 for side in sides], axis=0)
@@ -66,7 +66,7 @@ def _screen(block: Block, filters: tuple[str, ...], job: Job, store: Store) -> S
         reasons = _filtered(reasons, name, sides, corpus.languages)
     hashes = {
         side: sentence_hashes(as_if_raw(lines, language, corpus.stage, job))
-        for (side, language), lines in zip(block.sides, sides, strict=True)
+        for (side, language), lines in zip(slab.sides, sides, strict=True)
     }
     return Screened(
         store.put_table({s: _changes(lines, column(text, s)) for s, lines in normalized.items()}),

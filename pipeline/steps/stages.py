@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 from cemat.pipeline.job import Job, Source
 from cemat.pipeline.program import check_same_program
-from cemat.pipeline.steps.arrange import arrange_blocks
+from cemat.pipeline.steps.arrange import arrange_slabs
 from cemat.pipeline.steps.assets import make_assets
-from cemat.pipeline.steps.blocks import Block
 from cemat.pipeline.steps.counts import count_words, group_by_language
-from cemat.pipeline.steps.encode import encode_block
+from cemat.pipeline.steps.encode import encode_slab
 from cemat.pipeline.steps.induce import group_by_pair, induce_dictionary
 from cemat.pipeline.steps.ledger import write_manifest
 from cemat.pipeline.steps.read import read_source
-from cemat.pipeline.steps.screen import screen_block
-from cemat.pipeline.steps.select import group_blocks, select_rows
-from cemat.pipeline.steps.tokenize import tokenize_block
+from cemat.pipeline.steps.screen import screen_slab
+from cemat.pipeline.steps.select import group_slabs, select_rows
+from cemat.pipeline.steps.slabs import Slab
+from cemat.pipeline.steps.tokenize import tokenize_slab
 from cemat.pipeline.store import Store
 from cemat.schemas.errors import CematError
 from cemat.schemas.settings import parse
@@ -48,23 +48,23 @@ def _as_one(results: Sequence[Any], job: Job, store: Store) -> Iterable[Any]:
     return [results]
 
 
-def _by_language(results: Sequence[list[Block]], job: Job, store: Store) -> Iterable[Any]:
-    blocks = sorted(chain.from_iterable(results), key=attrgetter("corpus", "place"))
-    return group_by_language(blocks, job, store)
+def _by_language(results: Sequence[list[Slab]], job: Job, store: Store) -> Iterable[Any]:
+    slabs = sorted(chain.from_iterable(results), key=attrgetter("corpus", "place"))
+    return group_by_language(slabs, job, store)
 
 
 def stages(job: Job) -> list[Stage]:
     induces = bool(job.alignment.induce)
     regroup = group_by_pair if induces else group_by_language
     return [
-        Stage("Read", read_source, arrange_blocks),
-        Stage("Normalize", screen_block, group_blocks, attrgetter("characters")),
+        Stage("Read", read_source, arrange_slabs),
+        Stage("Normalize", screen_slab, group_slabs, attrgetter("characters")),
         Stage("Deduplicate", select_rows, _flattened),
-        Stage("Tokenize", tokenize_block, regroup, attrgetter("characters")),
+        Stage("Tokenize", tokenize_slab, regroup, attrgetter("characters")),
         *[Stage("Induce", induce_dictionary, _by_language)] * induces,
         Stage("Count", count_words, _as_one),
         Stage("Vocabulary", make_assets, _flattened),
-        Stage("Encode", encode_block, write_manifest, attrgetter("block.characters")),
+        Stage("Encode", encode_slab, write_manifest, attrgetter("slab.characters")),
     ]
 
 

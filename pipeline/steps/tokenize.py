@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cemat.pipeline.clean import kept_rows
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.blocks import Block, read_normalized
+from cemat.pipeline.steps.slabs import Slab, read_normalized
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.text.tokenizer import Splitter, load_splitter
 from cemat.pipeline.text.words import split_at_spaces
@@ -25,18 +25,18 @@ def splitter(language: str, job: Job, store: Store) -> Splitter:
     return _splitter((language, job.tokenizer(language), job.reference), store)
 
 
-def tokenize_block(block: Block, job: Job, store: Store) -> Block:
-    is_raw = block.corpus.stage == "raw"
+def tokenize_slab(slab: Slab, job: Job, store: Store) -> Slab:
+    is_raw = slab.corpus.stage == "raw"
 
     def tokenize() -> Tokenized:
-        rows = kept_rows(column(store.get_table(block.reasons), "reason"))
+        rows = kept_rows(column(store.get_table(slab.reasons), "reason"))
         words = {}
-        for (side, language), lines in zip(block.sides, read_normalized(block, store), strict=True):
+        for (side, language), lines in zip(slab.sides, read_normalized(slab, store), strict=True):
             split = splitter(language, job, store) if is_raw else split_at_spaces
             words[side] = split(lines.take(rows)).to_arrow()
         return Tokenized(store.put_table(words))
 
-    tokenizers = [(code, job.tokenizer(code)) for code in block.corpus.languages if is_raw]
-    inputs = [part.text for part in block.parts], block.normalized, block.reasons, tokenizers
+    tokenizers = [(code, job.tokenizer(code)) for code in slab.corpus.languages if is_raw]
+    inputs = [part.text for part in slab.parts], slab.normalized, slab.reasons, tokenizers
     done = store.remember(Tokenized, inputs, tokenize)
-    return replace(block, words=done.words)
+    return replace(slab, words=done.words)

@@ -1,4 +1,4 @@
-"""A block of lines as indices into its distinct words, so that each word is handled once."""
+"""A slab of lines as indices into its distinct words, so that each word is handled once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -93,7 +93,7 @@ def expand(lines: Ragged, words: Sequence[Sequence[str]] | pa.ListArray) -> Word
 class WordCache:
     """Remembers `compute`, which gives a row of integers for each word of a list.
 
-    It is looked up in Arrow, a block at a time, and starts afresh once it is past `limit` words.
+    It is looked up in Arrow, a slab at a time, and starts afresh once it is past `limit` words.
     """
 
     def __init__(self, compute: Callable[[list[str]], Ragged], limit: int = 2**19) -> None:
@@ -103,7 +103,7 @@ class WordCache:
     def __call__(self, distinct: pa.StringArray) -> Ragged:
         # Another thread may replace `_known` meanwhile, so it is read once and written whole.
         words, rows = self._known
-        # The block's words are hashed, not the cache's: there are far fewer of them.
+        # The slab's words are hashed, not the cache's: there are far fewer of them.
         found = pc.index_in(words, distinct)
         places = np.full(len(distinct), -1)
         places[found.drop_null().to_numpy()] = pc.indices_nonzero(found.is_valid()).to_numpy()

@@ -34,7 +34,7 @@ NO_RATIO = {"max_ratio": None}
 
 
 @pytest.mark.parametrize("rows_per_pass", [2**23, 50])
-def test_the_first_of_equal_rows_is_kept_across_blocks_and_corpora(
+def test_the_first_of_equal_rows_is_kept_across_slabs_and_corpora(
     tmp_path, monkeypatch, rows_per_pass
 ):
     monkeypatch.setattr(select, "ROWS_PER_PASS", rows_per_pass)

@@ -95,7 +95,7 @@ def test_a_folder_that_is_foreign_or_in_use_is_refused(tmp_path):
 
 
 def redone(result):
-    """How many tasks were not skipped, for each stage that works on blocks and had any."""
+    """How many tasks were not skipped, for each stage that works on slabs and had any."""
     skipped = re.findall(r"(\w+): (\d+) of (\d+) tasks were already", succeeded(result).err)
     counts = dict.fromkeys(("Read", "Normalize", "Tokenize", "Encode"), "all")
     counts |= {stage: int(n) - int(k) for stage, k, n in skipped if stage in counts}

@@ -1,4 +1,4 @@
-"""The block, which is a worker's unit of work and becomes one shard."""
+"""The slab, which is a worker's unit of work and becomes one shard."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from cemat.pipeline.store import Store, column
 from cemat.pipeline.text.words import Words
 from cemat.schemas.rows import SIDES
 
-# Keeps a block of very long lines well inside Arrow's 32-bit offsets.
-MAX_BLOCK_CHARACTERS = 2**25
+# Keeps a slab of very long lines well inside Arrow's 32-bit offsets.
+MAX_SLAB_CHARACTERS = 2**25
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class Slab:
     """A description. The later fields name files in the store, and each step fills in its own.
 
     normalized: the lines that this changes. hashes: what `dedup` compares rows by.
@@ -63,10 +63,10 @@ class Block:
         return list(zip(SIDES, self.corpus.languages, strict=False))
 
 
-def read_text(block: Block, store: Store) -> pa.Table:
+def read_text(slab: Slab, store: Store) -> pa.Table:
     """The lines as they were read, with their provenance."""
     tables = []
-    for part in block.parts:
+    for part in slab.parts:
         table = store.get_table(part.text)
         # A document's number in its source becomes one that is unique in the corpus.
         documents = pc.add(table["document"], part.source << 32)
@@ -75,11 +75,11 @@ def read_text(block: Block, store: Store) -> pa.Table:
     return pa.concat_tables(tables).combine_chunks()
 
 
-def read_normalized(block: Block, store: Store) -> list[pa.StringArray]:
-    text, changes = read_text(block, store), store.get_table(block.normalized)
-    return [column(changes, side).fill_null(column(text, side)) for side, _ in block.sides]
+def read_normalized(slab: Slab, store: Store) -> list[pa.StringArray]:
+    text, changes = read_text(slab, store), store.get_table(slab.normalized)
+    return [column(changes, side).fill_null(column(text, side)) for side, _ in slab.sides]
 
 
-def read_words(block: Block, store: Store) -> list[Words]:
-    table = store.get_table(block.words)
-    return [Words.from_arrow(column(table, side)) for side, _ in block.sides]
+def read_words(slab: Slab, store: Store) -> list[Words]:
+    table = store.get_table(slab.words)
+    return [Words.from_arrow(column(table, side)) for side, _ in slab.sides]
