@@ -1,4 +1,4 @@
-"""The manifest of a finished job, and the warnings that its numbers call for."""
+"""The manifest of a finished job."""
 
 import json
 from collections import Counter, defaultdict
@@ -8,9 +8,10 @@ from importlib.metadata import version
 
 from cemat.pipeline import storage
 from cemat.pipeline.drops import SAMPLES, Tally
-from cemat.pipeline.job import UNDETERMINED, CorpusPlan, Job
+from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.steps.arrange import Arranged
 from cemat.pipeline.steps.assets import ASSETS_NOTE, Assets
+from cemat.pipeline.steps.corpus_warnings import corpus_warnings
 from cemat.pipeline.steps.encode import BLOCK_ROWS, Encoded
 from cemat.pipeline.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE
@@ -19,9 +20,6 @@ from cemat.schemas.pairs import pair_name
 from cemat.schemas.settings import parse
 
 MANIFEST_NOTE = "manifest"
-_NOTABLE_DROP, _NOTABLE_DROP_IN_CRAWL = 0.1, 0.5
-_NOTABLE_UNKNOWN = 0.01
-_ASKED_FOR = ("header", "other_language", "other_reference", "over_cap")
 
 
 def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, store: Store) -> None:
@@ -42,7 +40,7 @@ def write_manifest(results: Sequence[tuple[CorpusPlan, Encoded]], job: Job, stor
         *arranged.warnings,
         *(f"Left out {fault}" for fault in arranged.bad_files[:SAMPLES]),
         *assets.translations.warnings,
-        *(warning for plan in corpora for warning in _corpus_warnings(corpora[plan], plan, job)),
+        *(warning for plan in corpora for warning in corpus_warnings(corpora[plan], plan, job)),
     ]
     if len(arranged.bad_files) > SAMPLES:
         warnings.append(f"Left out {len(arranged.bad_files):,} files in all: see `bad_files`.")
@@ -102,30 +100,3 @@ def _samples(plan: CorpusPlan, tallies: list[Tally], store: Store) -> Iterator[s
             seen[sample["reason"]] += 1
             if seen[sample["reason"]] <= SAMPLES:
                 yield json.dumps(corpus | sample, ensure_ascii=False) + "\n"
-
-
-def _corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]:
-    label = f"{corpus.name} ({corpus.split}, {corpus.pair})"
-    notable = (_NOTABLE_DROP_IN_CRAWL if plan.crawled else _NOTABLE_DROP) * corpus.read
-    for reason, count in corpus.dropped.items():
-        if count > notable and reason not in _ASKED_FOR and plan.languages != UNDETERMINED:
-            yield (
-                f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
-                "`cemat shards dropped` shows some. If they are good text, loosen `cleaning:`"
-                f"{' or use more `merges:`' * (reason in ('ratio', 'too_long'))}."
-            )
-    sides = [side for shard in corpus.shards for side in shard.sides]
-    unknown, subwords = sum(s.unknown for s in sides), sum(s.subwords for s in sides)
-    if unknown > _NOTABLE_UNKNOWN * subwords:
-        yield (
-            f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
-            "from text in the same scripts or, to keep a model, add those with `cemat extend`."
-        )
-    wants_links = (job.dictionaries is not None or job.alignment.induce) and plan.is_bitext
-    if wants_links and sides and not any(side.linked_words for side in sides):
-        remedy = (
-            "Inducing a dictionary takes some hundreds of training pairs."
-            if job.induces(corpus.languages)
-            else f"Add a dictionary for it, or write `alignment: {{induce: [{corpus.pair}]}}`."
-        )
-        yield f"{label}: no word is linked. {remedy}"

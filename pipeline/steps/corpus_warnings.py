@@ -1,0 +1,37 @@
+"""The warnings that a finished corpus's numbers call for."""
+
+from collections.abc import Iterator
+
+from cemat.pipeline.job import UNDETERMINED, CorpusPlan, Job
+from cemat.schemas.manifest import Corpus
+
+_NOTABLE_DROP, _NOTABLE_DROP_IN_CRAWL = 0.1, 0.5
+_NOTABLE_UNKNOWN = 0.01
+_ASKED_FOR = ("header", "other_language", "other_reference", "over_cap")
+
+
+def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]:
+    label = f"{corpus.name} ({corpus.split}, {corpus.pair})"
+    notable = (_NOTABLE_DROP_IN_CRAWL if plan.crawled else _NOTABLE_DROP) * corpus.read
+    for reason, count in corpus.dropped.items():
+        if count > notable and reason not in _ASKED_FOR and plan.languages != UNDETERMINED:
+            yield (
+                f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
+                "`cemat shards dropped` shows some. If they are good text, loosen `cleaning:`"
+                f"{' or use more `merges:`' * (reason in ('ratio', 'too_long'))}."
+            )
+    sides = [side for shard in corpus.shards for side in shard.sides]
+    unknown, subwords = sum(s.unknown for s in sides), sum(s.subwords for s in sides)
+    if unknown > _NOTABLE_UNKNOWN * subwords:
+        yield (
+            f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
+            "from text in the same scripts or, to keep a model, add those with `cemat extend`."
+        )
+    wants_links = (job.dictionaries is not None or job.alignment.induce) and plan.is_bitext
+    if wants_links and sides and not any(side.linked_words for side in sides):
+        remedy = (
+            "Inducing a dictionary takes some hundreds of training pairs."
+            if job.induces(corpus.languages)
+            else f"Add a dictionary for it, or write `alignment: {{induce: [{corpus.pair}]}}`."
+        )
+        yield f"{label}: no word is linked. {remedy}"
