@@ -15,10 +15,12 @@ from cemat.trainer.model_folder import ModelFolder, save_model
 def average_checkpoints(run: Path, last: int | None, out: Path) -> list[int]:
     """Write a model folder with the mean weights of the last checkpoints. Returns their steps."""
     paths = list_checkpoints(run)[-(last or 0) :]
+    if not paths:
+        raise CematError(f"{run} has no checkpoints. Give the --out folder of `cemat-train`.")
     if len(paths) < (last or 1):
         raise CematError(
-            f"{run} has {len(paths)} checkpoint(s). Give the --out folder of `cemat-train`, and "
-            "lower --last, or train with a higher checkpoint.keep."
+            f"{run} has {len(paths)} checkpoint(s). Lower --last, or train with a higher "
+            "checkpoint.keep or a lower checkpoint.every."
         )
     folder = ModelFolder.open(run)
     model = folder.load(torch.device("cpu"))

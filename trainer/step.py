@@ -1,5 +1,6 @@
 """One update: noise, forward and backward for each batch, then Adam. It never waits for a GPU."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
@@ -49,9 +50,11 @@ class Stepper:
         self._rng, self._parts = torch.Generator(world.device), config.plan(world.size).parts
         self._network: nn.Module = _WithLoss(model, config.optimizer.label_smoothing)
         if world.size > 1:
-            self._network = DistributedDataParallel(
-                self._network, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            # torch 2.13 deprecates `broadcast_buffers` for an argument that older ones lack.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self._network = DistributedDataParallel(
+                    self._network, broadcast_buffers=False, gradient_as_bucket_view=True
+                )
 
     def __call__(self, shares: Sequence[Share], rate: float) -> None:
         """The loss is divided by the number of labels in the whole update, on all ranks."""

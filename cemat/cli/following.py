@@ -31,8 +31,9 @@ def _introduce(trainer: Trainer) -> None:
         warn("There is no `split: valid` corpus for these directions; the last weights are kept.")
     if trainer.objective.switches and not trainer.loader.has_links():
         warn(
-            "No word can be code-switched, so this run does without. That needs `dictionaries:` in "
-            "the recipe and, for CeMAT on a parallel corpus, a third language."
+            "No word can be code-switched, so this run does without. That needs `dictionaries:` or "
+            "`alignment: {induce: true}` in the recipe and, for CeMAT on a parallel corpus, a "
+            "third language."
         )
 
 

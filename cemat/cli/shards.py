@@ -139,7 +139,7 @@ def export(
 ) -> None:
     """Write the shards, with their links, in the format of another tool."""
     from cemat.exports.export import export as export_to
-    from cemat.exports.export import find_writer
+    from cemat.exports.export import find_writer, unlinked_pairs
     from cemat.remote import load_shards
     from cemat.selection import select
 
@@ -148,6 +148,11 @@ def export(
     opened = load_shards(shards)
     corpora = select(opened, split or (), pair or ())
     written = export_to(find_writer(kind, sample.value), opened, corpora, _local(out), overwrite)
+    if unlinked := unlinked_pairs(corpora):
+        warn(
+            f"No word of {', '.join(unlinked)} is linked. If you need alignments, prepare again "
+            "with `dictionaries:` or `alignment: {induce: true}`."
+        )
     log.print(f"Wrote {len(written)} {kind} files to {printable(str(out))}.")
 
 

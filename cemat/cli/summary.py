@@ -1,5 +1,6 @@
 """The tables that close `cemat prepare` and that `cemat shards stats` prints."""
 
+import math
 from typing import TYPE_CHECKING
 
 from rich import box, filesize
@@ -61,8 +62,8 @@ def print_estimate(estimate: "Estimate") -> None:
     results.print(table)
     for warning in estimate.warnings:
         warn(warning)
-    hours = estimate.core_seconds / 3600
-    time = f"{hours:,.1f} core-hours" if hours >= 1 else f"{hours * 60:.1f} core-minutes"
+    minutes = math.ceil(estimate.core_seconds / 60)
+    time = f"{minutes / 60:,.1f} core-hours" if minutes >= 60 else f"{minutes} core-minute(s)"
     results.print(
         f"Ready. Judging by the start of a few files, the job takes up to about {time}, "
         f"{filesize.decimal(estimate.shards)} for shards and {filesize.decimal(estimate.work)} "

@@ -13,8 +13,10 @@ from cemat.exports.shard_set import write_shards
 from cemat.exports.text import write_text, write_tsv
 from cemat.schemas.errors import CematError
 from cemat.schemas.manifest import MANIFEST_FILE
+from cemat.schemas.pairs import is_bitext
 from cemat.schemas.shards import Shards
 from cemat.schemas.tars import Sample
+from cemat.schemas.text_setup import CODES_FILE
 from cemat.selection import Selected
 
 Writer = Callable[[Shards, list[Selected], Path], None]
@@ -49,10 +51,27 @@ def export(
         # Names such as train.de are also the usual names of the corpora themselves.
         for name in () if overwrite else files:
             if (old := out / name).exists() and not filecmp.cmp(staged / name, old, shallow=False):
-                raise CematError(f"{old} exists. Choose another --out, or add --overwrite.")
+                raise CematError(f"{old} exists and differs. {_remedy(name)}")
         for name in files:
             (out / name).parent.mkdir(parents=True, exist_ok=True)
         return [(staged / name).replace(out / name) for name in files]
+
+
+def _remedy(name: Path) -> str:
+    if name.name == CODES_FILE:
+        return "What is in that folder has another vocabulary. Choose another --out."
+    return "Choose another --out, or add --overwrite."
+
+
+def unlinked_pairs(corpora: list[Selected]) -> list[str]:
+    """The pairs whose alignments will be empty."""
+    pairs = {each.pair for each in corpora if is_bitext(each.languages)}
+    linked = {
+        each.pair
+        for each in corpora
+        if any(side.linked_words for shard in each.corpus.shards for side in shard.sides)
+    }
+    return sorted(pairs - linked)
 
 
 def _check_no_strays(files: set[Path], out: Path) -> None:

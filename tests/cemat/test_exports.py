@@ -102,6 +102,15 @@ def test_a_second_export_adds_to_a_folder_or_leaves_it_whole(awkward, tmp_path):
         assert contents(out) == before
 
 
+def test_missing_links_and_another_vocabulary_are_named(awkward, tmp_path):
+    command = "shards", "export", "--format", "marian", "--out", tmp_path / "out"
+    assert "linked" not in succeeded(cemat(*command, awkward)).err
+    succeeded(prepare(tmp_path, [parallel(tmp_path, en=["the dog"], fr=["le chien"])]))
+    refused(cemat(*command, tmp_path / "shards"), "another vocabulary")
+    result = succeeded(cemat(*command, tmp_path / "shards", "--overwrite"))
+    assert "No word of en-fr is linked" in result.err
+
+
 def test_a_part_of_the_shards_holds_no_text_of_the_rest(tmp_path):
     corpora = [parallel(tmp_path, c, **{c: [f"{c} text"] * 2}) for c in ("de", "fr")]
     succeeded(prepare(tmp_path, corpora))

@@ -199,7 +199,8 @@ def test_checkpoints_come_by_the_clock_and_are_averaged(train, tmp_path):
     paths = sorted(tmp_path.glob("run/checkpoints/*"))
     assert [int(path.stem[5:]) for path in paths] == [3, 4, 5]
     command = "average", tmp_path / "run", "--out", tmp_path / "mean"
-    refused(cemat(*command, "--last", 4), "checkpoint.keep")
+    refused(cemat(*command, "--last", 4), "checkpoint.keep", "checkpoint.every")
+    refused(cemat("average", tmp_path, "--out", tmp_path / "mean"), "no checkpoints")
     assert "steps 4, 5" in succeeded(cemat(*command, "--last", 2)).err
     first, second = map(load_file, paths[1:])
     for name, weight in load_file(tmp_path / "mean/model.safetensors").items():
