@@ -17,7 +17,7 @@ def average_checkpoints(run: Path, last: int | None, out: Path) -> list[int]:
     paths = list_checkpoints(run)[-(last or 0) :]
     if not paths:
         raise CematError(f"{run} has no checkpoints. Give the --out folder of `cemat-train`.")
-    if len(paths) < (last or 1):
+    if last and len(paths) < last:
         raise CematError(
             f"{run} has {len(paths)} checkpoint(s). Lower --last, or train with a higher "
             "checkpoint.keep or a lower checkpoint.every."
