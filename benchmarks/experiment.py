@@ -7,8 +7,6 @@ Delete --out and --scores after a change in the code. Choose settings with `--sp
 """
 
 import argparse
-import gzip
-import json
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -19,7 +17,7 @@ from typing import Any
 import yaml
 
 from cemat.pipeline.paths import locate
-from cemat.schemas.files import fingerprint, write_bytes
+from cemat.schemas.files import fingerprint
 from cemat.schemas.lines import read_lines
 from common import CEMAT, CEMAT_TRAIN, ROOT, data_folder, evaluate, last_row, write_lines
 from experiment_report import Row, Scored, compare, plot, table
@@ -42,6 +40,25 @@ def extended(recipe: Recipe, folder: Path) -> Recipe:
         return recipe
     base = yaml.safe_load((folder / recipe.pop("extends")).read_text("utf-8"))
     return base | recipe | {"corpora": base["corpora"] + recipe["corpora"]}
+
+
+def mistake(row: Row, rows: dict[str, Row]) -> str | None:
+    if unknown := {row.against, row.steps_of} - {None, *rows}:
+        return f"there is no row {min(unknown)!r}"
+    if row.steps_of is None:
+        return None if row.stretch == 1 else "`stretch` needs `steps_of`"
+    other = rows[row.steps_of]
+    if other.steps_of or bool(other.pretraining) != bool(row.pretraining):
+        return "`steps_of` must name a row with the same stages, and budgets of its own"
+    return None if {*row.seeds} <= {*other.seeds} else f"add its seeds to row {row.steps_of}"
+
+
+def at_steps(stages: list[Stage], steps: list[int], stretch: float) -> list[Stage]:
+    counts = round(steps[0] * stretch), *steps[1:]
+    return [
+        stage | {"max_minutes": None, "max_steps": count}
+        for stage, count in zip(stages, counts, strict=True)
+    ]
 
 
 def launch(*command: object) -> None:
@@ -71,8 +88,9 @@ class Experiment:
     def load(cls, path: Path) -> "Experiment":
         config = yaml.safe_load(path.read_text("utf-8"))
         rows = {key: Row(**row) for key, row in config["rows"].items()}
-        if unknown := {row.against for row in rows.values()} - {None, *rows}:
-            sys.exit(f"{path}: `against: {min(unknown)}` names no row.")
+        for key in rows:
+            if fault := mistake(rows[key], rows):
+                sys.exit(f"{path}, row {key}: {fault}.")
         recipes = {name: extended(each, path.parent) for name, each in config["recipes"].items()}
         return cls(**config | {"rows": rows, "recipes": recipes})
 
@@ -122,27 +140,36 @@ class Runner:
         launch(*self.experiment.launcher, self.shards(stage["recipe"]), *flags)
         return [*before, folder]
 
-    def _saved(self, key: str, seed: int) -> Path:
-        settings = self.experiment.fingerprint(self.experiment.stages(key, seed))
+    def stages(self, key: str, seed: int) -> list[Stage]:
+        """A row's budgets are its own until the row that it takes its steps from is scored."""
+        row, stages = self.experiment.rows[key], self.experiment.stages(key, seed)
+        if row.steps_of and (other := self.saved(row.steps_of, seed)).exists():
+            return at_steps(stages, Scored.load(other).steps, row.stretch)
+        return stages
+
+    def saved(self, key: str, seed: int) -> Path:
+        settings = self.experiment.fingerprint(self.stages(key, seed))
         return self.scores / f"{self.split}.{key}.{seed}.{settings}.json.gz"
 
     def score(self, key: str, seed: int) -> None:
-        if (saved := self._saved(key, seed)).exists():
+        row = self.experiment.rows[key]
+        if row.steps_of:
+            self.score(row.steps_of, seed)
+        if (saved := self.saved(key, seed)).exists():
             return
-        runs = self._train(self.experiment.stages(key, seed))
+        print(f"{row.name}, seed {seed}", file=sys.stderr)
+        runs = self._train(self.stages(key, seed))
         said = runs[-1].with_suffix(f".{self.split}.txt")
         evaluate(runs[-1], self.experiment.direction, self.files, "--output", said)
-        scored = Scored([last_row(each)["step"] for each in runs], read_lines(said))
-        write_bytes(saved, gzip.compress(json.dumps(scored._asdict()).encode()))
+        Scored([last_row(each)["step"] for each in runs], read_lines(said)).save(saved)
 
     def report(self) -> list[str]:
         """Write the table and the plot of all that has been scored. Returns the table."""
         rows, scored = self.experiment.rows, {}
         for key, row in rows.items():
             for seed in row.seeds:
-                if (file := self._saved(key, seed)).exists():
-                    found = json.loads(gzip.decompress(file.read_bytes()))
-                    scored.setdefault(key, {})[seed] = Scored(**found)
+                if (file := self.saved(key, seed)).exists():
+                    scored.setdefault(key, {})[seed] = Scored.load(file)
         language = self.experiment.direction.partition("-")[2]
         results = compare(rows, scored, read_lines(self.files[1]), language)
         write_lines(self.out / f"{self.split}.md", lines := list(table(results)))
@@ -169,7 +196,6 @@ def main() -> None:
     for key in keys:
         for seed in rows[key].seeds:
             if options.seed in (None, seed):
-                print(f"{rows[key].name}, seed {seed}", file=sys.stderr)
                 runner.score(key, seed)
     print(*runner.report(), sep="\n")
 

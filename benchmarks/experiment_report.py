@@ -1,5 +1,7 @@
 """An experiment's rows, each compared with another by a paired bootstrap test."""
 
+import gzip
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from cemat.schemas.files import write_bytes
 from cemat.scoring import paired_bootstrap
 
 SIGNIFICANCE = 0.05
@@ -15,7 +18,10 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """against: the key of the row to compare with. paper: the difference that a paper reports."""
+    """against: the key of the row to compare with. paper: the difference that a paper reports.
+    steps_of: the key of the row whose steps, seed by seed, replace this one's budgets.
+    stretch: how many times those steps the first stage gets.
+    """
 
     name: str
     pretraining: dict[str, Any] | None = None
@@ -23,11 +29,20 @@ class Row:
     seeds: Sequence[int] = (1,)
     against: str | None = None
     paper: float | None = None
+    steps_of: str | None = None
+    stretch: float = 1
 
 
 class Scored(NamedTuple):
     steps: list[int]
     translations: list[str]
+
+    @classmethod
+    def load(cls, path: Path) -> "Scored":
+        return cls(**json.loads(gzip.decompress(path.read_bytes())))
+
+    def save(self, path: Path) -> None:
+        write_bytes(path, gzip.compress(json.dumps(self._asdict()).encode()))
 
 
 class Result(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cemat.trainer.assemble import resolve_config
-from experiment import Experiment
+from experiment import CONFIG, Experiment, Runner, mistake
 from experiment_report import Row, Scored, compare, table, verdict
 from tests.helpers import run, sentences, write_yaml
 
@@ -27,13 +27,41 @@ def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
         assert [list(files.values()) for files in held_out] == list(experiment.splits.values())
 
 
-def test_the_saved_translations_come_from_todays_settings():
-    experiment = Experiment.load(BENCHMARKS / "experiments/multi30k.yaml")
-    saved = [path.name.split(".") for path in BENCHMARKS.glob("experiments/multi30k/*")]
-    assert saved
-    for _, key, seed, settings, *_ in saved:
-        assert int(seed) in experiment.rows[key].seeds
-        assert settings == experiment.fingerprint(experiment.stages(key, int(seed)))
+@pytest.fixture
+def runner(tmp_path, monkeypatch):
+    """The shipped experiment. Its data is not read."""
+    monkeypatch.setenv("CEMAT_DATA", str(tmp_path))
+    return Runner(CONFIG, tmp_path, CONFIG.with_suffix(""), "test")
+
+
+def test_the_saved_translations_come_from_todays_settings(runner):
+    rows = runner.experiment.rows
+    expected = {runner.saved(key, seed) for key in rows for seed in rows[key].seeds}
+    assert set() < set(runner.scores.iterdir()) <= expected
+
+
+def test_a_row_gets_the_steps_that_another_made_on_this_machine(runner, tmp_path):
+    runner.scores = tmp_path
+    Scored([100, 30], []).save(runner.saved("cemat", 1))
+    for key, steps in ("strict", [100, 30]), ("mass", [134, 30]):
+        budgets = [(stage["max_minutes"], stage["max_steps"]) for stage in runner.stages(key, 1)]
+        assert budgets == [(None, count) for count in steps]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"against": "c"}, "no row 'c'"),
+        ({"steps_of": "c"}, "no row 'c'"),
+        ({"stretch": 2}, "needs `steps_of`"),
+        ({"steps_of": "b"}, "budgets of its own"),
+        ({"steps_of": "a", "pretraining": {"objective": "mass"}}, "the same stages"),
+        ({"steps_of": "a", "seeds": [1, 2]}, "add its seeds to row a"),
+    ],
+)
+def test_a_row_that_cannot_be_run_is_refused_before_any_training(settings, said):
+    rows = {"a": Row(name="A"), "b": Row(name="B", **settings)}
+    assert said in mistake(rows["b"], rows)
 
 
 def test_a_row_changes_only_the_settings_that_it_names():
@@ -79,7 +107,7 @@ def test_rows_are_compared_seed_by_seed():
 
 def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
     test = [str(generated / f"corpus/test.{code}") for code in ("en", "de")]
-    stage = {"recipe": "few", "max_steps": 2}
+    stage = {"recipe": "few", "max_minutes": None, "max_steps": 2}
     corpora = [{"name": "few", "parallel": {"en": "few.en", "de": "few.de"}}]
     config = {
         "direction": "en-de",
@@ -89,12 +117,17 @@ def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
         "pretraining": stage,
         "tuning": stage | {"objective": "nat"},
         "rows": {
+            "b": {
+                "name": "B",
+                "pretraining": {"objective": "cemat"},
+                "against": "a",
+                "steps_of": "a",
+            },
             "a": {"name": "A", "pretraining": {"objective": "cemat"}},
-            "b": {"name": "B", "pretraining": {"objective": "cemat"}, "against": "a"},
         },
     }
     path, out = write_yaml(tmp_path / "config.yaml", config), tmp_path / "out"
-    command = sys.executable, BENCHMARKS / "experiment.py", path, "--out", out
+    command = sys.executable, BENCHMARKS / "experiment.py", path, "--out", out, "--rows", "b"
     printed = run(*command).stdout
     assert len(list(out.glob("runs/*/run.json"))) == 2
     assert len((out / "few.en").read_text().splitlines()) == 18

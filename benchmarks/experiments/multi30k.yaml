@@ -61,45 +61,40 @@ rows:
 
   nat-scratch: {name: NAT from scratch, tuning: {objective: nat}, seeds: [2]}
   nat: {name: NAT from CeMAT, pretraining: *cemat, tuning: {objective: nat}, seeds: [2], against: nat-scratch, paper: 2.5}
-  nat-long: {name: "NAT from scratch, 24 minutes", tuning: {objective: nat, max_minutes: 24}, seeds: [2], against: nat}
+  nat-long:
+    name: NAT from scratch, six times as long
+    tuning: {objective: nat, validation: {rounds: 12}}
+    seeds: [2]
+    steps_of: nat-scratch
+    stretch: 6
+    against: nat
 
-  mass: {name: MASS, pretraining: {objective: mass}, seeds: [3], against: cemat}
-  mrasp: {name: "mRASP, which reads only pairs", pretraining: {objective: mrasp}, seeds: [3], against: cemat, paper: -1.2}
-  mbart: {name: "mBART, on single sentences", pretraining: {objective: mbart}, seeds: [3], against: cemat, paper: -3.8}
-
-  # An ablation's effect is less than that of a busy machine, so it gets the steps that CeMAT made.
+  # These effects may be less than that of a busy machine, so the rows get the steps that CeMAT made.
+  # By the trainer's logs a step costs 16.1 GFLOP for CeMAT, 16.8 for mRASP, 15.8 for mBART and 12.0 for MASS.
+  mass: {<<: &equal {steps_of: cemat, against: cemat}, name: MASS, pretraining: {objective: mass}, stretch: 1.34}
+  mrasp: {<<: *equal, name: "mRASP, which reads only pairs", pretraining: {objective: mrasp}, paper: -1.2}
+  mbart: {<<: *equal, name: "mBART, on single sentences", pretraining: {objective: mbart}, paper: -3.8}
   no-switching:
+    <<: *equal
     name: CeMAT without code-switching
-    pretraining:
-      <<: &ablated {objective: cemat, max_minutes: null, max_steps: 5940}
-      noise: {switch_bilingual: 0, switch_monolingual: 0}
-    tuning: &same {max_minutes: null, max_steps: 2403}
-    against: cemat
+    pretraining: {<<: *cemat, noise: {switch_bilingual: 0, switch_monolingual: 0}}
     paper: -0.7
   fixed-ratio:
+    <<: *equal
     name: CeMAT at a fixed ratio of 0.15
-    pretraining: {<<: *ablated, noise: {source: &fixed {low: 0.15, high: 0.15}, target: *fixed, monolingual: *fixed}}
-    tuning: *same
-    against: cemat
+    pretraining: {<<: *cemat, noise: {source: &fixed {low: 0.15, high: 0.15}, target: *fixed, monolingual: *fixed}}
     paper: -1.5
-  bilingual:
-    name: CeMAT on pairs alone
-    pretraining: {<<: *ablated, data: {monolingual: false}}
-    tuning: *same
-    against: cemat
-    paper: -0.5
-  monolingual:
-    name: CeMAT on the same text, all monolingual
-    pretraining: {<<: *ablated, recipe: unpaired}
-    tuning: *same
-    against: cemat
-    paper: -1.4
-  strict: {name: CeMAT with strict links, pretraining: {<<: *ablated, recipe: strict}, tuning: *same, against: cemat}
+  bilingual: {<<: *equal, name: CeMAT on pairs alone, pretraining: {<<: *cemat, data: {monolingual: false}}, paper: -0.5}
+  monolingual: {<<: *equal, name: "CeMAT on the same text, all monolingual", pretraining: {<<: *cemat, recipe: unpaired}, paper: -1.4}
+  strict: {<<: *equal, name: CeMAT with strict links, pretraining: {<<: *cemat, recipe: strict}}
 
-  mass-short: {name: "Short MASS, k = 50%", pretraining: &short {objective: mass, max_minutes: null, max_steps: 1500}, tuning: *same}
-  k-one: {name: "Short MASS, k = 1", pretraining: {<<: *short, mass: {ratio: 0}}, tuning: *same, against: mass-short, paper: -0.9}
-  k-quarter: {name: "Short MASS, k = 25%", pretraining: {<<: *short, mass: {ratio: 0.25}}, tuning: *same, against: mass-short}
-  k-most: {name: "Short MASS, k = 75%", pretraining: {<<: *short, mass: {ratio: 0.75}}, tuning: *same, against: mass-short}
-  k-all: {name: "Short MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, tuning: *same, against: mass-short, paper: -0.7}
-  discrete: {name: "Short MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, tuning: *same, against: mass-short, paper: -0.65}
-  feed: {name: "Short MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, tuning: *same, against: mass-short, paper: -1.85}
+  mass-short:
+    name: Short MASS, k = 50%
+    pretraining: &short {objective: mass, max_minutes: null, max_steps: 2000}
+    tuning: &brief {max_minutes: null, max_steps: 1000}
+  k-one: {<<: &sweep {tuning: *brief, against: mass-short}, name: "Short MASS, k = 1", pretraining: {<<: *short, mass: {ratio: 0}}, paper: -0.9}
+  k-quarter: {<<: *sweep, name: "Short MASS, k = 25%", pretraining: {<<: *short, mass: {ratio: 0.25}}}
+  k-most: {<<: *sweep, name: "Short MASS, k = 75%", pretraining: {<<: *short, mass: {ratio: 0.75}}}
+  k-all: {<<: *sweep, name: "Short MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, paper: -0.7}
+  discrete: {<<: *sweep, name: "Short MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, paper: -0.65}
+  feed: {<<: *sweep, name: "Short MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, paper: -1.85}
