@@ -14,6 +14,7 @@ from cemat.pipeline.plan import Plan
 from cemat.pipeline.steps.read import read_rows
 from cemat.pipeline.steps.translations import read_dictionary
 from cemat.schemas.files import digest
+from cemat.schemas.pairs import pair_name
 
 # Of an entry with more sources than this, or more crawl files, an even sample stands for all.
 _SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3
@@ -28,6 +29,7 @@ class EntrySize:
     """Sizes are in bytes: of the files as they are, and of the sentences in them."""
 
     name: str
+    pairs: list[str]
     files: int
     size: int
     rows: int
@@ -96,7 +98,8 @@ def _size_entry(sources: list[Source], job: Job, warnings: list[str]) -> EntrySi
     ):
         rows, text = sum(caps.values()), text * sum(caps.values()) // rows
     files = sum(len(source.paths) for source in sources)
-    return EntrySize(job.entries[sources[0].entry].name, files, size, rows, text)
+    pairs = sorted({pair_name(languages) for source in sources for languages in source.yields})
+    return EntrySize(job.entries[sources[0].entry].name, pairs, files, size, rows, text)
 
 
 def _size_source(source: Source, job: Job, warnings: list[str]) -> tuple[float, float, float]:

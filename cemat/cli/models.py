@@ -1,5 +1,6 @@
 """`cemat import`, `cemat extend` and `cemat export`: one model folder from another's weights."""
 
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -79,11 +80,11 @@ def extend(
 
     start, code = ModelFolder.open(run), canonical_code(language)
     settings = extension.choose_tokenizer(start, code, tokenizer, kytea_model)
-    words, old = extension.count_words(text, code, settings), extension.Inventory.of(start)
-    print(f"Before: {extension.coverage(words, old)}", flush=True)
-    if out is None:
-        return
-    with new_folder(out) as folder:
+    with new_folder(out) if out else nullcontext() as folder:
+        words, old = extension.count_words(text, code, settings), extension.Inventory.of(start)
+        print(f"Before: {extension.coverage(words, old)}", flush=True)
+        if folder is None:
+            return
         new = extension.extended(old, words, code, merges)
         extension.save_extended(start, new, {code: settings}, folder)
     print(f"After:  {extension.coverage(words, new)}")

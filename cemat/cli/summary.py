@@ -55,10 +55,10 @@ def print_summary(manifest: Manifest) -> None:
 
 
 def print_estimate(estimate: "Estimate") -> None:
-    table = _table("corpus", "files", "size", "rows", "text", numbers=range(1, 5))
+    table = _table("corpus", "languages", "files", "size", "rows", "text", numbers=range(2, 6))
     for entry in estimate.entries:
         sizes = filesize.decimal(entry.size), f"{entry.rows:,}", filesize.decimal(entry.text)
-        table.add_row(printable(entry.name), f"{entry.files:,}", *sizes)
+        table.add_row(printable(entry.name), ", ".join(entry.pairs), f"{entry.files:,}", *sizes)
     results.print(table)
     for warning in estimate.warnings:
         warn(warning)

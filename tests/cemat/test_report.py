@@ -39,10 +39,9 @@ def report(tmp_path_factory):
     ]
     write(folder / "muse/en-he.txt", ["dog הכלב", "big הגדול"])
     succeeded(prepare(folder, corpora, dictionaries="muse", cleaning={"max_ratio": None}))
-    assert (
-        "no word is linked"
-        in succeeded(cemat("shards", "report", folder / "shards", "--out", folder)).err
-    )
+    warned = succeeded(cemat("shards", "report", folder / "shards", "--out", folder)).err
+    assert "en-kk): no word is linked" in warned
+    assert "en-kk: 0% of its words" not in warned
     return folder / "report.html"
 
 

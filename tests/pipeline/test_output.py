@@ -188,6 +188,7 @@ def test_the_preflight_sizes_a_job_and_writes_nothing(tmp_path):
     out = succeeded(prepare(tmp_path, corpora, "--check")).out
     rows = [int(row.replace(",", "")) for row in re.findall(r"(?:B|bytes) +([\d,]+) ", out)]
     assert rows == [pytest.approx(100_000, rel=0.1), 7]
+    assert re.search(r"small +en +1 ", out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["c.de", "recipe.yaml", "small.en"]
 
     refused(prepare(tmp_path, corpora, "--check", out="."), "not shards")
