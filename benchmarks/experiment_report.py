@@ -106,7 +106,7 @@ def table(results: Sequence[Result]) -> Iterator[str]:
     yield "| Training | Seeds | Steps | BLEU | Compared with | Difference | Paper's scale |"
     yield "|---|---|---|---|---|---|---|"
     for each in results:
-        differences = "; ".join(f"{value:+.1f}" for value in each.differences)
+        differences = "; ".join(f"{value:+z.1f}" for value in each.differences)
         cells = (
             each.row.name,
             "; ".join(map(str, each.seeds)),

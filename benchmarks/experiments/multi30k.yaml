@@ -98,3 +98,4 @@ rows:
   k-all: {<<: *sweep, name: "Short MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, paper: -0.7}
   discrete: {<<: *sweep, name: "Short MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, paper: -0.65}
   feed: {<<: *sweep, name: "Short MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, paper: -1.85}
+  scratch-short: {<<: *sweep, name: "From scratch, as briefly"}
