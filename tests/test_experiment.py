@@ -37,7 +37,7 @@ def runner(tmp_path, monkeypatch):
 def test_the_saved_translations_come_from_todays_settings(runner):
     rows = runner.experiment.rows
     expected = {runner.saved(key, seed) for key in rows for seed in rows[key].seeds}
-    assert set() < set(runner.scores.iterdir()) <= expected
+    assert set(runner.scores.iterdir()) == expected
 
 
 def test_a_row_gets_the_steps_that_another_made_on_this_machine(runner, tmp_path):
