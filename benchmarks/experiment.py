@@ -3,24 +3,28 @@
 The same command resumes. Rows that share a pre-training run train it once. Each row's translations
 are saved in --scores, and a row that is there is not trained again, so the work can be spread over
 machines. Rows are compared seed by seed: keep a seed's rows with budgets in minutes to one machine.
-Delete --out and --scores after a change in the code. Choose settings with `--split val`.
+Delete --out and --scores after a change in the code or data. Choose settings with `--split val`.
 """
 
 import argparse
+import json
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cemat.pipeline.paths import locate
+from cemat.schemas.errors import CematError, suggest
 from cemat.schemas.files import fingerprint
 from cemat.schemas.lines import read_lines
+from cemat.schemas.settings import parse, read_yaml
+from cemat.trainer.assemble import resolve_config
+from cemat.trainer.objectives.registry import OBJECTIVES
 from common import CEMAT, CEMAT_TRAIN, ROOT, data_folder, evaluate, last_row, write_lines
-from experiment_report import Row, Scored, compare, plot, table
+from experiment_report import Row, Scored, compare, noise_note, plot, table
 
 CONFIG = ROOT / "benchmarks/experiments/multi30k.yaml"
 # A stage is the settings of `cemat-train`, and the name of its `recipe`.
@@ -38,13 +42,20 @@ def overlaid(base: Stage, changes: Stage) -> Stage:
 def extended(recipe: Recipe, folder: Path) -> Recipe:
     if "extends" not in recipe:
         return recipe
-    base = yaml.safe_load((folder / recipe.pop("extends")).read_text("utf-8"))
+    base = read_yaml(folder / recipe.pop("extends"))
     return base | recipe | {"corpora": base["corpora"] + recipe["corpora"]}
+
+
+def require(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise CematError(f"there is no {kind} {name!r}. {suggest(name, known)}")
 
 
 def mistake(row: Row, rows: dict[str, Row]) -> str | None:
     if unknown := {row.against, row.steps_of} - {None, *rows}:
         return f"there is no row {min(unknown)!r}"
+    if row.pretraining == {}:
+        return "`pretraining` is empty: name its `objective`, or leave it out to start from scratch"
     if row.steps_of is None:
         return None if row.stretch == 1 else "`stretch` needs `steps_of`"
     other = rows[row.steps_of]
@@ -59,6 +70,10 @@ def at_steps(stages: list[Stage], steps: list[int], stretch: float) -> list[Stag
         stage | {"max_minutes": None, "max_steps": count}
         for stage, count in zip(stages, counts, strict=True)
     ]
+
+
+def write_settings(path: Path, settings: dict[str, Any]) -> Path:
+    return write_lines(path, [json.dumps(settings, indent=2, ensure_ascii=False)])
 
 
 def launch(*command: object) -> None:
@@ -77,22 +92,33 @@ class Experiment:
 
     direction: str
     recipes: dict[str, Recipe]
-    splits: dict[str, list[str]]
-    pretraining: Stage
+    splits: dict[str, tuple[str, ...]]
+    pretraining: Stage = field(default_factory=dict)
     tuning: Stage
     rows: dict[str, Row]
-    slices: dict[str, tuple[str, int, int]] = field(default_factory=dict)
+    slices: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
     launcher: tuple[str, ...] = CEMAT_TRAIN
 
     @classmethod
     def load(cls, path: Path) -> "Experiment":
-        config = yaml.safe_load(path.read_text("utf-8"))
-        rows = {key: Row(**row) for key, row in config["rows"].items()}
-        for key in rows:
-            if fault := mistake(rows[key], rows):
-                sys.exit(f"{path}, row {key}: {fault}.")
-        recipes = {name: extended(each, path.parent) for name, each in config["recipes"].items()}
-        return cls(**config | {"rows": rows, "recipes": recipes})
+        config = parse(cls, read_yaml(path), path)
+        for key in config.rows:
+            try:
+                config.check(key)
+            except CematError as error:
+                fault = str(error).removeprefix("the command line: ")
+                raise CematError(f"{path}, row {key}: {fault}") from None
+        recipes = {name: extended(each, path.parent) for name, each in config.recipes.items()}
+        return replace(config, recipes=recipes)
+
+    def check(self, key: str) -> None:
+        """A slip in a row's last stage should not wait for its first to be trained."""
+        if fault := mistake(self.rows[key], self.rows):
+            raise CematError(f"{fault}.")
+        for stage in self.stages(key, 1):
+            require("recipe", stage.pop("recipe", ""), self.recipes)
+            require("objective", stage.get("objective", ""), OBJECTIVES)
+            resolve_config(stage)
 
     def stages(self, key: str, seed: int) -> list[Stage]:
         row = self.rows[key]
@@ -116,6 +142,7 @@ class Runner:
     def __init__(self, config: Path, out: Path, scores: Path, split: str) -> None:
         self.experiment, self.base = Experiment.load(config), config.absolute().parent
         self.out, self.scores, self.split = out, scores, split
+        require("split", split, self.experiment.splits)
         self.files = [Path(locate(file, self.base)) for file in self.experiment.splits[split]]
         self.shards = cache(self._prepare)
 
@@ -125,9 +152,8 @@ class Runner:
             write_lines(self.out / part, lines[first - 1 : last])
         for reused in self.experiment.lineage(name)[:-1]:
             self.shards(reused)
-        text = yaml.safe_dump(self.experiment.recipes[name])
-        recipe, shards = write_lines(self.out / f"{name}.yaml", [text]), self.out / "shards" / name
-        launch(*CEMAT, "prepare", recipe, "--out", shards)
+        recipe = write_settings(self.out / f"{name}.yaml", self.experiment.recipes[name])
+        launch(*CEMAT, "prepare", recipe, "--out", shards := self.out / "shards" / name)
         return shards
 
     def _train(self, stages: list[Stage]) -> list[Path]:
@@ -135,7 +161,7 @@ class Runner:
         before = self._train(earlier) if earlier else []
         folder = self.out / "runs" / f"{stage['objective']}-{self.experiment.fingerprint(stages)}"
         settings = {key: value for key, value in stage.items() if key != "recipe"}
-        config = write_lines(folder.with_suffix(".yaml"), [yaml.safe_dump(settings)])
+        config = write_settings(folder.with_suffix(".yaml"), settings)
         flags = "--out", folder, "--config", config, *(("--init", before[-1]) if before else ())
         launch(*self.experiment.launcher, self.shards(stage["recipe"]), *flags)
         return [*before, folder]
@@ -170,9 +196,13 @@ class Runner:
             for seed in row.seeds:
                 if (file := self.saved(key, seed)).exists():
                     scored.setdefault(key, {})[seed] = Scored.load(file)
+        if not scored:
+            raise CematError(f"{self.scores} has no translations that match the config's rows.")
         language = self.experiment.direction.partition("-")[2]
         results = compare(rows, scored, read_lines(self.files[1]), language)
-        write_lines(self.out / f"{self.split}.md", lines := list(table(results)))
+        write_lines(
+            self.out / f"{self.split}.md", lines := [*table(results), "", noise_note(results)]
+        )
         plot(results, self.out / f"{self.split}.svg")
         return lines
 
@@ -185,20 +215,27 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--rows", help="Train only these, between commas.")
     parser.add_argument("--seed", type=int, help="Train only this one of a row's seeds.")
+    parser.add_argument("--report", action="store_true", help="Train nothing, and write the table.")
     options = parser.parse_args()
     data_folder()
     out = options.out.absolute()
     runner = Runner(options.config, out, options.scores or out / "scores", options.split)
     rows = runner.experiment.rows
     keys = options.rows.split(",") if options.rows else list(rows)
-    if unknown := set(keys) - set(rows):
-        parser.error(f"no row {min(unknown)!r}; there are {', '.join(rows)}")
     for key in keys:
-        for seed in rows[key].seeds:
-            if options.seed in (None, seed):
-                runner.score(key, seed)
+        require("row", key, rows)
+    work = [(key, seed) for key in keys for seed in rows[key].seeds if options.seed in (None, seed)]
+    if not work:
+        raise CematError(f"none of these rows has seed {options.seed}. Add it to their `seeds`.")
+    for key, seed in () if options.report else work:
+        runner.score(key, seed)
     print(*runner.report(), sep="\n")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CematError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. The same command resumes.")

@@ -26,7 +26,7 @@ class Row:
     name: str
     pretraining: dict[str, Any] | None = None
     tuning: dict[str, Any] = field(default_factory=dict)
-    seeds: Sequence[int] = (1,)
+    seeds: tuple[int, ...] = (1,)
     against: str | None = None
     paper: float | None = None
     steps_of: str | None = None
@@ -46,7 +46,7 @@ class Scored(NamedTuple):
 
 
 class Result(NamedTuple):
-    """steps, bleu: for each of the `seeds`. differences: for each that the `other` row has too.
+    """steps, bleu: for each of the `seeds`. differences: by seed, where the `other` row has it too.
     interval: half the width of the 95% one.
     """
 
@@ -56,8 +56,13 @@ class Result(NamedTuple):
     bleu: list[float]
     interval: float
     other: Row | None
-    differences: list[float]
+    differences: dict[int, float]
     verdict: str
+
+
+def widest_gap(bleu: Mapping[str, Sequence[float]]) -> tuple[float, str]:
+    """The most that the seeds of one row differ by, and that row."""
+    return max((max(seeds) - min(seeds), row) for row, seeds in bleu.items())
 
 
 def verdict(
@@ -81,11 +86,12 @@ def compare(
 
     alone = {key: [test(each, each) for each in seeds.values()] for key, seeds in scored.items()}
     bleu = {key: [each["other"] for each in seeds] for key, seeds in alone.items()}
-    spread = max(max(seeds) - min(seeds) for seeds in bleu.values())
+    spread, _ = widest_gap(bleu)
     results = []
     for key, row in ((key, row) for key, row in rows.items() if key in scored):
         ours, theirs = scored[key], scored.get(row.against, {})
-        tests = [test(ours[seed], theirs[seed]) for seed in ours if seed in theirs]
+        shared = [seed for seed in ours if seed in theirs]
+        tests = [test(ours[seed], theirs[seed]) for seed in shared]
         differences, p_values = ([each[k] for each in tests] for k in ("difference", "p_value"))
         results.append(
             Result(
@@ -95,7 +101,7 @@ def compare(
                 bleu[key],
                 fmean(each["interval"] for each in alone[key]),
                 rows[row.against] if tests else None,
-                differences,
+                dict(zip(shared, differences, strict=True)),
                 verdict(differences, p_values, spread, row.paper) if tests else "",
             )
         )
@@ -106,7 +112,9 @@ def table(results: Sequence[Result]) -> Iterator[str]:
     yield "| Training | Seeds | Steps | BLEU | Compared with | Difference | Paper's scale |"
     yield "|---|---|---|---|---|---|---|"
     for each in results:
-        differences = "; ".join(f"{value:+z.1f}" for value in each.differences)
+        differences = "; ".join(f"{value:+z.1f}" for value in each.differences.values())
+        if 0 < len(each.differences) < len(each.seeds):
+            differences += f" (seed {'; '.join(map(str, each.differences))})"
         cells = (
             each.row.name,
             "; ".join(map(str, each.seeds)),
@@ -117,6 +125,13 @@ def table(results: Sequence[Result]) -> Iterator[str]:
             "" if each.row.paper is None else f"{each.row.paper:+.1f}",
         )
         yield f"| {' | '.join(cells)} |"
+
+
+def noise_note(results: Sequence[Result]) -> str:
+    if all(len(each.seeds) == 1 for each in results):
+        return "No row has two seeds, so the noise is only that of the choice of test sentences."
+    gap, name = widest_gap({each.row.name: each.bleu for each in results})
+    return f'The widest gap between seeds is {gap:.1f}, in "{name}".'
 
 
 def plot(results: Sequence[Result], path: Path) -> None:

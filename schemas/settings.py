@@ -97,6 +97,8 @@ def parse(kind: type[T], data: Any, file: Path | str, defaults: T | None = None)
 
 
 def _parse(kind: Any, data: Any, place: _Place, defaults: Any = None) -> Any:
+    if kind is Any:
+        return data
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
         fitting = [option for option in arguments if _fits(option, data)]

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
-from cemat.trainer.assemble import resolve_config
-from experiment import CONFIG, Experiment, Runner, mistake
-from experiment_report import Row, Scored, compare, table, verdict
+from cemat.schemas.errors import CematError
+from experiment import CONFIG, Experiment, Runner
+from experiment_report import Row, Scored, compare, noise_note, table, verdict
 from tests.helpers import run, sentences, write_yaml
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
@@ -18,13 +19,10 @@ BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
     experiment = Experiment.load(BENCHMARKS / f"experiments/{name}.yaml")
     for key in experiment.rows:
-        for stage in experiment.stages(key, 1):
-            assert stage.pop("recipe") in experiment.recipes
-            config = resolve_config(stage)
-        assert config.pairs == (experiment.direction,)
+        assert experiment.stages(key, 1)[-1]["pairs"] == [experiment.direction]
     for recipe in experiment.recipes.values():
         held_out = [c["parallel"] for c in recipe["corpora"] if c.get("split", "train") != "train"]
-        assert [list(files.values()) for files in held_out] == list(experiment.splits.values())
+        assert [(*files.values(),) for files in held_out] == list(experiment.splits.values())
 
 
 @pytest.fixture
@@ -51,6 +49,12 @@ def test_a_row_gets_the_steps_that_another_made_on_this_machine(runner, tmp_path
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
+        ({"step_of": "a"}, r"yaml:\d+: rows.b.step_of: unknown key. Did you mean 'steps_of'"),
+        ({"tuning": {"model": {"dropuot": 0.2}}}, "row b: model.dropuot: unknown key"),
+        ({"tuning": {"recipe": "al"}}, "row b: there is no recipe 'al'. Did you mean 'all'"),
+        ({"pretraining": {}}, "`pretraining` is empty"),
+        ({"pretraining": {"objective": "mas"}}, "row b: .*'mass'"),
+        ({"tuning": {"objective": "mine:Code"}}, "there is no objective 'mine:Code'"),
         ({"against": "c"}, "no row 'c'"),
         ({"steps_of": "c"}, "no row 'c'"),
         ({"stretch": 2}, "needs `steps_of`"),
@@ -59,9 +63,18 @@ def test_a_row_gets_the_steps_that_another_made_on_this_machine(runner, tmp_path
         ({"steps_of": "a", "seeds": [1, 2]}, "add its seeds to row a"),
     ],
 )
-def test_a_row_that_cannot_be_run_is_refused_before_any_training(settings, said):
-    rows = {"a": Row(name="A"), "b": Row(name="B", **settings)}
-    assert said in mistake(rows["b"], rows)
+def test_a_row_that_cannot_be_run_is_refused_before_any_training(settings, said, tmp_path):
+    rows = {"a": {"name": "A"}, "b": {"name": "B", **settings}}
+    config = yaml.safe_load(CONFIG.read_text()) | {"rows": rows}
+    with pytest.raises(CematError, match=said):
+        Experiment.load(write_yaml(tmp_path / "config.yaml", config))
+
+
+def test_a_report_needs_a_split_with_translations(runner, tmp_path):
+    with pytest.raises(CematError, match=r"no split 'valid'\. Did you mean 'val'"):
+        Runner(CONFIG, tmp_path, runner.scores, "valid")
+    with pytest.raises(CematError, match="has no translations"):
+        Runner(CONFIG, tmp_path, runner.scores, "val").report()
 
 
 def test_a_row_changes_only_the_settings_that_it_names():
@@ -101,7 +114,10 @@ def test_rows_are_compared_seed_by_seed():
     }
     first, second = compare(rows, scored, right, "en")
     assert first.bleu == pytest.approx([50, 100, 100], abs=5)
-    assert second.differences == pytest.approx([-50, 0], abs=5)
+    assert second.differences == pytest.approx({2: -50, 3: 0}, abs=5)
+    del scored["a"][2]
+    assert "| +0.0 (seed 3), within noise |" in list(table(compare(rows, scored, right, "en")))[-1]
+    assert f"is {100 - first.bleu[0]:.1f}, in" in noise_note([first])
     assert "| B | 2; 3 | 9 + 5; 8 + 4 |" in list(table([second]))[-1]
 
 
@@ -134,5 +150,9 @@ def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
     assert "| A | +0.0, within noise |" in (out / "test.md").read_text() in printed
     shutil.rmtree(out / "runs")
     assert run(*command).stdout == printed
+    next(out.glob("scores/test.b.*")).unlink()
+    assert "| B |" in printed
+    assert "| B |" not in run(*command, "--report").stdout
     assert not (out / "runs").exists()
+    assert "No row has two seeds" in printed
     assert "<svg" in (out / "test.svg").read_text()
