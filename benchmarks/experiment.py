@@ -51,17 +51,19 @@ def require(kind: str, name: str, known: Collection[str]) -> None:
         raise CematError(f"there is no {kind} {name!r}. {suggest(name, known)}")
 
 
-def mistake(row: Row, rows: dict[str, Row]) -> str | None:
-    if unknown := {row.against, row.steps_of} - {None, *rows}:
-        return f"there is no row {min(unknown)!r}"
+def check_row(row: Row, rows: dict[str, Row]) -> None:
+    for key in filter(None, (row.against, row.steps_of)):
+        require("row", key, rows)
     if row.pretraining == {}:
-        return "`pretraining` is empty: name its `objective`, or leave it out to start from scratch"
-    if row.steps_of is None:
-        return None if row.stretch == 1 else "`stretch` needs `steps_of`"
-    other = rows[row.steps_of]
-    if other.steps_of or bool(other.pretraining) != bool(row.pretraining):
-        return "`steps_of` must name a row with the same stages, and budgets of its own"
-    return None if {*row.seeds} <= {*other.seeds} else f"add its seeds to row {row.steps_of}"
+        raise CematError("`pretraining` is empty. Name its `objective`, or leave it out.")
+    if row.steps_of:
+        other = rows[row.steps_of]
+        if other.steps_of or bool(other.pretraining) != bool(row.pretraining):
+            raise CematError("`steps_of` needs a row with the same stages, and budgets of its own.")
+        if {*row.seeds} - {*other.seeds}:
+            raise CematError(f"add its seeds to row {row.steps_of}.")
+    elif row.stretch != 1:
+        raise CematError("`stretch` needs `steps_of`.")
 
 
 def at_steps(stages: list[Stage], steps: list[int], stretch: float) -> list[Stage]:
@@ -106,19 +108,17 @@ class Experiment:
             try:
                 config.check(key)
             except CematError as error:
-                fault = str(error).removeprefix("the command line: ")
-                raise CematError(f"{path}, row {key}: {fault}") from None
+                raise CematError(f"{path}, row {key}: {error}") from None
         recipes = {name: extended(each, path.parent) for name, each in config.recipes.items()}
         return replace(config, recipes=recipes)
 
     def check(self, key: str) -> None:
         """A slip in a row's last stage should not wait for its first to be trained."""
-        if fault := mistake(self.rows[key], self.rows):
-            raise CematError(f"{fault}.")
+        check_row(self.rows[key], self.rows)
         for stage in self.stages(key, 1):
             require("recipe", stage.pop("recipe", ""), self.recipes)
             require("objective", stage.get("objective", ""), OBJECTIVES)
-            resolve_config(stage)
+            resolve_config(stage, origin="")
 
     def stages(self, key: str, seed: int) -> list[Stage]:
         row = self.rows[key]

@@ -25,11 +25,16 @@ _SHAPE_KEYS = (*SHAPES["tiny"], "tied")
 
 
 def resolve_config(
-    flags: dict[str, Any], *files: Path, init: ModelFolder | None = None, objective: str = ""
+    flags: dict[str, Any],
+    *files: Path,
+    init: ModelFolder | None = None,
+    objective: str = "",
+    origin: str = "the command line",
 ) -> TrainConfig:
     """The preset, under the shape of the `init` model, under each file in turn, under the flags.
 
     objective: the one to take if none of those names one.
+    origin: where errors say that the flags came from.
     """
     written = [read_yaml(file) or {} for file in files]
     flags = {key: value for key, value in flags.items() if value is not None}
@@ -45,7 +50,7 @@ def resolve_config(
         config = replace(config, model=replace(config.model, **shape))
     for settings, file in zip(written, files, strict=True):
         config = parse(TrainConfig, settings, file, config)
-    config = parse(TrainConfig, flags, "the command line", config)
+    config = parse(TrainConfig, flags, origin, config)
     directions = set(map(parse_direction, config.pairs))
     if find_objective(config.objective).reads == "unpaired":
         directions |= {(target, source) for source, target in directions}
