@@ -90,6 +90,13 @@ def write_recipe(path: Path, corpora: list[Corpus], **settings: Any) -> Path:
     return path
 
 
+def multi30k_recipe(path: Path, vocabulary: dict[str, Any] | None = None) -> Path:
+    """Write the shipped recipe with another vocabulary, by default the papers' Moses and BPE."""
+    recipe = yaml.safe_load(MULTI30K_RECIPE.read_text())
+    recipe["vocabulary"] = vocabulary or {"merges": 8_000}
+    return write_lines(path, [yaml.safe_dump(recipe)])
+
+
 def first_lines(corpora: list[Corpus], folder: Path) -> list[Corpus]:
     """The same corpora with one line each. A job on them is all start-up."""
     tiny = [{code: folder / f"{i}.{code}" for code in corpus} for i, corpus in enumerate(corpora)]
