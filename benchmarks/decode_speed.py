@@ -35,7 +35,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, models = Path(name), {"ours": ours}
         print("Hugging Face:", export_model(run, "huggingface", "float32", None, folder / "hf"))
-        models["generate"] = HuggingFaceDecoder(folder / "hf", ours.codec.vocabulary)
+        models["generate"] = HuggingFaceDecoder(
+            folder / "hf", ours.codec.vocabulary, ours.card.model
+        )
         # It is faster so than by default, and stops no later than ours.
         models["generate"].model.generation_config.early_stopping = True
         for kind in ("float32", "int8"):

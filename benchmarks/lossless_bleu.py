@@ -27,7 +27,9 @@ def main() -> None:
     for seed in range(1, options.seeds + 1):
         flags = "--objective", "at", "--pairs", "en-de", "--max-steps", options.steps
         for name in ROUTES:
-            model = train(options.out / name, options.out / f"{name}-{seed}", *flags, "--seed", seed)
+            model = train(
+                options.out / name, options.out / f"{name}-{seed}", *flags, "--seed", seed
+            )
             scores = evaluate(model, "en-de", files)
             bleu[name].append(scores["bleu"])
             print(f"  BLEU {scores['bleu']:.1f}, chrF {scores['chrf']:.1f}", flush=True)

@@ -1,5 +1,7 @@
 """Language pairs, and the directions in which they are translated."""
 
+from collections.abc import Sequence
+
 from cemat.common.errors import CematError
 
 # A corpus's languages, in alphabetical order unless a direction was asked for.
@@ -22,8 +24,21 @@ def pair_name(languages: tuple[str, ...]) -> str:
 
 def parse_direction(name: str) -> Direction:
     """Split a name such as `en-de` into its source and target languages."""
-    match name.strip().lower().split("-"):
+    match name.strip().split("-"):
         case [source, target] if source and target:
-            return source, target
+            return _in_usual_case(source), _in_usual_case(target)
         case _:
             raise CematError(f"{name!r} is not a direction. Write source-target, as in en-de.")
+
+
+def _in_usual_case(language: str) -> str:
+    """Write a language in lower case, and a variant's script and region as in `sr_Latn_RS`."""
+    code, *rest = language.split("_")
+    return "_".join([code.lower(), *(p.title() if len(p) == 4 else p.upper() for p in rest)])
+
+
+def describe_directions(directions: Sequence[str]) -> str:
+    """List directions, or count their languages if they are all those between more than four."""
+    count = len({code for name in directions for code in name.split("-")})
+    is_every = count > 4 and len(directions) == count * (count - 1)
+    return f"any two of {count} languages" if is_every else ", ".join(directions)

@@ -22,7 +22,7 @@ from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
 from cemat.trainer.run.model_folder import ModelFolder
 
-_SHAPE_KEYS = (*SHAPES["tiny"], "tied")
+_SHAPE_KEYS = (*SHAPES["tiny"], "tied", "architecture")
 
 
 def resolve_config(

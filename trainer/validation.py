@@ -121,6 +121,7 @@ class Validator:
         parts = self.config.plan(1).parts
         for number, (found, rows) in list(enumerate(batches))[self.world.rank :: self.world.size]:
             task = make_task(self.objective, found.examples.take(rows), rng.manual_seed(number))
+            task = task.after_eos() if model.config.starts_with_eos else task
             for part in range(parts):
                 batch = MicroBatch.of(task.part(part, parts))
                 loss = joint_loss(model, batch, self.config.optimizer.label_smoothing)

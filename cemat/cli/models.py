@@ -32,28 +32,79 @@ class Quantization(StrEnum):
 
 
 def import_model(
-    checkpoint: Annotated[Path, typer.Argument(help="The `.pt` file that fairseq wrote.")],
-    vocabulary: Annotated[
-        Path, typer.Option("--vocabulary", "--symbols", help="Its dict.txt, or vocab.bpe.32000.")
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="NLLB-200 or M2M-100, by its name on the Hugging Face hub or its folder. "
+            "Or CeMAT's `.pt` file, which fairseq wrote."
+        ),
     ],
-    codes: Annotated[Path, typer.Option(help="Its BPE codes, such as codes.bpe.32000.")],
     out: OutFolder,
     languages: Annotated[
-        str | None, typer.Option(help="Its tags in order, as in en,de.  [default: the official 33]")
+        str | None,
+        typer.Option(help="Those to keep, as in en,de. For CeMAT, all of its tags in order."),
     ] = None,
+    trim: Annotated[
+        list[Path] | None,
+        typer.Option(help="Keep only the pieces that this text needs. Repeat it for each file."),
+    ] = None,
+    vocabulary: Annotated[
+        Path | None,
+        typer.Option("--vocabulary", "--symbols", help="CeMAT's dict.txt, or vocab.bpe.32000."),
+    ] = None,
+    codes: Annotated[Path | None, typer.Option(help="CeMAT's BPE codes.")] = None,
     kytea_model: KyteaModel = None,
 ) -> None:
-    """Turn the official CeMAT checkpoint into a model folder.
+    """Turn NLLB-200, M2M-100 or the official CeMAT checkpoint into a model folder.
 
-    No code in the file is run.
+    No code in their files is run.
     """
     require_extra("translate")
+    named = (languages or "").replace(",", " ").split()
+    if not (vocabulary or codes or kytea_model or Path(model).is_file()):
+        _import_m2m(model, named, trim, out)
+    elif trim:
+        raise CematError("--trim is for NLLB-200 and M2M-100, given by a name or a folder.")
+    elif vocabulary and codes:
+        _import_cemat(Path(model), vocabulary, codes, named, kytea_model, out)
+    else:
+        raise CematError(
+            "A fairseq checkpoint needs both --vocabulary and --codes. For a Hugging Face model, "
+            "give its folder alone."
+        )
+
+
+def _import_m2m(name: str, languages: list[str], trim: list[Path] | None, out: str) -> None:
+    require_extra("huggingface")
+    from cemat.common.lines import stream_lines
+    from cemat.models.destination import new_model
+    from cemat.models.m2m import import_m2m
+
+    corpus = (line for path in trim for line in stream_lines(path)) if trim else None
+    with new_model(out) as folder:
+        card, vocabulary = import_m2m(name, languages, corpus, folder)
+    if trim and not languages:
+        warn("Every tag was kept, but it now writes well only the languages of --trim.")
+    log.print(
+        f"Wrote {printable(out)}: {card.model.encoder_layers} + {card.model.decoder_layers} layers "
+        f"of width {card.model.width}, {len(vocabulary):,} ids, {len(vocabulary.tags)} languages. "
+        "Give it to `cemat translate`, or to `reuse:` in a recipe and then to --init."
+    )
+
+
+def _import_cemat(
+    checkpoint: Path,
+    vocabulary: Path,
+    codes: Path,
+    languages: list[str],
+    kytea_model: Path | None,
+    out: str,
+) -> None:
     from cemat.models.destination import new_model
     from cemat.models.official import import_checkpoint, share_of_merges_known
     from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
 
-    named = languages.replace(",", " ").split() if languages else PC32_LANGUAGES
-    tags = list(dict.fromkeys(map(canonical_code, named)))
+    tags = list(dict.fromkeys(map(canonical_code, languages or PC32_LANGUAGES)))
     with new_model(out) as folder:
         shape = import_checkpoint(checkpoint, vocabulary, codes, tags, kytea_model, folder).model
         share = share_of_merges_known(folder)
@@ -82,6 +133,9 @@ def extend(
         typer.Option(help="icu, moses, moses_unescaped, jieba, kytea, fugashi or spaces."),
     ] = None,
     kytea_model: KyteaModel = None,
+    like: Annotated[
+        str | None, typer.Option(help="A related language, as whose tag the new one starts.")
+    ] = None,
 ) -> None:
     """Add a language to a model.
 
@@ -92,12 +146,14 @@ def extend(
     from cemat.models import extension
     from cemat.models.destination import new_model
     from cemat.models.inventory import load_inventory
-    from cemat.pipeline.text.languages import canonical_code
+    from cemat.pipeline.text.variants import language_among
     from cemat.trainer.run.model_folder import ModelFolder
     from cemat.translation.remote import local_model
 
     with local_model(run) as model, ExitStack() as stack:
-        start, code = ModelFolder.open(model), canonical_code(language)
+        start = ModelFolder.open(model)
+        code = language_among(language, start.vocabulary.tags)
+        related = extension.related_tag(start, like) if like else None
         settings = extension.choose_tokenizer(start, code, tokenizer, kytea_model)
         folder = (
             stack.enter_context(new_folder(stack.enter_context(new_model(out)))) if out else None
@@ -108,12 +164,12 @@ def extend(
         if folder is None:
             return
         new = old.extended(words, code, merges)
-        extension.save_extended(start, old, new, {code: settings}, folder)
+        extension.save_extended(start, old, new, {code: settings}, related, folder)
     print(f"After:  {extension.describe_coverage(words, new)}")
     symbols = len(new.vocabulary) - len(old.vocabulary)
     learned = new.merges - old.merges
     if not old.learns:
-        warn("A Hugging Face tokenizer keeps its pieces, so only the tag was added.")
+        warn("This kind of Hugging Face tokenizer keeps its pieces, so only the tag was added.")
     elif merges and not learned:
         warn(
             "No merge was added: only those with a new character leave old text as it was cut. "

@@ -26,7 +26,8 @@ def train(
         ),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(help="tiny, small, base or big.  [default: tiny, or --init's]")
+        str | None,
+        typer.Option(help="tiny, small, base, big or nllb.  [default: tiny, or --init's]"),
     ] = None,
     init: Annotated[
         str | None, typer.Option(help="Start from this run's weights: a folder or a URL.")

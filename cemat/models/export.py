@@ -85,6 +85,8 @@ def export_model(
         raise CematError(
             f"{run} was extended and not trained since. Export the model that it came from."
         )
+    if not ours.directions:
+        raise CematError(f"{run} has no direction to translate. Fine-tune it first.")
     direction = parse_direction(ours.directions[0])
     sources, lines = _probes(ours, direction[0], text)
     with new_folder(out) as folder:

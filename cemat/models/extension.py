@@ -20,6 +20,7 @@ from cemat.pipeline.text.tokenizers.registry import (
     save_tokenizers,
 )
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
+from cemat.pipeline.text.variants import language_among
 from cemat.pipeline.text.words import strings
 from cemat.schemas.text_setup import vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
@@ -72,15 +73,19 @@ def save_extended(
     old: Inventory,
     new: Inventory,
     tokenizers: dict[str, WordTokenizer],
+    related: int | None,
     folder: Path,
 ) -> None:
     """Save the model `start` with the inventory `new` for `old`, and with the added embeddings.
 
     tokenizers: those of the added languages.
+    related: the id of a tag whose embedding a new tag starts with.
     """
     model, rng = start.load(torch.device("cpu")), torch.Generator().manual_seed(0)
     for name, table in model.tables.items():
         added = new_rows(table, start.vocabulary, new.vocabulary.in_model_order(), rng)
+        if related is not None:
+            added[torch.from_numpy(~new.vocabulary.is_piece[len(table) :])] = table[related]
         model.tables[name] = nn.Parameter(torch.cat([table, added]))
     new.vocabulary.save(folder)
     new.save_subwords(folder)
@@ -88,6 +93,14 @@ def save_extended(
     trained = start.card.trained or Trained(symbols=len(old.vocabulary), merges=old.merges)
     card = replace(start.card, vocabulary=vocabulary_fingerprint(folder), trained=trained)
     save_model(folder, model, card, folder)
+
+
+def related_tag(start: ModelFolder, language: str) -> int:
+    """Return the id of the tag of a language that the model has."""
+    tags = start.vocabulary.tags
+    if (code := language_among(language, tags)) not in tags:
+        raise CematError(f"The model has no tag for {code!r}. Give --like one of its languages.")
+    return tags[code]
 
 
 def choose_tokenizer(

@@ -11,6 +11,7 @@ import yaml
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.normalize import ROMANIAN, UNPRINTED
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
+from cemat.schemas.pairs import describe_directions, parse_direction
 from cemat.trainer.run.model_folder import ModelCard
 
 _HEAD = """---
@@ -19,7 +20,7 @@ _HEAD = """---
 # A translator for {directions}
 
 A Transformer of {shape.encoder_layers} + {shape.decoder_layers} layers and width {shape.width}, \
-trained with cemat for {steps:,} steps and exported as mBART.
+{origin}, and exported by cemat as {kind}.
 It needs no remote code. Its data, licence and scores are for its author to add here.
 
 ## Use
@@ -73,7 +74,7 @@ model = AutoModelForSeq2SeqLM.from_pretrained(folder)
 def translate(lines, {source}target={target!r}):
 {inputs}
     start = tokenizer.convert_tokens_to_ids(f"[{{target}}]")
-    said = model.generate(**inputs, decoder_start_token_id=start)
+    said = model.generate(**inputs, {start}=start)
     return tokenizer.batch_decode(said, skip_special_tokens=True)
 
 
@@ -124,21 +125,26 @@ def _functions(
 
 
 def _pairs(card: ModelCard) -> list[tuple[str, ...]]:
-    return [tuple(map(canonical_code, name.split("-"))) for name in card.directions]
+    """Return the card's directions, refusing a name that would not be safe to put in code."""
+    pairs: list[tuple[str, ...]] = list(map(parse_direction, card.directions))
+    for code in {code for pair in pairs for code in pair}:
+        canonical_code(code)
+    return pairs
 
 
 def _head(card: ModelCard) -> str:
     """Return the README's metadata, its title and its description of the model."""
     header = {
-        "language": sorted({code for pair in _pairs(card) for code in pair}),
+        "language": sorted(set(map(canonical_code, {c for p in _pairs(card) for c in p}))),
         "library_name": "transformers",
         "pipeline_tag": "translation",
     }
     return _HEAD.format(
         header=yaml.safe_dump(header),
-        directions=", ".join(map("-".join, _pairs(card))),
+        directions=describe_directions(card.directions),
         shape=card.model,
-        steps=card.step,
+        origin=card.origin,
+        kind="M2M-100" if card.model.architecture == "m2m_100" else "mBART",
     )
 
 
@@ -166,5 +172,6 @@ def line_readme(card: ModelCard, caller_adds_tag: bool) -> str:
         who_adds_tag="given as an id" if caller_adds_tag else "which the tokenizer adds",
         source=f"source={source!r}, " * caller_adds_tag,
         target=target,
+        start="forced_bos_token_id" if card.model.starts_with_eos else "decoder_start_token_id",
         inputs=_TAGGED_INPUTS if caller_adds_tag else _INPUTS,
     )

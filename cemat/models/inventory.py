@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,10 +16,10 @@ from cemat.pipeline.text.bpe.codes import Codes
 from cemat.pipeline.text.bpe.extend import extend_codes, extend_vocabulary, new_characters
 from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.line_encoder import LineEncoder
+from cemat.pipeline.text.subwords import huggingface_file, sentencepiece_extend
 from cemat.pipeline.text.subwords.bpe import bpe_codes
-from cemat.pipeline.text.subwords.huggingface import HuggingFaceModel
+from cemat.pipeline.text.subwords.huggingface import HuggingFaceModel, load_hub_cutter
 from cemat.pipeline.text.subwords.sentencepiece import SentencePieceModel, load_cutter
-from cemat.pipeline.text.subwords.sentencepiece_extend import extend_sentencepiece
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer, load_tokenizer
 from cemat.pipeline.text.word_spans import find_words, with_spaces
 from cemat.pipeline.text.words import Words
@@ -32,13 +32,16 @@ class Inventory(ABC):
     """A vocabulary, as it is stored, and the subword model that turns words into its ids.
 
     file: the name under which the subword model is saved.
-    learns: whether it can be given new pieces.
     """
 
     vocabulary: Vocabulary
 
     file: ClassVar[str]
-    learns: ClassVar[bool] = True
+
+    @property
+    def learns(self) -> bool:
+        """Whether it can be given new pieces."""
+        return True
 
     @property
     @abstractmethod
@@ -92,7 +95,12 @@ class BpeInventory(Inventory):
 
 @dataclass(frozen=True)
 class LineInventory(Inventory):
-    """The inventory of a line model. A word that follows a space begins with one."""
+    """The inventory of a line model, whose file is `content`.
+
+    A word that follows a space begins with one.
+    """
+
+    content: bytes
 
     @property
     def merges(self) -> int:
@@ -105,53 +113,64 @@ class LineInventory(Inventory):
     def encoder(self) -> LineEncoder:
         """Load the encoder of its subword model."""
 
+    @abstractmethod
+    def with_vocabulary(self, vocabulary: Vocabulary) -> "LineInventory":
+        """Return it with other ids, and without the pieces that those leave out."""
+
     def encode(self, words: list[str]) -> Ragged:
         return self.encoder().ids(pa.array(words, pa.string()))
-
-
-@dataclass(frozen=True)
-class SentencePieceInventory(LineInventory):
-    """The inventory of a SentencePiece model, whose file is `content`."""
-
-    content: bytes
-
-    file: ClassVar[str] = SentencePieceModel.file
-
-    def encoder(self) -> LineEncoder:
-        return LineEncoder(self.vocabulary, load_cutter(self.content))
-
-    def extended(self, words: Counter[str], language: str, merges: int) -> Inventory:
-        content, vocabulary = extend_sentencepiece(self.content, self.vocabulary, words, merges)
-        return SentencePieceInventory(vocabulary.with_languages([language]), content)
 
     def save_subwords(self, folder: Path) -> None:
         write_bytes(folder / self.file, self.content)
 
 
 @dataclass(frozen=True)
-class HubInventory(LineInventory):
-    """The inventory of the Hugging Face tokenizer at `path`, which takes only new tags."""
+class SentencePieceInventory(LineInventory):
+    """The inventory of a SentencePiece model."""
 
-    path: Path
-
-    file: ClassVar[str] = HuggingFaceModel.file
-    learns: ClassVar[bool] = False
+    file: ClassVar[str] = SentencePieceModel.file
 
     def encoder(self) -> LineEncoder:
-        return LineEncoder(self.vocabulary, HuggingFaceModel.load(self.path, reference=False))
+        return LineEncoder(self.vocabulary, load_cutter(self.content))
+
+    def with_vocabulary(self, vocabulary: Vocabulary) -> LineInventory:
+        content = sentencepiece_extend.with_vocabulary(self.content, vocabulary)
+        return SentencePieceInventory(vocabulary, content)
 
     def extended(self, words: Counter[str], language: str, merges: int) -> Inventory:
-        return replace(self, vocabulary=self.vocabulary.with_languages([language]))
+        content, vocabulary = sentencepiece_extend.extend_sentencepiece(
+            self.content, self.vocabulary, words, merges
+        )
+        return SentencePieceInventory(vocabulary.with_languages([language]), content)
 
-    def save_subwords(self, folder: Path) -> None:
-        write_bytes(folder / self.file, self.path.read_bytes())
+
+@dataclass(frozen=True)
+class HubInventory(LineInventory):
+    """The inventory of a Hugging Face tokenizer. Only a BPE such as NLLB's takes new pieces."""
+
+    file: ClassVar[str] = HuggingFaceModel.file
+
+    @property
+    def learns(self) -> bool:
+        return huggingface_file.is_sentencepiece_bpe(self.content, self.vocabulary)
+
+    def encoder(self) -> LineEncoder:
+        return LineEncoder(self.vocabulary, load_hub_cutter(self.content))
+
+    def with_vocabulary(self, vocabulary: Vocabulary) -> LineInventory:
+        return HubInventory(vocabulary, huggingface_file.with_vocabulary(self.content, vocabulary))
+
+    def extended(self, words: Counter[str], language: str, merges: int) -> Inventory:
+        content, vocabulary = self.content, self.vocabulary
+        if self.learns:
+            content, vocabulary = huggingface_file.extend_bpe(content, vocabulary, words, merges)
+        return HubInventory(vocabulary.with_languages([language]), content)
 
 
 def load_inventory(model: Path) -> Inventory:
     """Read the inventory of a model folder."""
     vocabulary, path = Vocabulary.load(model), subword_file(model)
-    if path.name == SentencePieceModel.file:
-        return SentencePieceInventory(vocabulary, path.read_bytes())
-    if path.name == HuggingFaceModel.file:
-        return HubInventory(vocabulary, path)
+    for kind in (SentencePieceInventory, HubInventory):
+        if path.name == kind.file:
+            return kind(vocabulary, path.read_bytes())
     return BpeInventory(vocabulary, bpe_codes(model, "be extended"))

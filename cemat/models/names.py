@@ -1,4 +1,4 @@
-"""Our weights' names in fairseq, which Hugging Face's mBART shares."""
+"""Our weights' names in fairseq, which Hugging Face's mBART and M2M-100 share."""
 
 from collections.abc import Mapping
 
@@ -13,12 +13,11 @@ TABLES = {
     "decoder_head": "decoder.output_projection.weight",
     "encoder_head": "encoder.encoder_output_projection.weight",
 }
-_NORMS = {
+_EMBEDDING_NORMS = {
     "source_norm": "encoder.layernorm_embedding",
     "target_norm": "decoder.layernorm_embedding",
-    "encoder_norm": "encoder.layer_norm",
-    "decoder_norm": "decoder.layer_norm",
 }
+_NORMS = {"encoder_norm": "encoder.layer_norm", "decoder_norm": "decoder.layer_norm"}
 _ENCODER_LAYER = {
     "attention.norm": "self_attn_layer_norm",
     "attention.qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj",
@@ -40,7 +39,8 @@ def body_names(config: ModelConfig) -> dict[str, list[str]]:
 
     The embedding and output tables are left out: `TABLES` names them.
     """
-    modules = {ours: [theirs] for ours, theirs in _NORMS.items()}
+    norms = _EMBEDDING_NORMS | _NORMS if config.norms_embeddings else _NORMS
+    modules = {ours: [theirs] for ours, theirs in norms.items()}
     for stack, layers, parts in (
         ("encoder", config.encoder_layers, _ENCODER_LAYER),
         ("decoder", config.decoder_layers, _DECODER_LAYER),

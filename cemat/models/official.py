@@ -21,7 +21,7 @@ from cemat.pipeline.text.tokenizers.registry import save_tokenizers
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.schemas.text_setup import CODES_FILE, vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
-from cemat.trainer.config.presets import SHAPES
+from cemat.trainer.config.presets import nearest_preset
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.run.model_folder import ModelCard, save_model
 
@@ -140,7 +140,7 @@ def _card(weights: Weights, config: ModelConfig, vocabulary: str) -> ModelCard:
         objective="cemat",
         decoding=None,
         directions=(),
-        preset=min(SHAPES, key=lambda name: abs(SHAPES[name]["width"] - config.width)),
+        preset=nearest_preset(config),
         model=config,
         encoder_head=TABLES["encoder_head"] in weights,
         vocabulary=vocabulary,

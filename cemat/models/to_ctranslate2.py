@@ -35,7 +35,8 @@ def _sublayer(spec: Any, ours: Any, specs: list[Any], names: str) -> None:
 def _stack(spec: Any, layers: Any, first: Any, last: Any, model: Transformer) -> None:
     spec.scale_embeddings = sqrt(model.config.width)
     spec.position_encodings.encodings = _copy(model.positions)
-    _norm(spec.layernorm_embedding, first)
+    if first is not None:
+        _norm(spec.layernorm_embedding, first)
     _norm(spec.layer_norm, last)
     for theirs, ours in zip(spec.layer, layers, strict=True):
         _sublayer(theirs.self_attention, ours.attention, theirs.self_attention.linear, "qkv out")
@@ -49,7 +50,9 @@ def _stack(spec: Any, layers: Any, first: Any, last: Any, model: Transformer) ->
 def transformer_spec(model: Transformer, names: list[str]) -> Any:
     """Build CTranslate2's specification of a model. `names` has the token for each id."""
     layers = model.config.encoder_layers, model.config.decoder_layers
-    spec = TransformerSpec.from_config(layers, model.config.heads, layernorm_embedding=True)
+    spec = TransformerSpec.from_config(
+        layers, model.config.heads, layernorm_embedding=model.config.norms_embeddings
+    )
     encoder, decoder = spec.encoder, spec.decoder
     _stack(encoder, model.encoder_layers, model.source_norm, model.encoder_norm, model)
     _stack(decoder, model.decoder_layers, model.target_norm, model.decoder_norm, model)
@@ -60,8 +63,8 @@ def transformer_spec(model: Transformer, names: list[str]) -> Any:
     spec.register_target_vocabulary(names)
     config = spec.config
     config.bos_token, config.eos_token, config.unk_token = names[BOS], names[EOS], names[UNK]
-    # The decoder starts with the target's tag, which the caller gives as the prefix.
-    config.decoder_start_token = None
+    # The caller gives the target's tag as the prefix.
+    config.decoder_start_token = names[EOS] if model.config.starts_with_eos else None
     return spec
 
 

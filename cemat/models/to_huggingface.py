@@ -1,4 +1,4 @@
-"""Converting our Transformer to Hugging Face's mBART, with a tokenizer and a model card."""
+"""Converting our Transformer to Hugging Face's mBART or M2M-100, with its tokenizer."""
 
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from cemat.schemas.text_setup import CODES_FILE
 from cemat.schemas.vocabulary import EOS, PAD, UNK, Vocabulary
 from cemat.trainer.data.batch import frame
 from cemat.trainer.decoding.search import Hypothesis, Search
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.network.model import ModelConfig, Transformer
 from cemat.translation.torch_runtime import TorchRuntime
 
 _POSITION_OFFSET, _NEVER = 2, -1e9
@@ -78,30 +78,46 @@ def make_tokenizer(vocabulary: Vocabulary, codes: Codes, source: str | None) -> 
     )
 
 
-def mbart_weights(model: Transformer, vocabulary: Vocabulary, size: int) -> dict[str, Tensor]:
-    """Convert a model's weights to mBART's state dict, for `size` ids in `vocabulary`'s order.
+def state_dict(model: Transformer, vocabulary: Vocabulary, size: int) -> dict[str, Tensor]:
+    """Convert a model's weights to transformers' names, for `size` ids in `vocabulary`'s order.
 
     An id past ours is embedded as `<unk>`, as we read that piece, and is never generated.
     """
     rows = F.pad(torch.from_numpy(vocabulary.model_ids), (0, size - len(vocabulary)), value=UNK)
     source, target, head = (model.table(r)[rows] for r in ("source", "target", "decoder_head"))
-    positions = F.pad(model.positions, (0, 0, _POSITION_OFFSET, 0))
     weights = body_to_fairseq(model.state_dict(), model.config)
     weights |= {TABLES["source"]: source, TABLES["target"]: target, "shared.weight": source}
-    weights |= {f"{stack}.embed_positions.weight": positions for stack in ("encoder", "decoder")}
+    weights = {f"model.{name}": weight for name, weight in weights.items()}
+    if model.config.architecture == "m2m_100":
+        return weights | {"lm_head.weight": head}
+    positions = F.pad(model.positions, (0, 0, _POSITION_OFFSET, 0))
+    weights |= {
+        f"model.{side}.embed_positions.weight": positions for side in ("encoder", "decoder")
+    }
     bias = torch.zeros(1, size).masked_fill(
         torch.arange(size) >= len(model.table("source")), _NEVER
     )
-    prefixed = {f"model.{name}": weight for name, weight in weights.items()}
-    return prefixed | {"lm_head.weight": head, "final_logits_bias": bias}
+    return weights | {"lm_head.weight": head, "final_logits_bias": bias}
 
 
-def make_mbart(model: Transformer, vocabulary: Vocabulary, size: int, target: str) -> Any:
-    """Build an mBART model with our weights, which by default translates into `target`."""
+def start_of(shape: ModelConfig, vocabulary: Vocabulary, target: str) -> dict[str, int]:
+    """Return the arguments that make `generate` translate into `target`."""
+    tag = vocabulary.tags[target]
+    if shape.starts_with_eos:
+        return {"decoder_start_token_id": vocabulary.roles.eos, "forced_bos_token_id": tag}
+    return {"decoder_start_token_id": tag}
+
+
+def make_model(model: Transformer, vocabulary: Vocabulary, size: int, target: str) -> Any:
+    """Build transformers' model with our weights, which by default translates into `target`."""
     shape, roles = model.config, vocabulary.roles
     ids = {"bos_token_id": roles.bos, "pad_token_id": roles.pad, "eos_token_id": roles.eos}
-    ids |= {"decoder_start_token_id": vocabulary.tags[target], "forced_eos_token_id": roles.eos}
-    config = transformers.MBartConfig(
+    start = start_of(shape, vocabulary, target)
+    config = transformers.AutoConfig.for_model(
+        "m2m_100" if shape.architecture == "m2m_100" else "mbart",
+        decoder_start_token_id=start["decoder_start_token_id"],
+        encoder_layerdrop=0.0,
+        decoder_layerdrop=0.0,
         vocab_size=size,
         d_model=shape.width,
         encoder_layers=shape.encoder_layers,
@@ -118,16 +134,21 @@ def make_mbart(model: Transformer, vocabulary: Vocabulary, size: int, target: st
         attention_dropout=shape.attention_dropout,
         **ids,
     )
-    mbart = transformers.MBartForConditionalGeneration(config)
-    mbart.load_state_dict(mbart_weights(model, vocabulary, size))
-    mbart.generation_config = transformers.GenerationConfig(
+    theirs = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    theirs.load_state_dict(state_dict(model, vocabulary, size))
+    # A tag can be forced if it is a bad word, but not if it is suppressed.
+    tags = set(vocabulary.tags.values()) if shape.starts_with_eos else set()
+    theirs.generation_config = transformers.GenerationConfig(
         num_beams=5,
-        max_length=_MAX_LENGTH,
-        min_length=2,
-        suppress_tokens=vocabulary.suppressed_ids,
+        max_length=_MAX_LENGTH + shape.starts_with_eos,
+        min_length=2 + shape.starts_with_eos,
+        forced_eos_token_id=roles.eos,
+        suppress_tokens=[i for i in vocabulary.suppressed_ids if i not in tags],
+        bad_words_ids=[[tag] for tag in sorted(tags)] or None,
         **ids,
+        **start,
     )
-    return mbart
+    return theirs
 
 
 class HuggingFaceDecoder:
@@ -136,7 +157,8 @@ class HuggingFaceDecoder:
     The export has the ids of `vocabulary`. These methods take and give ids in a model's order.
     """
 
-    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: Path, vocabulary: Vocabulary, shape: ModelConfig) -> None:
+        self._shape, self._starts = shape, int(shape.starts_with_eos)
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
         self._vocabulary, self._tags = vocabulary, vocabulary.in_model_order().tags
 
@@ -151,11 +173,11 @@ class HuggingFaceDecoder:
         """Translate by beam search alone, and return one unscored hypothesis for each row."""
         said = self.model.generate(
             **self._inputs(sources, direction[0]),
-            decoder_start_token_id=self._vocabulary.tags[direction[1]],
+            **start_of(self._shape, self._vocabulary, direction[1]),
             num_beams=search.beam,
-            max_length=int(search.longest(sources.lengths).max()) + 2,
+            max_length=int(search.longest(sources.lengths).max()) + 2 + self._starts,
         )
-        rows = self._vocabulary.model_ids.take(said.numpy()).tolist()
+        rows = self._vocabulary.model_ids.take(said[:, self._starts :].numpy()).tolist()
         return [[Hypothesis(row[1 : row.index(EOS)], 0.0)] for row in rows]
 
     @torch.no_grad()
@@ -168,8 +190,10 @@ class HuggingFaceDecoder:
                 Ragged.from_lists(side.tolist()[row : row + 1]) for side in (sources, targets)
             )
             ids = self._inputs(target, direction[1])["input_ids"]
-            out = self.model(**self._inputs(source, direction[0]), decoder_input_ids=ids[:, :-1])
-            found.append(out.logits[0].log_softmax(1).gather(1, ids[0, 1:, None])[:, 0].tolist())
+            read = F.pad(ids[:, :-1], (self._starts, 0), value=self._vocabulary.roles.eos)
+            out = self.model(**self._inputs(source, direction[0]), decoder_input_ids=read)
+            log_p = out.logits[0, self._starts :].log_softmax(1)
+            found.append(log_p.gather(1, ids[0, 1:, None])[:, 0].tolist())
         return found
 
 
@@ -230,5 +254,5 @@ def write_huggingface(
         check_line_tokenizer(folder, LineEncoder.load(ours.path), lines or texts)
     else:
         size = _write_word_tokenizer(ours, only_source, probes, folder)
-    make_mbart(ours.model, vocabulary, size, targets[0]).save_pretrained(folder)
-    return HuggingFaceDecoder(folder, vocabulary)
+    make_model(ours.model, vocabulary, size, targets[0]).save_pretrained(folder)
+    return HuggingFaceDecoder(folder, vocabulary, ours.card.model)

@@ -1,5 +1,6 @@
 """Running an exported model with CTranslate2, which needs no torch."""
 
+import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -63,6 +64,10 @@ class CTranslate2Runtime:
                 f"CTranslate2 cannot load {path} on the device {kind!r} ({error}). Check --device, "
                 "or export the model again."
             ) from None
+        # After a start token, the tag counts as a step of the output, and is returned with it.
+        self._tags = int(
+            bool(json.loads((path / "config.json").read_bytes())["decoder_start_token"])
+        )
 
     def _framed(self, rows: Ragged, language: str) -> list[list[str]]:
         """Return each row as token names, between its language's tag and `</s>`."""
@@ -101,8 +106,8 @@ class CTranslate2Runtime:
             no_repeat_ngram_size=search.no_repeat_ngram,
             suppress_sequences=[[self._names[i]] for i in vocabulary.suppressed_ids],
             max_input_length=0,
-            min_decoding_length=search.min_length,
-            max_decoding_length=int(longest),
+            min_decoding_length=search.min_length + self._tags,
+            max_decoding_length=int(longest) + self._tags,
             sampling_topk=min(search.top_k or 0, len(vocabulary)) if search.sample else 1,
             sampling_topp=search.top_p,
             sampling_temperature=search.temperature,
@@ -110,7 +115,7 @@ class CTranslate2Runtime:
         )
         return [
             [
-                Hypothesis([self._ids[name] for name in names], score)
+                Hypothesis([self._ids[name] for name in names[self._tags :]], score)
                 for names, score in zip(result.hypotheses, result.scores, strict=True)
             ]
             * copies
@@ -126,4 +131,4 @@ class CTranslate2Runtime:
             max_batch_size=16,
             max_input_length=0,
         )
-        return [result.log_probs for result in results]
+        return [result.log_probs[self._tags :] for result in results]

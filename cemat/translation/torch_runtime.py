@@ -12,8 +12,10 @@ from cemat.pipeline.text.bpe.codes import Codes
 from cemat.pipeline.text.codec import Codec, LineCodec, WordCodec, load_codec
 from cemat.pipeline.text.encoder import SubwordEncoder
 from cemat.pipeline.text.line_encoder import LineEncoder
+from cemat.pipeline.text.subwords.huggingface import load_hub_cutter
+from cemat.pipeline.text.subwords.huggingface_file import with_vocabulary
 from cemat.pipeline.text.subwords.sentencepiece import SentencePieceModel, load_cutter
-from cemat.pipeline.text.subwords.sentencepiece_file import with_first_pieces
+from cemat.pipeline.text.subwords.sentencepiece_file import ModelFile, with_only_pieces
 from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.schemas.pairs import Direction
 from cemat.schemas.text_setup import subword_file
@@ -55,10 +57,13 @@ class TorchRuntime:
             codes = Codes.load(path)
             codes = replace(codes, merges=codes.merges[: trained.merges])
             return WordCodec(SubwordEncoder(vocabulary, Bpe(codes)), tokenizers)
+        content = path.read_bytes()
         if path.name == SentencePieceModel.file:
-            cutter = load_cutter(with_first_pieces(path.read_bytes(), trained.symbols))
+            pieces = ModelFile.parse(content).pieces[: trained.symbols]
+            cutter = load_cutter(with_only_pieces(content, pieces))
         else:
-            cutter = LineEncoder.load(self.path).cutter
+            has_grown = whole.is_piece[trained.symbols :].any()
+            cutter = load_hub_cutter(with_vocabulary(content, vocabulary) if has_grown else content)
         return LineCodec(LineEncoder(vocabulary, cutter), tokenizers)
 
     def translate(

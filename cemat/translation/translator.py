@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, overload
 from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
 from cemat.common.settings import parse
-from cemat.pipeline.text.languages import canonical_code
+from cemat.pipeline.text.variants import language_among
 from cemat.pipeline.text.word_spans import words_of
 from cemat.schemas.lengths import MAX_SUBWORDS
-from cemat.schemas.pairs import Direction
+from cemat.schemas.pairs import Direction, describe_directions
 from cemat.schemas.vocabulary import EOS, Vocabulary
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.translation.remote import local_model
@@ -119,7 +119,8 @@ class Translator:
 
     def tokenize(self, lines: Iterable[str], language: str) -> list[list[str]]:
         """Split each line into words, as the model would be given them."""
-        if (code := canonical_code(language)) not in (known := self._codec.tokenizers):
+        known = self._codec.tokenizers
+        if (code := language_among(language, known)) not in known:
             raise CematError(f"{self._name} knows {', '.join(known)}, not {code}.")
         return self._codec.words(_listed(lines), code).tolist()
 
@@ -158,11 +159,11 @@ class Translator:
         return found or [Candidate("", 0.0, [])]
 
     def _direction(self, source: str, target: str) -> Direction:
-        """Return the canonical codes of a direction, refusing one that the model lacks."""
-        source, target = canonical_code(source), canonical_code(target)
+        """Return the model's codes for a direction, refusing one that the model lacks."""
+        source, target = (language_among(code, self._codec.tokenizers) for code in (source, target))
         if f"{source}-{target}" not in self.directions:
             raise CematError(
-                f"{self._name} was trained on {', '.join(self.directions)}, not on "
+                f"{self._name} was trained on {describe_directions(self.directions)}, not on "
                 f"{source}-{target}. Train that direction: cemat-train SHARDS --init RUN "
                 f"--objective at --pairs {source}-{target} --out NEW_RUN"
             )

@@ -1,4 +1,4 @@
-"""The four sizes of model, each with settings that work at that size."""
+"""The sizes of model, each with settings that work at that size."""
 
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ class _Preset(NamedTuple):
     objectives: dict[str, Changes]
 
 
-def _shape(layers: int, width: int, heads: int) -> dict[str, int]:
+def _shape(layers: int, width: int, heads: int) -> dict[str, Any]:
     stacks = {"encoder_layers": layers, "decoder_layers": layers}
     return stacks | {"width": width, "feed_forward": 4 * width, "heads": heads}
 
@@ -34,6 +34,7 @@ SHAPES = {
     "small": _shape(4, 256, 4),
     "base": _shape(6, 512, 8),
     "big": _shape(6, 1024, 16),
+    "nllb": _shape(12, 1024, 16) | {"architecture": "m2m_100"},
 }
 
 
@@ -89,6 +90,18 @@ _PAPER_PRESET = _Preset(
         },
     },
 )
+# A short, gentle run in small batches, for weights that translate already.
+_CONTINUING = {
+    "data": {"batch_tokens": 1_024},
+    "optimizer": {
+        "learning_rate": 1e-4,
+        "accumulate": 4,
+        "clip_norm": 1,
+        "warmup_steps": 1_000,
+        "warmup_share": 0.1,
+    },
+    "validation": {"beam": 1},
+}
 _PRESETS = {
     "tiny": _Preset(
         10_000,
@@ -99,7 +112,18 @@ _PRESETS = {
     "small": _Preset(30_000, _laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), {}),
     "base": _PAPER_PRESET,
     "big": _PAPER_PRESET,
+    "nllb": _Preset(10_000, _CONTINUING, _CONTINUING, {}),
 }
+
+
+def nearest_preset(model: ModelConfig) -> str:
+    """Return the preset that suits an imported model: by its width, and then its architecture."""
+
+    def distance(name: str) -> tuple[int, bool]:
+        shape = parse(ModelConfig, SHAPES[name], name)
+        return abs(shape.width - model.width), shape.architecture != model.architecture
+
+    return min(SHAPES, key=distance)
 
 
 def preset_config(name: str, objective: str) -> TrainConfig:

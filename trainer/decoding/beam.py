@@ -38,9 +38,9 @@ class _Finished:
 def beam_search(model: Transformer, request: Request) -> list[list[Hypothesis]]:
     """Return each source's `n_best` hypotheses by beam search, best first.
 
-    A score is log-probability / length ** `length_penalty`. The target tag is forced. A sentence
-    leaves the batch once `beam` hypotheses have ended and no live one scores better so far, so its
-    result does not depend on its neighbours.
+    A score is log-probability / length ** `length_penalty`, where the length is the number of the
+    decoder's steps. The target tag is forced. A sentence leaves the batch once `beam` hypotheses
+    have ended and no live one scores better so far, so its neighbours do not affect it.
     """
     search, device = request.search, request.source.device
     beam, longest = max(search.beam, search.n_best), request.longest
@@ -54,7 +54,7 @@ def beam_search(model: Transformer, request: Request) -> list[list[Hypothesis]]:
         constrain(log_p, prefixes.flatten(0, 1)[:, 1:], at_limit.repeat_interleave(width), request)
         totals, parents, tokens = _best_continuations(log_p, scores, beam)
 
-        ends, norm = tokens == EOS, length**search.length_penalty
+        ends, norm = tokens == EOS, cache.steps**search.length_penalty
         if ends[:, :beam].any():
             ended = prefixes[..., 1:].take_along_dim(parents[:, :beam, None], 1)
             finished.offer(active, (totals / norm).where(ends, -inf)[:, :beam], ended)

@@ -42,4 +42,5 @@ def generate(model: Transformer, request: Request, rng: Rng) -> tuple[Tensor, Te
         if len(going) < len(active):
             active = active[going]
             cache.keep(going)
-    return generated, totals / ((generated != PAD).sum(1) - 1) ** search.length_penalty
+    steps = (generated != PAD).sum(1) - 1 + model.config.starts_with_eos
+    return generated, totals / steps**search.length_penalty

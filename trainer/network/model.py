@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
 from math import inf, sqrt
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cemat.common.errors import CematError
 from cemat.common.settings import Count, Settings
 from cemat.schemas.lengths import MAX_POSITIONS
-from cemat.schemas.vocabulary import BOS, PAD
+from cemat.schemas.vocabulary import BOS, EOS, PAD
 from cemat.trainer.network.cache import Attend, DecoderCache, KeysValues
 from cemat.trainer.network.kernels.compiling import fused
 from cemat.trainer.network.kernels.operations import (
@@ -44,6 +44,8 @@ class ModelConfig(Settings):
     tied: one matrix serves as both embeddings and both heads. The paper's model has four.
     input_gain: the initial gain of the LayerNorm on the embeddings. Above 1, the untrained layers
         drown the tokens out less, and a short run learns faster.
+    architecture: `m2m_100`, which is also NLLB's, has no LayerNorm on the embeddings, and its
+        decoder reads `</s>` before the target's tag.
     """
 
     encoder_layers: Count
@@ -55,6 +57,15 @@ class ModelConfig(Settings):
     dropout: Annotated[float, Field(ge=0, le=0.99)] = 0.1
     attention_dropout: Annotated[float, Field(ge=0, le=0.99)] = 0.1
     input_gain: float = 1.0
+    architecture: Literal["cemat", "m2m_100"] = "cemat"
+
+    @property
+    def norms_embeddings(self) -> bool:
+        return self.architecture == "cemat"
+
+    @property
+    def starts_with_eos(self) -> bool:
+        return self.architecture == "m2m_100"
 
     def __post_init__(self) -> None:
         if self.width % self.heads or self.width % 2:
@@ -108,6 +119,12 @@ def embed(tokens: Tensor, positions: Tensor, norm: nn.LayerNorm, rate: float) ->
 
 
 @fused
+def embed_without_norm(tokens: Tensor, positions: Tensor, rate: float) -> Tensor:
+    """Return dropout(√d · E[token] + PE(p)), as M2M-100 does."""
+    return dropout(in_precision(positions + tokens * tokens.shape[1] ** 0.5), rate)
+
+
+@fused
 def final_norm(x: Tensor, norm: nn.LayerNorm) -> Tensor:
     """Apply a stack's last LayerNorm, and cast to the run's precision."""
     return in_precision(norm(x))
@@ -146,12 +163,10 @@ class Transformer(nn.Module):
         self.decoder_layers = nn.ModuleList(
             DecoderLayer(config) for _ in range(config.decoder_layers)
         )
-        self.source_norm, self.target_norm = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+        self.source_norm, self.target_norm = self._embedding_norm(), self._embedding_norm()
         self.encoder_norm = nn.LayerNorm(config.width)
         self.decoder_norm = nn.LayerNorm(config.width)
         self.register_buffer("positions", sinusoids(config.width), persistent=False)
-        for norm in (self.source_norm, self.target_norm):
-            nn.init.constant_(norm.weight, config.input_gain)
         if config.tied:
             # A state still holds its input's embedding, so a tied head would start out sure of
             # that very token. Random signs on the last gain undo the likeness.
@@ -164,6 +179,13 @@ class Transformer(nn.Module):
         table = torch.randn(size, self.config.width) / sqrt(self.config.width)
         table[PAD] = 0
         return nn.Parameter(table)
+
+    def _embedding_norm(self) -> nn.LayerNorm | None:
+        if not self.config.norms_embeddings:
+            return None
+        norm = nn.LayerNorm(self.config.width)
+        nn.init.constant_(norm.weight, self.config.input_gain)
+        return norm
 
     def table(self, role: str) -> Tensor:
         """Return the [vocabulary, width] matrix that serves in a role.
@@ -183,10 +205,18 @@ class Transformer(nn.Module):
         attention = attention_between(queries, keys, self.config.heads, causal, visible)
         return partial(attention, rate=self.config.attention_dropout * self.training)
 
-    def _embed(self, ids: Tensor, positions: Tensor, role: str, norm: nn.LayerNorm) -> Tensor:
+    def _embed(
+        self, ids: Tensor, positions: Tensor, role: str, norm: nn.LayerNorm | None
+    ) -> Tensor:
         tokens = nn.functional.embedding(ids, self.table(role), PAD)
         encodings = self.positions.index_select(0, positions.clamp(0, MAX_POSITIONS - 1))
+        if norm is None:
+            return embed_without_norm(tokens, encodings, self._rate)
         return embed(tokens, encodings, norm, self._rate)
+
+    def _started(self, target: Tensor) -> Tensor:
+        """Put `</s>` before each row of a padded target, if the decoder starts with it."""
+        return nn.functional.pad(target, (int(self.config.starts_with_eos), 0), value=EOS)
 
     def _encode(self, source: Packing) -> Tensor:
         positions = source.columns - int(self.lengths is not None)
@@ -224,7 +254,8 @@ class Transformer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Run both stacks on packed tokens, and return their final states, [tokens, width].
 
-        The heads are not applied here, but in the loss.
+        The heads are not applied here, but in the loss. The target already has any `</s>` that the
+        decoder starts with.
 
         positions: each target token's position, if they are not 0, 1, 2, ...
         attended: bool for each source token, whether the decoder may attend to it.
@@ -241,9 +272,10 @@ class Transformer(nn.Module):
 
     def forward(self, source: Tensor, target: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
         """Run both stacks on padded ids, and return their final states, [batch, length, width]."""
-        theirs, own = Packing.of(source), Packing.of(target)
+        theirs, own = Packing.of(source), Packing.of(self._started(target))
         encoded, decoded = self.packed_states(theirs, own, causal)
-        return PaddedLayout.of(theirs).unpack(encoded), PaddedLayout.of(own).unpack(decoded)
+        decoded = PaddedLayout.of(own).unpack(decoded)[:, -target.shape[1] :]
+        return PaddedLayout.of(theirs).unpack(encoded), decoded
 
     def length_logits(self, slots: Tensor) -> Tensor:
         """Score each target length from the length slots' states: [batch, MAX_POSITIONS].
@@ -273,14 +305,15 @@ class Transformer(nn.Module):
 
         target: padded ids, grouped by sentence, with the same number of rows for each.
         """
-        own = Packing.of(target)
+        own = Packing.of(self._started(target))
         rows, to_self = PaddedLayout.of(own), repeat(self._attention(own, own, False))
 
         def to_source(attend: Attend, q: Tensor) -> Tensor:
             return rows.pack(attend(rows.unpack(q)))
 
         across = (partial(to_source, attend) for attend in cache.to_source())
-        return rows.unpack(self._decode(own.ids, own.columns, to_self, across))
+        states = rows.unpack(self._decode(own.ids, own.columns, to_self, across))
+        return states[:, -target.shape[1] :]
 
     def decode_step(self, last: Tensor, cache: DecoderCache) -> Tensor:
         """Run the causal decoder for one step, and return the next token's log-probabilities.
@@ -288,7 +321,12 @@ class Transformer(nn.Module):
         last: [sentences, hypotheses], each hypothesis's latest id.
         Returns [sentences × hypotheses, vocabulary].
         """
+        if self.config.starts_with_eos and not cache.steps:
+            self._advance(torch.full_like(last, EOS), cache)
+        logits = self.logits(self._advance(last, cache))
+        return torch.log_softmax(logits, 1, out=None if logits.requires_grad else logits)
+
+    def _advance(self, last: Tensor, cache: DecoderCache) -> Tensor:
         positions = last.new_full((1,), cache.steps)
         to_self = cache.advance(last.shape[1])
-        logits = self.logits(self._decode(last.flatten(), positions, to_self, cache.to_source()))
-        return torch.log_softmax(logits, 1, out=None if logits.requires_grad else logits)
+        return self._decode(last.flatten(), positions, to_self, cache.to_source())

@@ -1,6 +1,7 @@
 """The interface of an objective, which turns a clean batch into inputs and labels."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from cemat.common.errors import CematError
 from cemat.schemas.lengths import MAX_POSITIONS
 from cemat.schemas.shards import ShardFolder
-from cemat.schemas.vocabulary import PAD
+from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.data.batch import PaddedBatch
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
@@ -74,6 +75,16 @@ class Task:
         for name, terms in self.rates.items():
             if not all(isinstance(term, Tensor) and not term.ndim for term in terms):
                 raise CematError(f"The rate {name!r} must be two tensors, each a sum.")
+
+    def after_eos(self) -> "Task":
+        """Return the task for a decoder that reads `</s>` first, and predicts nothing from it."""
+        pad = partial(torch.nn.functional.pad, pad=(1, 0))
+        return replace(
+            self,
+            target=pad(self.target, value=EOS),
+            decoder=replace(self.decoder, ids=pad(self.decoder.ids, value=PAD)),
+            positions=None if self.positions is None else pad(self.positions + 1),
+        )
 
     def part(self, number: int, parts: int) -> "Task":
         """Return part `number` of `parts`, which holds every `parts`-th row.

@@ -20,7 +20,8 @@ from cemat.trainer.objectives.task import Decoding
 from cemat.trainer.run.readme import write_readme
 
 # Version 1 has no `trained`, and no length predictor. Versions 1 and 2 have no checksum.
-FORMAT_VERSION = 3
+# Versions 1 to 3 have no `model.architecture`.
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -53,9 +54,9 @@ class ModelCard:
     @property
     def origin(self) -> str:
         """How the model was made, as its README says it."""
-        steps = f" for {self.step:,} steps" if self.step else ""
+        trained = f"trained for {self.step:,} steps with the objective `{self.objective}`"
         since = ", and extended to more text since" if self.trained else ""
-        return f"trained{steps} with the objective `{self.objective}`{since}"
+        return (trained if self.step else "imported from another toolkit") + since
 
     def build(self, symbols: int) -> Transformer:
         """Build a model of this shape, with random weights."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cemat.common.files import write_bytes
+from cemat.schemas.pairs import describe_directions
 from cemat.schemas.text_setup import subword_file
 from cemat.trainer.network.model import ModelConfig
 
@@ -48,7 +49,7 @@ def write_readme(
     title, use = "A pre-trained model", _FINE_TUNE
     if directions:
         source, _, target = directions[0].partition("-")
-        title = f"A translator for {', '.join(directions)}"
+        title = f"A translator for {describe_directions(directions)}"
         use = _TRANSLATE.format(source=source, target=target)
     subwords = subword_file(folder).name
     page = _PAGE.format(title=title, shape=shape, origin=origin, subwords=subwords, use=use)

@@ -104,6 +104,8 @@ class MicroBatcher:
         for part in loaded.parts:
             task = whole.part(part, self._parts)
             sizes = Sizes.planned(task, loaded.shapes) if is_planned else Sizes.counted(task)
+            if self._config.model.starts_with_eos:
+                task, sizes = task.after_eos(), sizes._replace(target=sizes.target + sizes.rows)
             yield _Noised(task, sizes, dropout[part])
 
     @staticmethod

@@ -41,39 +41,45 @@ class HuggingFaceModel(LineModel):
 
     def import_files(self, files: RecipeFiles, folder: Path) -> None:
         place = files.locate(self.huggingface)
-        save_tokenizer(open_tokenizer(place if Path(place).exists() else self.huggingface), folder)
+        name = place if Path(place).exists() else self.huggingface
+        if not hasattr(tokenizer := open_any_tokenizer(name), "backend_tokenizer"):
+            raise CematError(
+                f"{name} has no tokenizer.json. If it has a SentencePiece model, name that file "
+                "with `sentencepiece:`. For M2M-100, use `cemat import` and then `reuse:`."
+            )
+        write_bytes(folder / self.file, tokenizer_file(tokenizer))
+        tokenizer_vocabulary(tokenizer).save(folder)
 
     @staticmethod
     def load(path: Path, reference: bool) -> LineCutter:
-        return _cutter(path.read_bytes(), reference)
+        return load_hub_cutter(path.read_bytes(), reference)
 
 
-def open_tokenizer(name: str) -> Any:
+def open_any_tokenizer(name: str) -> Any:
     """Load a tokenizer by its name or folder with transformers, and run none of its own code."""
     require_extra("tokenizers")
     from transformers import AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:
         raise CematError(
             f"No tokenizer can be loaded from {name!r} ({str(error).strip().splitlines()[0]}). "
             "Give a model's name on the Hugging Face hub, or a folder that `save_pretrained` wrote."
         ) from None
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise CematError(
-            f"{name} has no tokenizer.json. If it has a SentencePiece model, name that file with "
-            "`sentencepiece:`."
-        )
-    return tokenizer
 
 
-def save_tokenizer(tokenizer: Any, folder: Path) -> None:
-    """Write a tokenizer's own file into a folder, and its vocabulary."""
+def tokenizer_file(tokenizer: Any) -> bytes:
+    """Return the `tokenizer.json` of a tokenizer, without padding and truncation."""
     backend = tokenizer.backend_tokenizer
     backend.no_padding()
     backend.no_truncation()
-    write_bytes(folder / HuggingFaceModel.file, backend.to_str().encode())
+    return str(backend.to_str()).encode()
+
+
+def tokenizer_vocabulary(tokenizer: Any) -> Vocabulary:
+    """Return the vocabulary of a tokenizer, with its own ids."""
+    backend = tokenizer.backend_tokenizer
     texts = {number: text for text, number in backend.get_vocab().items()}
     added = backend.get_added_tokens_decoder()
     special = {*tokenizer.all_special_ids, *(i for i, token in added.items() if token.special)}
@@ -86,7 +92,7 @@ def save_tokenizer(tokenizer: Any, folder: Path) -> None:
     roles = ("bos", "cls"), ("pad",), ("eos", "sep"), ("unk",), ("mask",)
     ids = ((getattr(tokenizer, f"{name}_token_id") for name in names) for names in roles)
     firsts = [next((i for i in own if i is not None), None) for own in ids]
-    Vocabulary.of_tokenizer(symbols, firsts, _word_mark(backend)).save(folder)
+    return Vocabulary.of_tokenizer(symbols, firsts, _word_mark(backend))
 
 
 def _word_mark(tokenizer: Any) -> str:
@@ -100,7 +106,8 @@ def _word_mark(tokenizer: Any) -> str:
 
 
 @lru_cache(maxsize=2)
-def _cutter(content: bytes, reference: bool) -> LineCutter:
+def load_hub_cutter(content: bytes, reference: bool = False) -> LineCutter:
+    """Load the cutter of a `tokenizer.json`."""
     return _HuggingFaceCutter(content, reference)
 
 

@@ -1,4 +1,4 @@
-"""Adding a script to a SentencePiece model, without changing how other text is cut."""
+"""Changing a SentencePiece model's pieces: adding a script, or following another list of ids."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,7 @@ from cemat.pipeline.text.subwords.sentencepiece_file import (
     USER_DEFINED,
     ModelFile,
     ScoredPiece,
+    with_only_pieces,
     with_pieces,
     with_spaces_as_given,
 )
@@ -45,6 +46,23 @@ def extend_sentencepiece(
     added = [*_merged(with_characters, usable, set(characters), merges), *characters]
     symbols = *vocabulary.symbols, *(Symbol(text, "piece") for text in added)
     return with_pieces(content, _scored(added, file)), replace(vocabulary, symbols=symbols)
+
+
+def with_vocabulary(content: bytes, vocabulary: Vocabulary) -> bytes:
+    """Return a model's file with the ids of `vocabulary`.
+
+    A character that the model lacks becomes a piece. No text becomes any other new symbol.
+    """
+    file = ModelFile.parse(content)
+    own = {piece.text: piece for piece in file.pieces}
+    lowest = min(piece.score for piece in file.pieces)
+    return with_only_pieces(
+        content,
+        (
+            own.get(name, ScoredPiece(name, lowest, NORMAL if len(name) == 1 else CONTROL))
+            for name in vocabulary.unique_names
+        ),
+    )
 
 
 def _new_characters(content: bytes, file: ModelFile, words: Mapping[str, int]) -> list[str]:

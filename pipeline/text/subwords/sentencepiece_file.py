@@ -65,11 +65,11 @@ def with_pieces(content: bytes, pieces: Iterable[ScoredPiece]) -> bytes:
     return content + b"".join(_piece(*piece) for piece in pieces)
 
 
-def with_first_pieces(content: bytes, count: int) -> bytes:
-    """Return a model's file with at most its first `count` pieces."""
-    fields = list(_fields(content))
-    pieces = [field for field in fields if field[0] == 1][:count]
-    return b"".join(_field(*field) for field in (*pieces, *(f for f in fields if f[0] != 1)))
+def with_only_pieces(content: bytes, pieces: Iterable[ScoredPiece]) -> bytes:
+    """Return a model's file with these pieces in the place of its own."""
+    # Field 4 is a self-test, which other pieces would fail.
+    settings = (_field(*field) for field in _fields(content) if field[0] not in (1, 4))
+    return b"".join([*(_piece(*piece) for piece in pieces), *settings])
 
 
 def with_spaces_as_given(content: bytes) -> bytes:
