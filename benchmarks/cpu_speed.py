@@ -26,7 +26,6 @@ from statistics import median
 
 from harness import (
     CEMAT,
-    MULTI30K_RECIPE,
     ROOT,
     checked_out,
     data_folder,
@@ -34,6 +33,7 @@ from harness import (
     last_row,
     lines,
     multi30k,
+    multi30k_recipe,
     run,
     train,
 )
@@ -139,7 +139,7 @@ def trained(root: Path, shards: Path, out: Path, *flags: object) -> Path:
 def main(jobs: list[str], commit: str, folder: Path) -> None:
     data, shards = data_folder("multi30k", "muse"), folder / "shards"
     old = checked_out(commit, folder)
-    run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", shards)
+    run(*CEMAT, "prepare", multi30k_recipe(shards.parent / "recipe.yaml"), "--out", shards)
     for job, limits in (("train", {}), ("older", AVX2)):
         for case, sizes in CASES.items() if job in jobs else ():
             with both_sides(old, "train", shards, *case, **limits) as sides:

@@ -20,7 +20,6 @@ import numpy as np
 import yaml
 
 ROOT = Path(__file__).resolve().parent.parent
-MULTI30K_RECIPE = ROOT / "recipes/multi30k.yaml"
 CEMAT = sys.executable, "-m", "cemat"
 CEMAT_TRAIN = sys.executable, "-m", "cemat.cli.train"
 _BATCH = 100_000
@@ -92,7 +91,7 @@ def write_recipe(path: Path, corpora: list[Corpus], **settings: Any) -> Path:
 
 def multi30k_recipe(path: Path, vocabulary: dict[str, Any] | None = None) -> Path:
     """Write the shipped recipe with another vocabulary, by default the papers' Moses and BPE."""
-    recipe = yaml.safe_load(MULTI30K_RECIPE.read_text())
+    recipe = yaml.safe_load((ROOT / "recipes/multi30k.yaml").read_text())
     recipe["vocabulary"] = vocabulary or {"merges": 8_000}
     return write_lines(path, [yaml.safe_dump(recipe)])
 

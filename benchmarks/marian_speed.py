@@ -18,7 +18,7 @@ from pathlib import Path
 
 import cemat
 from cemat.translation.scoring import validation_bleu
-from harness import CEMAT, MULTI30K_RECIPE, ROOT, data_folder, run, train
+from harness import CEMAT, ROOT, data_folder, multi30k_recipe, run, train
 
 MARIAN = Path(os.environ.get("CEMAT_CONSUMERS", ROOT / ".consumers"), "marian/bin/pymarian")
 ROUNDS, THREADS = 10, len(os.sched_getaffinity(0))
@@ -85,7 +85,13 @@ def main(updates: int, flags: dict[str, str], folder: Path) -> None:
     data_folder("multi30k", "muse")
     if not MARIAN.exists():
         sys.exit(f"{MARIAN} is missing: make consumers")
-    run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", shards := folder / "shards")
+    run(
+        *CEMAT,
+        "prepare",
+        multi30k_recipe(folder / "recipe.yaml"),
+        "--out",
+        shards := folder / "shards",
+    )
     found = {"Marian": marian(shards, folder / "marian", updates, flags)}
     if not flags:
         found["Ours"] = ours(shards, folder / "ours", updates)

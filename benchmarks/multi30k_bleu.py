@@ -8,7 +8,7 @@ import argparse
 import gzip
 from pathlib import Path
 
-from harness import CEMAT, MULTI30K_RECIPE, ROOT, data_folder, evaluate, multi30k, run, train
+from harness import CEMAT, ROOT, data_folder, evaluate, multi30k, multi30k_recipe, run, train
 
 
 def score(model: Path, files: dict[str, Path]) -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     files = multi30k(data_folder("multi30k", "muse"), options.split, "de")
     shards = options.out / "shards"
     tuning = "--objective", "at", "--pairs", "en-de", "--max-minutes", options.minutes
-    run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", shards)
+    run(*CEMAT, "prepare", multi30k_recipe(options.out / "recipe.yaml"), "--out", shards)
     train(shards, options.out / "scratch", *tuning)
     score(options.out / "scratch", files)
     if options.pretrain:

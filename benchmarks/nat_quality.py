@@ -11,7 +11,7 @@ from statistics import median
 
 from cemat import Translator
 from cemat.trainer.hardware.device import tune_process
-from harness import CEMAT, MULTI30K_RECIPE, ROOT, data_folder, evaluate, lines, multi30k, run, train
+from harness import CEMAT, ROOT, data_folder, evaluate, lines, multi30k, multi30k_recipe, run, train
 
 TIMED_SENTENCES, ROUNDS = 100, 3
 
@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()
     files, out = multi30k(data_folder("multi30k", "muse"), options.split, "de"), options.out
-    run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", shards := out / "shards")
+    run(*CEMAT, "prepare", multi30k_recipe(out / "recipe.yaml"), "--out", shards := out / "shards")
     budget = "--max-minutes", options.minutes
     tuning = "--pairs", "en-de", *budget
     start = train(shards, out / "pretrained", "--objective", "cemat", *budget)

@@ -18,7 +18,7 @@ from cemat.shards.remote import load_shards
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
-from harness import CEMAT, CEMAT_TRAIN, MULTI30K_RECIPE, data_folder, run
+from harness import CEMAT, CEMAT_TRAIN, data_folder, multi30k_recipe, run
 
 ROUNDS, BATCHES, STEPS = 7, 700, 40
 
@@ -45,7 +45,7 @@ def tokens_per_second(place: str) -> float:
 
 
 def compare(scratch: Path, url: str) -> None:
-    run(*CEMAT, "prepare", MULTI30K_RECIPE, "--out", scratch / "arrow")
+    run(*CEMAT, "prepare", multi30k_recipe(scratch / "recipe.yaml"), "--out", scratch / "arrow")
     for sample in ("block", "pair"):
         flags = "--format", "webdataset", "--sample", sample, "--out", scratch / sample
         run(*CEMAT, "shards", "export", scratch / "arrow", *flags)

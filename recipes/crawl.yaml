@@ -11,4 +11,4 @@ corpora:
     max_sentences: 50000
     held_out: 0.01
 dictionaries: ${MUSE:-https://dl.fbaipublicfiles.com/arrival/dictionaries}
-vocabulary: {merges: 8000}
+vocabulary: {sentencepiece: 8000}

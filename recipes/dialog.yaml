@@ -10,4 +10,4 @@ corpora:
   - name: news
     monolingual:
       en: ${CEMAT_DATA:-../data}/wmt/mono.en.gz
-vocabulary: {merges: 4000}
+vocabulary: {sentencepiece: 4000}

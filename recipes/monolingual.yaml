@@ -11,4 +11,4 @@ corpora:
       en: ${CEMAT_DATA:-../data}/wmt/dev.en-de.en.gz
       de: ${CEMAT_DATA:-../data}/wmt/dev.en-de.de.gz
 dictionaries: ${CEMAT_DATA:-../data}/muse
-vocabulary: {merges: 8000}
+vocabulary: {sentencepiece: 8000}

@@ -25,4 +25,4 @@ corpora:
       en: ${CEMAT_DATA:-../data}/multi30k/test_2016_flickr.en.gz
       de: ${CEMAT_DATA:-../data}/multi30k/test_2016_flickr.de.gz
 dictionaries: ${CEMAT_DATA:-../data}/muse
-vocabulary: {merges: 8000}
+vocabulary: {sentencepiece: 8000}

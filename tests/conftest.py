@@ -92,9 +92,10 @@ def hub_tokenizer(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory):
-    """The demo's corpus, with its shards in `shards/`."""
+    """The demo's corpus, with its shards of Moses and BPE in `shards/`."""
     folder = tmp_path_factory.mktemp("generated")
     recipe = write_corpus(folder, pairs=2_500, held_out=40)
+    recipe.write_text(recipe.read_text().replace("sentencepiece: 800", "merges: 500"))
     succeeded(cemat("prepare", recipe, "--out", folder / "shards", "--workers", 1))
     return folder
 

@@ -27,7 +27,7 @@ corpora:
     parallel: {en: corpus/test.en, de: corpus/test.de}
     split: test
 dictionaries: dictionaries/
-vocabulary: {merges: 500}
+vocabulary: {sentencepiece: 800}
 """
 _DICTIONARY_CLAUSES = 3_000
 

@@ -20,7 +20,7 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
             yield (
                 f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
                 "`cemat shards dropped` shows some. If they are good text, loosen `cleaning:`"
-                f"{' or use more `merges:`' * (reason in ('ratio', 'too_long'))}."
+                f"{' or use a larger vocabulary' * (reason in ('ratio', 'too_long'))}."
             )
     sides = [side for shard in corpus.shards for side in shard.sides]
     unknown, subwords = sum(s.unknown for s in sides), sum(s.subwords for s in sides)

@@ -143,7 +143,14 @@ def test_each_of_nllbs_languages_has_its_own_tag(tmp_path):
     tags = load_codec(tmp_path / "model").vocabulary.tags
     codes = transformers.models.nllb.tokenization_nllb.FAIRSEQ_LANGUAGE_CODES
     assert [tags[language_among(c, tags)] for c in codes] == tokenizer.convert_tokens_to_ids(codes)
-    spellings = {"zh": "zh", "zh-TW": "zh_Hant", "ar": "ar", "tw": "tw", "prs": "fa_AF", "pes": "fa"}
+    spellings = {
+        "zh": "zh",
+        "zh-TW": "zh_Hant",
+        "ar": "ar",
+        "tw": "tw",
+        "prs": "fa_AF",
+        "pes": "fa",
+    }
     assert {code: language_among(code, tags) for code in spellings} == spellings
     said = cemat("translate", tmp_path / "model", "-s", "en", "-t", "qaa", stdin=b"a\n")
     refused(said, "any two of 202 languages")

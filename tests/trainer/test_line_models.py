@@ -72,6 +72,27 @@ def test_noise_has_a_hub_tokenizers_own_ids(hub_tokenizer, tmp_path, name):
     check_switching(*switched(tmp_path, {"huggingface": str(hub_tokenizer(name))}))
 
 
+def test_a_tokenizer_that_marks_the_ends_of_words_keeps_its_ids(tmp_path):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    core = Tokenizer(models.BPE(unk_token="<unk>", end_of_word_suffix="</w>"))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.Whitespace(), decoders.BPEDecoder("</w>")
+    text = ["Dog and (dog) by a dog. Hund und (Hund) bei einem Hund. Un Chien ou un chien."]
+    settings = {"special_tokens": ["<unk>"], "end_of_word_suffix": "</w>", "show_progress": False}
+    core.train_from_iterator(text, trainers.BpeTrainer(vocab_size=36, **settings))
+    PreTrainedTokenizerFast(tokenizer_object=core, unk_token="<unk>").save_pretrained(
+        tmp_path / "t"
+    )
+    shards, batch, noised = switched(tmp_path, {"huggingface": "t"})
+    source = shards.rows(pairs="en-de")[0].source
+    assert source.ids == core.encode(source.text).ids
+    assert len(source.ids) > len(source.words)
+    for each in noised:
+        assert each.source[0, 1:-1].tolist() == core.encode("Chien and (chien) by a chien.").ids
+    check_switching(shards, batch, noised, "Chien and ( chien ) by a chien .")
+
+
 def test_a_word_that_shares_a_piece_is_not_replaced(tmp_path):
     text = ["Dog and (dog) by a dog. Hund und (Hund) bei einem Hund. Un Chien ou un chien."]
     vocabulary = given_model(tmp_path / "m.model", text, 60, user_defined_symbols=["g)"])
@@ -109,6 +130,14 @@ def test_every_objective_learns(given_shards, small_config, tmp_path, objective)
     losses = [row["loss"] for row in metrics(tmp_path) if "loss" in row]
     assert losses[-1] < 6.5
     succeeded(cemat("shards", "show", given_shards, "--objective", objective))
+
+
+@pytest.mark.xdist_group("given_shards")
+def test_back_translation_runs_on_a_line_model(given_shards, small_config, tmp_path):
+    flags = "--objective", "unsupervised", "--pairs", "de-tr", "--max-steps", 20
+    succeeded(cemat_train(given_shards, "--out", tmp_path, *flags, "--config", small_config))
+    assert [row["loss"] for row in metrics(tmp_path) if "loss" in row][-1] < 6.5
+    assert "▁" not in Translator(tmp_path).translate("Die Kuh hört den Vogel.", "de", "tr")
 
 
 @pytest.mark.xdist_group("given_shards")
