@@ -6,13 +6,16 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 
 _TEXT = "icu4py", "jieba", "langcodes", "sacremoses", "sentencepiece"
+_REMOTE = "aiohttp", "fsspec", "tenacity"
+_READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "regex", "xxhash"
 _EXTRA_MODULES = {
     "pipeline": (
-        *("aiohttp", "apache_beam", "fsspec", "jieba", "langcodes", "sacremoses", "subword_nmt"),
-        *("anyascii", "opencc", "Stemmer", "tenacity", "xxhash", "icu4py", "sentencepiece"),
+        *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),
+        "subword_nmt",
     ),
-    "remote": ("aiohttp", "fsspec", "tenacity"),
-    "crawl": ("fastwarc", "py3langid", "resiliparse", "sentencex"),
+    "readers": _READERS,
+    "remote": _REMOTE,
+    "crawl": ("fastwarc", "resiliparse", "sentencex"),
     "dask": ("distributed",),
     "s3": ("s3fs",),
     "gcs": ("gcsfs",),

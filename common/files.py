@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from cemat.common.errors import CematError
+from cemat.common.locks import clear_staging_folders, staging_folder
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -66,10 +66,11 @@ def check_is_new(place: Path | str, contents: Sized) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a hidden folder to fill. Its files appear in `path` only if all were written."""
+    clear_staging_folders(path)
     check_is_new(path, [path] if path.is_file() else list(path.glob("*")))
     path.parent.mkdir(parents=True, exist_ok=True)
     parent = path if path.exists() else path.parent
-    with explaining_full_disk(path), TemporaryDirectory(prefix=".", dir=parent) as hidden:
+    with explaining_full_disk(path), staging_folder(parent) as hidden:
         (staged := Path(hidden, "new")).mkdir()
         yield staged
         for source in list(staged.iterdir()) if path.exists() else [staged]:

@@ -26,6 +26,11 @@ OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".zst": lambda file: pa.input_stream(file, compression="zstd"),
 }
 SAVE_AS_UTF8 = "Save it as UTF-8."
+_STRAY_CRS = 4
+_ENDS_IN_CR = (
+    "lines end in CR alone, and only LF ends a line. Save the file with LF or CRLF line ends, "
+    "for example with: tr '\\r' '\\n' (no `encoding:` changes them)."
+)
 _MAX_LINE = 10_000_000
 # The limit for files that are read whole: recipes, codes, dictionaries, lists.
 _MAX_BYTES = 250_000_000
@@ -56,8 +61,10 @@ def decode_lines(stream: IO[bytes], name: object) -> Iterator[str]:
             check_first_line(line := line.removeprefix("\ufeff"), name, "utf-8", SAVE_AS_UTF8)
         if len(line) == _MAX_LINE:
             raise CematError(f"{name}:{number}: a line of {_MAX_LINE:,} characters. Split it.")
+        if "\r" in (stripped := line.rstrip("\r\n")):
+            check_line_ends([stripped], number, name)
         if line:
-            yield line.rstrip("\r\n")
+            yield stripped
 
 
 def check_first_line(line: str, name: object, encoding: str, remedy: str) -> None:
@@ -67,11 +74,18 @@ def check_first_line(line: str, name: object, encoding: str, remedy: str) -> Non
     mostly_nul = line.count("\0") > max(1, len(line) // 3)
     if mostly_nul or (line.startswith(UNDECODABLE * 2) and "\0" in line):
         raise CematError(f"{name}:1: not {encoding}; its NUL bytes suggest UTF-16. {remedy}")
-    if line.strip().count("\r") > 4 * line.count("\n"):
-        raise CematError(
-            f"{name}:1: lines end in CR alone, and only LF ends a line. Save the file with LF or "
-            "CRLF line ends, for example with: tr '\\r' '\\n' (no `encoding:` changes them)."
-        )
+    if line.strip().count("\r") > _STRAY_CRS * line.count("\n"):
+        raise CematError(f"{name}:1: {_ENDS_IN_CR}")
+
+
+def check_line_ends(lines: Iterable[str], first: int, name: object) -> None:
+    """Refuse a line that holds many lines which end in CR. `first` is the first one's number.
+
+    A long file may have a few more stray CRs in a line than a short one.
+    """
+    for number, line in enumerate(lines, first):
+        if "\r" in line and line.strip().count("\r") > _STRAY_CRS + number // 100:
+            raise CematError(f"{name}:{number}: {_ENDS_IN_CR}")
 
 
 @contextmanager
@@ -111,6 +125,7 @@ def read_stream(file: IO[bytes], path: object, name: str) -> list[str]:
     lines = text.removesuffix("\n").split("\n") if text else []
     if "\r" in text:
         lines = [line.rstrip("\r") for line in lines]
+        check_line_ends(lines, 1, path)
     return list(refuse_undecodable(lines, path)) if UNDECODABLE in text else lines
 
 

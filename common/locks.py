@@ -2,11 +2,15 @@
 
 import fcntl
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cemat.common.errors import CematError
+
+_STAGING = ".cemat-partial-"
 
 
 @contextmanager
@@ -26,6 +30,25 @@ def locked(folder: Path, *, writing: bool) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def staging_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new hidden folder in `parent`, and remove it afterwards.
+
+    It is locked meanwhile, so that `clear_staging_folders` can tell it from one that a kill left.
+    """
+    clear_staging_folders(parent)
+    folder = tempfile.TemporaryDirectory(prefix=_STAGING, dir=parent)
+    with folder as name, locked(Path(name), writing=True):
+        yield Path(name)
+
+
+def clear_staging_folders(parent: Path) -> None:
+    """Remove the staging folders in `parent` that no process is using."""
+    for folder in parent.glob(f"{_STAGING}*"):
+        with suppress(CematError, OSError), locked(folder, writing=True):
+            shutil.rmtree(folder)
 
 
 def _try_lock(descriptor: int, exclusive: bool) -> bool:

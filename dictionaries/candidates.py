@@ -8,7 +8,7 @@ import numpy as np
 
 from cemat.common.integer_map import IntegerMap, first_places, sorted_distinct
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.forms import UNSPACED, Kind, Text, Trait
+from cemat.dictionaries.forms import Kind, Text, Trait, is_unspaced
 from cemat.dictionaries.matching import KeyMatcher, PairMatcher
 from cemat.dictionaries.phrases import Phrases, Spans, find_phrases, with_words
 from cemat.dictionaries.word_pairs import Entries, combine_hashes
@@ -144,7 +144,7 @@ def _is_short(source: Text, target: Text, i: Array, j: Array, letters: int) -> A
     """
     is_short = np.zeros(len(i), bool)
     for text, at in ((source, i), (target, j)):
-        if text.language not in UNSPACED:
+        if not is_unspaced(text.language):
             is_short |= text.trait(Trait.LETTERS, at) <= letters
     return is_short
 

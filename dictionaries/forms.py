@@ -17,9 +17,9 @@ from anyascii import anyascii
 from cemat.common.integer_map import sorted_distinct
 from cemat.common.ragged import Array, Ragged
 from cemat.schemas.lexicon import fold_case
+from cemat.schemas.pairs import base_language
 
 Change = Callable[[pa.StringArray], pa.StringArray]
-UNSPACED = ("ja", "zh")
 # Languages whose diacritics tell words apart, and are never left out in writing.
 _TONAL = ("vi",)
 _SNOWBALL_CODES = {"bs": "sr", "hr": "sr", "ms": "id", "nb": "no", "nn": "no"}
@@ -40,6 +40,11 @@ class Kind(IntEnum):
     WORD = 0
     NUMBER = 1
     PUNCTUATION = 2
+
+
+def is_unspaced(language: str) -> bool:
+    """Say whether a language's tokenizers cut words that its writing does not separate."""
+    return base_language(language) in ("ja", "zh")
 
 
 def as_one_text(words: pa.StringArray) -> str:
@@ -107,11 +112,11 @@ def forms(words: pa.StringArray, language: str) -> pa.StringArray:
         for variant, usual in _VARIANTS.items():
             text = text.replace(variant, usual)
         words = as_words(text, len(words))
-        return convert_chinese(words, "t2s") if language == "zh" else words
+        return convert_chinese(words, "t2s") if base_language(language) == "zh" else words
 
     words = pc.ascii_lower(_beyond_ascii(words, unify))
     words = pc.if_else(pc.is_in(words, pa.array(_QUOTES)), '"', words)
-    if language in UNSPACED:
+    if is_unspaced(language):
         return pc.replace_substring(words, " ", "")
     return _where(pc.invert(pc.utf8_is_alnum(words)), words, _signs_apart)
 
@@ -130,7 +135,7 @@ def openings(words: pa.StringArray, whole: Array, language: str) -> Array:
 
     whole: the `hashes` of the forms themselves.
     """
-    if language in UNSPACED:
+    if is_unspaced(language):
         return hashes(pc.utf8_slice_codeunits(words, 0, 1))[0]
     text, found = utf8(words), whole.copy()
     spaced = text.offsets.searchsorted(np.flatnonzero(text.values == ord(" ")), "right") - 1
@@ -153,7 +158,7 @@ def stems(words: pa.StringArray, language: str) -> pa.StringArray:
     This is Snowball's stem or, in a language that Snowball lacks, the first five letters. Chinese
     and Japanese words lose a grammatical ending, and Vietnamese words stay whole.
     """
-    if language in _TONAL:
+    if (language := base_language(language)) in _TONAL:
         return words
     if language in _ENDINGS:
         return pc.replace_substring_regex(words, _ENDINGS[language], r"\1")

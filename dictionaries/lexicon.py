@@ -10,6 +10,7 @@ from cemat.common.integer_map import sorted_distinct
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.word_pairs import WordPairs
 from cemat.schemas.lexicon import Case, Lexicon
+from cemat.schemas.pairs import base_language
 from cemat.schemas.vocabulary import Vocabulary
 
 Spell = Callable[[str, list[str]], Ragged]
@@ -19,7 +20,8 @@ _ROWS_AT_ONCE = 2**15
 
 def in_case(words: list[str], case: Case, language: str) -> list[str]:
     """Return dictionary words in a case: as listed (`LOWER`), capitalized, or in capitals."""
-    dotted = [word.replace("i", "İ") for word in words] if language in _DOTTED_I else words
+    is_dotted = base_language(language) in _DOTTED_I
+    dotted = [word.replace("i", "İ") for word in words] if is_dotted else words
     if case == Case.TITLE:
         return [first[:1].title() + word[1:] for first, word in zip(dotted, words, strict=True)]
     return list(map(str.upper, dotted)) if case == Case.UPPER else words

@@ -15,7 +15,7 @@ from cemat.schemas.rows import Origin
 PIVOT = "en"
 _TWO_WORDS = r"^[^\p{Z}\p{Cc}]+[ \t][^\p{Z}\p{Cc}]+$"
 _NAME = re.compile(r"([a-z]{2,3})-([a-z]{2,3})\.txt")
-_OWN_NAME = re.compile(r"(?:.*[^a-z])?([a-z]{2,3})-([a-z]{2,3})\.(?:txt|tsv)")
+_OWN_NAME = re.compile(r"(?:.*[^a-z])?([a-z]{2,3})-([a-z]{2,3})\.(?:txt|tsv|csv|xlsx)")
 
 
 @dataclass(frozen=True, slots=True)

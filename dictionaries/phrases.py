@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from cemat.common.integer_map import IntegerMap
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.forms import UNSPACED, Text, Trait, hashes
+from cemat.dictionaries.forms import Text, Trait, hashes, is_unspaced
 
 _MAX_WORDS = 5
 # The hash and the factor of what joins words, in a language with spaces and in one without.
@@ -58,7 +58,7 @@ def find_phrases(text: Text, phrases: Phrases, opens: Array) -> Spans:
     row = lines.rows.take(start)
     room, last = lines.offsets.take(row + 1) - start, len(lines.values) - 1
     form, factor = text.trait(Trait.FORM, start), text.trait(Trait.FACTOR, start)
-    gap, gap_factor = _GAPS[int(text.language in UNSPACED)]
+    gap, gap_factor = _GAPS[int(is_unspaced(text.language))]
     for size in range(2, _MAX_WORDS + 1):
         word = np.minimum(start + (size - 1), last)
         form = form + factor * (gap + gap_factor * text.trait(Trait.FORM, word))

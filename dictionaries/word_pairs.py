@@ -17,6 +17,8 @@ from cemat.dictionaries.muse import PIVOT, WordList
 from cemat.schemas.lexicon import Case, fold_case, word_cases, word_keys
 from cemat.schemas.rows import Origin
 
+# Through an English word with more, the pairs would grow with the square of the lists.
+MAX_PIVOT_TRANSLATIONS = 100
 Clean = Callable[[str, pa.StringArray], pa.StringArray]
 
 
@@ -102,6 +104,21 @@ class WordPairs:
             for languages, parts in listed.items()
         }
         self._hashes = cache(self._hash_side)
+        self._is_pivot = np.ones(len(self.sides[PIVOT].keys), bool)
+        for (source, _), tables in self._direct.items():
+            for table in tables.values() if source == PIVOT else ():
+                self._is_pivot &= table.lengths <= MAX_PIVOT_TRANSLATIONS
+
+    @property
+    def warnings(self) -> list[str]:
+        """A warning if some English words have too many translations to pivot through."""
+        if not (words := self.sides[PIVOT].spellings.filter(~self._is_pivot).to_pylist()):
+            return []
+        return [
+            f"{len(words):,} English word(s), such as {words[0]!r}, have over "
+            f"{MAX_PIVOT_TRANSLATIONS} translations in one language, and are not used as a pivot "
+            "between other languages. If they are placeholders, remove their lines."
+        ]
 
     def _table(self, parts: list[Array], source: str) -> Ragged:
         ends = np.hstack(parts)
@@ -119,10 +136,13 @@ class WordPairs:
         )
         found = [(origin, table.take(words)) for origin, table in direct.items()]
         found += [
-            (Origin.PIVOT, pivot_through_english(first.take(words), second))
+            (Origin.PIVOT, pivot_through_english(self._pivots(first.take(words)), second))
             for first, second in product(into.values(), onward.values())
         ]
         return sorted(found, key=lambda part: _TRUST.index(part[0]))
+
+    def _pivots(self, english: Ragged) -> Ragged:
+        return english.filter(self._is_pivot.take(english.values))
 
     def between(self, source: str, target: str) -> Pairs:
         """Return the distinct word pairs from `source` to `target`, direct or through English."""

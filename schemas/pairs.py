@@ -17,6 +17,11 @@ def is_bitext(languages: tuple[str, ...]) -> bool:
     return languages[0] != languages[-1]
 
 
+def base_language(name: str) -> str:
+    """Return the language of which a name such as `zh_Hant` is a variant."""
+    return name.partition("_")[0]
+
+
 def pair_name(languages: tuple[str, ...]) -> str:
     """Return a name such as `de-en`, or a single language's code."""
     return "-".join(languages)
@@ -26,12 +31,12 @@ def parse_direction(name: str) -> Direction:
     """Split a name such as `en-de` into its source and target languages."""
     match name.strip().split("-"):
         case [source, target] if source and target:
-            return _in_usual_case(source), _in_usual_case(target)
+            return in_usual_case(source), in_usual_case(target)
         case _:
             raise CematError(f"{name!r} is not a direction. Write source-target, as in en-de.")
 
 
-def _in_usual_case(language: str) -> str:
+def in_usual_case(language: str) -> str:
     """Write a language in lower case, and a variant's script and region as in `sr_Latn_RS`."""
     code, *rest = language.split("_")
     return "_".join([code.lower(), *(p.title() if len(p) == 4 else p.upper() for p in rest)])

@@ -83,6 +83,7 @@ TEXT = (
     "icu4py sentencepiece subword_nmt tokenizers transformers unidic_lite"
 )
 WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc regex resiliparse xxhash"
+WORKER += " ftfy language_data openpyxl"
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ class Trainer:
             self.objective.model = self.model
             self.step = Stepper(self.model, self.objective, config, kernels, world)
         world.on_first(lambda: claim_run_folder(out, records))
-        card = model_card(config, self.objective, self.directions, shards)
+        card = model_card(config, self.objective, self.directions, shards, init)
         keeps_latest = self.objective.pre_trains and config.validation.patience is None
         self._saver = Saver(
             out,

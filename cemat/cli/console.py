@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -21,9 +21,21 @@ from cemat.common.terminal import printable
 if TYPE_CHECKING:
     from cemat.trainer.run.folder import RunFolder
 
+ReadAs = Annotated[
+    str | None,
+    typer.Option(help="A recipe's keys for reading the files, as in 'columns: {en: 2, de: 3}'."),
+]
 # Markup is off, so `[de]` in a corpus or a path stays text.
 results = Console(markup=False, highlight=False, emoji=False)
 log = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def entry_keys(read_as: str | None) -> dict[str, Any]:
+    """Parse `--read-as` into the keys of a recipe's entry."""
+    from cemat.common.yaml_files import parse_yaml
+
+    text = (read_as or "").strip()
+    return dict(parse_yaml([text if text.startswith("{") else f"{{{text}}}"], "--read-as"))
 
 
 def warn(message: str) -> None:

@@ -85,7 +85,7 @@ def load_translator(
         tune_process()
     with shown_warnings():
         translator = cemat.Translator(run, device=device)
-    translator.candidates([], source, target, **search)
+        translator.candidates([], source, target, **search)
     return translator
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cemat.cli.console import local_only, progress_bar
+from cemat.cli.console import ReadAs, entry_keys, local_only, progress_bar
 from cemat.cli.decoding import (
     Device,
     Flags,
@@ -28,12 +28,15 @@ def distill(
     teacher: Model,
     source: SourceLanguage,
     target: TargetLanguage,
-    input_file: Annotated[Path, typer.Option("--input", help="Raw text, a sentence on each line.")],
+    input_file: Annotated[
+        Path, typer.Option("--input", help="The source text, in any input format.")
+    ],
     out: Annotated[Path, typer.Option(help="The new corpus's folder. An unfinished one resumes.")],
     back_translate: Annotated[
         bool,
         typer.Option("--back-translate", help="Make tagged data for the opposite direction."),
     ] = False,
+    read_as: ReadAs = None,
     device: Device = None,
 ) -> None:
     """Make distilled or back-translated training data."""
@@ -41,22 +44,24 @@ def distill(
     from cemat.common.files import checksum, explaining_full_disk
     from cemat.common.locks import locked
     from cemat.models import distillation
-    from cemat.pipeline.text.languages import canonical_code
+    from cemat.pipeline.inputs.files import read_text
     from cemat.translation.remote import local_model
     from cemat.translation.streaming import chunks
 
-    direction = canonical_code(source), canonical_code(target)
+    direction = translator.direction(source, target)
     if direction[0] == direction[1]:
         raise CematError("This takes two languages. Within one, use `cemat translate`.")
     if input_file.is_fifo() or input_file.is_char_device():
         raise CematError(f"{input_file} is a pipe. --input is read twice, so give it a file.")
-    total = distillation.count_lines(input_file)
+    keys = entry_keys(read_as)
+    total = distillation.count_lines(read_text(input_file, source, keys), input_file)
     with local_model(teacher) as folder:
         model = Path(find_model_file(str(folder), MODEL_FILES) or folder).parent
     record = {
         "teacher": [checksum(path) for path in sorted(model.glob("model.*"))],
         "input": checksum(input_file),
         "direction": [*direction, back_translate],
+        "--read-as": keys or None,
     } | {name: value for name, value in search.items() if name != "batch_size"}
 
     def translate(lines: Iterable[str]) -> Iterator[list[str]]:
@@ -67,7 +72,7 @@ def distill(
     with locked(out, writing=True), explaining_full_disk(out), progress_bar() as bar:
         task = bar.add_task("Translate", total=total)
         distillation.claim(out, record)
-        distillation.copy_lines(input_file, original)
+        distillation.write_lines(read_text(input_file, source, keys), original)
         for done in distillation.translate_rest(original, translated, translate):
             if done > total:
                 raise CematError(

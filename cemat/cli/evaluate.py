@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import cemat
-from cemat.cli.console import local_only, shown_warnings
+from cemat.cli.console import ReadAs, entry_keys, local_only, shown_warnings
 from cemat.cli.decoding import (
     Device,
     Flags,
@@ -32,8 +32,13 @@ def evaluate(
     run: Model,
     source: SourceLanguage,
     target: TargetLanguage,
-    input_file: Annotated[Path, typer.Option("--input", help="Raw source text, one per line.")],
-    reference: Annotated[Path, typer.Option(help="Its raw reference translation.")],
+    input_file: Annotated[
+        Path, typer.Option("--input", help="The source text, in any input format.")
+    ],
+    reference: Annotated[
+        Path | None, typer.Option(help="Its reference translation.  [default: the one in --input]")
+    ] = None,
+    read_as: ReadAs = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     output: Annotated[Path | None, typer.Option(help="Also write the translations here.")] = None,
     against: Annotated[
@@ -45,7 +50,16 @@ def evaluate(
 
     The scores are BLEU and chrF, and within one language also ROUGE and perplexity.
     """
-    lines, references = _read(input_file, reference, output and local_only(output))
+    from cemat.translation.test_sets import read_test_set
+
+    paths = input_file, reference or input_file
+    if (
+        output
+        and local_only(output).exists()
+        and any(p.exists() and output.samefile(p) for p in paths)
+    ):
+        raise CematError(f"--output would overwrite {output}. Choose another file.")
+    lines, references = read_test_set(paths, (source, target), entry_keys(read_as))
     translator = load_translator(run, device, source, target, search)
     other = against and load_translator(against, device, source, target, search)
     from cemat.pipeline.text.languages import canonical_code
@@ -57,7 +71,7 @@ def evaluate(
         return [line[0] for chunk in found for line in chunk]
 
     language = canonical_code(target)
-    if is_paired := canonical_code(source) == language:
+    if is_paired := len(set(translator.direction(source, target))) == 1:
         require_extra("rouge")
     texts, _, words = zip(*best(translator), strict=True)
     if output:
@@ -65,7 +79,7 @@ def evaluate(
         with explaining_full_disk(output):
             output.write_text("".join(f"{line}\n" for line in texts), "utf-8")
     scores = scoring.score(texts, references, language)
-    scores |= scoring.tokenized_bleu(words, translator.tokenize(references, language))
+    scores |= scoring.tokenized_bleu(words, translator.tokenize(references, target))
     if is_paired:
         scores |= scoring.rouge(texts, references, language)
     if is_paired and translator.is_autoregressive:
@@ -75,25 +89,6 @@ def evaluate(
         theirs = [each.text for each in best(other)]
         scores["against"] = scoring.paired_bootstrap(texts, theirs, references, language)
     print(json.dumps(scores) if as_json else "\n".join(_describe(scores)))
-
-
-def _read(input_file: Path, reference: Path, output: Path | None) -> tuple[list[str], list[str]]:
-    """Read the sources and references, and check that they match and `output` is neither."""
-    from cemat.common.lines import read_lines, without_final_blanks
-
-    lines, references = map(read_lines, (input_file, reference))
-    counts = [len(without_final_blanks(side)) for side in (lines, references)]
-    if not all(counts):
-        raise CematError(f"{reference if counts[0] else input_file} is empty. Check the path.")
-    lines, references = lines[: max(counts)], references[: max(counts)]
-    if len(lines) != len(references):
-        raise CematError(
-            f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "
-            "Give one reference line for each line of input."
-        )
-    if output and output.exists() and any(map(output.samefile, (input_file, reference))):
-        raise CematError(f"--output would overwrite {output}. Choose another file.")
-    return lines, references
 
 
 def _describe(scores: dict[str, Any]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cemat.cli.console import log, warn
+from cemat.cli.console import ReadAs, entry_keys, log, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.terminal import printable
 
@@ -76,11 +76,11 @@ def import_model(
 
 def _import_m2m(name: str, languages: list[str], trim: list[Path] | None, out: str) -> None:
     require_extra("huggingface")
-    from cemat.common.lines import stream_lines
     from cemat.models.destination import new_model
     from cemat.models.m2m import import_m2m
+    from cemat.pipeline.inputs.files import read_languages
 
-    corpus = (line for path in trim for line in stream_lines(path)) if trim else None
+    corpus = (line for path in trim for line in read_languages(path, languages)) if trim else None
     with new_model(out) as folder:
         card, vocabulary = import_m2m(name, languages, corpus, folder)
     if trim and not languages:
@@ -123,7 +123,7 @@ def _import_cemat(
 def extend(
     run: Run,
     language: Annotated[str, typer.Option("--language", "-l", help="The language to add.")],
-    text: Annotated[list[Path], typer.Option(help="Raw text in it. It may be repeated.")],
+    text: Annotated[list[Path], typer.Option(help="Text in it, in any input format. Repeatable.")],
     out: Annotated[
         str | None, typer.Option(help="The new model folder. Without it, only report.")
     ] = None,
@@ -136,6 +136,10 @@ def extend(
     like: Annotated[
         str | None, typer.Option(help="A related language, as whose tag the new one starts.")
     ] = None,
+    keep_apart: Annotated[
+        bool, typer.Option("--keep-apart", help="Give a variant, such as sr-Latn, its own tag.")
+    ] = False,
+    read_as: ReadAs = None,
 ) -> None:
     """Add a language to a model.
 
@@ -146,20 +150,25 @@ def extend(
     from cemat.models import extension
     from cemat.models.destination import new_model
     from cemat.models.inventory import load_inventory
-    from cemat.pipeline.text.variants import language_among
+    from cemat.pipeline.inputs.files import read_text
+    from cemat.pipeline.text.variants import folding_warning, name_in_job, variant_name
     from cemat.trainer.run.model_folder import ModelFolder
     from cemat.translation.remote import local_model
 
     with local_model(run) as model, ExitStack() as stack:
         start = ModelFolder.open(model)
-        code = language_among(language, start.vocabulary.tags)
+        tags = start.vocabulary.tags
+        code = variant_name(language) if keep_apart else name_in_job(language, tags)
+        if code in tags and folding_warning([language, code], ""):
+            warn(f"{language} shares the model's tag for {code}. --keep-apart gives it its own.")
         related = extension.related_tag(start, like) if like else None
         settings = extension.choose_tokenizer(start, code, tokenizer, kytea_model)
         folder = (
             stack.enter_context(new_folder(stack.enter_context(new_model(out)))) if out else None
         )
         old = load_inventory(start.path)
-        words = extension.count_words(text, code, settings, old)
+        lines = (line for path in text for line in read_text(path, language, entry_keys(read_as)))
+        words = extension.count_words(lines, code, settings, old)
         print(f"Before: {extension.describe_coverage(words, old)}", flush=True)
         if folder is None:
             return

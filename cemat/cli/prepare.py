@@ -122,6 +122,7 @@ def _run(
 
 def _report_round_trip(manifest: "Manifest", plan: "JobPlan") -> None:
     """Say how much of each language's raw text its ids would not give back as it was typed."""
+    from cemat.schemas.vocabulary import VOCABULARY_FILE
     from cemat.shards.remote import load_shards
     from cemat.shards.round_trip import changed_shares, sampled_shards
 
@@ -131,10 +132,10 @@ def _report_round_trip(manifest: "Manifest", plan: "JobPlan") -> None:
     shares = dict(changed_shares(load_shards(plan.job.workspace.out), sampled))
     if any(shares.values()):
         listed = ", ".join(f"{language} {share:.1%}" for language, share in shares.items())
-        log.print(
-            f"Lines that would not come back as typed, in a sample: {listed}. "
-            "With `vocabulary: {sentencepiece: 32000}`, or another size, all do."
-        )
+        remedy = "With `vocabulary: {sentencepiece: 32000}`, or another size, all do."
+        if VOCABULARY_FILE in plan.job.vocabulary.files:
+            remedy = "Only a model from scratch can avoid that, with `sentencepiece:` and a size."
+        log.print(f"Lines that would not come back as typed, in a sample: {listed}. {remedy}")
 
 
 def _is_not_from_beam(record: logging.LogRecord) -> bool:

@@ -1,6 +1,7 @@
 """Writing a corpus and its machine translation, with a recipe that reads them."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -32,17 +33,18 @@ def claim(out: Path, record: dict[str, Any]) -> None:
     write_json(out / RECORD_FILE, FORMAT_VERSION, record)
 
 
-def count_lines(path: Path) -> int:
+def count_lines(lines: Iterable[str], path: Path) -> int:
     """Count the lines of the input, refusing an empty file or a bad line before any translating."""
-    if not any(map(str.strip, stream_lines(path))):
+    counts = Counter(bool(line.strip()) for line in lines)
+    if not counts[True]:
         raise CematError(f"{path} is empty. Give raw text, a sentence on each line.")
-    return sum(1 for _ in stream_lines(path))
+    return counts.total()
 
 
-def copy_lines(source: Path, target: Path) -> None:
-    """Copy a text file atomically, uncompressed and with LF line ends."""
+def write_lines(lines: Iterable[str], target: Path) -> None:
+    """Write a text file atomically."""
     with atomic(target) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
-        file.writelines(f"{line}\n" for line in stream_lines(source))
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def _whole_lines(path: Path) -> int:

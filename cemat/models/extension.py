@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from cemat.common.errors import CematError
-from cemat.common.lines import stream_lines
 from cemat.models.inventory import Inventory
 from cemat.pipeline.text.tokenizers.icu import Icu
 from cemat.pipeline.text.tokenizers.registry import (
@@ -22,6 +21,7 @@ from cemat.pipeline.text.tokenizers.registry import (
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.pipeline.text.variants import language_among
 from cemat.pipeline.text.words import strings
+from cemat.schemas.pairs import base_language
 from cemat.schemas.text_setup import vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
 from cemat.trainer.run.model_folder import ModelFolder, Trained, save_model
@@ -33,16 +33,15 @@ _MAX_WORD = 10_000
 
 
 def count_words(
-    paths: Iterable[Path], language: str, settings: WordTokenizer, known: Inventory
+    lines: Iterable[str], language: str, settings: WordTokenizer, known: Inventory
 ) -> Counter[str]:
-    """Tokenize text files and count their words, skipping lines with an absurdly long word."""
+    """Tokenize lines and count their words, skipping lines with an absurdly long word."""
     counts: Counter[str] = Counter()
-    for path in paths:
-        for chunk in chunks(stream_lines(path)):
-            usable = [line for line in chunk if max(map(len, line.split(" "))) <= _MAX_WORD]
-            table = known.words(usable, language, settings).counts()
-            words = strings(table["word"].combine_chunks())
-            counts.update(dict(zip(words, table["count"].to_pylist(), strict=True)))
+    for chunk in chunks(lines):
+        usable = [line for line in chunk if max(map(len, line.split(" "))) <= _MAX_WORD]
+        table = known.words(usable, language, settings).counts()
+        words = strings(table["word"].combine_chunks())
+        counts.update(dict(zip(words, table["count"].to_pylist(), strict=True)))
     if not +counts:
         raise CematError("--text holds no words. Give raw text, a sentence on each line.")
     return +counts
@@ -113,7 +112,7 @@ def choose_tokenizer(
         return known
     if start.vocabulary.cuts_lines and not (name or kytea):
         return Icu()
-    if language == "ja" and not (name or kytea):
+    if base_language(language) == "ja" and not (name or kytea):
         raise CematError("Japanese needs a segmenter: --kytea-model FILE, or --tokenizer fugashi.")
     name = name or ("kytea" if kytea else default_tokenizer(language).name)
     return parse_tokenizer({"name": name, "model": kytea and str(kytea)}, "--tokenizer")

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from cemat.models.nllb_codes import nllb_codes
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.normalize import ROMANIAN, UNPRINTED
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
@@ -73,7 +74,7 @@ model = AutoModelForSeq2SeqLM.from_pretrained(folder)
 
 def translate(lines, {source}target={target!r}):
 {inputs}
-    start = tokenizer.convert_tokens_to_ids(f"[{{target}}]")
+    start = tokenizer.convert_tokens_to_ids({tag})
     said = model.generate(**inputs, {start}=start)
     return tokenizer.batch_decode(said, skip_special_tokens=True)
 
@@ -83,9 +84,11 @@ print(translate(["…"]))
 
 ## Limits
 
-It was trained on single sentences, in the directions above alone. `translate` takes a list of
+It was trained on single sentences, in these directions alone. `translate` takes a list of
 sentences, none of them empty or longer than 1,022 subwords, and says at most 254 subwords for each.
+Its languages are: {languages}.
 """
+_NLLB_INPUTS = "    tokenizer.src_lang = source\n"
 _INPUTS = '    inputs = tokenizer(lines, return_tensors="pt", padding=True)'
 _TAGGED_INPUTS = """    tag = tokenizer.convert_tokens_to_ids(f"[{source}]")
     ids = [[tag, *row] for row in tokenizer(lines).input_ids]
@@ -115,17 +118,18 @@ def _functions(
     yield "\nCUT, JOIN = {}, {}"
     for code, each in sources.items():
         model = f"Path(folder, {Path(each.model).name!r}).read_bytes()" if each.model else 'b""'
-        text = f"normalize(text, {code!r})"
+        text = f"normalize(text, {canonical_code(code)!r})"
         text = text if each.takes_raw_text else "unicodedata.normalize('NFC', text)"
         text += f".translate(str.maketrans{ROMANIAN})" * each.strip_diacritics
-        yield f"cut_{code} = load_{each.name}({code!r}, {model})"
+        yield f"cut_{code} = load_{each.name}({canonical_code(code)!r}, {model})"
         yield f"CUT[{code!r}] = lambda text: ' '.join(cut_{code}({text}))"
     for code, each in targets.items():
-        yield f"JOIN[{code!r}] = lambda text: join_{each.name}(text.split(), {code!r})"
+        joined = f"join_{each.name}(text.split(), {canonical_code(code)!r})"
+        yield f"JOIN[{code!r}] = lambda text: {joined}"
 
 
 def _pairs(card: ModelCard) -> list[tuple[str, ...]]:
-    """Return the card's directions, refusing a name that would not be safe to put in code."""
+    """Return the card's directions, refusing a name that is no language's code."""
     pairs: list[tuple[str, ...]] = list(map(parse_direction, card.directions))
     for code in {code for pair in pairs for code in pair}:
         canonical_code(code)
@@ -135,7 +139,7 @@ def _pairs(card: ModelCard) -> list[tuple[str, ...]]:
 def _head(card: ModelCard) -> str:
     """Return the README's metadata, its title and its description of the model."""
     header = {
-        "language": sorted(set(map(canonical_code, {c for p in _pairs(card) for c in p}))),
+        "language": sorted(set(map(canonical_code, _languages(card)))),
         "library_name": "transformers",
         "pipeline_tag": "translation",
     }
@@ -174,4 +178,25 @@ def line_readme(card: ModelCard, caller_adds_tag: bool) -> str:
         target=target,
         start="forced_bos_token_id" if card.model.starts_with_eos else "decoder_start_token_id",
         inputs=_TAGGED_INPUTS if caller_adds_tag else _INPUTS,
+        tag='f"[{target}]"',
+        languages=", ".join(_languages(card)),
     )
+
+
+def nllb_readme(card: ModelCard) -> str:
+    """Return the text of the README for an export that has NLLB's own tokenizer class."""
+    codes = nllb_codes(_languages(card))
+    source, target = map(codes.get, _pairs(card)[0])
+    return _head(card) + _LINE_USE.format(
+        who_adds_tag="which the tokenizer adds",
+        source=f"source={source!r}, ",
+        target=target,
+        start="forced_bos_token_id",
+        inputs=_NLLB_INPUTS + _INPUTS,
+        tag="target",
+        languages=", ".join(codes.values()),
+    )
+
+
+def _languages(card: ModelCard) -> list[str]:
+    return sorted({code for pair in _pairs(card) for code in pair})

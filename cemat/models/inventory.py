@@ -1,4 +1,4 @@
-"""A model's vocabulary together with its subword model, which `cemat extend` grows as one."""
+"""A model's vocabulary together with its subword model, which grow and shrink as one."""
 
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -1,7 +1,9 @@
 """A line model as a Hugging Face tokenizer, which takes raw text and has the model's own ids."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,11 @@ import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from cemat.common.errors import CematError
+from cemat.common.files import write_bytes
+from cemat.models.nllb_codes import nllb_codes
 from cemat.pipeline.text.line_encoder import LineEncoder
 from cemat.pipeline.text.subwords.huggingface import HuggingFaceModel
+from cemat.pipeline.text.subwords.huggingface_file import with_vocabulary
 from cemat.pipeline.text.subwords.sentencepiece_file import (
     BPE,
     CONTROL,
@@ -116,14 +121,38 @@ def make_line_tokenizer(model: Path, vocabulary: Vocabulary, source: str | None)
         [*(texts[i] for i in tag), "$A", texts[roles.eos]],
         special_tokens=[(texts[i], i) for i in (*tag, roles.eos)],
     )
+    return _wrapped(core, vocabulary)
+
+
+def _wrapped(core: Any, vocabulary: Vocabulary, **more: Any) -> Any:
+    roles = vocabulary.roles._asdict()
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=core,
-        **{f"{role}_token": texts[number] for role, number in roles._asdict().items()},
+        **{f"{role}_token": vocabulary.texts[number] for role, number in roles.items()},
+        **more,
         split_special_tokens=True,
         clean_up_tokenization_spaces=False,
         model_max_length=MAX_POSITIONS,
         model_input_names=["input_ids", "attention_mask"],
     )
+
+
+def save_nllb_tokenizer(
+    model: Path, vocabulary: Vocabulary, source: str, folder: Path
+) -> Vocabulary:
+    """Save a model's tokenizer as NLLB's own class. Return its vocabulary, with NLLB's codes."""
+    codes = {vocabulary.tags[name]: code for name, code in nllb_codes(vocabulary.tags).items()}
+    symbols = (s._replace(text=codes.get(i, s.text)) for i, s in enumerate(vocabulary.symbols))
+    named = replace(vocabulary, symbols=tuple(symbols))
+    content = with_vocabulary(subword_file(model).read_bytes(), named)
+    tokenizer = _wrapped(
+        Tokenizer.from_buffer(content), named, extra_special_tokens=list(codes.values())
+    )
+    tokenizer.save_pretrained(folder)
+    settings = json.loads((path := folder / "tokenizer_config.json").read_bytes())
+    settings |= {"tokenizer_class": "NllbTokenizer", "src_lang": codes[vocabulary.tags[source]]}
+    write_bytes(path, json.dumps(settings, indent=1).encode())
+    return named
 
 
 def check_line_tokenizer(folder: Path, encoder: LineEncoder, lines: Sequence[str]) -> None:

@@ -54,7 +54,7 @@ def import_m2m(
             kept = kept_ids(whole, used_pieces(corpus, inventory.encoder()), chosen)
             inventory = inventory.with_vocabulary(trimmed(whole, kept))
         model = _convert(name, whole, kept[inventory.vocabulary.stored_ids])
-        card = _save(folder, model, inventory, chosen)
+        card = _save(folder, model, inventory, chosen, name)
     return card, inventory.vocabulary
 
 
@@ -62,8 +62,10 @@ def _open_config(name: str) -> Any:
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     except Exception as error:
+        cause = _first_line(error)
+        cause = cause if Path(name).is_dir() else f"there is no such folder; on the hub: {cause}"
         raise CematError(
-            f"No model can be loaded from {name!r} ({_first_line(error)}). Give a model's name on "
+            f"No model can be loaded from {name!r} ({cause}). Give a model's name on "
             "the Hugging Face hub, or a folder that `save_pretrained` wrote. A fairseq checkpoint "
             "needs --vocabulary and --codes."
         ) from None
@@ -104,6 +106,8 @@ def _chosen(languages: Sequence[str], vocabulary: Vocabulary, name: str) -> list
             f"{name} has no tag for {missing[0]!r}. Leave it out of --languages, and add it "
             "afterwards with `cemat extend`."
         )
+    if len(chosen) < 2:
+        raise CematError("--languages takes at least two, to translate between.")
     return chosen
 
 
@@ -180,7 +184,7 @@ def _check_logits(model: Transformer, theirs: Any, rows: Array, name: str) -> No
 
 
 def _save(
-    folder: Path, model: Transformer, inventory: LineInventory, languages: Sequence[str]
+    folder: Path, model: Transformer, inventory: LineInventory, languages: Sequence[str], name: str
 ) -> ModelCard:
     inventory.vocabulary.save(folder)
     inventory.save_subwords(folder)
@@ -194,6 +198,7 @@ def _save(
         encoder_head=False,
         vocabulary=vocabulary_fingerprint(folder),
         step=0,
+        imported_from=Path(name).resolve().name if Path(name).is_dir() else name,
     )
     save_model(folder, model, card, folder)
     return card

@@ -1,6 +1,5 @@
 """The tokenizer of NLLB-200 or M2M-100 as an inventory, with its language codes as our tags."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +11,15 @@ from cemat.models.inventory import (
     LineInventory,
     SentencePieceInventory,
 )
-from cemat.pipeline.text.languages import named_language
-from cemat.pipeline.text.subwords.huggingface import tokenizer_file, tokenizer_vocabulary
+from cemat.models.nllb_codes import languages_of
+from cemat.pipeline.text.subwords.huggingface import (
+    listed_symbols,
+    tokenizer_file,
+    tokenizer_vocabulary,
+)
 from cemat.pipeline.text.subwords.sentencepiece_file import SPACE
-from cemat.pipeline.text.variants import names_apart
 from cemat.schemas.vocabulary import Symbol, Vocabulary
 
-# NLLB writes `deu_Latn`, and M2M-100 `__de__`.
-_CODE = re.compile(r"([a-z]{3}_[A-Z][a-z]{3})|__([a-z]{2,3})__")
-# M2M-100's code for Northern Sotho is its own.
-_ISO_CODES = {"ns": "nso"}
 _PROBES = "The dog's 12 toys (red) cost 3.5 %.", "Über  « l’été » Жук 你好", "a dog has been here"
 
 
@@ -31,8 +29,7 @@ def read_inventory(tokenizer: Any, rows: int) -> LineInventory:
     if hasattr(tokenizer, "backend_tokenizer"):
         inventory = HubInventory(tokenizer_vocabulary(tokenizer), tokenizer_file(tokenizer))
     elif hasattr(tokenizer, "lang_token_to_id"):
-        content = tokenizer.sp_model.serialized_model_proto()
-        inventory = SentencePieceInventory(_m2m_100_vocabulary(tokenizer), content)
+        inventory = _m2m_100_inventory(tokenizer)
     else:
         raise CematError(f"its tokenizer, a {type(tokenizer).__name__}, is not one of that class.")
     vocabulary = inventory.vocabulary
@@ -47,28 +44,29 @@ def read_inventory(tokenizer: Any, rows: int) -> LineInventory:
     return inventory
 
 
-def _m2m_100_vocabulary(tokenizer: Any) -> Vocabulary:
-    """List the ids of M2M-100's tokenizer, which come from `vocab.json` and then the languages."""
-    texts = tokenizer.decoder | tokenizer.id_to_lang_token
+def _m2m_100_inventory(tokenizer: Any) -> LineInventory:
+    """Convert M2M-100's tokenizer, whose ids come from `vocab.json`, its languages and users."""
+    added = tokenizer.added_tokens_decoder
+    texts = tokenizer.decoder | {i: str(t) for i, t in added.items()} | tokenizer.id_to_lang_token
     special = {*tokenizer.all_special_ids, *tokenizer.id_to_lang_token}
-    symbols = (
-        Symbol(texts.get(i, f"<unused{i}>"), "special" if i in special else "piece")
-        for i in range(max(texts) + 1)
-    )
+    special |= {number for number, token in added.items() if token.special}
     ids = [getattr(tokenizer, f"{role}_token_id") for role in ("bos", "pad", "eos", "unk")]
-    return Vocabulary.of_tokenizer(symbols, [*ids, None], SPACE)
+    vocabulary = Vocabulary.of_tokenizer(listed_symbols(texts, special), [*ids, None], SPACE)
+    own = [texts[i] for i in added if i not in special and i not in tokenizer.decoder]
+    if words := [text for text in own if not languages_of([text])]:
+        raise CematError(
+            f"{words[0]!r} was added to its tokenizer, which then cuts the text around it as "
+            "SentencePiece cannot. Import the model that it came from, and use `cemat extend`."
+        )
+    return SentencePieceInventory(vocabulary, tokenizer.sp_model.serialized_model_proto())
 
 
 def _with_tags(symbols: list[Symbol]) -> tuple[Symbol, ...]:
     """Put our tag in the place of each of a tokenizer's language codes."""
-    found = {s: match[1] or match[2] for s in symbols if (match := _CODE.fullmatch(s.text))}
-    codes = {
-        s: iso for s, code in found.items() if named_language(iso := _ISO_CODES.get(code, code))
-    }
-    names = names_apart(codes.values())
+    names = languages_of(symbol.text for symbol in symbols)
     if len(names) < 2:
         raise CematError("its tokenizer has no language codes such as deu_Latn or __de__.")
-    return tuple(Symbol(f"[{names[codes[s]]}]", "tag") if s in codes else s for s in symbols)
+    return tuple(Symbol(f"[{names[s.text]}]", "tag") if s.text in names else s for s in symbols)
 
 
 def _check(tokenizer: Any, inventory: LineInventory) -> None:

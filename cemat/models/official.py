@@ -145,6 +145,7 @@ def _card(weights: Weights, config: ModelConfig, vocabulary: str) -> ModelCard:
         encoder_head=TABLES["encoder_head"] in weights,
         vocabulary=vocabulary,
         step=0,
+        imported_from="the CeMAT checkpoint",
     )
 
 

@@ -12,8 +12,13 @@ from torch import Tensor
 from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
 from cemat.common.ragged import Ragged
-from cemat.models.huggingface_readme import line_readme, readme
-from cemat.models.line_tokenizer import check_line_tokenizer, make_line_tokenizer
+from cemat.models.huggingface_readme import line_readme, nllb_readme, readme
+from cemat.models.inventory import HubInventory, load_inventory
+from cemat.models.line_tokenizer import (
+    check_line_tokenizer,
+    make_line_tokenizer,
+    save_nllb_tokenizer,
+)
 from cemat.models.names import TABLES, body_to_fairseq
 from cemat.pipeline.text.bpe.codes import END, Codes
 from cemat.pipeline.text.encoder import SubwordEncoder
@@ -235,6 +240,14 @@ def _write_word_tokenizer(
     return len(tokenizer)
 
 
+def _is_nllb(ours: TorchRuntime) -> bool:
+    """Say whether a model has NLLB's network and its kind of tokenizer."""
+    inventory = load_inventory(ours.path)
+    return (
+        ours.card.model.starts_with_eos and isinstance(inventory, HubInventory) and inventory.learns
+    )
+
+
 @torch.no_grad()
 def write_huggingface(
     ours: TorchRuntime, probes: Ragged, lines: list[str], folder: Path
@@ -248,10 +261,16 @@ def write_huggingface(
     only_source = sources[0] if len(set(sources)) == 1 else None
     size = len(vocabulary := Vocabulary.load(ours.path))
     if vocabulary.cuts_lines:
-        make_line_tokenizer(ours.path, vocabulary, only_source).save_pretrained(folder)
-        write_bytes(folder / "README.md", line_readme(ours.card, not only_source).encode())
+        encoder = LineEncoder.load(ours.path)
+        if _is_nllb(ours):
+            encoder.vocabulary = save_nllb_tokenizer(ours.path, vocabulary, sources[0], folder)
+            page = nllb_readme(ours.card)
+        else:
+            make_line_tokenizer(ours.path, vocabulary, only_source).save_pretrained(folder)
+            page = line_readme(ours.card, not only_source)
+        write_bytes(folder / "README.md", page.encode())
         texts = [ours.codec.decode(row, sources[0]) for row in probes.tolist()]
-        check_line_tokenizer(folder, LineEncoder.load(ours.path), lines or texts)
+        check_line_tokenizer(folder, encoder, lines or texts)
     else:
         size = _write_word_tokenizer(ours, only_source, probes, folder)
     make_model(ours.model, vocabulary, size, targets[0]).save_pretrained(folder)

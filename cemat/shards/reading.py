@@ -249,9 +249,9 @@ class Shards:
     def _code(self, language: str) -> str:
         """Return the shards' own code for a language."""
         known = self._codec.tokenizers
-        from cemat.pipeline.text.languages import canonical_code
+        from cemat.pipeline.text.variants import language_among
 
-        if (code := canonical_code(language)) not in known:
+        if (code := language_among(language, known)) not in known:
             raise CematError(f"These shards have {', '.join(known)}, not {code}.")
         return code
 

@@ -40,5 +40,7 @@ def changed_shares(
         block = shards.block(shard, 0)
         rows = block.take(list(range(0, len(block), len(block) // SAMPLE_LINES)))
         pairs = zip(rows[f"{side}_ids"].to_pylist(), rows[f"{side}_text"].to_pylist(), strict=True)
-        changed = sum(codec.decode(ids[own].tolist(), language) != as_typed(t) for own, t in pairs)
+        changed = sum(
+            as_typed(codec.decode(ids[own].tolist(), language)) != as_typed(t) for own, t in pairs
+        )
         yield language, changed / len(rows)

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from cemat.common.errors import CematError, suggest
 from cemat.schemas.manifest import Corpus, Split
-from cemat.schemas.pairs import pair_name
+from cemat.schemas.pairs import in_usual_case, pair_name
 from cemat.schemas.shards import ShardFolder
 
 
@@ -44,7 +44,8 @@ def select(
     Names come in lists or between commas. Giving no names selects all, and each name that is given
     must match something.
     """
-    splits, pairs = _listed(splits), _listed(pairs)
+    splits = _listed(splits)
+    pairs = ["-".join(map(in_usual_case, pair.split("-"))) for pair in _listed(pairs)]
     for split in splits:
         check_split(split)
     corpora = [corpus for corpus in shards.manifest.corpora if corpus.shards]

@@ -11,6 +11,7 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
 
 from cemat.pipeline.text.codec import load_codec
+from cemat.schemas.pairs import base_language
 
 Scores = dict[str, Any]
 Lines = Sequence[str]
@@ -22,7 +23,7 @@ _RESAMPLES = 1_000
 
 def bleu_metric(language: str) -> BLEU:
     """Make sacreBLEU's metric, with the tokenizer that suits the language."""
-    return BLEU(tokenize=_BLEU_TOKENIZERS.get(language, "13a"), force=True)
+    return BLEU(tokenize=_BLEU_TOKENIZERS.get(base_language(language), "13a"), force=True)
 
 
 def _with_signature(name: str, metric: BLEU | CHRF, hypotheses: Lines, references: Lines) -> Scores:
@@ -76,7 +77,7 @@ def rouge(hypotheses: Lines, references: Lines, language: str) -> Scores:
     """
     from rouge_score.rouge_scorer import RougeScorer
 
-    cut = BLEU(tokenize=_BLEU_TOKENIZERS.get(language, "intl")).tokenizer
+    cut = BLEU(tokenize=_BLEU_TOKENIZERS.get(base_language(language), "intl")).tokenizer
 
     def words(text: str) -> list[str]:
         return [word for word in cut(text.casefold()).split() if any(map(str.isalnum, word))]

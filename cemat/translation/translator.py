@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, overload
 from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
 from cemat.common.settings import parse
-from cemat.pipeline.text.variants import language_among
+from cemat.pipeline.text.variants import closeness, language_among
 from cemat.pipeline.text.word_spans import words_of
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, describe_directions
@@ -51,6 +51,7 @@ class Translator:
         with local_model(path) as folder:
             self._runtime = open_runtime(folder, device)
             self._name, self._codec = os.fspath(path), self._runtime.codec
+        self._warned: set[str] = set()
 
     @property
     def directions(self) -> tuple[str, ...]:
@@ -93,7 +94,7 @@ class Translator:
         self, lines: Iterable[str], source: str, target: str, **search: Any
     ) -> list[list[Candidate]]:
         """Return up to `n_best` translations of each line, with their scores, best first."""
-        direction, settings = self._direction(source, target), parse(Search, search, "the search")
+        direction, settings = self.direction(source, target), parse(Search, search, "the search")
         parts = self._parts(lines, direction)
         sources = Ragged.from_lists(list(chain.from_iterable(parts)))
         found = iter(self._runtime.translate(sources, direction, settings))
@@ -103,7 +104,7 @@ class Translator:
         self, lines: Iterable[str], references: Iterable[str], source: str, target: str
     ) -> float:
         """Return the perplexity of the references, per subword and counting each `</s>`."""
-        direction = self._direction(source, target)
+        direction = self.direction(source, target)
         if not self.is_autoregressive:
             raise CematError("Perplexity needs an autoregressive model.")
         sources, targets = (
@@ -158,9 +159,15 @@ class Translator:
             found.append(Candidate(text, fmean(each.score for each in chosen), words))
         return found or [Candidate("", 0.0, [])]
 
-    def _direction(self, source: str, target: str) -> Direction:
+    def direction(self, source: str, target: str) -> Direction:
         """Return the model's codes for a direction, refusing one that the model lacks."""
-        source, target = (language_among(code, self._codec.tokenizers) for code in (source, target))
+        asked = source, target
+        source, target = (language_among(code, self._codec.tokenizers) for code in asked)
+        for code, name in zip(asked, (source, target), strict=True):
+            if not closeness(code, name)[0] and code not in self._warned:
+                self._warned.add(code)
+                message = f"The model has no tag for the script of {code!r}, and uses {name!r}."
+                warnings.warn(message, stacklevel=4)
         if f"{source}-{target}" not in self.directions:
             raise CematError(
                 f"{self._name} was trained on {describe_directions(self.directions)}, not on "

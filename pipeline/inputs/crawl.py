@@ -16,7 +16,7 @@ from cemat.common.lines import read_stream
 from cemat.common.settings import Count, Proportion
 from cemat.common.streams import read_intact
 from cemat.pipeline.inputs.blocklist import parse_blocklist
-from cemat.pipeline.inputs.entry import Assets, Budget, CappedEntry, distinct_codes
+from cemat.pipeline.inputs.entry import Assets, Budget, CappedEntry
 from cemat.pipeline.inputs.paths import Paths, find_files, locate, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.warc import read_warc
@@ -57,8 +57,8 @@ class CrawlEntry(CappedEntry):
         super().__post_init__()
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return distinct_codes(self.languages)
+    def asked(self) -> tuple[str, ...]:
+        return self.languages
 
     @property
     def budget(self) -> Budget:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import AfterValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
-from cemat.pipeline.inputs.reading import Reading, Rows, Source
-from cemat.pipeline.text.languages import canonical_code
+from cemat.pipeline.inputs.reading import Reading, RowGroup, Rows, Source
+from cemat.pipeline.text.variants import language_among, name_in_job, variant_name
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
 
@@ -31,11 +32,22 @@ def _known_encoding(name: str) -> str:
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
-def distinct_codes(named: Collection[str]) -> tuple[str, ...]:
-    """Return the canonical code of each language, and refuse a language that comes twice."""
-    if len(set(codes := tuple(map(canonical_code, named)))) < len(codes):
+def distinct_codes(named: Collection[str], apart: Collection[str] | None = ()) -> tuple[str, ...]:
+    """Return each language's name in a job, and refuse a language that comes twice.
+
+    apart: the variants that keep a name of their own, or None while those are not yet known.
+    """
+    codes = tuple(name_in_job(code, apart or ()) for code in named)
+    if len(set(codes)) == len(codes):
+        return codes
+    if len(set(variants := tuple(map(variant_name, named)))) < len(variants):
         raise CematError(f"{', '.join(named)} name one language twice. Give each language once.")
-    return codes
+    if apart is not None:
+        raise CematError(
+            f"{', '.join(named)} name one language twice. To keep its variants apart, list them "
+            "under `variants:`."
+        )
+    return variants
 
 
 class Assets(Protocol):
@@ -66,22 +78,53 @@ class CorpusEntry(Settings):
 
     A subclass sets `key` to the name of the field that holds its files. A recipe's entry with that
     key is parsed as that subclass.
+
+    unescape, fix_mojibake: undo HTML entities, and UTF-8 that was once read in another encoding.
+    check_content: warn if a sample of the text is not what the entry says.
+    kept_apart: the job's `variants:`, which the planner fills in.
     """
 
     name: str
     split: Split = "train"
     held_out: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     stage: TextStage = "raw"
+    unescape: bool = False
+    fix_mojibake: bool = False
+    check_content: bool = True
+    kept_apart: SkipJsonSchema[tuple[str, ...] | None] = None
 
     key: ClassVar[str]
     # Whether its rows are the sentences of web pages.
     is_crawl: ClassVar[bool] = False
     # Whether a file's first lines say how to read the rest. A later part gets `Reading.head`.
     has_header: ClassVar[bool] = False
+    # Whether a large file can be shared out by `row_groups`. Each part gets `Reading.head`.
+    has_row_groups: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.held_out and self.split != "train":
             raise CematError("`held_out:` takes its share from training data. Remove `split:`.")
+
+    @property
+    def asked(self) -> tuple[str, ...]:
+        """The entry's languages, as the recipe spells them and in its order."""
+        return ()
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """The job's names for the entry's languages, in the recipe's order."""
+        return self.names(self.asked)
+
+    def names(self, languages: Collection[str]) -> tuple[str, ...]:
+        """Return the job's name for each language."""
+        return distinct_codes(languages, self.kept_apart)
+
+    def _among(self, languages: Iterable[str]) -> list[str]:
+        return [language_among(code, self.codes) for code in languages]
+
+    def spelling(self, language: str) -> str:
+        """Return a language as the recipe spells it, which may add a script or a region."""
+        return dict(zip(self.codes, self.asked, strict=True)).get(language, language)
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         """Find the entry's files, on the launching machine, relative to the folder `base`."""
@@ -97,6 +140,10 @@ class CorpusEntry(Settings):
         Several workers can then share a large file.
         """
         return None
+
+    def row_groups(self, path: str, size: int) -> tuple[list[RowGroup], int]:
+        """Return a file's runs of rows that can be read alone, and where its footer begins."""
+        raise NotImplementedError
 
     def for_workers(self, assets: Assets) -> Self:
         """Return a copy with only the settings that `read` needs.
@@ -141,15 +188,10 @@ class CappedEntry(CorpusEntry):
             raise CematError("`max_sentences:` takes counts from 1, for the entry's languages.")
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        """The canonical codes of the entry's languages, in the recipe's order."""
-        raise NotImplementedError
-
-    @property
     def budget(self) -> Budget:
         caps = self.max_sentences
         caps = dict.fromkeys(self.codes, caps) if isinstance(caps, int) else caps or {}
-        return Budget(dict(zip(distinct_codes(caps), caps.values(), strict=True)))
+        return Budget(dict(zip(self._among(caps), caps.values(), strict=True)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,13 +211,8 @@ class BitextEntry(CorpusEntry):
             raise CematError("`tagged:` marks the source side. Say which that is: `direction:`.")
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        """The canonical codes of the entry's languages, in the recipe's order."""
-        raise NotImplementedError
-
-    @property
     def only_direction(self) -> str | None:
-        return self.direction and "-".join(map(canonical_code, self.direction.split("-")))
+        return self.direction and "-".join(self._among(self.direction.split("-")))
 
     @property
     def is_tagged(self) -> bool:

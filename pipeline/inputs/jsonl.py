@@ -4,12 +4,22 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
+from cemat.pipeline.inputs.entry import Encoding
+from cemat.pipeline.inputs.layout import UnclearFieldsError, Wanted, advice
 from cemat.pipeline.inputs.lines import numbered_lines
+from cemat.pipeline.inputs.objects import keys_of
 from cemat.pipeline.inputs.paths import Paths
-from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
-from cemat.pipeline.inputs.records import ColumnsEntry, MalformedError, parsed_records
+from cemat.pipeline.inputs.reading import Reading, Rows, Source, on_one_line
+from cemat.pipeline.inputs.records import (
+    ColumnsEntry,
+    MalformedError,
+    SkippedError,
+    parsed_records,
+)
+from cemat.pipeline.inputs.signatures import Kind
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -19,52 +29,43 @@ class JsonlEntry(ColumnsEntry):
     """An entry of JSON Lines files, in which each line is an object with one row's text."""
 
     jsonl: Paths
+    encoding: Encoding = "utf-8"
 
     key: ClassVar[str] = "jsonl"
 
     def read(self, reading: Reading) -> Iterator[Rows]:
-        return read_jsonl(reading, self)
+        lines = numbered_lines(reading, self.encoding, Kind.JSONL)
+        return parsed_records(reading, lines, partial(_parse, wanted=self.wanted), self.order)
+
+    def line_encoding(self, source: Source) -> str | None:
+        return self.encoding
 
 
-def read_jsonl(reading: Reading, entry: JsonlEntry) -> Iterator[Rows]:
-    """Yield a row for each line of a JSON Lines file.
-
-    Without `columns:`, a language's text is under its code, under `translation.CODE` or, in a
-    monolingual corpus, under `text`.
-    """
-    languages, columns = reading.source.languages, entry.column_of
-    lone = ["text"] if len(languages) == 1 else []
-    choices = [
-        [str(columns[code])] if columns else [code, f"translation.{code}", *lone]
-        for code in languages
-    ]
-
-    def parse(line: str) -> list[str]:
-        try:
-            record = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise MalformedError(f"not JSON ({error}). Write one object per line.") from None
-        return [_text(record, keys) for keys in choices]
-
-    return parsed_records(reading, numbered_lines(reading, entry.encoding), parse)
-
-
-def _text(record: Any, keys: list[str]) -> str:
-    """Return the string under the first of `keys` that has one, on one line."""
+def _parse(line: str, wanted: Wanted) -> list[str]:
+    """Return each language's text in one line."""
+    if not line.strip(" "):
+        raise SkippedError("empty")
+    try:
+        fields = dict(_strings(json.loads(line, strict=False)))
+    except (ValueError, RecursionError) as error:
+        raise MalformedError(f"not JSON ({error}). Write one object per line.") from None
+    if not fields:
+        raise MalformedError("is not an object with text in it. Write one object per line.")
+    try:
+        keys = keys_of(tuple(fields), wanted)
+    except UnclearFieldsError as error:
+        rows = [(0, list(fields)), (0, list(fields.values()))]
+        raise MalformedError(f"{error} {advice(rows, wanted, list(fields))}") from None
     for key in keys:
-        if isinstance(text := _field(record, key), str):
-            if _SURROGATE.search(text):
-                raise MalformedError(f"{key!r} holds half of a surrogate pair. Mend the escape.")
-            return on_one_line(text)
-    raise MalformedError(
-        f"has no text under {' or '.join(map(repr, keys))}. Write one object per line, and name "
-        "its fields with `columns:`."
-    )
+        if _SURROGATE.search(fields[key]):
+            raise MalformedError(f"{key!r} holds half of a surrogate pair. Mend the escape.")
+    return [on_one_line(fields[key]) for key in keys]
 
 
-def _field(record: Any, key: str) -> Any:
-    """Return the value under `key`, or None. A dot in the key leads into an inner object."""
-    if not isinstance(record, dict):
-        return None
-    outer, _, inner = key.partition(".")
-    return record[key] if key in record else _field(record.get(outer), inner)
+def _strings(record: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each string in an object and in the objects within it, with its dotted key."""
+    for key, value in record.items() if isinstance(record, dict) else ():
+        if isinstance(value, str):
+            yield prefix + key, value
+        elif isinstance(value, dict):
+            yield from _strings(value, f"{prefix}{key}.")

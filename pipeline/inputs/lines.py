@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from itertools import chain, groupby, islice, repeat
 
 from cemat.common.errors import CematError
-from cemat.common.lines import UNDECODABLE, check_first_line, text_stream
+from cemat.common.lines import UNDECODABLE, check_first_line, check_line_ends, text_stream
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, SourcePart
+from cemat.pipeline.inputs.signatures import Kind
 from cemat.schemas.pairs import Languages
 
 # Stands for a line that is past the limit. No decoder yields a lone surrogate.
@@ -21,13 +22,14 @@ _BATCH_LINES = 256
 class _File:
     """One side's text file, read in batches of lines while its undecodable lines are counted."""
 
-    def __init__(self, reading: Reading, side: int, encoding: str) -> None:
+    def __init__(self, reading: Reading, side: int, encoding: str, kind: Kind) -> None:
         self.path, self._side, self._encoding = reading.source.paths[side], side, encoding
-        self._text = text_stream(reading.content(side), self._encoding)
+        self._text = text_stream(reading.checked_content(side, kind), self._encoding)
         self._limit = reading.limits.line_characters
         self._source = reading.source
         self._lines = _lines_of(reading.source.part, side, self._chunks())
         self.lines = reading.source.first_line
+        self._passed = self.lines - (part.blocks[side].skip if (part := self._source.part) else 0)
         self.non_ascii = self.broken = self.first_broken = 0
         self.remedy = (
             f"Set `encoding:` on the corpus {reading.corpus!r} to the file's real encoding "
@@ -60,8 +62,10 @@ class _File:
 
     def _finished(self, lines: list[str], has_cr: bool) -> list[str]:
         """Strip carriage returns, and replace each line past the limit with `_TOO_LONG`."""
-        if has_cr or (lines and lines[0].endswith("\r")):
+        if has_cr or (lines and "\r" in lines[0]):
             lines = [line.rstrip("\r") for line in lines]
+            check_line_ends(lines, self._passed + 1, self.path)
+        self._passed += len(lines)
         if max(map(len, lines), default=0) > self._limit:
             return [_TOO_LONG if len(line) > self._limit else line for line in lines]
         return lines
@@ -118,16 +122,17 @@ def _without_final_blanks(chunks: Iterator[list[str]]) -> Iterator[Iterator[str]
 
 
 def read_in_lockstep(
-    reading: Reading, encoding: str, languages: Languages | None = None
+    reading: Reading, encoding: str, languages: Languages | None = None, kind: Kind = Kind.TEXT
 ) -> Iterator[Rows]:
     """Yield rows that pair line n of each of a source's one or two text files.
 
     Undecodable lines and unequal line counts are reported once the files have been read.
 
     languages: what the ledger calls the rows, if not the source's own languages.
+    kind: what the files are declared to be.
     """
     languages = languages or reading.source.languages
-    files = [_File(reading, side, encoding) for side in range(len(reading.files[:2]))]
+    files = [_File(reading, side, encoding, kind) for side in range(len(reading.files[:2]))]
     while True:
         first = files[0].lines + 1
         sides, faults = zip(*(file.batch() for file in files), strict=True)
@@ -161,7 +166,9 @@ def _without_faults(rows: Rows, reading: Reading) -> Rows:
     return Rows(rows.languages, sides, [rows.lines[i] for i in kept])
 
 
-def numbered_lines(reading: Reading, encoding: str) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    reading: Reading, encoding: str, kind: Kind = Kind.TEXT
+) -> Iterator[tuple[int, str]]:
     """Yield the number and the text of each line of a one-file source."""
-    for rows in read_in_lockstep(reading, encoding):
+    for rows in read_in_lockstep(reading, encoding, kind=kind):
         yield from zip(rows.lines, rows.texts[0], strict=True)

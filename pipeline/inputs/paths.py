@@ -107,13 +107,18 @@ def files_by_language(files: Mapping[str, Paths], base: Path) -> list[tuple[str,
     return [(code, m.path) for code, matches in zip(files, found, strict=True) for m in matches]
 
 
+def _spellings(languages: Iterable[str]) -> str:
+    """Return a pattern for these languages in file names, where `zh_TW` may be `zh-tw` or `zh`."""
+    return "|".join(re.sub(r"_(\w+)", r"(?:[-_]\1)?", name) for name in languages)
+
+
 def pair_files(sides: Mapping[str, Paths], base: Path) -> list[tuple[str, ...]]:
     """Pair the files of the sides, in the order of a list and by name within a glob.
 
     Names are compared without their language codes. Sorting whole names would not do: news.de sorts
     before news.dev.de, but news.en after news.dev.en.
     """
-    found = _find_all(((paths, "|".join(sides)) for paths in sides.values()), base)
+    found = _find_all(((paths, _spellings(sides)) for paths in sides.values()), base)
     if len(found[0]) != len(found[-1]):
         counts = " and ".join(f"{len(f)} for {code}" for code, f in zip(sides, found, strict=True))
         raise CematError(f"a parallel corpus needs as many files on each side, but has {counts}.")

@@ -2,8 +2,9 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 from cemat.common import storage
@@ -11,6 +12,7 @@ from cemat.common.errors import CematError
 from cemat.common.lines import decompressed, explaining_read_errors
 from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.inputs.damage import Damage, judge_damage
+from cemat.pipeline.inputs.signatures import Kind, check_kind, first_bytes
 from cemat.pipeline.workspace.drops import Drops
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
@@ -44,12 +46,21 @@ class SourcePart:
     start, count: the number of lines before it and in it. The last part has no count.
     blocks: where its lines are in each file.
     head: for a later part of a source that may have a header, the part with its first lines.
+        For a file of row groups, the part with its footer.
     """
 
     start: int
     count: int | None
     blocks: tuple[BlockRun, ...]
     head: "SourcePart | None" = None
+
+
+class RowGroup(NamedTuple):
+    """A run of a file's rows that can be read alone, and the span of bytes that holds it."""
+
+    rows: int
+    start: int
+    end: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,16 +107,35 @@ class Rows(NamedTuple):
     links: Sequence[Sequence[int]] = ()
 
 
+def first_rows(batches: Iterator[Rows], count: int) -> tuple[list[Rows], Iterator[Rows]]:
+    """Return the first batches, which hold at least `count` rows if there are so many, and all."""
+    sample = []
+    for rows in batches:
+        sample.append(rows)
+        if (count := count - len(rows.lines)) <= 0:
+            break
+    return sample, chain(sample, batches)
+
+
 class BrokenInputError(CematError):
     """The error for an input file that cannot be read. A crawl can do without a few such files."""
+
+
+def check_expansion(path: str, unpacked: int, packed: int, expansion: int) -> None:
+    """Refuse a file that unpacks to far more than text does."""
+    if unpacked > _ALLOWANCE + expansion * packed:
+        raise BrokenInputError(
+            f"{path}: unpacks to over {expansion} times its size, and text to under 20. If the "
+            "file is as it should be, raise `limits: {expansion: …}`."
+        )
 
 
 class DecompressedStream(io.RawIOBase):
     """A stream of a file's decompressed bytes, which refuses to expand far more than text does."""
 
-    def __init__(self, file: IO[bytes], path: str, expansion: int) -> None:
+    def __init__(self, file: IO[bytes], path: str, name: str, expansion: int) -> None:
         self._file, self._path, self._expansion = file, path, expansion
-        self._stream, self._size = decompressed(file, storage.file_name(path)), 0
+        self._stream, self._size = decompressed(file, name), 0
         self.tail = b""
 
     def readable(self) -> bool:
@@ -121,11 +151,7 @@ class DecompressedStream(io.RawIOBase):
         except CematError as error:
             raise BrokenInputError(str(error)) from None
         self._size += len(data)
-        if self._size > _ALLOWANCE + self._expansion * self._file.tell():
-            raise BrokenInputError(
-                f"{self._path}: unpacks to over {self._expansion} times its size, and text to "
-                "under 20. If the file is as it should be, raise `limits: {expansion: …}`."
-            )
+        check_expansion(self._path, self._size, self._file.tell(), self._expansion)
         buffer[: len(data)] = data
         self.tail = (self.tail + data[-4:])[-4:]
         return len(data)
@@ -152,6 +178,7 @@ class Reading:
     drops: defaultdict[Languages, Drops] = field(default_factory=lambda: defaultdict(Drops))
     warnings: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
+    is_unpacked: bool = False
     name: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -159,10 +186,22 @@ class Reading:
 
     def content(self, side: int = 0) -> "io.BufferedReader[DecompressedStream]":
         """Open the decompressed bytes of one of the source's files."""
-        content = DecompressedStream(
-            self.files[side], self.source.paths[side], self.limits.expansion
-        )
+        path, file = self.source.paths[side], self.files[side]
+        name = "" if self.is_unpacked else storage.file_name(path)
+        content = DecompressedStream(file, path, name, self.limits.expansion)
         return io.BufferedReader(content, _BUFFER)
+
+    def checked_content(self, side: int, declared: Kind) -> IO[bytes]:
+        """Open the `content` of a file, refusing it if it is of another kind than declared."""
+        content = self.content(side)
+        if not self.source.first_line:
+            check_kind(first_bytes(content), declared, self.source.paths[side])
+        return content
+
+    def of_files(self, paths: Sequence[str], files: Sequence[IO[bytes]]) -> "Reading":
+        """Return a reading of files that are unpacked already, which shares this one's counts."""
+        source = replace(self.source, paths=tuple(paths))
+        return replace(self, source=source, files=files, is_unpacked=True)
 
     def drop(
         self,

@@ -1,14 +1,20 @@
 """Shared code for the formats that hold a whole row in each record, such as TSV and TMX."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.damage import Damage
-from cemat.pipeline.inputs.entry import BitextEntry, Encoding, distinct_codes
+from cemat.pipeline.inputs.entry import BitextEntry
+from cemat.pipeline.inputs.layout import Wanted
 from cemat.pipeline.inputs.paths import find_files
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+
+T = TypeVar("T")
+_BATCH_RECORDS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +31,13 @@ class RecordsEntry(BitextEntry):
         super().__post_init__()
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return distinct_codes(self.languages)
+    def asked(self) -> tuple[str, ...]:
+        return self.languages
+
+    @property
+    def order(self) -> list[int]:
+        """For each of a row's sides, its language's place in the recipe."""
+        return [self.codes.index(code) for code in sorted(self.codes)]
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         paths = find_files(getattr(self, self.key), base)
@@ -35,55 +46,76 @@ class RecordsEntry(BitextEntry):
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnsEntry(RecordsEntry):
-    """An entry of text files whose rows have fields.
+    """An entry of files whose rows have fields.
 
     columns: the field that holds each language, as a name or a number from 1.
     """
 
-    encoding: Encoding = "utf-8"
     columns: dict[str, int | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.columns and set(self.column_of) != set(self.codes):
+        if self.columns and set(self.names(self.columns)) != set(self.codes):
             raise CematError("`columns:` and `languages:` disagree. Give `columns:` alone.")
         places = list(self.columns.values())
         if len(set(places)) < len(places) or any(isinstance(p, int) and p < 1 for p in places):
             raise CematError("give each language a column of its own: a name, or a number from 1.")
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return distinct_codes(self.languages or self.columns)
-
-    def line_encoding(self, source: Source) -> str | None:
-        return self.encoding
+    def asked(self) -> tuple[str, ...]:
+        return self.languages or tuple(self.columns)
 
     @property
-    def column_of(self) -> dict[str, int | str]:
-        """`columns`, keyed by each language's canonical code."""
-        return dict(zip(distinct_codes(self.columns), self.columns.values(), strict=True))
+    def wanted(self) -> Wanted:
+        column_of = dict(zip(self.names(self.columns), self.columns.values(), strict=True))
+        return Wanted(self.asked, tuple(column_of[code] for code in self.codes if column_of))
 
 
 class MalformedError(Exception):
     """The error for a record that cannot be parsed. Its message gives the cause and the remedy."""
 
 
-def parsed_records(
-    reading: Reading, lines: Iterable[tuple[int, str]], parse: Callable[[str], Sequence[str]]
-) -> Iterator[Rows]:
-    """Yield the row that `parse` makes of each line, and drop empty and malformed lines.
+class SkippedError(Exception):
+    """The signal that a record is no row, for a `reason` that is no fault of the file."""
 
-    More than a few malformed lines stop the job, as does any in a valid or test set.
+    def __init__(self, reason: str, texts: Sequence[str] = ()) -> None:
+        self.reason, self.texts = reason, texts
+
+
+def parsed_records(
+    reading: Reading,
+    records: Iterable[tuple[int, T]],
+    parse: Callable[[T], Sequence[str]],
+    order: Sequence[int],
+    are_lines: bool = True,
+) -> Iterator[Rows]:
+    """Yield the rows that `parse` makes of numbered records, and count those that it refuses.
+
+    More than a few malformed records stop the job, as does any in a valid or test set.
+
+    order: for each of a row's sides, its place among the texts that `parse` returns.
+    are_lines: whether the records' numbers count them, as a table's do.
     """
-    languages, number, first, cause = reading.source.languages, 0, 0, ""
-    for number, line in lines:
-        if not line.strip(" "):
-            reading.drop(languages, "empty", (), number)
-            continue
-        try:
-            yield Rows(languages, [(text,) for text in parse(line)], (number,))
-        except MalformedError as error:
-            first, cause = first or number, cause or str(error)
-            reading.drop(languages, "malformed", (line,), number)
-    count = reading.drops[languages].counts["malformed"]
-    reading.report(Damage(reason="malformed", count=count, first=first, cause=cause, lines=number))
+    languages, limit = reading.source.languages, reading.limits.line_characters
+    damage, remaining = Damage(reason="malformed", count=0, first=0, cause=""), iter(records)
+    while batch := list(islice(remaining, _BATCH_RECORDS)):
+        rows, numbers = [], []
+        for number, record in batch:
+            try:
+                texts = parse(record)
+            except SkippedError as skipped:
+                reading.drop(languages, skipped.reason, skipped.texts, number)
+            except MalformedError as error:
+                reading.drop(languages, "malformed", (str(record),), number)
+                first = damage if damage.count else replace(damage, first=number, cause=str(error))
+                damage = replace(first, count=damage.count + 1)
+            else:
+                if max(map(len, texts)) > limit:
+                    reading.drop_too_long(languages, number)
+                else:
+                    rows.append(texts)
+                    numbers.append(number)
+        damage = replace(damage, lines=batch[-1][0] if are_lines else damage.lines + len(batch))
+        if rows:
+            yield Rows(languages, [[row[place] for row in rows] for place in order], numbers)
+    reading.report(damage)

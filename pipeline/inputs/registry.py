@@ -4,12 +4,17 @@ from typing import Annotated
 
 from cemat.common.settings import chosen_by_key
 from cemat.pipeline.inputs.crawl import CrawlEntry
+from cemat.pipeline.inputs.csv import CsvEntry
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.jsonl import JsonlEntry
+from cemat.pipeline.inputs.opus import OpusEntry
+from cemat.pipeline.inputs.parquet import ParquetEntry
 from cemat.pipeline.inputs.pc32 import Pc32Entry
 from cemat.pipeline.inputs.text_files import MonolingualEntry, PairedEntry, ParallelEntry
 from cemat.pipeline.inputs.tmx import TmxEntry
 from cemat.pipeline.inputs.tsv import TsvEntry
+from cemat.pipeline.inputs.xliff import XliffEntry
+from cemat.pipeline.inputs.xlsx import XlsxEntry
 
 INPUT_FORMATS: dict[str, type[CorpusEntry]] = {
     kind.key: kind
@@ -19,8 +24,13 @@ INPUT_FORMATS: dict[str, type[CorpusEntry]] = {
         PairedEntry,
         Pc32Entry,
         TsvEntry,
+        CsvEntry,
+        XlsxEntry,
         JsonlEntry,
+        ParquetEntry,
         TmxEntry,
+        XliffEntry,
+        OpusEntry,
         CrawlEntry,
     )
 }

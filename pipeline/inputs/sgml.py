@@ -1,18 +1,19 @@
-"""The reader for WMT's SGML test sets, which are not XML: their text has bare `&` and `<`."""
+"""The reader for the test sets of IWSLT and of WMT up to 2020, whose text has bare `&` and `<`."""
 
-import html
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.lines import numbered_lines
-from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
+from cemat.pipeline.inputs.reading import Reading, on_one_line
+from cemat.pipeline.inputs.repair import unescape
+from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.xml import entity_error
 
 Segments = dict[tuple[str, str], tuple[int, str]]
 
 _TAG = re.compile(r"<(doc|seg|/seg)\b([^<>]*)>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w+;")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|$)")
+_EMPTY = re.compile(r"(<seg\b[^<>]*)/>", re.IGNORECASE)
 
 
 def _attribute(name: str, attributes: str) -> str:
@@ -20,7 +21,7 @@ def _attribute(name: str, attributes: str) -> str:
     return "".join(found.groups("")) if found else ""
 
 
-def _segments(reading: Reading, encoding: str) -> Segments:
+def sgml_segments(reading: Reading, encoding: str) -> Segments:
     """Return each segment's line number and text, keyed by its document and id.
 
     Of a document with several references, only the first is kept.
@@ -28,8 +29,10 @@ def _segments(reading: Reading, encoding: str) -> Segments:
     path, segments = reading.source.paths[0], Segments()
     document, system, systems = "", "", dict[str, str]()
     key, start, parts = ("", ""), 0, list[str]()
-    for number, line in numbered_lines(reading, encoding):
-        text, *rest = _TAG.split(line)
+    for number, line in numbered_lines(reading, encoding, Kind.SGML):
+        if not segments and not start and "<!ENTITY" in line:
+            raise entity_error(path, number)
+        text, *rest = _TAG.split(_EMPTY.sub(r"\1></seg>", line))
         if start:
             parts.append(text)
         for tag, attributes, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
@@ -47,39 +50,13 @@ def _segments(reading: Reading, encoding: str) -> Segments:
                 elif key in segments:
                     raise CematError(f"{path}:{start}: segment {key[1]!r} repeats. Renumber it.")
                 else:
-                    whole = _ENTITY.sub(lambda match: html.unescape(match[0]), " ".join(parts))
+                    pieces = enumerate(_CDATA.split(" ".join(parts)))
+                    whole = "".join(piece if n % 2 else unescape(piece) for n, piece in pieces)
                     segments[key] = start, on_one_line(whole).strip()
                 start = 0
     if start or not segments:
         raise CematError(
             f"{path}:{start or 1}: no whole <seg> here. Fetch the file again or, if it is plain "
-            "text, give it a name that does not end in .sgm."
+            "text, give it a name that does not end in .sgm or .xml."
         )
     return segments
-
-
-def _one_side(reading: Reading, side: int) -> Reading:
-    source = replace(reading.source, paths=reading.source.paths[side : side + 1])
-    return replace(reading, source=source, files=reading.files[side : side + 1])
-
-
-def read_sgml(reading: Reading, encoding: str) -> Iterator[Rows]:
-    """Yield a row for each segment of a source's SGML files.
-
-    Segments are paired by document and id, since the files' orders can differ.
-    """
-    paths = reading.source.paths
-    sides = [_segments(_one_side(reading, side), encoding) for side in range(len(paths))]
-    for side, segments in enumerate(sides):
-        for (document, number), (line, _) in segments.items():
-            if (document, number) not in sides[-1 - side]:
-                raise CematError(
-                    f"{paths[side]}:{line}: segment {number} of the document {document!r} is not "
-                    f"in {paths[-1 - side]}. Give the source and the reference of one test set."
-                )
-    documents: dict[str, int] = {}
-    for key, (line, _) in sides[0].items():
-        texts = [(segments[key][1],) for segments in sides]
-        yield Rows(
-            reading.source.languages, texts, (line,), documents.setdefault(key[0], len(documents))
-        )

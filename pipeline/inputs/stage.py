@@ -6,13 +6,13 @@ Text that was tokenized or cut into subwords twice would be spoiled without any 
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.entry import TextStage
-from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
 from cemat.pipeline.text.languages import named_language
+from cemat.schemas.pairs import base_language
 
 _TAG = "LANG_TOK_"
 _BPE_MARK = re.compile(r"[^\s@]@@ \S")
@@ -48,11 +48,7 @@ def check_stage(batches: Iterator[Rows], stage: TextStage, reading: Reading) -> 
 
     Text in BPE comes back without mRASP's language tags.
     """
-    sample, count = [], 0
-    for rows in batches:
-        sample.append(rows)
-        if (count := count + len(rows.lines)) >= SAMPLE_ROWS:
-            break
+    sample, batches = first_rows(batches, SAMPLE_ROWS)
     is_bpe = stage == "bpe"
     for side in range(len(sample[0].texts) if sample and not reading.source.first_line else 0):
         pairs = [pair for rows in sample for pair in zip(rows.texts[side], rows.lines, strict=True)]
@@ -64,7 +60,6 @@ def check_stage(batches: Iterator[Rows], stage: TextStage, reading: Reading) -> 
                 f"{storage.file_name(path)} is declared bpe, but its first {len(lines)} lines have "
                 f"no `@@ `. Check `stage:` on the corpus {reading.corpus!r}."
             )
-    batches = chain(sample, batches)
     return map(partial(_without_tags, reading=reading), batches) if is_bpe else batches
 
 
@@ -103,7 +98,7 @@ def _without_tags(rows: Rows, reading: Reading) -> Rows:
     for side, (language, texts) in enumerate(zip(rows.languages, rows.texts, strict=True)):
         split = list(map(split_tag, texts))
         for line, (tag, _) in zip(rows.lines, split, strict=True):
-            if tag not in (None, language):
+            if tag not in (None, base_language(language)):
                 raise CematError(
                     f"{reading.source.path_of(side)}:{line}: is tagged {tag}, "
                     f"but declared {language}. For files of many pairs, use `pc32: FOLDER`."

@@ -1,4 +1,4 @@
-"""The entries for files with a sentence on each line, and for WMT's SGML."""
+"""The entries for files with a sentence on each line, and for test sets in SGML or XML."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,29 +13,32 @@ from cemat.pipeline.inputs.entry import (
     CappedEntry,
     CorpusEntry,
     Encoding,
-    distinct_codes,
 )
 from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.links import with_links
 from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pair_files, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
-from cemat.pipeline.inputs.sgml import read_sgml
+from cemat.pipeline.inputs.test_sets import TEST_SET_SUFFIXES, read_test_set
 from cemat.pipeline.text.languages import canonical_code
 
 
 def _is_sgml(paths: Sequence[str]) -> bool:
-    found = [suffix_of(path) in ("sgm", "sgml") for path in paths[:2]]
+    found = [suffix_of(path) in TEST_SET_SUFFIXES for path in paths[:2]]
     if any(found) != all(found):
-        raise CematError(f"only one of {' and '.join(paths)} is SGML. Give both in one format.")
+        raise CematError(
+            f"only one of {' and '.join(paths)} is SGML or XML. Give both in one format."
+        )
     return all(found)
 
 
-def _read_text(reading: Reading, encoding: str) -> Iterator[Rows]:
-    return (read_sgml if _is_sgml(reading.source.paths) else read_in_lockstep)(reading, encoding)
+def _read_text(reading: Reading, entry: CorpusEntry, encoding: str) -> Iterator[Rows]:
+    if _is_sgml(reading.source.paths):
+        return read_test_set(reading, encoding, list(map(entry.spelling, reading.source.languages)))
+    return read_in_lockstep(reading, encoding)
 
 
-def _by_code(files: Mapping[str, Paths]) -> dict[str, Paths]:
-    return dict(sorted(zip(distinct_codes(files), files.values(), strict=True)))
+def _by_code(entry: CorpusEntry, files: Mapping[str, Paths]) -> dict[str, Paths]:
+    return dict(sorted(zip(entry.codes, files.values(), strict=True)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +70,11 @@ class ParallelEntry(BitextEntry):
         super().__post_init__()
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return distinct_codes(self.parallel)
+    def asked(self) -> tuple[str, ...]:
+        return tuple(self.parallel)
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
-        pairs = pair_files(sides := _by_code(self.parallel), base)
+        pairs = pair_files(sides := _by_code(self, self.parallel), base)
         has_sgml = any(list(map(_is_sgml, pairs)))
         if self.links:
             if len(links := find_files(self.links, base)) != len(pairs) or has_sgml:
@@ -83,14 +86,14 @@ class ParallelEntry(BitextEntry):
         return [Source(paths, tuple(sides)) for paths in pairs]
 
     def read(self, reading: Reading) -> Iterator[Rows]:
-        rows = _read_text(reading, self.encoding)
+        rows = _read_text(reading, self, self.encoding)
         return with_links(rows, reading, self.codes) if len(reading.files) == 3 else rows
 
     def line_encoding(self, source: Source) -> str | None:
         return None if len(source.paths) == 3 or _is_sgml(source.paths) else self.encoding
 
     def for_workers(self, assets: Assets) -> Self:
-        return replace(self, parallel=dict.fromkeys(self.codes, ()), links=())
+        return replace(self, parallel=dict.fromkeys(self.asked, ()), links=())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,21 +106,21 @@ class MonolingualEntry(CappedEntry):
     key: ClassVar[str] = "monolingual"
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return distinct_codes(self.monolingual)
+    def asked(self) -> tuple[str, ...]:
+        return tuple(self.monolingual)
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
-        found = files_by_language(_by_code(self.monolingual), base)
+        found = files_by_language(_by_code(self, self.monolingual), base)
         return [Source((path,), (code,)) for code, path in found]
 
     def read(self, reading: Reading) -> Iterator[Rows]:
-        return _read_text(reading, self.encoding)
+        return _read_text(reading, self, self.encoding)
 
     def line_encoding(self, source: Source) -> str | None:
         return None if _is_sgml(source.paths) else self.encoding
 
     def for_workers(self, assets: Assets) -> Self:
-        return replace(self, monolingual={}, max_sentences=None)
+        return replace(self, monolingual=dict.fromkeys(self.asked, ()), max_sentences=None)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -144,8 +147,12 @@ class PairedEntry(CorpusEntry):
 
     key: ClassVar[str] = "paired"
 
+    @property
+    def asked(self) -> tuple[str, ...]:
+        return (self.paired.language,)
+
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
-        code = canonical_code(self.paired.language)
+        (code,) = self.codes
         sides = {"source": self.paired.source, "target": self.paired.target}
         return [Source(paths, (code, code)) for paths in pair_files(sides, base)]
 

@@ -8,16 +8,18 @@ import os
 import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from cemat.common import storage
 from cemat.common.cache import errors_naming_url
 from cemat.common.errors import CematError, require_extra
 from cemat.common.files import digest
-from cemat.common.lines import read_stream
+from cemat.common.lines import read_stream, without_compression
 from cemat.common.streams import read_intact
 from cemat.dictionaries.muse import PIVOT, dictionary_languages
 from cemat.pipeline.inputs.paths import Paths, find_files, locate
+from cemat.pipeline.planning.word_lists import table_lists
 from cemat.pipeline.steps.job import Dictionary, VocabularyPlan
 from cemat.pipeline.text.codec import load_codec
 from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
@@ -26,6 +28,7 @@ from cemat.pipeline.text.subwords.registry import ReusedVocabulary
 from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.schemas.model_files import find_model_file
+from cemat.schemas.pairs import Languages, base_language
 from cemat.schemas.rows import Origin
 from cemat.schemas.text_setup import TOKENIZERS_FILE, subword_file, text_files
 from cemat.schemas.vocabulary import VOCABULARY_FILE
@@ -116,8 +119,8 @@ class RecipeAssets:
         """
         if not path:
             return None
-        folder = locate(path, self._base)
-        found = {n: pair for n in _listing(folder, languages) if (pair := dictionary_languages(n))}
+        folder, bases = locate(path, self._base), languages and set(map(base_language, languages))
+        found = {n: pair for n in _listing(folder, bases) if (pair := dictionary_languages(n))}
         if not found:
             raise CematError(
                 f"{folder} holds no dictionary. Name each file after its languages, as in "
@@ -125,12 +128,10 @@ class RecipeAssets:
             )
         return tuple(
             Dictionary(
-                name=name,
-                languages=pair,
-                content=self.add(read_intact(storage.join(folder, name))),
+                name=name, languages=own, content=self.add(read_intact(storage.join(folder, name)))
             )
             for name, pair in sorted(found.items())
-            if languages is None or set(pair) <= {*languages, PIVOT}
+            for own in _served(pair, languages)
         )
 
     def word_lists(
@@ -140,17 +141,32 @@ class RecipeAssets:
         for path in find_files(paths, self._base):
             if _folder_of(path) == _folder_of(storage.join(out, "file")):
                 raise CematError(f"{path} is among the files that this job replaces. Move it.")
-            if not (pair := dictionary_languages(name := storage.file_name(path), is_own=True)):
+            pair = dictionary_languages(name := storage.file_name(path), is_own=True)
+            named, content = pair and tuple(map(canonical_code, pair)), read_intact(path)
+            if (lists := table_lists(content, path, named, languages or ())) is not None:
+                name = without_compression(name)
+            elif named:
+                lists = {named: content}
+            if not lists:
                 raise CematError(
-                    f"{path} does not name its languages. End the name of a word list in those of "
-                    "its two columns, as in terms.en-de.txt or en-de.tsv."
+                    f"{path} does not name its languages. Head its columns with them, or end its "
+                    "name in those of its two columns, as in terms.en-de.txt or en-de.xlsx."
                 )
-            codes = tuple(map(canonical_code, pair))
-            if languages is not None and not set(codes) <= {*languages, PIVOT}:
+            served = {own: pairs for key, pairs in lists.items() for own in _served(key, languages)}
+            if not served:
                 warnings.append(f"{name} is not used: the corpora lack one of its languages.")
-                continue
-            content = self.add(read_intact(path))
-            yield Dictionary(name=name, languages=codes, content=content, origin=Origin.WORD_LIST)
+            for own, pairs in served.items():
+                yield Dictionary(
+                    name=name, languages=own, content=self.add(pairs), origin=Origin.WORD_LIST
+                )
+
+
+def _served(pair: Languages, languages: Collection[str] | None) -> list[Languages]:
+    """List the pairs among a job's languages, their variants and English that a list is for."""
+    known = sorted({*(pair if languages is None else languages), PIVOT})
+    return list(
+        product(*([name for name in known if base_language(name) == code] for code in pair))
+    )
 
 
 def _folder_of(path: str) -> str:

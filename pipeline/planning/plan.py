@@ -1,22 +1,22 @@
 """Planning a job from a recipe. Every path is found and every asset checked before work starts."""
 
-import re
 import uuid
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cemat.common.errors import CematError, Faults, suggest
 from cemat.common.retries import rate_limited
-from cemat.pipeline.inputs.entry import CorpusEntry
+from cemat.pipeline.inputs.entry import CorpusEntry, distinct_codes
 from cemat.pipeline.inputs.paths import locate
 from cemat.pipeline.inputs.reading import Source
-from cemat.pipeline.planning.assets import RecipeAssets
+from cemat.pipeline.planning.assets import RecipeAssets, Tokenizers
 from cemat.pipeline.planning.recipe import Recipe, load_recipe
 from cemat.pipeline.steps.given_rows import RowsEntry
 from cemat.pipeline.steps.job import Alignment, Job, check_corpora
-from cemat.pipeline.text.languages import canonical_code
+from cemat.pipeline.text.languages import are_kin, canonical_code
+from cemat.pipeline.text.variants import folding_warning, name_in_job, variant_name
 from cemat.pipeline.workspace.program import program_versions
 from cemat.pipeline.workspace.store import Workspace
 from cemat.schemas.pairs import Languages, is_bitext, pair_name
@@ -62,20 +62,25 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
         raise CematError("`corpora:` is missing or empty. List at least one corpus.")
     warnings: list[str] = []
     sources: list[Source] = []
-    faults = Faults()
+    faults, assets, tokenizers = Faults(), RecipeAssets(base), Tokenizers()
+    with faults.noted():
+        vocabulary, tokenizers = assets.text_setup(recipe.vocabulary)
+    reused = [name for name in tokenizers if name != canonical_code(name)]
+    apart = tuple(sorted({*map(variant_name, recipe.variants), *reused}))
+    recipe = replace(recipe, corpora=tuple(_keeping_apart(e, apart) for e in recipe.corpora))
+    warnings += _language_warnings(recipe.corpora, tokenizers)
     for number, entry in enumerate(recipe.corpora):
         with faults.noted(), rate_limited(entry.budget.retries):
             sources += _numbered_sources(entry, number, base, warnings)
     counts = Counter(source.entry for source in sources)
     named = len(counts) == len(recipe.corpora) and all(source.languages for source in sources)
     languages = {code for source in sources for code in source.languages} if named else None
-    assets = RecipeAssets(base)
-    with faults.noted():
-        vocabulary, tokenizers = assets.text_setup(recipe.vocabulary)
     chosen, entries = {}, []
-    for code, tokenizer in recipe.tokenizers.items():
+    names = distinct_codes(recipe.tokenizers, apart)
+    for name, tokenizer in zip(names, recipe.tokenizers.values(), strict=True):
         with faults.noted():
-            chosen[canonical_code(code)] = assets.tokenizer(tokenizer, canonical_code(code))
+            chosen[name] = assets.tokenizer(tokenizer, canonical_code(name))
+    chosen = {v: chosen[c] for v in languages or () if (c := canonical_code(v)) in chosen} | chosen
     with faults.noted():
         muse = assets.dictionaries(recipe.dictionaries, languages)
     with faults.noted():
@@ -96,7 +101,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
         examples=examples,
         tokenizers=tokenizers | chosen,
         dictionaries=(*(muse or ()), *own) if own else muse,
-        alignment=_alignment(recipe.alignment, expected),
+        alignment=_alignment(recipe.alignment, expected, apart),
         vocabulary=vocabulary,
         cleaning=recipe.cleaning,
         limits=recipe.limits,
@@ -111,14 +116,37 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
     return JobPlan(job, sources, assets.contents)
 
 
-def _alignment(asked: Alignment, expected: Sequence[list[Languages]]) -> Alignment:
+def _keeping_apart(entry: CorpusEntry, variants: Sequence[str]) -> CorpusEntry:
+    """Tell an entry which of its languages keep a name of their own."""
+    own = {name_in_job(code, variants) for code in entry.asked}
+    return replace(entry, kept_apart=tuple(name for name in variants if name in own))
+
+
+def _language_warnings(entries: Sequence[CorpusEntry], reused: Collection[str]) -> Iterator[str]:
+    """Warn of variants that become one language, and of a new tag beside a related one."""
+    spellings = defaultdict(list)
+    for entry in entries:
+        for name, code in zip(entry.codes, entry.asked, strict=True):
+            spellings[name].append(code)
+    for name, codes in spellings.items():
+        yield from filter(None, [folding_warning(codes, "The corpora have")])
+        if name not in reused and (kin := [code for code in reused if are_kin(name, code)]):
+            yield (
+                f"The reused vocabulary has no tag for {name!r}, so an untrained one is added. If "
+                f"its {' or '.join(map(repr, kin))} is that language, use that code."
+            )
+
+
+def _alignment(
+    asked: Alignment, expected: Sequence[list[Languages]], apart: Sequence[str]
+) -> Alignment:
     """Return the settings with the pairs in `induce` checked and given their canonical names."""
     if isinstance(asked.induce, bool):
         return asked
     known = {pair_name(pair) for pairs in expected for pair in pairs if is_bitext(pair)}
     written = asked.induce.split(",") if isinstance(asked.induce, str) else asked.induce
-    pairs = (tuple(sorted(map(canonical_code, re.split("[-_]", name.strip())))) for name in written)
-    names = tuple(map(pair_name, pairs))
+    pairs = (name.strip().split("-" if "-" in name else "_") for name in written)
+    names = tuple(pair_name(tuple(sorted(name_in_job(c, apart) for c in pair))) for pair in pairs)
     for name in names if all(expected) else ():
         if name not in known:
             raise CematError(f"`induce:` names {name}, which no corpus has. {suggest(name, known)}")

@@ -14,9 +14,11 @@ from cemat.pipeline.inputs.entry import distinct_codes
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.registry import AnyEntry
 from cemat.pipeline.steps.job import Alignment, ShardFormat
+from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.subwords.bpe import BpeModel
 from cemat.pipeline.text.subwords.registry import AnyVocabulary
 from cemat.pipeline.text.tokenizers.registry import AnyTokenizer
+from cemat.pipeline.text.variants import variant_name
 from cemat.schemas.tars import Sample
 
 
@@ -25,6 +27,7 @@ class Recipe(Settings):
     """A recipe: the corpora to read, and how `cemat prepare` cleans, encodes and aligns them."""
 
     corpora: tuple[AnyEntry, ...] = ()
+    variants: tuple[str, ...] = ()
     dictionaries: str | None = None
     word_lists: Paths = ()
     alignment: Alignment = field(default_factory=Alignment)
@@ -38,7 +41,12 @@ class Recipe(Settings):
     tar_sample: Sample = "block"
 
     def __post_init__(self) -> None:
-        distinct_codes(self.tokenizers)
+        distinct_codes(self.tokenizers, None)
+        for code in self.variants:
+            if variant_name(code) == canonical_code(code):
+                raise CematError(
+                    f"`variants:` takes a script or a region, as in zh-TW, not {code!r}."
+                )
         if not self.formats:
             raise CematError("`formats:` is empty. Write arrow, webdataset, or a list of both.")
         if self.tar_sample != "block" and "webdataset" not in self.formats:

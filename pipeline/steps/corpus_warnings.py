@@ -27,7 +27,8 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
     if unknown > _NOTABLE_UNKNOWN * subwords:
         yield (
             f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
-            "from text in the same scripts or, to keep a model, add those with `cemat extend`."
+            "from text in the same scripts. To keep a model of cemat's, or an imported one, add "
+            "those with `cemat extend`."
         )
     wants_links = (job.dictionaries is not None or job.alignment.induce) and plan.is_bitext
     if wants_links and sides and not any(side.linked_words for side in sides):

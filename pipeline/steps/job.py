@@ -21,7 +21,7 @@ from cemat.pipeline.text.tokenizers.registry import default_tokenizer
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.pipeline.workspace.store import Store, Workspace
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import Languages, is_bitext, pair_name
+from cemat.schemas.pairs import Languages, base_language, is_bitext, pair_name
 from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
 
@@ -201,8 +201,10 @@ def check_corpora(corpora: Collection[CorpusPlan], job: Job) -> None:
             )
     if job.vocabulary.cuts_lines:
         _check_lines_stay_whole(corpora, job)
-    elif "ja" not in job.tokenizers and any(
-        c.stage == "raw" and "ja" in c.languages for c in corpora
+    elif any(
+        corpus.stage == "raw" and base_language(code) == "ja" and code not in job.tokenizers
+        for corpus in corpora
+        for code in corpus.languages
     ):
         raise CematError(
             "Japanese needs a segmenter. Add `tokenizers: {ja: {name: kytea, model: FILE}}` for "

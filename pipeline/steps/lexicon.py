@@ -22,7 +22,7 @@ from cemat.pipeline.steps.vocabulary import TextSetup, load_encoder, load_line_e
 from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE, Case
-from cemat.schemas.pairs import Languages, pair_name
+from cemat.schemas.pairs import Languages, base_language, pair_name
 from cemat.schemas.rows import Origin, count_origins
 from cemat.schemas.vocabulary import Vocabulary
 
@@ -61,7 +61,7 @@ def make_lexicon(
 
     def clean(language: str, words: pa.StringArray) -> pa.StringArray:
         words = change_matching(words, NOT_PLAIN, clean_raw)
-        if language == "zh" and language in counts and not job.alignment.strict:
+        if base_language(language) == "zh" and language in counts and not job.alignment.strict:
             corpus = counts[language].words(store)[: 2**17].combine_chunks()
             words = convert_chinese(words, conversion_direction(corpus.cast(pa.string())))
         is_stripped = job.tokenizer(language).strip_diacritics
@@ -74,6 +74,7 @@ def make_lexicon(
         if each.origin == Origin.WORD_LIST and _looks_swapped(each, counts, store)
     ]
     known = WordPairs(lists, clean)
+    warnings += known.warnings
     del lists
     pa.default_memory_pool().release_unused()
     seen = {code: _seen(known.sides[code], count, store) for code, count in counts.items()}

@@ -10,8 +10,10 @@ from cemat.common import storage, streams
 from cemat.common.errors import CematError
 from cemat.common.retries import TransferError, rate_limited
 from cemat.common.streams import InputStream
+from cemat.pipeline.inputs.content import look_at_content
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Source, SourcePart
+from cemat.pipeline.inputs.repair import repaired
 from cemat.pipeline.inputs.stage import check_stage
 from cemat.pipeline.steps.chunks import ReadResult, store_rows
 from cemat.pipeline.steps.job import CorpusPlan, Job
@@ -21,7 +23,7 @@ from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.workspace.store import Store
 
 T = TypeVar("T")
-_FAULTS_SHOWN = 10
+_FAULTS_SHOWN, _FILES_LOOKED_AT = 10, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +36,18 @@ class ReadOutcome:
 
 
 def read_entry_rows(entry: CorpusEntry, reading: Reading) -> Iterator[Rows]:
-    """Read a source's rows, and check them against the entry's `stage:`."""
-    rows = entry.read(reading)
-    return rows if entry.is_crawl else check_stage(rows, entry.stage, reading)
+    """Read a source's rows, mend them as asked, and check them against what the entry says."""
+    rows = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
+    if entry.is_crawl:
+        return rows
+    rows = check_stage(rows, entry.stage, reading)
+    return look_at_content(rows, entry, reading) if _is_looked_at(entry, reading.source) else rows
+
+
+def _is_looked_at(entry: CorpusEntry, source: Source) -> bool:
+    """Say whether a source's content is sampled: in an entry's first files, and then in a few."""
+    is_chosen = source.number < _FILES_LOOKED_AT or source.number.bit_count() == 1
+    return entry.check_content and is_chosen and not entry.is_crawl and not source.first_line
 
 
 def load_identifier(job: Job, store: Store) -> None:
@@ -84,7 +95,8 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
         return read_anew()
     settings = entry.key, entry, source.languages, job.limits, job.shard_rows(source.entry)
     step = "read_crawl" if entry.is_crawl else "read"
-    return store.cached(step, ReadResult, (identities, source.part, settings), read_anew)
+    inputs = identities, source.part, settings, _is_looked_at(entry, source)
+    return store.cached(step, ReadResult, inputs, read_anew)
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:

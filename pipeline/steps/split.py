@@ -1,4 +1,4 @@
-"""The Split step, which cuts large plain files into parts that many workers can read.
+"""The Split step, which cuts large files into parts that many workers can read.
 
 Line n of one side must meet line n of the other, so each file's lines are counted first.
 """
@@ -6,7 +6,7 @@ Line n of one side must meet line n of the other, so each file's lines are count
 import codecs
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from cemat.common import storage, streams
 from cemat.common.lines import without_compression
 from cemat.common.settings import parse
+from cemat.pipeline.inputs.entry import CorpusEntry
+from cemat.pipeline.inputs.layout import LEADING_ROWS
 from cemat.pipeline.inputs.reading import BlockRun, Source, SourcePart
 from cemat.pipeline.steps.chunks import section_lines
 from cemat.pipeline.steps.job import Job
@@ -22,7 +24,7 @@ from cemat.pipeline.workspace.store import Store
 SOURCES_NOTE = "sources"
 # The size of a part, and of a range whose lines one task counts.
 PART_BLOCKS = 64
-_HEAD_LINES = 50
+_HEAD_LINES = LEADING_ROWS
 _TAIL_BYTES = 2**12
 # In these, a reader that starts at any byte is right from the next line on.
 _SPLITTABLE_ENCODINGS = "ascii", "cp125", "iso8859", "utf-8"
@@ -61,13 +63,12 @@ def list_sources(_: None, job: Job, store: Store) -> Iterator[Source]:
 
 
 def is_splittable(source: Source, job: Job) -> bool:
-    """Say whether a source is of uncompressed lines, in files that can be read from any byte."""
-    encoding = job.entries[source.entry].line_encoding(source)
-    return (
-        encoding is not None
-        and codecs.lookup(encoding).name.startswith(_SPLITTABLE_ENCODINGS)
-        and all(without_compression(p) == p and not storage.is_web(p) for p in source.paths)
-    )
+    """Say whether a source is of lines or row groups, in files that can be read from any byte."""
+    entry = job.entries[source.entry]
+    encoding = entry.line_encoding(source)
+    has_lines = encoding and codecs.lookup(encoding).name.startswith(_SPLITTABLE_ENCODINGS)
+    is_open = all(without_compression(p) == p and not storage.is_web(p) for p in source.paths)
+    return is_open and bool(has_lines or entry.has_row_groups)
 
 
 def byte_ranges(source: Source, job: Job, store: Store) -> Iterator[ByteRange | Source]:
@@ -93,8 +94,7 @@ def index_lines(
 ) -> Iterator[tuple[str, tuple[ByteRange, LineIndex]]]:
     """Hash a range's blocks and count their lines. The key is the range's source."""
     source, path = span.source, span.source.paths[span.side]
-    encoding = job.entries[source.entry].line_encoding(source)
-    assert encoding
+    encoding = job.entries[source.entry].line_encoding(source) or "ascii"
 
     def index() -> LineIndex:
         hashes, ends, text_lines = [], list[int](), 0
@@ -132,6 +132,9 @@ def split(
         _FileIndex([index for span, index in ranges if span.side == side])
         for side in range(len(source.paths))
     ]
+    if (entry := job.entries[source.entry]).has_row_groups:
+        yield from _by_row_group(source, entry, ranges[0][0].size, files[0].hashes)
+        return
     total, section = min(file.lines for file in files), section_lines(source, job)
     assert section
     lines = total * PART_BLOCKS // max(len(file.hashes) for file in files)
@@ -139,13 +142,33 @@ def split(
     # The last part takes the rest, and with it all the blank lines at the end.
     starts = range(0, max(1, total - size // 2), size)
     head = None
-    if job.entries[source.entry].has_header:
+    if entry.has_header:
         head = SourcePart(0, _HEAD_LINES, tuple(f.blocks(0, _HEAD_LINES) for f in files))
     for start, end in pairwise([*starts, None]):
         assert start is not None
         blocks = tuple(file.blocks(start, end) for file in files)
         part = SourcePart(start, end and end - start, blocks, head if start else None)
         yield replace(source, part=part)
+
+
+def _by_row_group(
+    source: Source, entry: CorpusEntry, size: int, hashes: tuple[str, ...]
+) -> Iterator[Source]:
+    """Yield the parts of a file of row groups. Each has those that begin in one range of bytes."""
+
+    def blocks(start: int, end: int) -> tuple[BlockRun]:
+        first = start // streams.BLOCK_BYTES
+        return (BlockRun(first, hashes[first : -(-end // streams.BLOCK_BYTES)], 0),)
+
+    groups, footer = entry.row_groups(source.paths[0], size)
+    head, before = SourcePart(0, 0, blocks(footer, size)), 0
+    filled = (group for group in groups if group.rows)
+    for _, run in groupby(filled, lambda g: g.start // (PART_BLOCKS * streams.BLOCK_BYTES)):
+        rows, starts, ends = zip(*run, strict=True)
+        yield replace(
+            source, part=SourcePart(before, sum(rows), blocks(min(starts), max(ends)), head)
+        )
+        before += sum(rows)
 
 
 class _FileIndex:

@@ -14,6 +14,7 @@ from cemat.pipeline.text.tokenizers.tokenizer import SplitLines, WordTokenizer
 from cemat.pipeline.text.word_spans import find_words
 from cemat.pipeline.text.words import split_at_spaces
 from cemat.pipeline.workspace.store import Store, column, once_per_worker
+from cemat.schemas.pairs import base_language
 from cemat.schemas.rows import spans_to_arrow
 
 
@@ -29,7 +30,7 @@ class TokenizeResult:
 def _splitter(key: tuple[str, WordTokenizer, bool], store: Store) -> SplitLines:
     language, tokenizer, reference = key
     load = tokenizer.plain_splitter if reference else tokenizer.splitter
-    return load(language, store.get(tokenizer.model) if tokenizer.model else b"")
+    return load(base_language(language), store.get(tokenizer.model) if tokenizer.model else b"")
 
 
 def splitter(language: str, job: Job, store: Store) -> SplitLines:

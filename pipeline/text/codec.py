@@ -15,6 +15,7 @@ from cemat.pipeline.text.subwords.registry import subword_model
 from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer, load_tokenizer
 from cemat.pipeline.text.words import Words
+from cemat.schemas.pairs import base_language
 from cemat.schemas.text_setup import subword_file
 from cemat.schemas.vocabulary import Vocabulary
 
@@ -56,7 +57,7 @@ class WordCodec(Codec):
         return self.encoder(self.words(lines, language)).ids
 
     def join(self, tokens: Sequence[str], language: str) -> str:
-        return self.tokenizers[language].join(tokens, language)
+        return self.tokenizers[language].join(tokens, base_language(language))
 
 
 class LineCodec(Codec):

@@ -118,6 +118,11 @@ def identify(texts: Iterable[str]) -> Iterator[Guess]:
             yield Guess(_model().languages[number], share, int.from_bytes(bits.data, "little"))
 
 
+def is_identifiable(language: str) -> bool:
+    """Say whether the identifier knows a language."""
+    return language in _model().numbers
+
+
 def check_identifiable(languages: Collection[str]) -> None:
     """Raise `CematError` if the identifier does not know one of these languages."""
     if unknown := sorted(set(languages) - set(_model().languages)):

@@ -3,7 +3,7 @@
 from functools import cache, lru_cache
 
 import langcodes
-from langcodes.data_dicts import LIKELY_SUBTAGS
+from langcodes.data_dicts import LIKELY_SUBTAGS, MACROLANGUAGES
 
 from cemat.common.errors import CematError
 
@@ -21,6 +21,8 @@ _SEVERAL_SCRIPTS = {
     "pa": "Arab Guru",
     **dict.fromkeys(("az", "bs", "kk", "sr", "uz"), "Cyrl Latn"),
 }
+# Unicode has no property for these codes.
+_UNICODE_SCRIPTS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hani Hira Kana", "Kore": "Hang Hani"}
 
 
 def canonical_code(code: str) -> str:
@@ -41,15 +43,22 @@ def canonical_code(code: str) -> str:
     return "tl" if language.language == "fil" else language.language
 
 
+def are_kin(first: str, second: str) -> bool:
+    """Say whether two languages are one, or are of one macrolanguage, as `qu` and `quy` are."""
+    codes = map(canonical_code, (first, second))
+    return len({MACROLANGUAGES.get(code, code) for code in codes}) == 1
+
+
 @cache
 def scripts_of(language: str) -> tuple[str, ...]:
-    """Return the ISO 15924 codes of a language's usual scripts, or () if they are unknown."""
-    if language in _SEVERAL_SCRIPTS:
-        return tuple(_SEVERAL_SCRIPTS[language].split())
-    if language not in LIKELY_SUBTAGS:
+    """Return the ISO 15924 codes of a language's scripts, or () if they are unknown."""
+    parsed, code = langcodes.Language.get(language), canonical_code(language)
+    if not parsed.script and code in _SEVERAL_SCRIPTS:
+        return tuple(_SEVERAL_SCRIPTS[code].split())
+    if not parsed.script and code not in LIKELY_SUBTAGS:
         return ()
-    script = str(langcodes.Language.get(language).maximize().script)
-    return ("Hani",) if script in ("Hans", "Hant") else (script,)
+    script = str(parsed.maximize().script)
+    return tuple(_UNICODE_SCRIPTS.get(script, script).split())
 
 
 @lru_cache(maxsize=1_024)

@@ -13,6 +13,7 @@ from cemat.common.ragged import Ragged
 from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching
 from cemat.pipeline.text.spans import START, VALUE, chunk_by_chunk, running_totals, span_table
 from cemat.pipeline.text.words import Words, strings
+from cemat.schemas.pairs import base_language
 
 # Control characters, spaces of any width, the zero-width space and the byte order mark.
 _SEPARATORS = "[\0-\x1f\x7f-\xa0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000\ufeff]"
@@ -39,7 +40,7 @@ def segments(text: str, language: str) -> list[str]:
 
     # No locale is named, since ICU chooses its dictionaries by script.
     found = list(WordBreaker(text, "root"))
-    if not (elided := _ELIDED.get(language)):
+    if not (elided := _ELIDED.get(base_language(language))):
         return found
     parts = (
         (word[: cut.end()], word[cut.end() :]) if (cut := elided.match(word)) else (word,)

@@ -24,6 +24,7 @@ class StepVersion(NamedTuple):
 
 
 _CRAWL = "fastwarc", "py3langid", "regex", "resiliparse", "sentencex"
+_READERS = "ftfy", "language_data", "openpyxl", "py3langid"
 _TOKENIZERS = "fugashi", "icu4py", "jieba", "kytea", "sacremoses", "unidic-lite"
 _LINE_MODELS = "sentencepiece", "tokenizers"
 _WORD_FORMS = "anyascii", "opencc", "pystemmer"
@@ -32,7 +33,7 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(2, ("langcodes",)),
+    "read": StepVersion(3, ("langcodes", *_READERS)),
     "read_crawl": StepVersion(2, ("langcodes", *_CRAWL)),
     "normalize": StepVersion(2, ("py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(1, ("sentencex",)),
@@ -45,7 +46,7 @@ STEP_VERSIONS = {
     "count_bundle": StepVersion(1),
     "count_words": StepVersion(1),
     "vocabulary": StepVersion(1),
-    "lexicon": StepVersion(2, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
+    "lexicon": StepVersion(3, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
     "encode": StepVersion(1, ("pyarrow", *_WORD_FORMS, *_LINE_MODELS)),
 }
 

@@ -8,6 +8,7 @@ import yaml
 from subword_nmt.apply_bpe import BPE
 
 import cemat as package
+from cemat.common.locks import staging_folder
 from cemat.schemas.shards import ShardFolder
 from tests.helpers import (
     cemat,
@@ -20,6 +21,7 @@ from tests.helpers import (
     refused,
     run,
     succeeded,
+    write,
 )
 
 
@@ -236,3 +238,20 @@ def test_marian_trains_with_the_links_and_knows_every_token(awkward, tmp_path):
     flags = "--force-decode --beam-size 1 --max-length-factor 100 --cpu-threads 1 --workspace 200"
     files = "--input", *text, "--vocabs", *vocabularies, "--models", out / "model.npz"
     assert run(marian, "decode", *files, *flags.split()).stdout.startswith(forced)
+
+
+def test_what_a_killed_export_left_is_cleared_and_a_live_one_is_not(awkward, tmp_path):
+    with staging_folder(tmp_path) as live:
+        write(left := tmp_path / ".cemat-partial-killed/train.de-en.de", "half")
+        succeeded(cemat("shards", "export", awkward, "--format", "tsv", "--out", tmp_path))
+        assert (live.exists(), left.parent.exists()) == (True, False)
+
+
+def test_every_formula_is_guarded_in_tsv(tmp_path):
+    formulas = ["+A1&B1", "-2+3", "=1", "@SUM(A1)", "- A1", "-cmd|x", '"=1"']
+    succeeded(prepare(tmp_path, [parallel(tmp_path, en=[*formulas, "- Hello, you!", "a=1"])]))
+    succeeded(
+        cemat("shards", "export", tmp_path / "shards", "--format", "tsv", "--out", tmp_path / "o")
+    )
+    lines = (tmp_path / "o/train.en.tsv").read_text().splitlines()
+    assert lines == [*(f" {each}" for each in formulas), "- Hello, you!", "a=1"]

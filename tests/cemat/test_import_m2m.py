@@ -151,13 +151,34 @@ def test_each_of_nllbs_languages_has_its_own_tag(tmp_path):
         "prs": "fa_AF",
         "pes": "fa",
     }
+    spellings |= {"qu": "quy", "pus": "pbt", "ff": "fuv", "no": "nb", "nn": "nn"}
     assert {code: language_among(code, tags) for code in spellings} == spellings
-    said = cemat("translate", tmp_path / "model", "-s", "en", "-t", "qaa", stdin=b"a\n")
-    refused(said, "any two of 202 languages")
+    translate = "translate", tmp_path / "model", "--max-length", 2, "-s", "en", "-t"
+    refused(cemat(*translate, "qaa", stdin=b"a\n"), "any two of 202 languages")
+    assert "no tag for the script" in succeeded(cemat(*translate, "sr-Latn", stdin=b"a\n")).err
+    corpus = parallel(tmp_path, qu=LINES, zho_Hant=GERMAN[:12])
+    said = succeeded(prepare(tmp_path, [corpus], vocabulary={"reuse": "model"}))
+    assert "If its 'quy' is that language" in " ".join(said.err.split())
+    assert Shards(tmp_path / "shards").rows(pairs="qu-zh_Hant")
+    flags = "-l", "sr-Latn", "--keep-apart", "--text", tmp_path / "c.qu"
+    succeeded(cemat("extend", tmp_path / "model", *flags, "--out", tmp_path / "wider"))
+    assert set(load_codec(tmp_path / "wider").vocabulary.tags) == {*tags, "sr_Latn"}
+
+
+def test_what_a_user_added_to_m2m_100_is_kept_or_refused(tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(hf := save_random(tmp_path, "m2m"))
+    tokenizer.add_tokens([*tokenizer.lang_token_to_id, "__gn__"], special_tokens=True)
+    tokenizer.save_pretrained(hf)
+    succeeded(cemat("import", hf, "--out", tmp_path / "model"))
+    tags = load_codec(tmp_path / "model").vocabulary.tags
+    assert tags["gn"] == tokenizer.convert_tokens_to_ids("__gn__")
+    tokenizer.add_tokens(["jajoecha"])
+    tokenizer.save_pretrained(hf)
+    refused(cemat("import", hf, "--out", tmp_path / "other"), "'jajoecha' was added")
 
 
 def test_both_exports_translate_as_we_do(imported, tmp_path, monkeypatch):
-    folder, _ = imported
+    folder, codes = imported
     model, search = tmp_path / "model", {"beam": 1, "max_length": LONGEST}
     succeeded(cemat("import", folder / "hf", "--out", model, "--languages", "en,deu_Latn"))
     ours = Translator(model).candidates(LINES, "en", "de", **search)
@@ -174,6 +195,12 @@ def test_both_exports_translate_as_we_do(imported, tmp_path, monkeypatch):
     card = card_code(out, monkeypatch)
     assert type(card["model"]).__name__ == "M2M100ForConditionalGeneration"
     assert card["translate"](LINES) == texts
+    assert "imported from hf" in (out / "README.md").read_text()
+    if codes[0] == "eng_Latn":
+        back = Translator(model).translate(LINES, "de", "en", **search)
+        assert card["translate"](LINES, *codes[::-1]) == back
+        succeeded(cemat("import", out, "--out", tmp_path / "again"))
+        assert Translator(tmp_path / "again").translate(LINES, *codes, **search) == texts
 
 
 def test_trimming_keeps_the_corpus_cut_and_scored_as_it_was(imported, tmp_path):

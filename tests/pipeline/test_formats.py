@@ -112,7 +112,7 @@ ENTITY = b'<!DOCTYPE tmx [\n<!ENTITY a SYSTEM "file:///etc/hostname">]><tmx>&a;<
 @pytest.mark.parametrize(
     ("kind", "content", "phrases"),
     [
-        ("tsv", ["a,b"], ["file:1", "1 tab-separated"]),
+        ("tsv", ["a,b"], ["file:1", "1 tab-separated", "`csv:`"]),
         ("tsv", ["a\tb\tc"], ["file:1", "columns:"]),
         ("tsv", ["a\tb", "a\tb\tc"], ["file:2", "3 fields"]),
         ("tsv", ["a\tb", '"say ""hi"""\tb'], ["file:2", "quoted: true"]),
@@ -122,7 +122,7 @@ ENTITY = b'<!DOCTYPE tmx [\n<!ENTITY a SYSTEM "file:///etc/hostname">]><tmx>&a;<
         ("jsonl", ['{"en": "a", "de": "\\ud83d"}'], ["file:1", "surrogate"]),
         ("jsonl", ["[" * 100_000], ["file:1", "not JSON"]),
         ("tmx", tmx(ESCAPED)[:-20], ["file:5", "not valid XML"]),
-        ("tmx", tmx([{"en": "a", "fr": "b"}]), ["no unit in de", "en, fr"]),
+        ("tmx", tmx([{"en": "a", "fr": "b"}]), ["no unit in 'de'", "en, fr"]),
         ("tmx", ENTITY, ["file:2", "entities are not expanded"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -20,7 +20,7 @@ from cemat.trainer.objectives.task import Decoding
 from cemat.trainer.run.readme import write_readme
 
 # Version 1 has no `trained`, and no length predictor. Versions 1 and 2 have no checksum.
-# Versions 1 to 3 have no `model.architecture`.
+# Versions 1 to 3 have no `model.architecture` and no `imported_from`.
 FORMAT_VERSION = 4
 
 
@@ -39,6 +39,7 @@ class ModelCard:
     directions: those that it was trained on.
     vocabulary: the fingerprint of its ids and codes.
     trained: how many of those ids and codes it was trained with, if more were added since.
+    imported_from: the published model that its weights began as.
     """
 
     objective: str
@@ -50,13 +51,16 @@ class ModelCard:
     vocabulary: str
     step: int
     trained: Trained | None = None
+    imported_from: str | None = None
 
     @property
     def origin(self) -> str:
         """How the model was made, as its README says it."""
         trained = f"trained for {self.step:,} steps with the objective `{self.objective}`"
         since = ", and extended to more text since" if self.trained else ""
-        return (trained if self.step else "imported from another toolkit") + since
+        source = "".join(c for c in self.imported_from or "" if c.isalnum() or c in " /._-")
+        imported = [f"imported from {source}, whose licence applies"] if source else []
+        return ", and ".join([*imported, *[trained] * bool(self.step)] or ["imported"]) + since
 
     def build(self, symbols: int) -> Transformer:
         """Build a model of this shape, with random weights."""

@@ -79,7 +79,11 @@ def _changes(before: Record, now: Record, free: tuple[str, ...]) -> str:
 
 
 def model_card(
-    config: TrainConfig, objective: Objective, directions: list[str], shards: ShardFolder
+    config: TrainConfig,
+    objective: Objective,
+    directions: list[str],
+    shards: ShardFolder,
+    init: ModelFolder | None,
 ) -> ModelCard:
     """Build the card of the model that a run trains, at step 0."""
     return ModelCard(
@@ -91,4 +95,5 @@ def model_card(
         encoder_head=objective.has_encoder_head,
         vocabulary=shards.manifest.vocabulary,
         step=0,
+        imported_from=init.card.imported_from if init else None,
     )

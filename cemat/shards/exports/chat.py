@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from cemat.common.errors import require_extra
+from cemat.schemas.pairs import base_language
 
 
 @cache
@@ -23,7 +24,7 @@ def prompt(text: str, languages: Sequence[str], terms: Sequence[tuple[str, str]]
     """Ask for a text's translation with the given terms. In one language, give just the text."""
     if languages[0] == languages[1]:
         return text
-    source, target = (language_names().get(code, code) for code in languages)
+    source, target = (language_names().get(base_language(code), code) for code in languages)
     listed = "; ".join(f"{word} = {translation}" for word, translation in terms)
     hint = f" Use these terms: {listed}" if terms else ""
     return f"Translate from {source} to {target}.{hint}\n\n{text}"

@@ -4,10 +4,10 @@ import filecmp
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cemat.common.errors import CematError
 from cemat.common.files import explaining_full_disk
+from cemat.common.locks import staging_folder
 from cemat.schemas.manifest import MANIFEST_FILE
 from cemat.schemas.pairs import is_bitext
 from cemat.schemas.shards import ShardFolder
@@ -51,8 +51,8 @@ def export(
     Nothing in `out` changes unless all of it can.
     """
     out.mkdir(parents=True, exist_ok=True)
-    with explaining_full_disk(out), TemporaryDirectory(prefix=".", dir=out) as folder:
-        write(shards, corpora, staged := Path(folder))
+    with explaining_full_disk(out), staging_folder(out) as staged:
+        write(shards, corpora, staged)
         written = (path.relative_to(staged) for path in staged.rglob("*") if path.is_file())
         # A manifest says that its shards are whole, so it comes last.
         files = sorted(written, key=lambda name: (name.name == MANIFEST_FILE, name))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from cemat.schemas.pairs import base_language
 from cemat.schemas.rows import Origin
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import VOCABULARY_FILE
@@ -112,7 +113,11 @@ def dataset_card(corpora: list[Selected], written_by: str, more: dict[str, str])
         {"config_name": pair, "data_files": [{"split": s, "path": p} for s, p in files.items()]}
         for pair, files in splits.items()
     ]
-    header = {"language": languages, "task_categories": ["translation"], "configs": configs}
+    header = {
+        "language": sorted(set(map(base_language, languages))),
+        "task_categories": ["translation"],
+        "configs": configs,
+    }
     rows = (
         f"| {pair} | {_HUB_SPLITS.get(c.split, c.split)} | {_plain(c.name)} | {c.kept:,} |"
         for pair, c in ((each.pair, each.corpus) for each in corpora)

@@ -16,8 +16,9 @@ from cemat.shards.exports.columns import (
 )
 from cemat.shards.selection import Selected
 
-# Text that a spreadsheet would run as a formula. A sentence that just opens with a dash is safe.
-_FORMULA = r"^(=|[-+@].*\w[(|]|\x22=)"
+# Text that a spreadsheet would run as a formula, unless it is only words after a dash.
+_FORMULA = r'^"*[-+=@]'
+_DIALOGUE = r"^\"?- *\pL[\pL\pM ,.'’?…]*[!?\"]*$"
 
 
 def write_text(shards: ShardFolder, corpora: list[Selected], folder: Path) -> None:
@@ -44,6 +45,7 @@ def write_tsv(shards: ShardFolder, corpora: list[Selected], folder: Path) -> Non
         columns = []
         for side, _ in part.sides:
             text = pc.replace_substring_regex(speller.lines(part.block, side), r"[\t\r]", " ")
-            columns.append(pc.replace_substring_regex(text, _FORMULA, r" \0", max_replacements=1))
+            guarded = pc.replace_substring_regex(text, _FORMULA, r" \0", max_replacements=1)
+            columns.append(pc.if_else(pc.match_substring_regex(text, _DIALOGUE), text, guarded))
         path = folder / f"{part.split}.{'-'.join(part.languages)}.tsv"
         append_lines(path, pc.binary_join_element_wise(*columns, "\t"))

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cemat.common.errors import require_extra
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.text.language_id import Guess, check_identifiable, identify
+from cemat.schemas.pairs import base_language
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +16,7 @@ class WrongLanguage(Filter):
     name: Literal["wrong_language"] = "wrong_language"
 
     def check(self, languages: Collection[str]) -> None:
-        require_extra("crawl")
-        check_identifiable(languages)
+        check_identifiable(set(map(base_language, languages)))
 
     def drops(self, sentences: Sequence[str], languages: Sequence[str]) -> bool:
-        return not all(map(Guess.could_be, identify(sentences), languages))
+        return not all(map(Guess.could_be, identify(sentences), map(base_language, languages)))

@@ -1,6 +1,6 @@
 """A Hugging Face tokenizer as a subword model. Text gets exactly that tokenizer's ids."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ _ODD_SPACING = (
     r"^ | $|  |[\x00-\x1f\x7f-\xa0\x{1680}\x{2000}-\x{200f}\x{2028}-\x{202f}\x{205f}\x{2581}"
     r"\x{3000}\x{feff}\x{fffd}]"
 )
+_FILES = "tokenizer.json", "vocab.json", "vocab.txt"
 _LINE_START = "\0"
 _PROBE = "A dog's 12 (red) toys - 3.5 % « über » 你好 , a"
 
@@ -63,8 +64,11 @@ def open_any_tokenizer(name: str) -> Any:
     try:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        if Path(name).is_dir() and not any(Path(name, each).exists() for each in _FILES):
+            cause = f"it has no {_FILES[0]}: copy that file from the model's page on the hub"
         raise CematError(
-            f"No tokenizer can be loaded from {name!r} ({str(error).strip().splitlines()[0]}). "
+            f"No tokenizer can be loaded from {name!r} ({cause}). "
             "Give a model's name on the Hugging Face hub, or a folder that `save_pretrained` wrote."
         ) from None
 
@@ -83,16 +87,20 @@ def tokenizer_vocabulary(tokenizer: Any) -> Vocabulary:
     texts = {number: text for text, number in backend.get_vocab().items()}
     added = backend.get_added_tokens_decoder()
     special = {*tokenizer.all_special_ids, *(i for i, token in added.items() if token.special)}
-    symbols = [
-        Symbol(
-            texts.get(i, f"<unused{i}>"), "piece" if i in texts and i not in special else "special"
-        )
-        for i in range(max(texts) + 1)
-    ]
     roles = ("bos", "cls"), ("pad",), ("eos", "sep"), ("unk",), ("mask",)
     ids = ((getattr(tokenizer, f"{name}_token_id") for name in names) for names in roles)
     firsts = [next((i for i in own if i is not None), None) for own in ids]
-    return Vocabulary.of_tokenizer(symbols, firsts, _word_mark(backend))
+    return Vocabulary.of_tokenizer(listed_symbols(texts, special), firsts, _word_mark(backend))
+
+
+def listed_symbols(texts: Mapping[int, str], special: Container[int]) -> list[Symbol]:
+    """List a tokenizer's symbols by id. An id that it leaves out is a special token."""
+    return [
+        Symbol(texts[i], "special" if i in special else "piece")
+        if i in texts
+        else Symbol(f"<unused{i}>", "special")
+        for i in range(max(texts) + 1)
+    ]
 
 
 def _word_mark(tokenizer: Any) -> str:

@@ -14,6 +14,7 @@ from cemat.pipeline.text.tokenizers.kytea import Kytea
 from cemat.pipeline.text.tokenizers.moses import Moses, UnescapedMoses
 from cemat.pipeline.text.tokenizers.spaces import Spaces
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
+from cemat.schemas.pairs import base_language
 from cemat.schemas.text_setup import CODES_FILE, TOKENIZERS_FILE, TokenizersFile
 
 TOKENIZERS: dict[str, type[WordTokenizer]] = {
@@ -27,7 +28,7 @@ def default_tokenizer(language: str) -> WordTokenizer:
 
     Japanese is only split at spaces, so raw Japanese needs a tokenizer in the recipe.
     """
-    return {"zh": Jieba(), "ja": Spaces()}.get(language, Moses())
+    return {"zh": Jieba(), "ja": Spaces()}.get(base_language(language), Moses())
 
 
 def parse_tokenizer(settings: Mapping[str, Any], origin: Path | str) -> WordTokenizer:

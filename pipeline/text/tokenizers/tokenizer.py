@@ -12,6 +12,7 @@ from cemat.common.errors import CematError, require_extra
 from cemat.common.settings import Settings
 from cemat.pipeline.text.normalize import Normalizer, load_normalizer
 from cemat.pipeline.text.words import Words, strings
+from cemat.schemas.pairs import base_language
 
 Segment = Callable[[str], list[str]]
 SplitLines = Callable[[pa.StringArray], Words]
@@ -68,12 +69,17 @@ class WordTokenizer(Settings):
 
     def normalizer(self, language: str, reference: bool = False) -> Normalizer:
         """Load the function that prepares lines for this tokenizer."""
-        return load_normalizer(language, self.takes_raw_text, self.strip_diacritics, reference)
+        return load_normalizer(
+            base_language(language), self.takes_raw_text, self.strip_diacritics, reference
+        )
 
 
 @lru_cache(maxsize=256)
 def load_tokenizer(language: str, tokenizer: WordTokenizer) -> Callable[[Sequence[str]], Words]:
     """Load the function from raw lines to words, for a tokenizer whose model is a local file."""
     model = Path(tokenizer.model).read_bytes() if tokenizer.model else b""
-    normalize, split = tokenizer.normalizer(language), tokenizer.splitter(language, model)
+    normalize, split = (
+        tokenizer.normalizer(language),
+        tokenizer.splitter(base_language(language), model),
+    )
     return lambda lines: split(normalize(pa.array(lines, pa.string())))

@@ -1,0 +1,106 @@
+"""Reading the files that a command is given, in the format that each one's suffix names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from cemat.common.errors import CematError, require_extra
+from cemat.common.lines import (
+    decompressed,
+    explaining_read_errors,
+    stream_lines,
+    without_compression,
+)
+from cemat.pipeline.inputs.signatures import HEAD_BYTES, Kind, check_kind
+
+# A recipe's key for the files with each suffix. Any other file has a sentence on each line.
+FORMAT_OF_SUFFIX = {
+    key: key for key in ("tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff")
+} | {
+    **dict.fromkeys(("xlf", "sdlxliff", "mqxliff", "mxliff"), "xliff"),
+    **dict.fromkeys(("sgm", "sgml", "xml"), "parallel"),
+    "ndjson": "jsonl",
+    "xlsm": "xlsx",
+    "zip": "opus",
+}
+_BY_SUFFIX = "Here, a file's suffix stands for that key."
+Keys = Mapping[str, Any]
+
+
+def format_of(name: str) -> str | None:
+    """Return the recipe's key for a file of this name, or None for plain text."""
+    return FORMAT_OF_SUFFIX.get(Path(without_compression(name)).suffix[1:].lower())
+
+
+def is_plain(paths: Sequence[Path], keys: Keys) -> bool:
+    """Say whether files are UTF-8 text with a sentence on each line."""
+    return not keys and not any(format_of(path.name) for path in paths)
+
+
+def plain_lines(path: Path) -> Iterator[str]:
+    """Yield the lines of a plain text file, refusing a file of another kind."""
+    if path.is_file():
+        with explaining_read_errors(path), path.open("rb") as file:
+            head = decompressed(file, path.name).read(HEAD_BYTES)
+        try:
+            check_kind(head, Kind.TEXT, path)
+        except CematError as error:
+            raise CematError(f"{error} {_BY_SUFFIX}") from None
+    yield from stream_lines(path)
+
+
+def read_text(path: Path, language: str, keys: Keys) -> Iterator[str]:
+    """Yield one language's sentences in a file.
+
+    keys: further keys of a recipe's entry, such as `columns`.
+    """
+    if is_plain([path], keys):
+        return plain_lines(path)
+    return (text for (text,) in read_rows([path], [language], keys))
+
+
+def read_languages(path: Path, languages: Sequence[str]) -> Iterator[str]:
+    """Yield the lines of a plain file, or each of these languages' sentences in any other."""
+    if is_plain([path], {}):
+        return plain_lines(path)
+    if not languages:
+        raise CematError(f"Say which languages to take from {path}, with --languages.")
+    if len(languages) == 2 and format_of(path.name) != "parallel":
+        return chain.from_iterable(read_rows([path, path], languages, {}))
+    return chain.from_iterable(read_text(path, code, {}) for code in languages)
+
+
+def read_rows(
+    paths: Sequence[Path], languages: Sequence[str], keys: Keys
+) -> Iterator[Sequence[str]]:
+    """Yield each row's texts in the order of `languages`, as a recipe's test set would have them.
+
+    paths: one file for each language, which may be the same file.
+    """
+    require_extra("readers")
+    from cemat.common.settings import parse
+    from cemat.pipeline.cleaning.settings import Limits
+    from cemat.pipeline.inputs.reading import Reading, Source
+    from cemat.pipeline.inputs.registry import AnyEntry
+    from cemat.pipeline.inputs.repair import repaired
+
+    key, files = (
+        format_of(paths[0].name) or "parallel",
+        dict(zip(languages, map(str, paths), strict=True)),
+    )
+    own: dict[str, Any] = {"parallel" if len(files) == 2 else "monolingual": files}
+    if key != "parallel":
+        own = {key: str(paths[0]), "languages": list(languages)}
+    entry = parse(AnyEntry, {"name": paths[0].name, **keys, **own}, "--read-as")
+    codes = sorted(entry.codes)
+    order = [codes.index(code) for code in entry.codes]
+    sides = [paths[entry.codes.index(code)] for code in codes] if key == "parallel" else paths[:1]
+    with ExitStack() as stack:
+        with explaining_read_errors(" or ".join(map(str, dict.fromkeys(sides)))):
+            opened = [stack.enter_context(path.open("rb")) for path in sides]
+        source = Source(tuple(map(str, sides)), tuple(codes))
+        reading = Reading(source, entry.name, "test", Limits(), opened, str.encode)
+        for rows in repaired(entry.read(reading), entry.unescape, entry.fix_mojibake):
+            yield from zip(*(rows.texts[side] for side in order), strict=True)

@@ -1,0 +1,105 @@
+"""Checking that a file is what its key declares, by how it begins."""
+
+import codecs
+import io
+import json
+import re
+from enum import Enum
+from typing import Any
+
+from cemat.common.errors import CematError
+
+HEAD_BYTES = 2**16
+_LINES = 5
+
+
+class Kind(Enum):
+    """A kind of file: what messages call it, and how to read it."""
+
+    TEXT = "text", "Give it under `parallel:`, `monolingual:`, `tsv:` or `csv:`."
+    JSONL = "JSON Lines", "Give it under `jsonl:`."
+    JSON = "one JSON array", "Write an object on each line, as `jq -c '.[]'` does, for `jsonl:`."
+    PARQUET = "Parquet", "Give it under `parquet:`."
+    XLSX = "an Excel workbook", "Give it under `xlsx:`."
+    OLD_SHEET = "an .xls or .ods workbook, or one with a password", "Save it as .xlsx, for `xlsx:`."
+    ZIP = "a zip archive", "If it is a Moses file of OPUS, give it under `opus:`. Else unpack it."
+    ARCHIVE = "an archive (tar, 7z or RAR)", "Unpack it, and give its files."
+    PACKED = "compressed", "End its name in .gz, .bz2, .xz or .zst, as the case is, or unpack it."
+    ARROW = "an Arrow file", "Save it as Parquet, for `parquet:`."
+    WARC = "a WARC or WET file", "Give it under `crawl:`."
+    TMX = "TMX", "Give it under `tmx:`."
+    XLIFF = "XLIFF", "Give it under `xliff:`."
+    SGML = "a test set in SGML or XML", "End its name in .sgm or .xml, for `parallel:`."
+    WMT = (
+        "a WMT test set in XML",
+        "End its name in .xml, and give it for both sides of `parallel:`.",
+    )
+    XML = "XML or HTML", "Of XML, `tmx:`, `xliff:` and test sets can be read. Extract its text."
+
+
+_MAGIC = {
+    rb"PAR1\x15": Kind.PARQUET,
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}mimetypeapplication/vnd.oasis": Kind.OLD_SHEET,
+    rb"PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/)": Kind.XLSX,
+    rb"PK(?:\x03\x04|\x05\x06)": Kind.ZIP,
+    rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": Kind.ARCHIVE,
+    rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd": Kind.PACKED,
+    rb"ARROW1\0|\xff{4}..\0\0\x10": Kind.ARROW,
+    rb"WARC/\d": Kind.WARC,
+}
+_ROOT = re.compile(
+    r"\s*(<\?xml\b|<!DOCTYPE\b)?(?:(?(1).*?|(?:<!--.*?-->\s*)?))<(?:\w+:)?(\w+)", re.S
+)
+_ROOTS = {"tmx": Kind.TMX, "xliff": Kind.XLIFF, "dataset": Kind.WMT} | dict.fromkeys(
+    ("mteval", "srcset", "refset", "tstset"), Kind.SGML
+)
+# A file that shows no more than this may still be what it is declared to be.
+_VAGUER = {
+    Kind.JSONL: {Kind.TEXT},
+    Kind.SGML: {Kind.TEXT, Kind.XML},
+    Kind.XLSX: {Kind.ZIP},
+    **{kind: {Kind.XML} for kind in (Kind.TMX, Kind.XLIFF, Kind.WMT)},
+}
+
+
+def kind_of(head: bytes) -> Kind:
+    """Say what kind of file begins with these bytes."""
+    for magic, kind in _MAGIC.items():
+        if re.match(magic, head, re.DOTALL):
+            return kind
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = head.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\0", "")
+    if root := _ROOT.match(text):
+        has_segments = re.search(r"<seg id=", text, re.IGNORECASE) and "<tu" not in text
+        other = Kind.SGML if has_segments else Kind.XML if root[1] else Kind.TEXT
+        return _ROOTS.get(root[2].lower(), other)
+    if re.match(r'\s*\[\s*\{\s*"[^"\n]*"\s*:', text):
+        return Kind.JSON
+    lines = text.split("\n", _LINES)[:_LINES]
+    whole = [line for line in lines[:-1] or lines if line.strip()]
+    return Kind.JSONL if whole and all(map(_is_object, whole)) else Kind.TEXT
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return line.lstrip().startswith("{") and bool(json.loads(line, strict=False))
+    except (ValueError, RecursionError):
+        return False
+
+
+def check_kind(head: bytes, declared: Kind, path: object) -> None:
+    """Refuse a file whose first bytes show it to be of another kind than the declared one."""
+    found = kind_of(head)
+    if found != declared and found not in _VAGUER.get(declared, ()):
+        raise wrong_kind_error(found, declared, path)
+
+
+def wrong_kind_error(found: Kind, declared: Kind, path: object) -> CematError:
+    """Make the error that says what a file is, and how to read it."""
+    name, remedy = found.value
+    return CematError(f"{path}:1: this is {name}, and not {declared.value[0]}. {remedy}")
+
+
+def first_bytes(content: "io.BufferedReader[Any]") -> bytes:
+    """Return the beginning of a stream, without using it up."""
+    return content.peek(HEAD_BYTES)[:HEAD_BYTES]

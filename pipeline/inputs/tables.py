@@ -1,0 +1,86 @@
+"""Turning a table's rows of fields into a corpus's rows, alike for every kind of table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from cemat.pipeline.inputs.layout import LEADING_ROWS, Layout, Record, find_layout
+from cemat.pipeline.inputs.reading import Reading, Rows
+from cemat.pipeline.inputs.records import (
+    ColumnsEntry,
+    MalformedError,
+    SkippedError,
+    parsed_records,
+)
+
+
+class BrokenRow(list[str]):
+    """A row's fields, which for a `cause` cannot be trusted: those in `places`, or else all."""
+
+    def __init__(self, fields: Iterable[str], cause: str, places: Sequence[int] = ()) -> None:
+        super().__init__(fields)
+        self.cause, self.places = cause, places
+
+
+def has_text(rows: Iterable[Record]) -> bool:
+    """Say whether any field of these rows is not blank."""
+    return any(field.strip() for _, fields in rows for field in fields)
+
+
+def leading_rows(records: Iterator[Record]) -> list[Record]:
+    """Take the rows by which a table's layout is judged: those up to its first text, and more."""
+    rows: list[Record] = []
+    while not has_text(rows[-LEADING_ROWS:]) and (more := list(islice(records, LEADING_ROWS))):
+        rows += more
+    return rows
+
+
+def read_table(
+    reading: Reading,
+    entry: ColumnsEntry,
+    records: Iterator[Record],
+    remedy: str,
+    head: Iterator[Record] | None = None,
+) -> Iterator[Rows]:
+    """Yield a row for each of a table's records, but for its titles and its header.
+
+    remedy: what to say of a row with too many fields, or too few.
+    head: for a later part of a file, the file's first records.
+    """
+    leading = leading_rows(head or records)
+    if has_text(leading):
+        layout = find_layout(leading, entry.wanted, reading.source.paths[0])
+        rows = records if head else chain(leading, records)
+        last_title = leading[layout.start - 1][0] if layout.start else 0
+        yield from laid_out(reading, entry, rows, layout, last_title, remedy)
+
+
+def laid_out(
+    reading: Reading,
+    entry: ColumnsEntry,
+    records: Iterable[Record],
+    layout: Layout,
+    last_title: int,
+    remedy: str | None,
+) -> Iterator[Rows]:
+    """Yield the rows of a table whose layout is known.
+
+    last_title: the number of the last row that is a title or the header.
+    remedy: for a row of another width, or None if the format keeps every field in its column.
+    """
+    places, width = layout.places, layout.width
+
+    def parse(record: Record) -> list[str]:
+        number, fields = record
+        if not any(map(str.strip, fields)) and (len(fields) < width or number <= last_title):
+            raise SkippedError("empty")
+        if number <= last_title or fields == layout.header:
+            raise SkippedError("header", fields)
+        if isinstance(fields, BrokenRow) and set(fields.places or places) & set(places):
+            raise MalformedError(fields.cause)
+        if remedy is None:
+            return [fields[place] if place < len(fields) else "" for place in places]
+        if len(fields) != width and (len(fields) < width or any(map(str.strip, fields[width:]))):
+            raise MalformedError(f"has {len(fields)} fields, but the table has {width}. {remedy}")
+        return [fields[place] for place in places]
+
+    return parsed_records(reading, ((row[0], row) for row in records), parse, entry.order)
