@@ -16,7 +16,6 @@ from cemat.pipeline.inputs.reading import Reading, Rows, Source, on_one_line
 from cemat.pipeline.inputs.records import (
     ColumnsEntry,
     MalformedError,
-    SkippedError,
     parsed_records,
 )
 from cemat.pipeline.inputs.signatures import Kind
@@ -43,8 +42,6 @@ class JsonlEntry(ColumnsEntry):
 
 def _parse(line: str, wanted: Wanted) -> list[str]:
     """Return each language's text in one line."""
-    if not line.strip(" "):
-        raise SkippedError("empty")
     try:
         fields = dict(_strings(json.loads(line, strict=False)))
     except (ValueError, RecursionError) as error:

@@ -74,6 +74,10 @@ class ColumnsEntry(RecordsEntry):
 class MalformedError(Exception):
     """The error for a record that cannot be parsed. Its message gives the cause and the remedy."""
 
+    def __init__(self, message: str, texts: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.texts = texts
+
 
 class SkippedError(Exception):
     """The signal that a record is no row, for a `reason` that is no fault of the file."""
@@ -86,27 +90,31 @@ def parsed_records(
     reading: Reading,
     records: Iterable[tuple[int, T]],
     parse: Callable[[T], Sequence[str]],
-    order: Sequence[int],
+    order: Sequence[int] = (),
     are_lines: bool = True,
 ) -> Iterator[Rows]:
     """Yield the rows that `parse` makes of numbered records, and count those that it refuses.
 
     More than a few malformed records stop the job, as does any in a valid or test set.
 
-    order: for each of a row's sides, its place among the texts that `parse` returns.
+    order: for each of a row's sides, its place among the texts that `parse` returns, if they
+        are not in that order.
     are_lines: whether the records' numbers count them, as a table's do.
     """
     languages, limit = reading.source.languages, reading.limits.line_characters
+    places = order or range(len(languages))
     damage, remaining = Damage(reason="malformed", count=0, first=0, cause=""), iter(records)
     while batch := list(islice(remaining, _BATCH_RECORDS)):
         rows, numbers = [], []
         for number, record in batch:
             try:
+                if isinstance(record, str) and not record.strip(" "):
+                    raise SkippedError("empty")
                 texts = parse(record)
             except SkippedError as skipped:
                 reading.drop(languages, skipped.reason, skipped.texts, number)
             except MalformedError as error:
-                reading.drop(languages, "malformed", (str(record),), number)
+                reading.drop(languages, "malformed", error.texts or (str(record),), number)
                 first = damage if damage.count else replace(damage, first=number, cause=str(error))
                 damage = replace(first, count=damage.count + 1)
             else:
@@ -117,5 +125,5 @@ def parsed_records(
                     numbers.append(number)
         damage = replace(damage, lines=batch[-1][0] if are_lines else damage.lines + len(batch))
         if rows:
-            yield Rows(languages, [[row[place] for row in rows] for place in order], numbers)
+            yield Rows(languages, [[row[place] for row in rows] for place in places], numbers)
     reading.report(damage)

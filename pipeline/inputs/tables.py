@@ -76,11 +76,13 @@ def laid_out(
         if number <= last_title or fields == layout.header:
             raise SkippedError("header", fields)
         if isinstance(fields, BrokenRow) and set(fields.places or places) & set(places):
-            raise MalformedError(fields.cause)
+            raise MalformedError(fields.cause, fields)
         if remedy is None:
             return [fields[place] if place < len(fields) else "" for place in places]
         if len(fields) != width and (len(fields) < width or any(map(str.strip, fields[width:]))):
-            raise MalformedError(f"has {len(fields)} fields, but the table has {width}. {remedy}")
+            raise MalformedError(
+                f"has {len(fields)} fields, but the table has {width}. {remedy}", fields
+            )
         return [fields[place] for place in places]
 
     return parsed_records(reading, ((row[0], row) for row in records), parse, entry.order)
