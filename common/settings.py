@@ -140,7 +140,7 @@ def chosen_by_key(table: Mapping[str, Any], default: str = "") -> PlainValidator
         own = {field.name for field in fields(table[keys[0]])}
         foreign = [key for key in data if key not in own]
         for key in foreign:
-            if data[key] not in (defaults[key], None, "", [], {}):
+            if data[key] not in (defaults[key], None, False, "", [], {}):
                 raise _SettingError(f"`{key}:` does not go with `{keys[0]}:`. Remove it.", key)
         kept = {key: value for key, value in data.items() if key not in foreign}
         return _adapter(table[keys[0]]).validate_python([kept])[0]

@@ -132,8 +132,8 @@ def test_the_api_page_names_the_whole_api():
     ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 8), ("docs/links.md", 2)]
 )
 def test_the_example_recipes_load(tmp_path, page, corpora):
-    (text,) = examples(page, "yaml")
-    assert len(load_recipe(write(tmp_path / "recipe.yaml", text)).corpora) == corpora
+    recipes = [load_recipe(write(tmp_path / "r.yaml", text)) for text in examples(page, "yaml")]
+    assert len(recipes[0].corpora) == corpora
 
 
 def test_the_cleaning_shown_is_the_default(tmp_path):

@@ -1,12 +1,13 @@
 """The `cemat distill` command, which translates a corpus into new training data."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cemat.cli.console import ReadAs, entry_keys, local_only, progress_bar
+from cemat.cli.console import ReadAs, entry_keys, local_only, progress_bar, shown_warnings
 from cemat.cli.decoding import (
     Device,
     Flags,
@@ -54,7 +55,8 @@ def distill(
     if input_file.is_fifo() or input_file.is_char_device():
         raise CematError(f"{input_file} is a pipe. --input is read twice, so give it a file.")
     keys = entry_keys(read_as)
-    total = distillation.count_lines(read_text(input_file, source, keys), input_file)
+    with shown_warnings():
+        total = distillation.count_lines(read_text(input_file, source, keys), input_file)
     with local_model(teacher) as folder:
         model = Path(find_model_file(str(folder), MODEL_FILES) or folder).parent
     record = {
@@ -72,7 +74,8 @@ def distill(
     with locked(out, writing=True), explaining_full_disk(out), progress_bar() as bar:
         task = bar.add_task("Translate", total=total)
         distillation.claim(out, record)
-        distillation.write_lines(read_text(input_file, source, keys), original)
+        with warnings.catch_warnings(action="ignore"):  # They were shown above.
+            distillation.write_lines(read_text(input_file, source, keys), original)
         for done in distillation.translate_rest(original, translated, translate):
             if done > total:
                 raise CematError(

@@ -59,7 +59,8 @@ def evaluate(
         and any(p.exists() and output.samefile(p) for p in paths)
     ):
         raise CematError(f"--output would overwrite {output}. Choose another file.")
-    lines, references = read_test_set(paths, (source, target), entry_keys(read_as))
+    with shown_warnings():
+        lines, references = read_test_set(paths, (source, target), entry_keys(read_as))
     translator = load_translator(run, device, source, target, search)
     other = against and load_translator(against, device, source, target, search)
     from cemat.pipeline.text.languages import canonical_code

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cemat.cli.console import ReadAs, entry_keys, log, warn
+from cemat.cli.console import ReadAs, entry_keys, log, shown_warnings, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.terminal import printable
 
@@ -55,7 +55,7 @@ def import_model(
     codes: Annotated[Path | None, typer.Option(help="CeMAT's BPE codes.")] = None,
     kytea_model: KyteaModel = None,
 ) -> None:
-    """Turn NLLB-200, M2M-100 or the official CeMAT checkpoint into a model folder.
+    """Import NLLB-200, M2M-100 or CeMAT's own weights.
 
     No code in their files is run.
     """
@@ -81,7 +81,7 @@ def _import_m2m(name: str, languages: list[str], trim: list[Path] | None, out: s
     from cemat.pipeline.inputs.files import read_languages
 
     corpus = (line for path in trim for line in read_languages(path, languages)) if trim else None
-    with new_model(out) as folder:
+    with new_model(out) as folder, shown_warnings():
         card, vocabulary = import_m2m(name, languages, corpus, folder)
     if trim and not languages:
         warn("Every tag was kept, but it now writes well only the languages of --trim.")
@@ -168,7 +168,8 @@ def extend(
         )
         old = load_inventory(start.path)
         lines = (line for path in text for line in read_text(path, language, entry_keys(read_as)))
-        words = extension.count_words(lines, code, settings, old)
+        with shown_warnings():
+            words = extension.count_words(lines, code, settings, old)
         print(f"Before: {extension.describe_coverage(words, old)}", flush=True)
         if folder is None:
             return

@@ -13,11 +13,11 @@ from cemat.common import storage, streams
 from cemat.common.errors import CematError
 from cemat.common.lines import explaining_read_errors, without_compression
 from cemat.pipeline.inputs.reading import Reading, check_expansion
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 
 
 @contextmanager
-def seekable(reading: Reading, kind: Kind) -> Iterator[IO[bytes]]:
+def seekable(reading: Reading, kind: FileKind) -> Iterator[IO[bytes]]:
     """Open a source's file for random access. Only a plain local file needs no temporary copy.
 
     The copy of a part has just its own blocks and its footer's, each in its place.
@@ -40,7 +40,7 @@ def seekable(reading: Reading, kind: Kind) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def opened_zip(reading: Reading, kind: Kind) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
+def opened_zip(reading: Reading, kind: FileKind) -> Iterator[tuple[zipfile.ZipFile, IO[bytes]]]:
     """Open a source's zip archive, refusing one that would unpack to far more than text does.
 
     Yields the archive and its file. The library reads no more of a member than its stated size.

@@ -31,6 +31,7 @@ _LEAST_LETTERS, _MOSTLY = 15, 0.8
 _WIDESPREAD = "ar", "de", "en", "es", "fr", "pt", "ru", "zh"
 # Web text has a little of each, which is not worth a warning.
 _NOTABLE_ENTITIES, _NOTABLE_MOJIBAKE = 0.02, 0.05
+_LOST = regex.compile(r"\ufffd|\?(?=\p{Ll})|\?{2} \?{2}")
 _SCRIPTS = [
     "Latn",
     "Cyrl",
@@ -157,10 +158,10 @@ def doubts(sample: Sequence[Rows], entry: CorpusEntry, reading: Reading) -> Iter
                 f"{name}:{found} has mojibake: UTF-8 that was read in another encoding. Remove a "
                 f"wrong `encoding:`, or set `fix_mojibake: true` {on_entry}."
             )
-        if found := changed(lambda line: line.replace("\ufffd", ""), notable):
+        if found := changed(_without_losses, _NOTABLE_MOJIBAKE * len(lines)):
             yield (
-                f"{name}:{found} has U+FFFD, where characters were lost to mojibake. Export the "
-                "file again from its origin, as UTF-8."
+                f"{name}:{found} has `?` or U+FFFD for characters that were lost to mojibake. "
+                "Export the file again from its origin, as UTF-8."
             )
     words = [[_as_meant(line[:1_000]) for line in lines] for lines in sides]
     own = list(map(judge, words, languages))
@@ -179,6 +180,11 @@ def doubts(sample: Sequence[Rows], entry: CorpusEntry, reading: Reading) -> Iter
                 f"{name}: the text that is declared {language!r} seems to be in {seems}. Check the "
                 f"file, and the language's code in the recipe. {unless}"
             )
+
+
+def _without_losses(line: str) -> str:
+    """Remove the marks that an encoding leaves for characters that it lacks."""
+    return line if "/" in line else _LOST.sub("", line)
 
 
 def _as_meant(line: str) -> str:

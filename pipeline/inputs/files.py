@@ -1,19 +1,21 @@
 """Reading the files that a command is given, in the format that each one's suffix names."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cemat.common.errors import CematError, require_extra
+from cemat.common.errors import CematError, missing_modules, require_extra
 from cemat.common.lines import (
     decompressed,
     explaining_read_errors,
     stream_lines,
     without_compression,
 )
-from cemat.pipeline.inputs.signatures import HEAD_BYTES, Kind, check_kind
+from cemat.pipeline.inputs.signatures import HEAD_BYTES, FileKind, check_kind
 
 # A recipe's key for the files with each suffix. Any other file has a sentence on each line.
 FORMAT_OF_SUFFIX = {
@@ -26,6 +28,7 @@ FORMAT_OF_SUFFIX = {
     "zip": "opus",
 }
 _BY_SUFFIX = "Here, a file's suffix stands for that key."
+_NO_LOSS = "empty", "header", "other_reference"
 Keys = Mapping[str, Any]
 
 
@@ -45,7 +48,7 @@ def plain_lines(path: Path) -> Iterator[str]:
         with explaining_read_errors(path), path.open("rb") as file:
             head = decompressed(file, path.name).read(HEAD_BYTES)
         try:
-            check_kind(head, Kind.TEXT, path)
+            check_kind(head, FileKind.TEXT, path)
         except CematError as error:
             raise CematError(f"{error} {_BY_SUFFIX}") from None
     yield from stream_lines(path)
@@ -102,5 +105,16 @@ def read_rows(
             opened = [stack.enter_context(path.open("rb")) for path in sides]
         source = Source(tuple(map(str, sides)), tuple(codes))
         reading = Reading(source, entry.name, "test", Limits(), opened, str.encode)
-        for rows in repaired(entry.read(reading), entry.unescape, entry.fix_mojibake):
+        batches = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
+        if entry.check_content and not missing_modules("pipeline"):
+            from cemat.pipeline.inputs.content import look_at_content
+
+            batches = look_at_content(batches, entry, reading)
+        for rows in batches:
             yield from zip(*(rows.texts[side] for side in order), strict=True)
+    counts = sum((drops.counts for drops in reading.drops.values()), Counter[str]())
+    left_out = (f"{count:,} as {why}" for why, count in counts.items() if why not in _NO_LOSS)
+    if listed := ", ".join(left_out):
+        reading.warnings.append(f"{reading.name}: rows were left out: {listed}.")
+    for message in reading.warnings:
+        warnings.warn(message, stacklevel=2)

@@ -13,60 +13,36 @@ from langcodes import tag_is_valid
 from language_data.names import name_to_code
 
 from cemat.pipeline.text.languages import canonical_code, named_language
-from cemat.pipeline.text.variants import closeness, is_other_script
+from cemat.pipeline.text.variants import closeness, is_other_script, is_same_language
 
 _MAX_WORDS, _MAX_NAME_WORDS = 6, 3
 _BETWEEN_WORDS = re.compile(r"[\s!-/:-@\[-`{-~（）–—→]+|(?<=[a-z])(?=[A-Z])")
 _SENTENCE = re.compile(r"[.!?。！？…]\W*$")
 # Each of these is a language's code too, but in a label it is more often something else.
-COLUMN_WORDS = frozenset(
-    [
-        "as",
-        "by",
-        "col",
-        "doc",
-        "gt",
-        "hyp",
-        "id",
-        "idx",
-        "in",
-        "is",
-        "key",
-        "len",
-        "mt",
-        "new",
-        "no",
-        "nr",
-        "num",
-        "of",
-        "old",
-        "or",
-        "out",
-        "pe",
-        "raw",
-        "ref",
-        "row",
-        "seg",
-        "src",
-        "tag",
-        "tgt",
-        "the",
-        "to",
-        "tok",
-        "trg",
-        "txt",
-        "uid",
-        "url",
-    ]
+_COLUMN_WORDS = re.compile(
+    "as|by|col|doc|gt|hyp|id|idx|in|is|key|len|mt|new|no|nr|num|of|old|or|out|pe|raw|ref|row|seg"
+    "|src|tag|tgt|the|to|tok|trg|txt|uid|url",
+    re.IGNORECASE,
 )
+_TEXT_WORDS = re.compile(
+    "col|column|human|input|lang|language|original|output|ref|reference|seg|segment|sent|sentence"
+    "|source|src|string|target|term|text|tgt|translated|translation|trg|txt|version|word",
+    re.IGNORECASE,
+)
+# A label with one of these is about a text, and does not hold it.
+_ABOUT_WORDS = re.compile(
+    "author|category|code|comments?|count|date|file|ids?|idx|index|len|length|notes?|path|prob"
+    "|score|status|url",
+    re.IGNORECASE,
+)
+# Windows' former codes for the two Chinese scripts.
+_SUBTAGS = {"chs": "Hans", "cht": "Hant"}
 
 
 class Strength(IntEnum):
-    """How surely a label names a language."""
+    """How surely a label names a language: as in `id`, `title_de`, `German text` and `de`."""
 
-    DOUBTFUL = 0
-    AMONG_WORDS = 1
-    WHOLE = 2
+    DOUBTFUL, AMONG_WORDS, TEXT, WHOLE = range(4)
 
 
 class Mention(NamedTuple):
@@ -76,20 +52,32 @@ class Mention(NamedTuple):
     strength: Strength
 
 
+def words_in(label: str) -> list[str]:
+    """Split a label at spaces, punctuation and inner capitals."""
+    return list(filter(None, _BETWEEN_WORDS.split(label[:200])))
+
+
 @lru_cache(maxsize=4_096)
 def mentions(label: str) -> tuple[Mention, ...]:
-    """List the languages that a label may name. A sentence names none."""
-    label = label.strip()
-    words = list(filter(None, _BETWEEN_WORDS.split(label[:200])))
-    if len(words) > _MAX_WORDS or _SENTENCE.search(label):
+    """List the languages whose text a label may stand for. A sentence names none."""
+    if len(words := words_in(label)) > _MAX_WORDS or _SENTENCE.search(label):
         return ()
     found, start = [], 0
     while start < len(words):
         readings = [_with_subtags(code, words, end) for code, end in _readings(words, start)]
         for code, end in readings:
-            is_doubtful = end == start + 1 and words[start].lower() in COLUMN_WORDS
-            is_whole = end - start == len(words)
-            found.append(Mention(code, Strength(0 if is_doubtful else 1 + is_whole)))
+            others = {word.lower() for word in (*words[:start], *words[end:]) if word.isalpha()}
+            if end == start + 1 and _COLUMN_WORDS.fullmatch(words[start]):
+                strength = Strength.DOUBTFUL
+            else:
+                strength = Strength(
+                    1 + all(map(_TEXT_WORDS.fullmatch, others)) + (end - start == len(words))
+                )
+            # A phrase that happens to hold a language's name or code is no label.
+            is_phrase = strength <= Strength.AMONG_WORDS and len(label.split()) > 3
+            found += [Mention(code, strength)] * (
+                not (is_phrase or any(map(_ABOUT_WORDS.fullmatch, others)))
+            )
         start = max((end for _, end in readings), default=start + 1)
     return tuple(dict.fromkeys(found))
 
@@ -119,28 +107,42 @@ def _longest_name(
 
 def _with_subtags(code: str, words: Sequence[str], end: int) -> tuple[str, int]:
     """Add to a code the script and the region that follow it, as codes or as names."""
-    while end < len(words) and words[end].lower() not in COLUMN_WORDS:
-        word = words[end]
-        named = (_longest_name(kind, words, end) for kind in ("script", "territory"))
-        is_subtag = len(word) in (2, 4) or word.isdigit()
-        options = [(word, end + 1)] * is_subtag + list(filter(None, named if len(word) > 2 else ()))
+    while end < len(words) and not _COLUMN_WORDS.fullmatch(word := words[end]):
+        # `French (Canadian)` is listed as Canadian French.
+        turned = name_to_code("language", f"{word} {words[end - 1]}", "en") or ""
+        subtags = _SUBTAGS.get(word.lower()), turned.partition("-")[2], len(word) < 5 and word
+        options = [(subtag, end + 1) for subtag in subtags if subtag and not _is_extra(subtag)]
+        if len(word) > 2:
+            options += filter(None, (_longest_name(k, words, end) for k in ("script", "territory")))
         if not (valid := [each for each in options if tag_is_valid(f"{code}-{each[0]}")]):
             break
-        code, end = f"{code}-{valid[0][0]}", valid[0][1]
+        subtag, end = max(valid, key=lambda each: each[1])
+        code = f"{code}-{subtag}"
     return code, end
 
 
-def fields_naming(asked: str, labels: Sequence[str]) -> list[int]:
+def _is_extra(subtag: str) -> bool:
+    """Say whether a word could only be an extended language or an extension in a language tag."""
+    return len(subtag) == 1 or (len(subtag) == 3 and subtag.isalpha())
+
+
+def best_mention(asked: str, label: str) -> Mention | None:
+    """Return the mention by which a label names a language, or a variant in the same script."""
+    own = (m for m in mentions(label) if is_same_language(asked, m.code))
+    fitting = [mention for mention in own if not is_other_script(asked, mention.code)]
+    return max(fitting, key=lambda mention: _rank(asked, mention), default=None)
+
+
+def _rank(asked: str, mention: Mention) -> tuple[bool, tuple[bool, ...], Strength]:
+    return mention.strength > Strength.DOUBTFUL, closeness(asked, mention.code), mention.strength
+
+
+def fields_naming(
+    asked: str, labels: Sequence[str], least: Strength = Strength.DOUBTFUL
+) -> list[int]:
     """Return the labels that best name a language or its variant. Several are equally good."""
-    language, ranks = canonical_code(asked), {}
-    for place, label in enumerate(labels):
-        own = [
-            (strength > Strength.DOUBTFUL, closeness(asked, code), strength)
-            for code, strength in mentions(label)
-            if named_language(code) == language and not is_other_script(asked, code)
-        ]
-        if own:
-            ranks[place] = max(own)
+    found = {place: best_mention(asked, label) for place, label in enumerate(labels)}
+    ranks = {place: _rank(asked, m) for place, m in found.items() if m and m.strength >= least}
     return [place for place, rank in ranks.items() if rank == max(ranks.values())]
 
 
@@ -151,8 +153,6 @@ def sure_language(label: str) -> str | None:
     """
     for code, strength in mentions(label):
         is_common = len(canonical_code(code)) == 2 or "-" in code
-        is_word = len(label) <= 3 and label.istitle()
-        is_marked = strength == Strength.WHOLE or "_" in label or "(" in label
-        if strength > Strength.DOUBTFUL and is_common and is_marked and not is_word:
+        if strength >= Strength.TEXT - ("_" in label) and is_common:
             return code
     return None

@@ -1,39 +1,31 @@
-"""The one rule for which field of a table, or of an object, holds which language."""
+"""Finding a table's titles, its header, and the fields that hold the wanted languages."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cemat.common.errors import CematError, suggest
-from cemat.pipeline.inputs.labels import fields_naming, sure_language
+from cemat.pipeline.inputs.fields import (
+    Fields,
+    UnclearFieldsError,
+    Wanted,
+    advice,
+    find_places,
+    holds_no_text,
+    places_by_label,
+    places_by_role,
+)
+from cemat.pipeline.inputs.labels import Strength, fields_naming, sure_language
 from cemat.pipeline.text.languages import canonical_code
 
-Fields = Sequence[str]
 # A table's rows, each with its number.
 Record = tuple[int, Fields]
 LEADING_ROWS = 200
-
 # A header may follow this many rows that are as full as it is, such as `Author`, `…`.
-_MAX_NOTES = 3
-_ROWS_SHOWN, _CHARACTERS_SHOWN = 3, 40
-_TEXT = "(?:[ _-]?(?:text|sentence|segment|string|term|word))?"
-_SOURCE = re.compile(f"(?:source|src|original|input){_TEXT}|sentence ?1", re.IGNORECASE)
-_TARGET = re.compile(
-    f"(?:target|tgt|trg|translation|translated|output|reference){_TEXT}|sentence ?2", re.IGNORECASE
-)
-_ANY_TEXT = re.compile("text|sentence|segment", re.IGNORECASE)
-
-
-class Wanted(NamedTuple):
-    """The languages to take from each row, as the recipe spells them and in its order.
-
-    columns: each one's field, as a name or a number from 1, if the recipe gives them.
-    """
-
-    languages: tuple[str, ...]
-    columns: tuple[int | str, ...] = ()
+_MAX_NOTES = 10
+# What pandas, R and Excel call columns that have no names.
+_UNNAMED = re.compile(r"(?:V|X|Column ?|Unnamed: )\d+ ?|0 1(?: \d)*$| ", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -41,55 +33,18 @@ class Layout(NamedTuple):
 
     places: each wanted language's field, from 0.
     width: the number of fields in a row.
-    start: the number of leading rows that are titles or the header.
+    last_title: the number of the last row that is a title or the header, or 0.
     """
 
     places: Sequence[int]
     width: int
-    start: int
+    last_title: int
     header: Fields = ()
 
-
-class UnclearFieldsError(CematError):
-    """The error for fields whose languages cannot be told. It does not name the file."""
-
-
-def places_by_label(labels: Fields, wanted: Wanted) -> list[int] | None:
-    """Return each language's field if the labels name them all, and else None."""
-    found = [fields_naming(language, labels) for language in wanted.languages]
-    if len(found) == 2:
-        found = [[p for p in own if p not in found[1 - side]] for side, own in enumerate(found)]
-    if not all(found):
-        return None
-    for language, own in zip(wanted.languages, found, strict=True):
-        if len(own) > 1:
-            named = " and ".join(repr(labels[place]) for place in own)
-            raise UnclearFieldsError(f"{named} may each be {language!r}.")
-    return [own[0] for own in found]
-
-
-def places_by_role(labels: Fields, wanted: Wanted) -> list[int] | None:
-    """Return each language's field if the labels are such as `source` and `target`, and else None.
-
-    The recipe's first language is the source, unless one of the two labels names a language.
-    """
-    if any("lang" in label.lower() for label in labels):
-        return None  # Each row may say its own languages.
-    sources, targets, texts = (
-        [place for place, label in enumerate(labels) if role.fullmatch(label.strip())]
-        for role in (_SOURCE, _TARGET, _ANY_TEXT)
-    )
-    if len(wanted.languages) == 1:
-        return own if len(own := sources + targets + texts) == 1 else None
-    if len(sources or texts) == len(targets) == 1:
-        return [*(sources or texts), *targets]
-    first, second = (fields_naming(language, labels) for language in wanted.languages)
-    if (
-        len(other := sources + targets + texts) == len(first + second) == 1
-        and other != first + second
-    ):
-        return first + other if first else other + second
-    return None
+    @property
+    def labels(self) -> Fields:
+        """The header's label for each wanted language, if there is a header."""
+        return [_labels(self.header)[place] for place in self.places if self.header]
 
 
 def find_layout(rows: Sequence[Record], wanted: Wanted, name: str) -> Layout:
@@ -97,71 +52,97 @@ def find_layout(rows: Sequence[Record], wanted: Wanted, name: str) -> Layout:
 
     name: what messages call the table.
     """
-    filled = [row for row in rows if _count(row[1])]
-    most = min(2, max(_count(fields) for _, fields in filled))
-    full = [row for row in filled if _count(row[1]) >= most]
-    number = full[0][0]
+    most = min(2, max(_count(fields) for _, fields in rows))
+    numbers, full = zip(*(row for row in rows if _count(row[1]) >= most), strict=True)
+    at = 0
     try:
-        for number, fields in full[: 1 + _MAX_NOTES * (most > 1)]:
-            labels = [field.strip().strip('"') for field in fields]
-            if places := _header_places(labels, wanted):
-                start = 1 + [row[0] for row in rows].index(number)
-                return Layout(places, len(_trimmed(fields)), start, fields)
-        number = full[0][0]
-        return _without_header(rows, full, wanted)
+        for at, fields in enumerate(full[: 1 + _MAX_NOTES * (most > 1)]):
+            if places := _header_places(_labels(fields), full[at + 1 :], wanted, not at):
+                return Layout(places, len(fields), numbers[at], fields)
+        at, size = 0, Counter(map(len, full)).most_common(1)[0][0]
+        # A title is narrower than the table, or has a blank row below it.
+        titles = (n for n, f in rows if n < numbers[0] and (not _count(f) or len(f) < size))
+        places = _places_in_order(
+            [fields for fields in full if len(fields) == size], full[0], wanted
+        )
     except UnclearFieldsError as error:
-        shown = [row for row in full if row[0] >= number]
-        raise CematError(f"{name}:{number}: {error} {advice(shown, wanted)}") from None
+        raise CematError(f"{name}:{numbers[at]}: {error} {advice(full[at:], wanted)}") from None
+    if full[1:] and not _UNNAMED.sub("", " ".join(_labels(full[0])).strip()):
+        return Layout(places, size, numbers[0], full[0])
+    return Layout(places, size, max(titles, default=0))
 
 
-def _header_places(labels: Fields, wanted: Wanted) -> list[int] | None:
-    """Return each language's field if these labels are the table's header, and else None."""
-    if not wanted.columns:
-        return places_by_label(labels, wanted) or places_by_role(labels, wanted)
+def _header_places(
+    labels: Fields, below: Sequence[Fields], wanted: Wanted, is_first: bool
+) -> list[int] | None:
+    """Return each language's field if these labels are the table's header, and else None.
+
+    Below the first row, labels must leave no doubt, since all that is above them is left out.
+    """
     if any(isinstance(column, str) and column not in labels for column in wanted.columns):
         return None
+    # In some tables, every row has its languages' codes.
+    is_coded = [
+        label and 2 * sum(label in row[n : n + 1] for row in below) >= max(1, len(below))
+        for n, label in enumerate(labels)
+    ]
+    own = [
+        "" if coded and holds_no_text(below, n) else labels[n] for n, coded in enumerate(is_coded)
+    ]
+    if not wanted.columns:
+        if is_first:
+            return find_places(own, below, wanted)
+        is_pair = len(wanted.languages) == 2
+        by_role = places_by_role(own, wanted) if is_pair else None
+        return places_by_label(own, wanted, Strength.TEXT) or (
+            by_role and find_places(own, below, wanted)
+        )
     places = [c - 1 if isinstance(c, int) else labels.index(c) for c in wanted.columns]
     if max(places) >= len(labels):
         return None
-    chosen = [labels[place] for place in places]
-    if (named := places_by_label(chosen, wanted)) == [1, 0]:
+    chosen = [own[place] for place in places]
+    if (named := places_by_label(chosen, wanted, Strength.TEXT)) == [1, 0]:
         raise UnclearFieldsError("the header has the languages the other way.")
-    is_named = any(isinstance(column, str) for column in wanted.columns)
-    is_header = len(set(map(sure_language, labels)) - {None}) > 1 or places_by_role(chosen, wanted)
-    return places if is_named or named or is_header else None
+    is_named = named or any(isinstance(column, str) for column in wanted.columns)
+    has_languages = len(set(map(sure_language, own)) - {None}) > 1
+    return (
+        places
+        if is_named or (is_first and (has_languages or places_by_role(chosen, wanted)))
+        else None
+    )
 
 
-def _without_header(rows: Sequence[Record], full: Sequence[Record], wanted: Wanted) -> Layout:
-    """Lay out a table that has no header which says where its languages are."""
-    size = Counter(len(fields) for _, fields in full).most_common(1)[0][0]
-    usual = [fields for _, fields in full if len(fields) == size]
-    used = [place for place in range(size) if any(fields[place].strip() for fields in usual)]
-    above = rows[: rows.index(full[0])]
-    # A title is narrower than the table, or has a blank row below it.
-    titles = (n for n, (_, f) in enumerate(above, 1) if not _count(f) or len(f) < size)
-    start, labels = max(titles, default=0), [field.strip() for field in full[0][1]]
+def _places_in_order(rows: Sequence[Fields], first: Fields, wanted: Wanted) -> list[int]:
+    """Return each language's field in a table that has no header which says where they are."""
+    size, labels, count = len(rows[0]), _labels(first), len(wanted.languages)
     for column in wanted.columns:
         if isinstance(column, str) and column not in labels:
             raise UnclearFieldsError(f"the header has no {column!r}. {suggest(column, labels)}")
         if isinstance(column, int) and column > size:
             raise UnclearFieldsError(f"has {size} field(s), so no column {column}, counted from 1.")
     if places := [column - 1 for column in wanted.columns if isinstance(column, int)]:
-        return Layout(places, max(used[-1], *places) + 1, start)
-    _refuse_other_languages(labels, wanted)
-    if len(used) != len(wanted.languages) and size != len(wanted.languages):
-        count = len(wanted.languages)
+        return places
+    used = [place for place in range(size) if any(fields[place].strip() for fields in rows)]
+    if not any(holds_no_text(rows[1:], place) for place in used):
+        _refuse_other_languages(list(filter(None, labels)), wanted)
+    if count not in (len(used), size):
         raise UnclearFieldsError(f"has {len(used)} field(s) for {count} language(s).")
-    places = used if len(used) == len(wanted.languages) else list(range(size))
-    return Layout(places, places[-1] + 1, start)
+    return used if len(used) == count else list(range(size))
 
 
 def _refuse_other_languages(labels: Fields, wanted: Wanted) -> None:
     """Refuse a first row that names languages, but not the wanted ones or not in their order."""
-    named = [sure_language(label) for label in labels if label]
-    if len(languages := [canonical_code(code) for code in named if code]) > len(set(languages)):
-        return  # `English` and its translation are a row like any other.
+    named = list(map(sure_language, labels))
+    languages = [canonical_code(code) for code in named if code]
     missing = [code for code in wanted.languages if not fields_naming(code, labels)]
-    if missing and len(languages) >= min(2, len(named)):
+    # `English` and its translation are a row like any other, and so are `Ja` and `Si`.
+    are_words = missing == list(wanted.languages) and all(
+        len(w) < 4 and w.istitle() for w in labels
+    )
+    if len(languages) > len(set(languages)) or are_words:
+        return
+    has_role = places_by_role(labels, Wanted(wanted.languages[:1]))
+    if missing and languages and len(languages) + bool(has_role) >= min(2, len(labels)):
         raise UnclearFieldsError(
             f"the header names {', '.join(languages)}, and not {missing[0]!r}."
         )
@@ -171,29 +152,9 @@ def _refuse_other_languages(labels: Fields, wanted: Wanted) -> None:
                 raise UnclearFieldsError(f"this may be a header with {other!r} on the other side.")
 
 
-def advice(rows: Sequence[Record], wanted: Wanted, labels: Fields = ()) -> str:
-    """Show a table's first rows, and the `columns:` to write: by number, or by these labels."""
-    shown = "; ".join(
-        " | ".join(repr(field[:_CHARACTERS_SHOWN]) for field in fields[:8])
-        for _, fields in rows[:_ROWS_SHOWN]
-    )
-    fields = rows[0][1] if rows else labels
-    columns = []
-    named = [fields_naming(code, labels or fields)[:1] for code in wanted.languages]
-    free = [place for place in range(len(fields) + 2) if [place] not in named]
-    for code, own in zip(wanted.languages, named, strict=True):
-        place = own[0] if own else free.pop(0)
-        column = json.dumps(labels[place], ensure_ascii=False) if place < len(labels) else place + 1
-        columns.append(f"{code}: {column}")
-    return (
-        f"It begins: {shown}. Say which field is which, as in `columns: {{{', '.join(columns)}}}`."
-    )
+def _labels(fields: Fields) -> list[str]:
+    return [field.strip().strip('"') for field in fields]
 
 
 def _count(fields: Fields) -> int:
     return sum(bool(field.strip()) for field in fields)
-
-
-def _trimmed(fields: Fields) -> Fields:
-    """Return a row without the empty fields at its end."""
-    return fields[: max((n for n, field in enumerate(fields, 1) if field.strip()), default=0)]

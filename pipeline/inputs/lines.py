@@ -10,7 +10,7 @@ from cemat.common.errors import CematError
 from cemat.common.lines import UNDECODABLE, check_first_line, check_line_ends, text_stream
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, SourcePart
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 from cemat.schemas.pairs import Languages
 
 # Stands for a line that is past the limit. No decoder yields a lone surrogate.
@@ -22,7 +22,7 @@ _BATCH_LINES = 256
 class _File:
     """One side's text file, read in batches of lines while its undecodable lines are counted."""
 
-    def __init__(self, reading: Reading, side: int, encoding: str, kind: Kind) -> None:
+    def __init__(self, reading: Reading, side: int, encoding: str, kind: FileKind) -> None:
         self.path, self._side, self._encoding = reading.source.paths[side], side, encoding
         self._text = text_stream(reading.checked_content(side, kind), self._encoding)
         self._limit = reading.limits.line_characters
@@ -122,7 +122,10 @@ def _without_final_blanks(chunks: Iterator[list[str]]) -> Iterator[Iterator[str]
 
 
 def read_in_lockstep(
-    reading: Reading, encoding: str, languages: Languages | None = None, kind: Kind = Kind.TEXT
+    reading: Reading,
+    encoding: str,
+    languages: Languages | None = None,
+    kind: FileKind = FileKind.TEXT,
 ) -> Iterator[Rows]:
     """Yield rows that pair line n of each of a source's one or two text files.
 
@@ -167,7 +170,7 @@ def _without_faults(rows: Rows, reading: Reading) -> Rows:
 
 
 def numbered_lines(
-    reading: Reading, encoding: str, kind: Kind = Kind.TEXT
+    reading: Reading, encoding: str, kind: FileKind = FileKind.TEXT
 ) -> Iterator[tuple[int, str]]:
     """Yield the number and the text of each line of a one-file source."""
     for rows in read_in_lockstep(reading, encoding, kind=kind):

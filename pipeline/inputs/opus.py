@@ -14,7 +14,7 @@ from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import RecordsEntry
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class OpusEntry(RecordsEntry):
 
     def read(self, reading: Reading) -> Iterator[Rows]:
         path, asked = reading.source.paths[0], [self.asked[place] for place in self.order]
-        with opened_zip(reading, Kind.ZIP) as (archive, _), ExitStack() as stack:
+        with opened_zip(reading, FileKind.ZIP) as (archive, _), ExitStack() as stack:
             names = [find_member(archive.namelist(), language, path) for language in asked]
             if len(set(names)) < len(names):
                 raise CematError(f"{path} has only {names[0]} for both sides. Check `languages:`.")

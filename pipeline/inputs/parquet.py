@@ -13,13 +13,14 @@ from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.lines import UNDECODABLE
 from cemat.pipeline.inputs.archives import seekable
-from cemat.pipeline.inputs.layout import UnclearFieldsError, Wanted, advice
+from cemat.pipeline.inputs.fields import UnclearFieldsError, Wanted, region_warnings
 from cemat.pipeline.inputs.objects import keys_of
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, RowGroup, Rows, check_expansion, on_one_line
 from cemat.pipeline.inputs.records import ColumnsEntry, MalformedError, parsed_records
-from cemat.pipeline.inputs.signatures import HEAD_BYTES, Kind, check_kind
+from cemat.pipeline.inputs.signatures import HEAD_BYTES, FileKind, check_kind
 
+_SAMPLE_ROWS = 16
 # One stored value may be repeated in every row, so a batch is the smaller the larger its group.
 _BATCH_BYTES, _LEAST_ROWS, _MOST_ROWS = 2**28, 16, 1_024
 
@@ -36,7 +37,7 @@ class ParquetEntry(ColumnsEntry):
     def read(self, reading: Reading) -> Iterator[Rows]:
         import pyarrow.parquet as pq
 
-        with seekable(reading, Kind.PARQUET) as file, _explaining(reading.source.paths[0]):
+        with seekable(reading, FileKind.PARQUET) as file, _explaining(reading.source.paths[0]):
             table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
             records = _records(table, _columns(table, self.wanted, reading), reading)
             numbered = zip(count(reading.source.first_line + 1), records)
@@ -45,7 +46,7 @@ class ParquetEntry(ColumnsEntry):
     def row_groups(self, path: str, size: int) -> tuple[list[RowGroup], int]:
         import pyarrow.parquet as pq
 
-        check_kind(storage.read_range(path, 0, HEAD_BYTES), Kind.PARQUET, path)
+        check_kind(storage.read_range(path, 0, HEAD_BYTES), FileKind.PARQUET, path)
         length = int.from_bytes(storage.read_range(path, size - 8, size - 4), "little")
         # The library reads at least this much of a file's end.
         start = max(0, size - max(length + 8, 2**16)) if length < size else size - 8
@@ -83,13 +84,15 @@ def _columns(table: Any, wanted: Wanted, reading: Reading) -> Sequence[str]:
     ]
     by_number = dict(enumerate((leaf.path for leaf in leaves), 1))
     wanted = wanted._replace(columns=tuple(by_number.get(c, c) for c in wanted.columns))  # type: ignore[arg-type]
+    first = islice(_records(table, names, reading), _SAMPLE_ROWS) if names else ()
+    rows = ([(value or b"").decode(errors="replace") for value in row] for row in first)
+    objects = [dict(zip(names, row, strict=True)) for row in rows] or [dict.fromkeys(names, "")]
     try:
-        return keys_of(tuple(names), wanted)
+        keys = keys_of(objects, wanted)
     except UnclearFieldsError as error:
-        first = islice(_records(table, names[:8], reading), 2) if names else ()
-        rows = [names, *([(value or b"").decode(errors="replace") for value in r] for r in first)]
-        hint = advice([(0, row) for row in rows], wanted, names)
-        raise CematError(f"{reading.source.paths[0]}: {error} {hint}") from None
+        raise CematError(f"{reading.source.paths[0]}: {error}") from None
+    reading.warnings += region_warnings(keys, wanted, reading.name)
+    return keys
 
 
 def _records(

@@ -1,12 +1,14 @@
 """Splitting lines into fields as spreadsheets quote them."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.layout import Record
 
 Line = tuple[int, str]
+BACKSLASHED = r'"(?:\\"|[^"])*+"'
 
 
 def quoted_records(
@@ -39,6 +41,22 @@ def quoted_records(
         try:
             fields = next(csv.reader(continued(number, parts), delimiter=separator, strict=True))
         except csv.Error:
+            fields = _with_backslashes(line, separator) if len(parts) == 1 else []
+        # Two sentences with a lone quotation mark must not swallow the rows between them.
+        are_rows = separator in "\t|" and {part.count(separator) + 1 for part in parts} == {
+            len(fields)
+        }
+        if not fields or (are_rows and len(parts) > 1 < len(fields)):
             yield from enumerate((part.split(separator) for part in parts), number)
         else:
             yield number, [field.replace("\n", " ") for field in fields]
+
+
+def _with_backslashes(line: str, separator: str) -> list[str]:
+    """Split a line whose inner quotes have a backslash, as R writes them, or else return []."""
+    fields = re.findall(
+        rf'({BACKSLASHED}|[^"{re.escape(separator)}]*){re.escape(separator)}', line + separator
+    )
+    if separator.join(fields) != line:
+        return []
+    return [f[1:-1].replace('\\"', '"') if f.startswith('"') else f for f in fields]

@@ -12,7 +12,7 @@ from cemat.common.errors import CematError
 from cemat.common.lines import decompressed, explaining_read_errors
 from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.inputs.damage import Damage, judge_damage
-from cemat.pipeline.inputs.signatures import Kind, check_kind, first_bytes
+from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
 from cemat.pipeline.workspace.drops import Drops
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
@@ -191,7 +191,7 @@ class Reading:
         content = DecompressedStream(file, path, name, self.limits.expansion)
         return io.BufferedReader(content, _BUFFER)
 
-    def checked_content(self, side: int, declared: Kind) -> IO[bytes]:
+    def checked_content(self, side: int, declared: FileKind) -> IO[bytes]:
         """Open the `content` of a file, refusing it if it is of another kind than declared."""
         content = self.content(side)
         if not self.source.first_line:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.entry import BitextEntry
-from cemat.pipeline.inputs.layout import Wanted
+from cemat.pipeline.inputs.fields import Wanted
 from cemat.pipeline.inputs.paths import find_files
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 

@@ -6,7 +6,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.inputs.lines import numbered_lines
 from cemat.pipeline.inputs.reading import Reading, on_one_line
 from cemat.pipeline.inputs.repair import unescape
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 from cemat.pipeline.inputs.xml import entity_error
 
 Segments = dict[tuple[str, str], tuple[int, str]]
@@ -29,7 +29,7 @@ def sgml_segments(reading: Reading, encoding: str) -> Segments:
     path, segments = reading.source.paths[0], Segments()
     document, system, systems = "", "", dict[str, str]()
     key, start, parts = ("", ""), 0, list[str]()
-    for number, line in numbered_lines(reading, encoding, Kind.SGML):
+    for number, line in numbered_lines(reading, encoding, FileKind.SGML):
         if not segments and not start and "<!ENTITY" in line:
             raise entity_error(path, number)
         text, *rest = _TAG.split(_EMPTY.sub(r"\1></seg>", line))

@@ -13,12 +13,12 @@ HEAD_BYTES = 2**16
 _LINES = 5
 
 
-class Kind(Enum):
+class FileKind(Enum):
     """A kind of file: what messages call it, and how to read it."""
 
     TEXT = "text", "Give it under `parallel:`, `monolingual:`, `tsv:` or `csv:`."
     JSONL = "JSON Lines", "Give it under `jsonl:`."
-    JSON = "one JSON array", "Write an object on each line, as `jq -c '.[]'` does, for `jsonl:`."
+    JSON = "one JSON document", "Write an object on each line, as `jq -c '.[]'` does, for `jsonl:`."
     PARQUET = "Parquet", "Give it under `parquet:`."
     XLSX = "an Excel workbook", "Give it under `xlsx:`."
     OLD_SHEET = "an .xls or .ods workbook, or one with a password", "Save it as .xlsx, for `xlsx:`."
@@ -38,31 +38,33 @@ class Kind(Enum):
 
 
 _MAGIC = {
-    rb"PAR1\x15": Kind.PARQUET,
-    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}mimetypeapplication/vnd.oasis": Kind.OLD_SHEET,
-    rb"PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/)": Kind.XLSX,
-    rb"PK(?:\x03\x04|\x05\x06)": Kind.ZIP,
-    rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": Kind.ARCHIVE,
-    rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd": Kind.PACKED,
-    rb"ARROW1\0|\xff{4}..\0\0\x10": Kind.ARROW,
-    rb"WARC/\d": Kind.WARC,
+    rb"PAR1\x15": FileKind.PARQUET,
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}mimetypeapplication/vnd.oasis": FileKind.OLD_SHEET,
+    rb"PK\x03\x04.{26}(?:\[Content_Types\]|_rels/|docProps/|xl/)": FileKind.XLSX,
+    rb"PK(?:\x03\x04|\x05\x06)": FileKind.ZIP,
+    rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": FileKind.ARCHIVE,
+    rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd": FileKind.PACKED,
+    rb"ARROW1\0|\xff{4}..\0\0\x10": FileKind.ARROW,
+    rb"WARC/\d": FileKind.WARC,
 }
 _ROOT = re.compile(
     r"\s*(<\?xml\b|<!DOCTYPE\b)?(?:(?(1).*?|(?:<!--.*?-->\s*)?))<(?:\w+:)?(\w+)", re.S
 )
-_ROOTS = {"tmx": Kind.TMX, "xliff": Kind.XLIFF, "dataset": Kind.WMT} | dict.fromkeys(
-    ("mteval", "srcset", "refset", "tstset"), Kind.SGML
+# A document's root, which no tag within a sentence is.
+_NESTED = re.compile(r"\s*<(?!font|span|strong|code)\w{4,}\b[^<>]*>\s*<\w")
+_ROOTS = {"tmx": FileKind.TMX, "xliff": FileKind.XLIFF, "dataset": FileKind.WMT} | dict.fromkeys(
+    ("mteval", "srcset", "refset", "tstset"), FileKind.SGML
 )
 # A file that shows no more than this may still be what it is declared to be.
 _VAGUER = {
-    Kind.JSONL: {Kind.TEXT},
-    Kind.SGML: {Kind.TEXT, Kind.XML},
-    Kind.XLSX: {Kind.ZIP},
-    **{kind: {Kind.XML} for kind in (Kind.TMX, Kind.XLIFF, Kind.WMT)},
+    FileKind.JSONL: {FileKind.TEXT},
+    FileKind.SGML: {FileKind.TEXT, FileKind.XML},
+    FileKind.XLSX: {FileKind.ZIP},
+    **{kind: {FileKind.XML} for kind in (FileKind.TMX, FileKind.XLIFF, FileKind.WMT)},
 }
 
 
-def kind_of(head: bytes) -> Kind:
+def kind_of(head: bytes) -> FileKind:
     """Say what kind of file begins with these bytes."""
     for magic, kind in _MAGIC.items():
         if re.match(magic, head, re.DOTALL):
@@ -71,13 +73,16 @@ def kind_of(head: bytes) -> Kind:
     text = head.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\0", "")
     if root := _ROOT.match(text):
         has_segments = re.search(r"<seg id=", text, re.IGNORECASE) and "<tu" not in text
-        other = Kind.SGML if has_segments else Kind.XML if root[1] else Kind.TEXT
+        is_markup = root[1] or _NESTED.match(text)
+        other = FileKind.SGML if has_segments else FileKind.XML if is_markup else FileKind.TEXT
         return _ROOTS.get(root[2].lower(), other)
-    if re.match(r'\s*\[\s*\{\s*"[^"\n]*"\s*:', text):
-        return Kind.JSON
-    lines = text.split("\n", _LINES)[:_LINES]
-    whole = [line for line in lines[:-1] or lines if line.strip()]
-    return Kind.JSONL if whole and all(map(_is_object, whole)) else Kind.TEXT
+    if re.match(r'\s*(?:\[\s*\{\s*|\{\r?\n\s*)"[^"\n]*"\s*:', text):
+        return FileKind.JSON
+    lines = [line for line in text.split("\n", _LINES)[:_LINES] if line.strip()]
+    is_cut = len(head) == HEAD_BYTES and "\n" not in text and text.startswith('{"')
+    return (
+        FileKind.JSONL if is_cut or 2 * sum(map(_is_object, lines)) > len(lines) else FileKind.TEXT
+    )
 
 
 def _is_object(line: str) -> bool:
@@ -87,14 +92,14 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def check_kind(head: bytes, declared: Kind, path: object) -> None:
+def check_kind(head: bytes, declared: FileKind, path: object) -> None:
     """Refuse a file whose first bytes show it to be of another kind than the declared one."""
     found = kind_of(head)
     if found != declared and found not in _VAGUER.get(declared, ()):
         raise wrong_kind_error(found, declared, path)
 
 
-def wrong_kind_error(found: Kind, declared: Kind, path: object) -> CematError:
+def wrong_kind_error(found: FileKind, declared: FileKind, path: object) -> CematError:
     """Make the error that says what a file is, and how to read it."""
     name, remedy = found.value
     return CematError(f"{path}:1: this is {name}, and not {declared.value[0]}. {remedy}")

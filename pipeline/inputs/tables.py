@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+from cemat.pipeline.inputs.fields import region_warnings
 from cemat.pipeline.inputs.layout import LEADING_ROWS, Layout, Record, find_layout
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import (
@@ -50,8 +51,7 @@ def read_table(
     if has_text(leading):
         layout = find_layout(leading, entry.wanted, reading.source.paths[0])
         rows = records if head else chain(leading, records)
-        last_title = leading[layout.start - 1][0] if layout.start else 0
-        yield from laid_out(reading, entry, rows, layout, last_title, remedy)
+        yield from laid_out(reading, entry, rows, layout, remedy)
 
 
 def laid_out(
@@ -59,19 +59,22 @@ def laid_out(
     entry: ColumnsEntry,
     records: Iterable[Record],
     layout: Layout,
-    last_title: int,
     remedy: str | None,
 ) -> Iterator[Rows]:
     """Yield the rows of a table whose layout is known.
 
-    last_title: the number of the last row that is a title or the header.
     remedy: for a row of another width, or None if the format keeps every field in its column.
     """
-    places, width = layout.places, layout.width
+    places, width, last_title, _ = layout
+    # A row may leave out further fields at its end, but none before a wanted one.
+    least = len(places) if max(places) < len(places) else width
+    reading.warnings += (
+        region_warnings(layout.labels, entry.wanted, reading.name) if layout.header else ()
+    )
 
     def parse(record: Record) -> list[str]:
         number, fields = record
-        if not any(map(str.strip, fields)) and (len(fields) < width or number <= last_title):
+        if not any(map(str.strip, fields)) and (len(fields) < least or number <= last_title):
             raise SkippedError("empty")
         if number <= last_title or fields == layout.header:
             raise SkippedError("header", fields)
@@ -79,7 +82,7 @@ def laid_out(
             raise MalformedError(fields.cause, fields)
         if remedy is None:
             return [fields[place] if place < len(fields) else "" for place in places]
-        if len(fields) != width and (len(fields) < width or any(map(str.strip, fields[width:]))):
+        if len(fields) != width and (len(fields) < least or any(map(str.strip, fields[width:]))):
             raise MalformedError(
                 f"has {len(fields)} fields, but the table has {width}. {remedy}", fields
             )

@@ -8,7 +8,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import MalformedError
 from cemat.pipeline.inputs.sgml import Segments, sgml_segments
-from cemat.pipeline.inputs.signatures import Kind, first_bytes, kind_of
+from cemat.pipeline.inputs.signatures import FileKind, first_bytes, kind_of
 from cemat.pipeline.inputs.units import choose
 from cemat.pipeline.inputs.xml import elements, segment_text
 
@@ -25,10 +25,12 @@ def read_test_set(reading: Reading, encoding: str, asked: Sequence[str]) -> Iter
     for side, (path, language) in enumerate(zip(paths, asked, strict=True)):
         content = reading.content(side)
         own = reading.of_files([path], [content])
-        is_wmt |= (is_dataset := kind_of(first_bytes(content)) == Kind.WMT)
+        is_wmt |= (is_dataset := kind_of(first_bytes(content)) == FileKind.WMT)
         sides.append(
             wmt_segments(own, content, language) if is_dataset else sgml_segments(own, encoding)
         )
+    if len(set(paths)) < len(paths) and not is_wmt:
+        raise CematError(f"{paths[0]} has one side of a test set. Give the other side's file too.")
     for side, segments in enumerate(sides):
         for (document, number), (line, text) in segments.items():
             if (document, number) in sides[-1 - side]:
@@ -50,7 +52,7 @@ def read_test_set(reading: Reading, encoding: str, asked: Sequence[str]) -> Iter
 def wmt_segments(reading: Reading, content: "BufferedReader[Any]", language: str) -> Segments:
     """Return one language's segments in WMT's XML: the source's, or else the first reference's."""
     path, segments, seen = reading.source.paths[0], Segments(), set[str]()
-    for line, document, _ in elements(reading, content, Kind.WMT, ["doc"]):
+    for line, document, _ in elements(reading, content, FileKind.WMT, ["doc"]):
         versions = [*document.findall("src"), *document.findall("ref")]
         seen.update(labels := tuple(version.get("lang", "") for version in versions))
         choice = choose(language, labels)

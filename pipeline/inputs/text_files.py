@@ -159,5 +159,8 @@ class PairedEntry(CorpusEntry):
     def read(self, reading: Reading) -> Iterator[Rows]:
         return read_in_lockstep(reading, self.encoding)
 
+    def for_workers(self, assets: Assets) -> Self:
+        return replace(self, paired=replace(self.paired, source=(), target=()))
+
     def line_encoding(self, source: Source) -> str | None:
         return self.encoding

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import MalformedError, RecordsEntry
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 from cemat.pipeline.inputs.units import Unit, choose, read_units
 from cemat.pipeline.inputs.xml import elements, segment_text
 
@@ -22,7 +22,7 @@ class TmxEntry(RecordsEntry):
     key: ClassVar[str] = "tmx"
 
     def read(self, reading: Reading) -> Iterator[Rows]:
-        found = elements(reading, reading.content(), Kind.TMX, ["tu"])
+        found = elements(reading, reading.content(), FileKind.TMX, ["tu"])
         return read_units(reading, self, ((line, _unit(tu, self.asked)) for line, tu, _ in found))
 
 

@@ -11,12 +11,12 @@ from cemat.pipeline.inputs.entry import Encoding
 from cemat.pipeline.inputs.layout import Record
 from cemat.pipeline.inputs.lines import numbered_lines
 from cemat.pipeline.inputs.paths import Paths
-from cemat.pipeline.inputs.quoting import quoted_records
+from cemat.pipeline.inputs.quoting import BACKSLASHED, quoted_records
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.records import ColumnsEntry
 from cemat.pipeline.inputs.tables import BrokenRow, has_text, leading_rows, read_table
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED = re.compile(rf'"(?:[^"]|"")*+"|{BACKSLASHED}')
 _SET_QUOTED = "as a spreadsheet writes it. Set `quoted: true`, or `false` if the marks are text."
 _REMEDY = (
     "Put tabs between fields and nowhere else, and each row on one line. If a spreadsheet wrote "

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cemat.common.errors import CematError
-from cemat.pipeline.inputs.labels import mentions
+from cemat.pipeline.inputs.labels import best_mention
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import (
     MalformedError,
@@ -16,12 +16,10 @@ from cemat.pipeline.inputs.records import (
     SkippedError,
     parsed_records,
 )
-from cemat.pipeline.text.languages import canonical_code, named_language
 from cemat.pipeline.text.variants import (
     closeness,
     folding_warning,
     is_other_region,
-    is_other_script,
 )
 
 # A unit's text by each language's label, or else the error that keeps it from being a row.
@@ -40,13 +38,7 @@ class Choice(NamedTuple):
 @lru_cache(maxsize=1_024)
 def choose(asked: str, labels: tuple[str, ...]) -> Choice | None:
     """Choose the label of the variant that is nearest to the one asked for, in the same script."""
-    offered = (Choice(label, found[0].code) for label in labels if (found := mentions(label)))
-    own = [
-        each
-        for each in offered
-        if named_language(each.code) == canonical_code(asked)
-        and not is_other_script(asked, each.code)
-    ]
+    own = [Choice(label, found.code) for label in labels if (found := best_mention(asked, label))]
     return max(own, key=lambda each: closeness(asked, each.code), default=None)
 
 

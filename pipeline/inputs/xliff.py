@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import MalformedError, RecordsEntry, SkippedError
-from cemat.pipeline.inputs.signatures import Kind
+from cemat.pipeline.inputs.signatures import FileKind
 from cemat.pipeline.inputs.units import Unit, choose, read_units
 from cemat.pipeline.inputs.xml import Found, elements, segment_text
 
@@ -27,7 +27,7 @@ class XliffEntry(RecordsEntry):
     key: ClassVar[str] = "xliff"
 
     def read(self, reading: Reading) -> Iterator[Rows]:
-        found = elements(reading, reading.content(), Kind.XLIFF, ["trans-unit", "unit"])
+        found = elements(reading, reading.content(), FileKind.XLIFF, ["trans-unit", "unit"])
         units = (
             (each.line, _unit(each, segment, self.asked))
             for each in found
@@ -38,6 +38,9 @@ class XliffEntry(RecordsEntry):
 
 def _segments(unit: Element) -> Iterator[_Segment]:
     """Yield a unit's segments: version 2's own, those marked in a `<seg-source>`, or the whole."""
+    codes = {data.get("id"): data.text for data in unit.iterfind("originalData/data")}
+    for placeholder in unit.iterfind(".//ph[@dataRef]"):
+        placeholder.text = codes.get(placeholder.get("dataRef"))
     for whole in unit.findall("segment") or [unit]:
         target, marks = whole.find("target"), whole.findall("seg-source//mrk[@mtype='seg']")
         state = whole.get("state") or (None if target is None else target.get("state"))

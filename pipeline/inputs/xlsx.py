@@ -10,11 +10,12 @@ from typing import Any, ClassVar
 
 from cemat.common.errors import CematError, suggest
 from cemat.pipeline.inputs.archives import opened_zip
-from cemat.pipeline.inputs.layout import Record, find_layout
+from cemat.pipeline.inputs.fields import places_by_label
+from cemat.pipeline.inputs.layout import Layout, Record, find_layout
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows, on_one_line
 from cemat.pipeline.inputs.records import ColumnsEntry
-from cemat.pipeline.inputs.signatures import Kind, wrong_kind_error
+from cemat.pipeline.inputs.signatures import FileKind, wrong_kind_error
 from cemat.pipeline.inputs.tables import BrokenRow, has_text, laid_out, leading_rows
 
 _MAX_ROWS = 2**20
@@ -40,13 +41,12 @@ class XlsxEntry(ColumnsEntry):
                 leading = padded(leading_rows(records))
                 try:
                     layout = find_layout(leading, self.wanted, f"{path} ({title})")
-                    if len(sheets) > 1 and not (layout.header or self.columns):
-                        raise CematError(f"{path} ({title}): has no header.")
+                    if len(sheets) > 1 and not self._is_named(layout):
+                        raise CematError(f"{path} ({title}): no header names the languages.")
                 except CematError as error:
                     skipped[title] = str(error)
                     continue
-                last_title = leading[layout.start - 1][0] if layout.start else 0
-                rows = laid_out(reading, self, chain(leading, records), layout, last_title, None)
+                rows = laid_out(reading, self, chain(leading, records), layout, None)
                 yield from (each._replace(document=document) for each in rows)
         names, which = ", ".join(map(repr, skipped)), "Name the one to read with `sheet:`."
         if skipped and len(skipped) == len(sheets):
@@ -58,6 +58,10 @@ class XlsxEntry(ColumnsEntry):
                 f"languages. {which}"
             )
 
+    def _is_named(self, layout: Layout) -> bool:
+        has_names = any(isinstance(column, str) for column in self.columns.values())
+        return has_names or bool(places_by_label(layout.labels, self.wanted))
+
 
 @contextmanager
 def opened_sheets(
@@ -67,9 +71,9 @@ def opened_sheets(
     from openpyxl import load_workbook
 
     path = reading.source.paths[0]
-    with opened_zip(reading, Kind.XLSX) as (archive, file):
+    with opened_zip(reading, FileKind.XLSX) as (archive, file):
         if "[Content_Types].xml" not in archive.namelist():
-            raise wrong_kind_error(Kind.ZIP, Kind.XLSX, path)
+            raise wrong_kind_error(FileKind.ZIP, FileKind.XLSX, path)
         with _explaining(path), warnings.catch_warnings(action="ignore"):
             book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
         sheets = {each.title: each for each in book.worksheets}

@@ -1,6 +1,7 @@
 """Streaming the elements of an XML file, and the text of a segment with inline codes."""
 
 import codecs
+import html
 import re
 from collections.abc import Collection, Iterator
 from html.entities import html5
@@ -13,7 +14,7 @@ from cemat.common.errors import CematError
 from cemat.common.lines import UNDECODABLE, text_stream
 from cemat.pipeline.inputs.reading import Reading, on_one_line
 from cemat.pipeline.inputs.records import MalformedError
-from cemat.pipeline.inputs.signatures import Kind, check_kind, first_bytes
+from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
 
 _CHUNK_CHARACTERS, _MAX_DEPTH = 2**16, 100
 _DECLARATION = re.compile(r"^(\s*)<\?xml\b[^>]*>")
@@ -26,8 +27,9 @@ _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 # These hold the formatting codes of the original document, and no text of the sentence.
 _CODES = frozenset(("bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"))
 _BREAK = re.compile(r"</?(?:br|p|li|div)\b|\b(?:lb|tab|linebreak)\b|\\[nt]|^\s*[\n\t]\s*$", re.I)
+_CHARACTER = re.compile(r"&#?\w+;")
 _GAP = re.compile("[\0\1]+")
-_BETWEEN_WORDS = re.compile(r"[\w.,:;!?]\w")
+_BETWEEN_WORDS = re.compile(r"[\w.,:;!?][^\W\u0e00-\u0eff\u2e80-\u9fff]")
 
 
 class Found(NamedTuple):
@@ -131,7 +133,7 @@ def _chunks(content: IO[bytes], encoding: str) -> Iterator[str]:
 
 
 def elements(
-    reading: Reading, content: "BufferedReader[Any]", kind: Kind, tags: Collection[str]
+    reading: Reading, content: "BufferedReader[Any]", kind: FileKind, tags: Collection[str]
 ) -> Iterator[Found]:
     """Yield each outermost element with one of these tags in the `content` of a source's file."""
     path, head, pending = reading.source.paths[0], first_bytes(content), 0
@@ -176,6 +178,9 @@ def _pieces(element: Element) -> Iterator[str]:
     yield element.text or ""
     for child in element:
         if child.tag in _CODES:
+            if _CHARACTER.fullmatch(child.text or ""):
+                yield html.unescape(child.text or "") + (child.tail or "")
+                continue
             is_break = any(map(_BREAK.search, (child.text or "", *child.attrib.values())))
             yield "\1" if is_break else "\0" * (child.tag in ("ph", "x"))
         elif child.tag == "cp":

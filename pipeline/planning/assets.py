@@ -18,8 +18,9 @@ from cemat.common.files import digest
 from cemat.common.lines import read_stream, without_compression
 from cemat.common.streams import read_intact
 from cemat.dictionaries.muse import PIVOT, dictionary_languages
+from cemat.pipeline.inputs.labels import sure_language
 from cemat.pipeline.inputs.paths import Paths, find_files, locate
-from cemat.pipeline.planning.word_lists import table_lists
+from cemat.pipeline.planning.word_lists import WordTable
 from cemat.pipeline.steps.job import Dictionary, VocabularyPlan
 from cemat.pipeline.text.codec import load_codec
 from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
@@ -142,23 +143,21 @@ class RecipeAssets:
             if _folder_of(path) == _folder_of(storage.join(out, "file")):
                 raise CematError(f"{path} is among the files that this job replaces. Move it.")
             pair = dictionary_languages(name := storage.file_name(path), is_own=True)
-            named, content = pair and tuple(map(canonical_code, pair)), read_intact(path)
-            if (lists := table_lists(content, path, named, languages or ())) is not None:
-                name = without_compression(name)
-            elif named:
-                lists = {named: content}
-            if not lists:
+            table = WordTable(content := read_intact(path), path)
+            if not (pair or table.header):
                 raise CematError(
                     f"{path} does not name its languages. Head its columns with them, or end its "
                     "name in those of its two columns, as in terms.en-de.txt or en-de.xlsx."
                 )
-            served = {own: pairs for key, pairs in lists.items() for own in _served(key, languages)}
+            known = languages or [canonical_code(c) for c in map(sure_language, table.header) if c]
+            named = pair and tuple(map(canonical_code, pair))
+            served = _served(named, languages) if named else table.pairs_among({*known, PIVOT})
             if not served:
                 warnings.append(f"{name} is not used: the corpora lack one of its languages.")
-            for own, pairs in served.items():
-                yield Dictionary(
-                    name=name, languages=own, content=self.add(pairs), origin=Origin.WORD_LIST
-                )
+            name = without_compression(name) if table.is_table else name
+            for own in served:
+                stored = self.add(table.entries(own, warnings) if table.is_table else content)
+                yield Dictionary(name=name, languages=own, content=stored, origin=Origin.WORD_LIST)
 
 
 def _served(pair: Languages, languages: Collection[str] | None) -> list[Languages]:

@@ -74,10 +74,16 @@ def name_in_job(code: str, apart: Iterable[str]) -> str:
     return max((name for name in own if fits(Language.get(name))), key=len, default=language)
 
 
+def is_same_language(first: str, second: str) -> bool:
+    """Say whether two codes are of one language, whatever their variants."""
+    languages = {canonical_code(first), canonical_code(second)}
+    return len(languages) == 1 or languages == _NORWEGIAN
+
+
 def is_other_script(asked: str, offered: str) -> bool:
-    """Say whether two codes each give a script or a region, and so mean different scripts."""
+    """Say whether two codes each give a script, and not the same. In Chinese, a region does too."""
     ours, theirs = Language.get(asked), Language.get(offered)
-    is_stated = all(each.script or each.territory for each in (ours, theirs))
+    is_stated = all(e.script or (e.territory and e.language == "zh") for e in (ours, theirs))
     return is_stated and ours.maximize().script != theirs.maximize().script
 
 

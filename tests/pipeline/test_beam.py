@@ -99,7 +99,13 @@ def prepared(tmp_path_factory):
     write(folder / "1.warc.wet.gz", pages("\n".join(["Start", *GERMAN, GERMAN[0]]), ENGLISH))
     corpora = [
         parallel(folder, en=[*EN, "", *EN[:5]], de=[*DE, "leer", *DE[:5]]),
-        parallel(folder, "induced", {"held_out": 0.1}, en=EN, fr=sentences(120, 3)),
+        parallel(
+            folder,
+            "induced",
+            {"held_out": 0.1, "check_content": False},
+            en=EN,
+            fr=sentences(120, 3),
+        ),
         parallel(folder, "test", {"split": "test"}, en=EN[-3:], de=DE[-3:]),
         {"name": "web", "crawl": "*.gz", "languages": ["de"], "max_sentences": 3},
         parallel(folder, "mono", de=[*GERMAN, *sentences(60, 4)]),

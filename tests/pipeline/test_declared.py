@@ -46,6 +46,8 @@ XML = spellings.xml_bodies(spellings.PAIRS, "en", "de")
 FILES = {
     "a.jsonl": ('{"text": "Ein Hund."}\n{"text": "Eine Katze."}\n', "`jsonl:`"),
     "a.json": ('[\n {"de": "Ein Hund."}\n]', "`jsonl:`"),
+    "b.json": ('{\n  "data": []\n}', "`jsonl:`"),
+    "a.html": ("<html>\n<body>Hund</body>", "Extract its text"),
     "a.parquet": (spellings.parquet([{"de": "Hund"}]), "`parquet:`"),
     "a.xlsx": (spellings.workbook([["de"], ["Hund"]]), "`xlsx:`"),
     "a.zip": (spellings.zipped({"a.de": b"Hund"}), "`opus:`"),
@@ -66,7 +68,7 @@ def test_a_file_under_the_wrong_key_is_refused_with_the_right_one(tmp_path, name
         {key: name, "languages": ["de"]} for key in ("csv", "jsonl", "parquet", "tmx", "xlsx")
     )
     for keys in ({"monolingual": {"de": name}}, *others):
-        if f"`{next(iter(keys))}:`" != remedy:
+        if f"`{next(iter(keys))}:`" != remedy and (name, *keys)[:2] != ("a.html", "tmx"):
             assert remedy in flat(refused(prepare(tmp_path, [{"name": "c", **keys}]), f"{name}:1"))
 
 
@@ -93,6 +95,7 @@ def test_lines_that_end_in_cr_are_refused_wherever_they_begin(tmp_path):
         ({"en": ENGLISH, "fr": GERMAN}, "declared 'fr' seems to be in 'de'"),
         ({"sr-Latn": RUSSIAN}, "the script Cyrl"),
         ({"zh-TW": ["这个问题我们还没有讨论过，请说说你的看法。"] * 3}, "Simplified Chinese"),
+        ({"cs": ["?lenové shromážd?ní"]}, "lost to mojibake"),
         ({"fr": ["C&#39;est bien."]}, "`unescape: true`"),
         ({"de": [line.encode().decode("cp1252") for line in GERMAN]}, "`fix_mojibake: true`"),
     ],
@@ -191,6 +194,12 @@ def test_commands_read_the_same_formats(translator, test_set, tmp_path):
         tmp_path / "test.csv", spellings.delimited([(1, *p) for p in pairs], ";").encode("utf-16")
     )
     assert scores(table, "--read-as", "columns: {en: 2, de: 3}, encoding: utf-16") == wanted
+    turned = write(
+        tmp_path / "turned.tsv", spellings.delimited(zip(GERMAN, ENGLISH, strict=True), "\t")
+    )
+    assert "swapped" in succeeded(cemat("evaluate", translator, *direction, "--input", turned)).err
+    source = write(tmp_path / "s.sgm", '<srcset><seg id="1">A dog.</seg>')
+    refused(cemat("evaluate", translator, *direction, "--input", source), "one side")
     misnamed = write(tmp_path / "test.txt", files["tmx"])
     refused(
         cemat("evaluate", translator, *direction, "--input", misnamed, "--reference", plain[1]),

@@ -8,6 +8,8 @@ from tests.helpers import column, parallel, prepare, sentences, stats, succeeded
 from tests.pipeline.test_formats import tmx
 from tests.pipeline.test_tables import LAUGHS, flat, read
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 
 def memory(folder, units, languages, **recipe):
     write(folder / "c.tmx", tmx(units))
@@ -49,6 +51,7 @@ def test_one_bad_unit_is_counted_and_its_character_named(tmp_path, bad, named):
         ("Close it.<ph>&lt;br/&gt;</ph>Then wait.", "Close it. Then wait."),
         ('(Yes)<ph type="lb"/>(No)', "(Yes) (No)"),
         ("<bpt>&lt;b></bpt>B<ept>&lt;/b></ept>old <ph>&lt;br></ph>text<ph/>.", "Bold text."),
+        ("It<ph>&amp;apos;</ph>s 我们<ph/>喜欢", "It's 我们喜欢"),
         ("a&nbsp;b <![CDATA[<&>]]>", "a\xa0b <&>"),
     ],
 )

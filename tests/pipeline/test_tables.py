@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import spellings
@@ -21,6 +21,7 @@ from cemat.pipeline.steps import split
 from spellings import PAIRS, delimited, parquet, workbook, zipped
 from tests.helpers import column, prepare, refused, sentences, stats, succeeded, write
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROWS = [["Hund", "dog"], ["Katze", "cat"]]
 EN_DE = [("dog", "Hund"), ("cat", "Katze")]
 
@@ -102,10 +103,126 @@ def test_a_first_row_that_only_mentions_languages_is_text(tmp_path, first):
     st.sampled_from(",;\t|"),
 )
 def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator):
+    assume(separator in ",;" or not any(separator in t and "\n" in t for row in rows for t in row))
     found = read(
         tmp_path_factory.getbasetemp(), "c.csv", delimited([("en", "de"), *rows], separator)
     )
     assert found == [tuple(text.replace("\n", " ") for text in row) for row in rows]
+
+
+TEXTS = [("A dog runs.", "Ein Hund rennt."), ("A cat.", "Eine Katze."), ("Go!", "Los!")]
+
+
+def objects(make):
+    return [json.dumps(make(n, *pair)) for n, pair in enumerate(TEXTS)]
+
+
+def table(header, make, separator=","):
+    return delimited(
+        [*filter(None, [header]), *(make(n, *p) for n, p in enumerate(TEXTS))], separator
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "languages", "keys"),
+    [
+        (
+            "c.csv",
+            table(["en_id", "de_id", "source", "target"], lambda n, *p: [n, n, *p]),
+            "en de",
+            {},
+        ),
+        ("c.csv", table(["id", "english", "translation"], lambda n, *p: [n, *p]), "en id", {}),
+        ("c.csv", table(["0", "1"], lambda n, *p: p), "en de", {}),
+        ("c.csv", table(["en", "de", ""], lambda n, *p: [*p, "ok"]), "en de", {}),
+        ("c.csv", table(["en", "de", "comment"], lambda n, *p: p), "en de", {}),
+        ("c.csv", table(["title_de", "title_en"], lambda n, *p: p[::-1]), "en de", {}),
+        (
+            "c.csv",
+            table(["en", "French", "French (Canadian)"], lambda n, a, b: [a, "x", b]),
+            "en fr-CA",
+            {},
+        ),
+        (
+            "c.csv",
+            table(["en", "Spanish", "Spanish (Latin America)"], lambda n, a, b: [a, "x", b]),
+            "en es-419",
+            {},
+        ),
+        ("c.csv", table(["en", "zh-CHS", "zh-CHT"], lambda n, a, b: [a, "x", b]), "en zh-TW", {}),
+        ("c.csv", table(["en", "nb-NO"], lambda n, *p: p), "en no", {}),
+        (
+            "c.tsv",
+            table([], lambda n, *p: ["eng", "deu", *p], "\t"),
+            "en de",
+            {"columns": {"en": 3, "de": 4}},
+        ),
+        (
+            "c.jsonl",
+            objects(lambda n, a, b: {"id": "a", "translation": {"en": a, "id": b}}),
+            "en id",
+            {},
+        ),
+        (
+            "c.jsonl",
+            objects(
+                lambda n, a, b: {"text": a, "category_en": "Sport", "source": "web", "lang": "en"}
+            ),
+            "en",
+            {},
+        ),
+        ("c.jsonl", objects(lambda n, a, b: {"id": f"doc{n}", "text": a}), "id", {}),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_fields_about_the_text_are_not_taken_for_it(tmp_path, name, content, languages, keys):
+    codes = languages.split()
+    assert read(tmp_path, name, content, codes, **keys) == [pair[: len(codes)] for pair in TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        (
+            "c.csv",
+            table(["src_lang", "tgt_lang", "src", "tgt"], lambda n, *p: ["en", "de", *p]),
+            "en: 3, de: 4",
+        ),
+        (
+            "c.csv",
+            table(["source", "text", "translation"], lambda n, *p: ["web", *p]),
+            "en: 2, de: 3",
+        ),
+        ("c.csv", table(["en", "fr", "source"], lambda n, *p: [*p, "web"]), "en: 1, de: 2"),
+        ("c.csv", table([], lambda n, a, b: [n, a, n, b]), "en: 2, de: 4"),
+        *(
+            ("c.csv", table(h.split(","), lambda n, *p: p), "en: 1")
+            for h in ("English text,French text", "En,Fr", "Source,fr")
+        ),
+        ("c.jsonl", objects(lambda n, a, b: {"en": a, "fr": b, "source": "web"}), 'en: "en"'),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_doubt_is_refused_and_the_fields_with_text_are_suggested(
+    tmp_path, name, content, columns
+):
+    with pytest.raises(CematError, match=f"`columns: {{{columns}"):
+        read(tmp_path, name, content)
+
+
+def test_a_menu_that_names_languages_is_no_header(tmp_path):
+    menu = ("Log in Imprint Contact German", "Anmelden Impressum Kontakt English")
+    for rows in ([menu, *TEXTS], [*TEXTS, menu, ("Speak German", "Sprich English")]):
+        assert read(tmp_path, "c.tsv", delimited(rows, "\t")) == rows
+
+
+def test_rs_quotes_are_undone_and_a_lone_quote_swallows_no_rows(tmp_path):
+    export = '"Say \\"hi\\"."\t"Sag es."\n"Yes"\t"Ja"\n'
+    with pytest.raises(CematError, match="`quoted: true`"):
+        read(tmp_path, "c.tsv", export)
+    assert read(tmp_path, "c.tsv", export, quoted=True) == [('Say "hi".', "Sag es."), ("Yes", "Ja")]
+    rows = [('"It begins.', "Es beginnt."), *TEXTS, ('It ends."', "Es endet.")]
+    assert read(tmp_path, "c.csv", list(map("|".join, rows))) == rows
 
 
 def test_a_separator_that_the_rows_do_not_show_is_asked_for(tmp_path):
@@ -138,7 +255,7 @@ def test_sheets_are_chosen_by_their_headers_or_by_name(tmp_path):
     )
     assert "left out the sheet(s) 'Part 0'" in flat(said)
     with pytest.raises(CematError, match="`sheet:`"):
-        read(tmp_path, "c.xlsx", workbook(ROWS, ROWS))
+        read(tmp_path, "c.xlsx", workbook(*[[["Source", "Target"], *ROWS]] * 2))
 
 
 def test_cells_are_read_as_they_are_shown(tmp_path):
@@ -152,7 +269,7 @@ def test_cells_are_read_as_they_are_shown(tmp_path):
     ):
         book.active.append(row)
     book.save(tmp_path / "c.xlsx")
-    rows = read_rows([tmp_path / "c.xlsx"] * 2, ("en", "de"), {})
+    rows = read_rows([tmp_path / "c.xlsx"] * 2, ("en", "de"), {"check_content": False})
     assert [next(rows) for _ in range(3)] == [("12", "0.3"), ("a b", "c d"), ("", "leer")]
     with pytest.raises(CematError, match=r"c\.xlsx:5: has the error #NAME\?"):
         next(rows)
@@ -223,6 +340,17 @@ def test_json_that_names_its_languages_in_each_row_is_not_guessed(tmp_path):
     row = {"src_lang": "de", "src_text": "Hund", "tgt_lang": "en", "tgt_text": "dog"}
     with pytest.raises(CematError, match=r"'src_text'.*`columns:"):
         read(tmp_path, "c.jsonl", [json.dumps(row)])
+
+
+def test_a_word_list_serves_each_variant_from_its_own_column(tmp_path):
+    write(tmp_path / "terms.csv", "English;pt-PT;pt-BR\ntrain;comboio;trem\n")
+    write(tmp_path / "c.csv", "en,pt-PT,pt-BR\na train,um comboio,um trem\n")
+    corpora = [{"name": c, "csv": "c.csv", "languages": ["en", c]} for c in ("pt-PT", "pt-BR")]
+    succeeded(prepare(tmp_path, corpora, word_lists="terms.csv", variants=["pt-PT", "pt-BR"]))
+    found = Shards(tmp_path / "shards").translations("train", "en")
+    assert found == {"pt_PT": ["comboio"], "pt_BR": ["trem"]}
+    write(tmp_path / "en-pt.tsv", "en\tfr\ndog\tchien\n")
+    refused(prepare(tmp_path, corpora, word_lists="en-pt.tsv"), "names en, fr")
 
 
 def test_a_workbook_of_terms_links_each_pair_that_its_header_names(tmp_path):

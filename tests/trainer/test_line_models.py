@@ -89,7 +89,8 @@ def test_a_tokenizer_that_marks_the_ends_of_words_keeps_its_ids(tmp_path):
     assert source.ids == core.encode(source.text).ids
     assert len(source.ids) > len(source.words)
     for each in noised:
-        assert each.source[0, 1:-1].tolist() == core.encode("Chien and (chien) by a chien.").ids
+        wanted = core.encode("Chien and (chien) by a chien.").ids
+        assert each.source[0, 1 : len(wanted) + 1].tolist() == wanted
     check_switching(shards, batch, noised, "Chien and ( chien ) by a chien .")
 
 

@@ -342,7 +342,7 @@ def test_awkward_shards_train(train, tmp_path, objective):
 def test_mistakes_are_refused_by_name(train, pretrained, shards, tmp_path):
     refused(train(), "--objective")
     refused(train("--objective", "cemta"), "Did you mean 'cemat'")
-    refused(train("--objective", "at", "--model", "huge"), "base, big, small, tiny")
+    refused(train("--objective", "at", "--model", "huge"), "base, big, nllb, small, tiny")
     refused(train("--objective", "at", "--pairs", "en-fr"), "no training data for en-fr", "en-de")
     refused(train("--objective", "at", "--pairs", "ende"), "as in en-de")
     refused(train("--objective", "at", "--max-steps", 0), "max_steps")
