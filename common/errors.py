@@ -11,7 +11,7 @@ _READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "regex",
 _EXTRA_MODULES = {
     "pipeline": (
         *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),
-        "subword_nmt",
+        *("numba", "subword_nmt"),
     ),
     "readers": _READERS,
     "remote": _REMOTE,

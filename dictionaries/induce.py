@@ -25,7 +25,7 @@ _MIN_LINKS = 3
 _MIN_WON, _MIN_SHARE = 0.6, 0.2
 _DISTANCE_PENALTY = 2.0
 _PAIRS_AT_ONCE = 2**22
-_LETTERS = r"^\pL[\pL\pM\x{200c}\x{200d}]*$"
+LETTERS = r"^\pL[\pL\pM\x{200c}\x{200d}]*$"
 
 
 class Tokens(NamedTuple):
@@ -64,7 +64,7 @@ def _lower_case(side: Tokens) -> Tokens:
 
     Numbers and punctuation need no entries, since they are linked by their spelling.
     """
-    is_word = pc.match_substring_regex(side.words, _LETTERS).to_numpy(zero_copy_only=False)
+    is_word = pc.match_substring_regex(side.words, LETTERS).to_numpy(zero_copy_only=False)
     lower, lines = pc.utf8_lower(side.words).dictionary_encode(), side.lines
     lines = lines.filter(is_word[lines.values])
     numbers = lower.indices.to_numpy().astype(np.int64)

@@ -15,7 +15,9 @@ _WORD_PAIRS_AT_ONCE = 2**21
 _SLOT_BITS = 8
 
 
-def row_groups(source: Ragged, target: Ragged) -> Iterator[tuple[Ragged, Ragged]]:
+def row_groups(
+    source: Ragged, target: Ragged, word_pairs: int = 0
+) -> Iterator[tuple[Ragged, Ragged]]:
     """Yield the rows in groups small enough to bound the number of their candidates.
 
     A row with more than `MAX_WORDS` words on either side is emptied.
@@ -23,7 +25,9 @@ def row_groups(source: Ragged, target: Ragged) -> Iterator[tuple[Ragged, Ragged]
     is_short = np.maximum(source.lengths, target.lengths) <= MAX_WORDS
     if not is_short.all():
         source, target = source.filter(is_short[source.rows]), target.filter(is_short[target.rows])
-    part = (source.lengths * target.lengths + 2**_SLOT_BITS).cumsum() // _WORD_PAIRS_AT_ONCE
+    part = (source.lengths * target.lengths + 2**_SLOT_BITS).cumsum() // (
+        word_pairs or _WORD_PAIRS_AT_ONCE
+    )
     for rows in pairwise([0, *np.flatnonzero(np.diff(part)) + 1, len(source)]):
         yield source.slice(*rows), target.slice(*rows)
 

@@ -7,14 +7,19 @@ import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
 
-# Version 2 is written for a line model alone, and adds the columns of spans.
-FORMAT_VERSION = 2
+# Version 2 is written for a line model alone, and adds the columns of spans. Version 3 is written
+# for the statistical aligner alone, with or without those, and adds the links' confidences.
+FORMAT_VERSION = 3
+CONFIDENCES = "link_confidences"
+# From this confidence up, in percent, links that share no word have a precision of 0.95.
+SURE = 85
 SIDES = ("src", "tgt")
 
 LINK = pa.struct(
     [(f"{side}_{edge}", pa.int32()) for side in SIDES for edge in ("start", "end")]
     + [("origin", pa.uint8())]
 )
+ORIGIN = LINK.get_field_index("origin")
 _SIDE_COLUMNS = {
     "lang": pa.string(),
     "text": pa.string(),
@@ -50,6 +55,7 @@ class Origin(IntEnum):
     SAME_SPELLING = 5
     COGNATE = 6
     GIVEN = 7
+    STATISTICAL = 8
 
 
 def count_origins(origins: Array) -> dict[str, int]:
@@ -58,10 +64,13 @@ def count_origins(origins: Array) -> dict[str, int]:
     return {Origin(number).name.lower(): count for number, count in counts if count}
 
 
-def shard_schema(sides: int, keep_text: bool, has_spans: bool = False) -> pa.Schema:
+def shard_schema(
+    sides: int, keep_text: bool, has_spans: bool = False, has_confidences: bool = False
+) -> pa.Schema:
     """Return the Arrow schema of a shard with one side or two.
 
     has_spans: its subwords are a line model's. It then has either its text or its words.
+    has_confidences: its links are a statistical aligner's.
     """
     fields = [
         (f"{side}_{name}", kind)
@@ -70,7 +79,8 @@ def shard_schema(sides: int, keep_text: bool, has_spans: bool = False) -> pa.Sch
         if name != ("words" if keep_text else "text")
     ]
     links = [("links", pa.list_(LINK))] if sides == 2 else []
-    metadata = {"cemat.format_version": str(FORMAT_VERSION if has_spans else 1)}
+    links += [(CONFIDENCES, pa.list_(pa.uint8()))] if has_confidences else []
+    metadata = {"cemat.format_version": str(FORMAT_VERSION if has_confidences else 1 + has_spans)}
     return pa.schema([*fields, *links, *_PROVENANCE.items()], metadata)
 
 
@@ -133,11 +143,45 @@ def swap_sides(block: pa.RecordBatch) -> pa.RecordBatch:
     """Return a block with its source and target swapped, in its columns and in its links."""
     links, other = links_from_arrow(block["links"]), dict(zip(SIDES, SIDES[::-1], strict=True))
     spans = links.values[:, [2, 3, 0, 1, 4]]
-    spans = spans[np.lexsort((spans[:, 2], spans[:, 0], links.rows))]
+    order = np.lexsort((spans[:, 2], spans[:, 0], links.rows))
     columns = {name: block[other.get(name[:3], name[:3]) + name[3:]] for name in block.column_names}
-    return pa.record_batch(
-        columns | {"links": links_to_arrow(links.with_values(spans))}, block.schema
-    )
+    columns["links"] = links_to_arrow(links.with_values(spans[order]))
+    if (percent := link_confidences(block)) is not None:
+        columns[CONFIDENCES] = links.with_values(percent[order]).to_arrow()
+    return pa.record_batch(columns, block.schema)
+
+
+def link_confidences(block: pa.RecordBatch) -> Array | None:
+    """Return the confidence in percent of each link of a block, if its aligner gave any."""
+    return block[CONFIDENCES].flatten().to_numpy() if CONFIDENCES in block.column_names else None
+
+
+def keep_links(block: pa.RecordBatch, is_kept: Array) -> pa.RecordBatch:
+    """Return a block that has confidences with only some of its links."""
+    kept = links_from_arrow(block["links"]).filter(is_kept)
+    columns = {name: block[name] for name in block.column_names}
+    for name in ("links", CONFIDENCES):
+        columns[name] = kept.to_arrow(block[name].flatten().filter(is_kept))
+    return pa.record_batch(columns, block.schema)
+
+
+def are_unshared(links: Ragged) -> Array:
+    """Say of each link whether no other covers any of its words."""
+    is_alone = np.ones(len(links.values), bool)
+    for spans in (links.values[:, :2], links.values[:, 2:4]):
+        lengths = np.zeros(len(links), np.int64)
+        np.maximum.at(lengths, links.rows, spans[:, 1])
+        start, end = spans.T + (lengths.cumsum() - lengths)[links.rows]
+        edges = (np.bincount(edge, minlength=lengths.sum() + 1) for edge in (start, end))
+        shared = np.append(0, (np.subtract(*edges).cumsum() > 1).cumsum())
+        is_alone &= shared[start] == shared[end]
+    return is_alone
+
+
+def are_sure(links: Ragged, percent: Array) -> Array:
+    """Say of each link whether it is confident and shares no word, and so is fit to switch."""
+    is_sure: Array = (percent >= SURE) & are_unshared(links)
+    return is_sure
 
 
 def times_linked(links: Ragged, side: int, words: Ragged) -> Array:

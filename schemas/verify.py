@@ -11,6 +11,7 @@ from cemat.common.files import checksum
 from cemat.common.ragged import Ragged
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.rows import (
+    CONFIDENCES,
     SIDES,
     Origin,
     links_from_arrow,
@@ -62,7 +63,8 @@ def _content_faults(shards: ShardFolder) -> Iterator[str]:
 
 def _block_faults(block: pa.RecordBatch, corpus: Corpus, shards: ShardFolder) -> Iterator[str]:
     sides, keep_text = len(corpus.languages), shards.manifest.keep_text
-    if not block.schema.equals(shard_schema(sides, keep_text, shards.vocabulary.cuts_lines)):
+    has = shards.vocabulary.cuts_lines, CONFIDENCES in block.column_names
+    if not block.schema.equals(shard_schema(sides, keep_text, *has)):
         yield "its columns are not a shard's"
         return
     for side in SIDES[: len(corpus.languages)]:
@@ -102,8 +104,12 @@ def _link_faults(block: pa.RecordBatch) -> Iterator[str]:
     links = links_from_arrow(block["links"])
     if (links.values[:, -1] >= len(Origin)).any():
         yield "a link has no known origin"
-    # Another aligner's links may share words.
-    own = links.filter(links.values[:, -1] != Origin.GIVEN)
+    if is_statistical := CONFIDENCES in block.column_names:
+        percent = Ragged.from_arrow(block[CONFIDENCES])
+        if (percent.lengths != links.lengths).any() or (percent.values > 100).any():
+            yield f"{CONFIDENCES} does not have one percentage per link"
+    # Only the dictionary aligner's links never share words.
+    own = links.filter((links.values[:, -1] != Origin.GIVEN) & (not is_statistical))
     for number, side in enumerate(SIDES):
         words = Ragged.from_arrow(block[f"{side}_word_lengths"])
         start, end = links.values[:, 2 * number : 2 * number + 2].T

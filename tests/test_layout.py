@@ -95,7 +95,7 @@ WORKER += " ftfy language_data openpyxl"
             "pydantic pydantic_core tenacity xxhash yaml",
         ),
         ("schemas", BASE),
-        ("dictionaries", f"{BASE} cemat.dictionaries anyascii opencc Stemmer"),
+        ("dictionaries", f"{BASE} cemat.dictionaries anyascii numba opencc Stemmer"),
         ("pipeline/text", TEXT),
         ("pipeline/planning", WORKER),
         ("pipeline/steps", WORKER),

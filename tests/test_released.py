@@ -8,7 +8,7 @@ import pytest
 from safetensors.torch import load_file
 
 import cemat as package
-from tests.helpers import cemat, cemat_train, metrics, succeeded, write_yaml
+from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text("utf-8"))
@@ -35,6 +35,23 @@ def test_a_line_models_shards_hold_the_same_words_and_spans():
     batch = next(iter(package.Batches(shards, pairs="en-de")))
     noise = package.Noise(shards, switch_bilingual=1, source={"low": 0, "high": 0})
     assert shards.text(noise(batch).source[0], "en") == "A chien runs."
+
+
+def test_statistical_shards_keep_their_confidences_and_their_aligner(
+    tmp_path,
+):
+    succeeded(cemat("shards", "verify", RELEASED / "shards-5"))
+    first = package.Shards(RELEASED / "shards-5").rows()[0]
+    assert [(link.pairs, link.confidence) for link in first.links()] == [
+        ([(0, 0)], 0.99),
+        ([(1, 1)], 0.98),
+        ([(2, 2)], 0.97),
+        ([(4, 3)], 0.98),
+    ]
+    corpora = [parallel(tmp_path, en=["sleeps horse"], de=["Pferd schläft"])]
+    succeeded(prepare(tmp_path, corpora, alignment={"reuse": str(RELEASED / "shards-5")}))
+    (row,) = package.Shards(tmp_path / "shards").rows(pairs="en-de")
+    assert [link.pairs for link in row.links()] == [[(0, 1)], [(1, 0)]]
 
 
 @pytest.mark.parametrize("name", EXPECTED["translations"])

@@ -32,6 +32,7 @@ class ExportFormat(StrEnum):
     PARQUET = "parquet"
     FAIRSEQ = "fairseq"
     MARIAN = "marian"
+    SHORTLIST = "shortlist"
     OPUSTRAINER = "opustrainer"
     WEBDATASET = "webdataset"
     ARROW = "arrow"
@@ -151,6 +152,9 @@ def export(
     seed: Annotated[int, typer.Option(min=0, help="Chooses the switched words.")] = 1,
     terms: Annotated[bool, typer.Option("--terms", help="Add the linked content words.")] = False,
     chat: Annotated[bool, typer.Option("--chat", help="Add each pair as chat messages.")] = False,
+    min_confidence: Annotated[
+        float, typer.Option(min=0, max=1, help="Leave out the statistical links below this.")
+    ] = 0,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace other files of the same names.")
     ] = False,
@@ -170,13 +174,22 @@ def export(
         raise CematError("--switch, --terms and --chat add columns. Add --format jsonl or parquet.")
     opened = load_shards(shards)
     corpora = select(opened, split or (), pair or ())
+    if min_confidence:
+        if kind in (ExportFormat.WEBDATASET, ExportFormat.ARROW):
+            raise CematError(f"--format {kind} copies shards whole. Leave out --min-confidence.")
+        if not opened.manifest.settings.get("alignment", {}).get("statistical"):
+            raise CematError(
+                "These links have no confidences. Leave out --min-confidence, or prepare again "
+                "with `alignment: {statistical: true}`."
+            )
+        corpora = [each._replace(least_confidence=min_confidence) for each in corpora]
     written = export_to(
         find_writer(kind, sample.value, wanted), opened, corpora, local_only(out), overwrite
     )
     if unlinked := unlinked_pairs(corpora):
         warn(
             f"No word of {', '.join(unlinked)} is linked. If you need alignments, prepare again "
-            "with `dictionaries:` or `alignment: {induce: true}`."
+            "with `dictionaries:` or `alignment: {statistical: true}`."
         )
     log.print(f"Wrote {len(written)} {kind} files to {printable(str(out))}.")
 

@@ -35,7 +35,7 @@ def show_rows(
 ) -> None:
     """Print `count` random rows of each selected corpus, with their subwords, links and noise."""
     rng = np.random.default_rng(seed)
-    for corpus, languages in select(shards, split, pair or ()):
+    for corpus, languages, _ in select(shards, split, pair or ()):
         for block, place in _sample(shards, corpus, count, rng):
             row = block.slice(place, 1)
             origin = f"{corpus.name}, {row['file'][0].as_py()}:{row['line'][0].as_py()}"

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, product
-from typing import TYPE_CHECKING, Literal, get_args, overload
+from itertools import accumulate, compress, product
+from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,14 @@ from cemat.common.errors import CematError, require_extra, suggest
 from cemat.common.ragged import Ragged
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Split
-from cemat.schemas.rows import SIDES, Origin, links_from_arrow, swap_sides
+from cemat.schemas.rows import (
+    SIDES,
+    Origin,
+    are_sure,
+    link_confidences,
+    links_from_arrow,
+    swap_sides,
+)
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.spelled import SpelledSentence, read_spelled
 from cemat.shards.characters import character_spans
@@ -67,11 +74,15 @@ class Sentence:
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """A span of the source, the span of the target that translates it, and the evidence for it."""
+    """A span of the source, the span of the target that translates it, and the evidence for it.
+
+    confidence: from 0 to 1, if the aligner was statistical.
+    """
 
     source: range
     target: range
     origin: str
+    confidence: float | None = None
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -94,6 +105,7 @@ class Row:
     url: str | None
     document: int | None
     _links: list[list[int]] = field(repr=False)
+    _sure: list[bool] | None = field(default=None, repr=False)
 
     def links(self, level: Level = "word") -> list[Link]:
         """Return the row's links in source order. `level` says what their spans count."""
@@ -103,9 +115,15 @@ class Row:
                 range(source[i].start, source[i_end - 1].stop),
                 range(target[j].start, target[j_end - 1].stop),
                 Origin(origin).name.lower(),
+                percent[0] / 100 if percent else None,
             )
-            for i, i_end, j, j_end, origin in self._links
+            for i, i_end, j, j_end, origin, *percent in self._links
         ]
+
+
+def sure_links(row: Row, level: Level = "word") -> list[Link]:
+    """Return the links that code-switching and terms may use: of a statistical aligner's, some."""
+    return row.links(level) if row._sure is None else list(compress(row.links(level), row._sure))
 
 
 def read_rows(block: pa.RecordBatch, swap: bool, shards: ShardFolder) -> list[Row]:
@@ -113,9 +131,18 @@ def read_rows(block: pa.RecordBatch, swap: bool, shards: ShardFolder) -> list[Ro
     block = swap_sides(block) if swap else block
     names = [side for side in SIDES if f"{side}_ids" in block.column_names]
     sources, *targets = (_sentences(block, side, shards) for side in names)
-    links = links_from_arrow(block["links"]).tolist() if targets else [[]] * len(block)
+    links = _link_columns(block) if targets else [[[]] * len(block)]
     places = (block[name].to_pylist() for name in ("corpus", "file", "line", "url", "document"))
-    return list(map(Row, sources, targets[0] if targets else [None] * len(block), *places, links))
+    return list(map(Row, sources, targets[0] if targets else [None] * len(block), *places, *links))
+
+
+def _link_columns(block: pa.RecordBatch) -> list[list[Any]]:
+    """Return each row's links and, if they end in confidences, which of them are sure."""
+    links = links_from_arrow(block["links"])
+    if (percent := link_confidences(block)) is None:
+        return [links.tolist()]
+    columns = np.column_stack([links.values, percent]), are_sure(links, percent)
+    return [links.with_values(values).tolist() for values in columns]
 
 
 def _sentences(block: pa.RecordBatch, side: str, shards: ShardFolder) -> list[Sentence]:
@@ -132,7 +159,7 @@ def source_line(row: Row) -> SourceLine:
     spans = source.spans("character")
     words: Sequence[int] = range(len(spans))
     if row.target and row.target.language != source.language:
-        words = sorted({link.source.start for link in row.links() if len(link.source) == 1})
+        words = sorted({link.source.start for link in sure_links(row) if len(link.source) == 1})
     return SourceLine(source.text or "", source.language, spans, source._keys, source._cases, words)
 
 

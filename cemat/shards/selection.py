@@ -10,10 +10,14 @@ from cemat.schemas.shards import ShardFolder
 
 
 class Selected(NamedTuple):
-    """A corpus, with its languages in the order that was asked for."""
+    """A corpus, with its languages in the order that was asked for.
+
+    least_confidence: an export leaves out the links below it.
+    """
 
     corpus: Corpus
     languages: tuple[str, ...]
+    least_confidence: float = 0
 
     @property
     def swap(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import ShardFolder
-from cemat.shards.reading import Row, Sentence
+from cemat.shards.reading import Row, Sentence, sure_links
 
 _SAMPLED_BLOCKS = 200
 # A function word is over this share of its language's words, and is seen at least so often.
@@ -51,7 +51,7 @@ def terms(row: Row, common: Mapping[str, frozenset[int]]) -> list[tuple[str, str
             _content(row.source, words.source, characters.source, common),
             _content(row.target, words.target, characters.target, common),
         )
-        for words, characters in zip(row.links(), row.links("character"), strict=True)
+        for words, characters in zip(sure_links(row), sure_links(row, "character"), strict=True)
     )
     return list(dict.fromkeys((a, b) for a, b in found if a and b and a.casefold() != b.casefold()))
 

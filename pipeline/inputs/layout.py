@@ -57,7 +57,9 @@ def find_layout(rows: Sequence[Record], wanted: Wanted, name: str) -> Layout:
     at = 0
     try:
         for at, fields in enumerate(full[: 1 + _MAX_NOTES * (most > 1)]):
-            if places := _header_places(_labels(fields), full[at + 1 :] or full[1:at], wanted, not at):
+            if places := _header_places(
+                _labels(fields), full[at + 1 :] or full[1:at], wanted, not at
+            ):
                 return Layout(places, len(fields), numbers[at], fields)
         at, size = 0, Counter(map(len, full)).most_common(1)[0][0]
         # A title is narrower than the table, or has a blank row below it.

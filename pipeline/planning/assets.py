@@ -28,6 +28,8 @@ from cemat.pipeline.text.subwords.model import SubwordModel, VocabularySettings
 from cemat.pipeline.text.subwords.registry import ReusedVocabulary
 from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
+from cemat.schemas.aligner_file import aligner_file, check_aligner, pairs_with_aligners
+from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 from cemat.schemas.model_files import find_model_file
 from cemat.schemas.pairs import Languages, base_language
 from cemat.schemas.rows import Origin
@@ -78,6 +80,24 @@ class RecipeAssets:
             paths = (folder / name for name in (VOCABULARY_FILE, model))
             files = {path.name: self.add(path.read_bytes()) for path in paths if path.exists()}
         return VocabularyPlan(settings=settings, model_file=model, files=files), tokenizers
+
+    def aligners(self, shards: str) -> dict[str, str]:
+        """Read the statistical aligners of earlier shards, and return their names by pair."""
+        folder, found = self.locate(shards), {}
+        if not storage.is_file(path := storage.join(folder, MANIFEST_FILE)):
+            raise CematError(f"{folder} has no {MANIFEST_FILE}. `alignment: reuse:` takes shards.")
+        manifest = Manifest.from_bytes(read_intact(path), path)
+        for pair in pairs_with_aligners(manifest.assets):
+            content, path = self.read(storage.join(folder, name := aligner_file(pair)))
+            if digest(content) != manifest.assets[name]:
+                raise CematError(f"{path}: its checksum is not the manifest's. Copy it again.")
+            check_aligner(content, path)
+            found[pair] = self.add(content)
+        if not found:
+            raise CematError(
+                f"{folder} has no aligner. Prepare it with `alignment: {{statistical: true}}`."
+            )
+        return found
 
     def _fetch_reused(self, place: str, copy: Path) -> Tokenizers:
         """Copy and check the text setup of earlier shards or a model, and return its tokenizers."""

@@ -88,6 +88,8 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
     for entry in recipe.corpora:
         with faults.noted():
             entries.append(entry.for_workers(assets))
+    with faults.noted():
+        aligners = assets.aligners(recipe.alignment.reuse) if recipe.alignment.reuse else {}
     faults.raise_any()
     examples = tuple({(source.entry, source.languages): source for source in sources}.values())
     formats = (recipe.formats,) if isinstance(recipe.formats, str) else recipe.formats
@@ -102,6 +104,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
         tokenizers=tokenizers | chosen,
         dictionaries=(*(muse or ()), *own) if own else muse,
         alignment=_alignment(recipe.alignment, expected, apart),
+        aligners=aligners,
         vocabulary=vocabulary,
         cleaning=recipe.cleaning,
         limits=recipe.limits,
@@ -141,6 +144,9 @@ def _alignment(
     asked: Alignment, expected: Sequence[list[Languages]], apart: Sequence[str]
 ) -> Alignment:
     """Return the settings with the pairs in `induce` checked and given their canonical names."""
+    asked = replace(asked, statistical=asked.statistical or bool(asked.reuse))
+    if asked.statistical and asked.strict:
+        raise CematError("`alignment:` is both `strict` and statistical. Keep one of them.")
     if isinstance(asked.induce, bool):
         return asked
     known = {pair_name(pair) for pairs in expected for pair in pairs if is_bitext(pair)}

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.runners.workers import Pool
 from cemat.pipeline.steps import (
+    aligners,
     assets,
     cap,
     count,
@@ -114,8 +115,12 @@ def run_directly(job: Job, pool: Pool, observe: Observer) -> None:
     shards = do(normalize.normalize, _largest_first(shards), shown="Normalize")
     shards = do(tokenize.tokenize, _largest_first(_deduplicate(shards, do)), shown="Tokenize")
     induced = do(induce.induce, grouped(do.here(induce.group_by_pair, shards)), shown="Induce")
+    by_pair = grouped(do.here(aligners.group_bitext, shards))
+    trained = do(aligners.train_aligner, by_pair, shown="Align")
     counts = _count_words(shards, do)
-    (vocabulary,) = do(assets.build_vocabulary, [summary], counts, induced, shown="Vocabulary")
+    (vocabulary,) = do(
+        assets.build_vocabulary, [summary], counts, induced, trained, shown="Vocabulary"
+    )
     encoded = do(encode.encode, _largest_first(shards), vocabulary, shown="Encode")
     ledgers = _combined(do.here(encode.encode_ledger, encoded), add_ledgers)
     draft = do.here(manifest.write_manifest, [summary], vocabulary, ledgers, encoded)

@@ -11,6 +11,7 @@ from apache_beam.pvalue import AsDict, AsIter, AsList, AsSingleton, PCollection
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.runners.do_step import count_rows, do, transform
 from cemat.pipeline.steps import (
+    aligners,
     assets,
     cap,
     count,
@@ -42,7 +43,8 @@ def write_shards(read_sources: PCollection[ReadOutcome], job: Job) -> PCollectio
     summary = read_sources | Summarize(job)
     normalized = read_sources | PlanShards(job) | Normalize(job)
     shards = normalized | Deduplicate(job, normalized | HashTestSets(job)) | Tokenize(job)
-    vocabulary = summary | BuildVocabulary(job, shards | CountWords(job), shards | Induce(job))
+    learned = shards | CountWords(job), shards | Induce(job), shards | TrainAligners(job)
+    vocabulary = summary | BuildVocabulary(job, *learned)
     encoded = shards | Encode(job, vocabulary)
     return encoded | WriteManifest(job, summary, vocabulary) | Publish(job) | Prune(job)
 
@@ -202,14 +204,23 @@ def Induce(shards: PCollection[PendingShard], job: Job) -> PCollection[Dictionar
 
 
 @transform
+def TrainAligners(shards: PCollection[PendingShard], job: Job) -> PCollection[aligners.PairAligner]:
+    """Train a statistical aligner for each pair, if the recipe asks for them."""
+    by_pair = shards | do(aligners.group_bitext, job) | beam.GroupByKey()
+    return by_pair | do(aligners.train_aligner, job)
+
+
+@transform
 def BuildVocabulary(
     summary: PCollection[ReadSummary],
     job: Job,
     counts: PCollection[tuple[str, count.WordCounts]],
     induced: PCollection[Dictionary],
+    trained: PCollection[aligners.PairAligner],
 ) -> PCollection[EncodingAssets]:
     """Make the vocabulary and the lexicon."""
-    return summary | do(assets.build_vocabulary, job, AsDict(counts), AsList(induced))
+    sides = AsDict(counts), AsList(induced), AsList(trained)
+    return summary | do(assets.build_vocabulary, job, *sides)
 
 
 @transform

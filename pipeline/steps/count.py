@@ -90,7 +90,8 @@ def group_by_language(
     shard: PendingShard, job: Job, store: Store
 ) -> Iterator[tuple[str, ShardSide]]:
     """Yield a shard's sides, unless the job has no use for word counts. The key is the language."""
-    if VOCABULARY_FILE in job.vocabulary.files and not (job.dictionaries or job.alignment.induce):
+    has_lexicon = job.dictionaries or job.alignment.induce or job.alignment.statistical
+    if VOCABULARY_FILE in job.vocabulary.files and not has_lexicon:
         return
     sentences = (shard.kept - shard.over_cap) * (shard.corpus.split == "train")
     for (side, language), size in zip(shard.sides, shard.word_bytes, strict=True):

@@ -34,6 +34,9 @@ from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Shard, SideCounts, add_counts
 from cemat.schemas.pairs import pair_name
 from cemat.schemas.rows import (
+    CONFIDENCES,
+    LINK,
+    ORIGIN,
     Origin,
     count_origins,
     links_to_arrow,
@@ -105,9 +108,9 @@ class _EncodedSide:
     def _linked_words(self, links: Ragged, side: int) -> int:
         """Count the words of this side that are in a link.
 
-        Only another aligner's links can overlap, so the others' lengths are just added up.
+        The dictionary aligner's links cannot overlap, so their lengths are just added up.
         """
-        if (links.values[:1, -1] == Origin.GIVEN).any():
+        if links.values.shape[1] > len(LINK) or (links.values[:1, ORIGIN] == Origin.GIVEN).any():
             return int(np.count_nonzero(times_linked(links, side, self.keys)))
         return int((links.values[:, 2 * side + 1] - links.values[:, 2 * side]).sum())
 
@@ -136,6 +139,7 @@ def encode(
         (assets.setup.pieces, bool(job.vocabulary.files), job.keep_text),
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
         (_word_pairs(shard, assets), job.alignment.strict, job.formats, job.tar_sample),
+        *([_aligner_files(shard, assets)] if job.alignment.statistical else []),
     )
     is_in_output = cache(lambda path, content: is_published(path, content, job.workspace))
 
@@ -168,6 +172,11 @@ def _word_pairs(shard: PendingShard, assets: EncodingAssets) -> str | None:
     return assets.translations.word_pairs.get(pair_name(shard.corpus.languages))
 
 
+def _aligner_files(shard: PendingShard, assets: EncodingAssets) -> tuple[str, str | None] | None:
+    own = assets.aligners.get(pair_name(shard.corpus.languages))
+    return (own.priors, own.counts) if own else None
+
+
 def _cleaning(shard: PendingShard, job: Job) -> Cleaning:
     return job.cleaning if shard.corpus.is_bitext else job.cleaning.within_one_language()
 
@@ -190,7 +199,10 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
     if len(rows) < len(sides[0].keys):
         sides = [side.take(rows) for side in sides]
     text = text.filter(reasons.is_null())
-    links = _links(shard, _word_pairs(shard, assets), text, sides, job, store)
+    if job.alignment.statistical and len(sides) == 2:
+        links = _confident_links(shard, assets, text, sides, store)
+    else:
+        links = _links(shard, _word_pairs(shard, assets), text, sides, job, store)
     files = _files(shard.path, _shard_table(shard, text, sides, links, job.keep_text), job)
     (path, content), *copies = ((name, store.put_unlisted(data)) for name, data in files)
     written = Shard(
@@ -198,7 +210,7 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
         rows=len(rows),
         sha256=content,
         sides=tuple(side.counts(links, number) for number, side in enumerate(sides)),
-        links=count_origins(links.values[:, -1]),
+        links=count_origins(links.values[:, ORIGIN]),
         copies=dict(copies),
     )
     return EncodeResult(dict(drops.counts), samples, written)
@@ -249,7 +261,10 @@ def _shard_table(
         columns[f"{name}_lang"] = pa.repeat(language, len(text))
         columns[f"{name}_text"] = text[name]
         columns |= {f"{name}_{key}": values for key, values in side.columns(keep_text).items()}
-    return pa.table(columns, shard_schema(len(sides), keep_text, "src_subword_spans" in columns))
+    if links.values.shape[1] > len(LINK):
+        columns[CONFIDENCES] = links.with_values(links.values[:, -1].astype(np.uint8)).to_arrow()
+    has = "src_subword_spans" in columns, CONFIDENCES in columns
+    return pa.table(columns, shard_schema(len(sides), keep_text, *has))
 
 
 @WordCache
@@ -280,6 +295,25 @@ def _links(
     if job.alignment.strict:
         return strict_links([side.keys for side in sides], word_pairs, store)
     return aligned_links([side.words for side in sides], shard.corpus.languages, word_pairs, store)
+
+
+def _confident_links(
+    shard: PendingShard,
+    assets: EncodingAssets,
+    text: pa.Table,
+    sides: list[_EncodedSide],
+    store: Store,
+) -> Ragged:
+    """Return the links of a statistical job, each followed by its confidence."""
+    files, is_given = _aligner_files(shard, assets), "links" in text.column_names
+    if is_given or files is None:
+        links = given_links(column(text, "links")) if is_given else no_links(len(text))
+        return links.with_values(np.insert(links.values, len(LINK), 100, axis=1))
+    # Importing the compiler takes time that other jobs need not spend.
+    from cemat.pipeline.steps.statistical_links import statistical_links
+
+    words, corpus = [side.words for side in sides], shard.corpus
+    return statistical_links(words, corpus.languages, files, corpus.split != "train", store)
 
 
 def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:

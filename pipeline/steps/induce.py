@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from cemat.common.ragged import Ragged
 from cemat.dictionaries.induce import LONGEST_ROW, Tokens, induce_entries
 from cemat.pipeline.steps.job import Dictionary, Job
 from cemat.pipeline.steps.pending import PendingShard, read_words
-from cemat.pipeline.text.words import Words
+from cemat.pipeline.text.words import Words, joined
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.manifest import INDUCED
-from cemat.schemas.pairs import pair_name
+from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.rows import Origin
 
 # Past either limit, an even sample of a pair's training data stands for all of it.
@@ -45,13 +43,18 @@ def induce(
 
     def find_entries() -> InduceResult:
         sides = zip(*(_sample(shard, step, store) for shard in sample), strict=True)
-        text = "".join(f"{a}\t{b}\n" for a, b in induce_entries(*map(_joined, languages, sides)))
+        text = "".join(f"{a}\t{b}\n" for a, b in induce_entries(*map(_tokens, languages, sides)))
         return InduceResult(store.put(text.encode()) if text else None)
 
     inputs = [shard.words for shard in sample], step, languages
     if content := store.cached("induce", InduceResult, inputs, find_entries).content:
-        name = f"{INDUCED}{group[0]}.txt"
-        yield Dictionary(name=name, languages=languages, content=content, origin=Origin.INDUCED)
+        yield induced_dictionary(languages, content)
+
+
+def induced_dictionary(languages: Languages, content: str) -> Dictionary:
+    """Describe an induced dictionary, given its name in the store."""
+    name = f"{INDUCED}{pair_name(languages)}.txt"
+    return Dictionary(name=name, languages=languages, content=content, origin=Origin.INDUCED)
 
 
 def _sample(shard: PendingShard, step: int, store: Store) -> list[Words]:
@@ -61,13 +64,6 @@ def _sample(shard: PendingShard, step: int, store: Store) -> list[Words]:
     return [side.take(rows[::step]) for side in sides]
 
 
-def _joined(language: str, parts: Sequence[Words]) -> Tokens:
-    """Join one side's samples into one text with one list of distinct words."""
-    starts = np.cumsum([0, *(len(part.distinct) for part in parts)])
-    lines = Ragged.concatenate(
-        [p.lines.with_values(p.lines.values + n) for p, n in zip(parts, starts, strict=False)]
-    )
-    words = pa.concat_arrays([part.distinct for part in parts]).dictionary_encode()
-    return Tokens(
-        language, words.dictionary, lines.with_values(words.indices.to_numpy()[lines.values])
-    )
+def _tokens(language: str, parts: Sequence[Words]) -> Tokens:
+    words = joined(parts)
+    return Tokens(language, words.distinct, words.lines)

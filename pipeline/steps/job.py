@@ -84,10 +84,14 @@ class Alignment(Settings):
 
     strict: link only the dictionaries' own word pairs, one to one, to reproduce the paper.
     induce: the pairs to induce a dictionary for, or True for all that have none.
+    statistical: train a statistical aligner, which makes many-to-many links with confidences.
+    reuse: shards whose statistical aligners serve in place of new ones.
     """
 
     strict: bool = False
     induce: bool | str | tuple[str, ...] = False
+    statistical: bool = False
+    reuse: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -114,6 +118,7 @@ class Job:
 
     Assets, a tokenizer's `model` among them, go by their names in the store.
 
+    aligners: the reused statistical aligners, by pair.
     source_counts: each entry's number of sources.
     examples: one source for each entry and set of languages.
     """
@@ -126,6 +131,7 @@ class Job:
     tokenizers: dict[str, WordTokenizer]
     dictionaries: tuple[Dictionary, ...] | None
     alignment: Alignment
+    aligners: dict[str, str]
     vocabulary: VocabularyPlan
     cleaning: Cleaning
     limits: Limits
@@ -158,7 +164,7 @@ class Job:
         return [entry for entry in self.dictionaries or () if known.issuperset(entry.languages)]
 
     def induces(self, languages: Languages) -> bool:
-        """Say whether a dictionary is to be induced for this pair."""
+        """Say whether a dictionary is to be induced for this pair by competitive linking."""
         if not isinstance(self.alignment.induce, bool):
             return pair_name(languages) in self.alignment.induce
         listed = [

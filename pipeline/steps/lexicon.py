@@ -1,8 +1,9 @@
 """Building the lexicon, and the aligner's tables of word pairs, from a job's dictionaries."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +49,24 @@ def read_dictionary(dictionary: Dictionary, content: bytes) -> WordList:
     return replace(entries, origin=dictionary.origin)
 
 
+def clean_entries(
+    job: Job,
+    corpus_words: Callable[[str], pa.StringArray | None],
+    language: str,
+    words: pa.StringArray,
+) -> pa.StringArray:
+    """Give a dictionary's words the form that they have in the corpora.
+
+    corpus_words: gives some words of a language's corpora, if it has any, to show their script.
+    """
+    words = change_matching(words, NOT_PLAIN, clean_raw)
+    is_converted = base_language(language) == "zh" and not job.alignment.strict
+    if is_converted and (corpus := corpus_words(language)) is not None:
+        words = convert_chinese(words, conversion_direction(corpus))
+    is_stripped = job.tokenizer(language).strip_diacritics
+    return change_matching(words, "", strip_diacritics) if is_stripped else words
+
+
 def make_lexicon(
     counts: Mapping[str, WordCounts],
     pairs: Sequence[Languages],
@@ -59,13 +78,10 @@ def make_lexicon(
     """Build and store the lexicon, and the aligner's table for each pair that has entries."""
     lists = [read_dictionary(entry, store.get(entry.content)) for entry in dictionaries]
 
-    def clean(language: str, words: pa.StringArray) -> pa.StringArray:
-        words = change_matching(words, NOT_PLAIN, clean_raw)
-        if base_language(language) == "zh" and language in counts and not job.alignment.strict:
-            corpus = counts[language].words(store)[: 2**17].combine_chunks()
-            words = convert_chinese(words, conversion_direction(corpus.cast(pa.string())))
-        is_stripped = job.tokenizer(language).strip_diacritics
-        return change_matching(words, "", strip_diacritics) if is_stripped else words
+    def commonest(language: str) -> pa.StringArray | None:
+        if language not in counts:
+            return None
+        return counts[language].words(store)[: 2**17].combine_chunks().cast(pa.string())
 
     warnings = [each.warning for each in lists if each.warning]
     warnings += [
@@ -73,7 +89,7 @@ def make_lexicon(
         for file, each in zip(dictionaries, lists, strict=True)
         if each.origin == Origin.WORD_LIST and _looks_swapped(each, counts, store)
     ]
-    known = WordPairs(lists, clean)
+    known = WordPairs(lists, partial(clean_entries, job, commonest))
     warnings += known.warnings
     del lists
     pa.default_memory_pool().release_unused()

@@ -1,6 +1,6 @@
 """A shard's links: those that came with its corpus, or else the aligner's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.align import align_words
 from cemat.dictionaries.candidates import EntryIndex
-from cemat.dictionaries.forms import Text, Trait, word_traits
+from cemat.dictionaries.forms import Text, word_traits
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs
@@ -19,6 +19,8 @@ from cemat.pipeline.workspace.store import Store, once_per_worker
 from cemat.schemas.escapes import unescaped
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import LINK
+
+Describe = Callable[[pa.StringArray, str], Array]
 
 
 def no_links(rows: int) -> Ragged:
@@ -45,10 +47,10 @@ def aligned_links(
 ) -> Ragged:
     """Link a shard's words with the default aligner, using the stored table `word_pairs`."""
     source, target = (
-        Text(code, side.lines, _traits(side.distinct, code))
+        Text(code, side.lines, describe_words(side.distinct, code, word_traits))
         for code, side in zip(languages, words, strict=True)
     )
-    return align_words(source, target, _bilingual(word_pairs, store))
+    return align_words(source, target, entry_index(word_pairs, store))
 
 
 def _columns(table: str, store: Store) -> list[Array]:
@@ -56,24 +58,25 @@ def _columns(table: str, store: Store) -> list[Array]:
 
 
 @once_per_worker(2)
-def _bilingual(word_pairs: str, store: Store) -> EntryIndex:
+def entry_index(word_pairs: str, store: Store) -> EntryIndex:
+    """Load and index a stored table of one pair's dictionary entries."""
     return EntryIndex.of(Entries(*_columns(word_pairs, store)))
 
 
-def _traits(words: pa.StringArray, language: str) -> Array:
-    """Return the aligner's traits of each word, as [words, traits].
+def describe_words(words: pa.StringArray, language: str, describe: Describe) -> Array:
+    """Return an aligner's traits of each word, as [words, traits].
 
     The array is column-major, since the aligner takes one trait of many words at a time.
     """
-    return np.asfortranarray(_describer(language)(words).values.reshape(-1, len(Trait)))
+    if not len(words):
+        return describe(words, language)
+    return np.asfortranarray(_describer(language, describe)(words).values.reshape(len(words), -1))
 
 
 @lru_cache(maxsize=4)
-def _describer(language: str) -> WordCache:
+def _describer(language: str, describe: Describe) -> WordCache:
     def traits(words: list[str]) -> Ragged:
-        plain = change_matching(pa.array(words, pa.string()), "[&@]", unescaped)
-        return Ragged.from_lengths(
-            word_traits(plain, language).ravel(), np.full(len(words), len(Trait))
-        )
+        table = describe(change_matching(pa.array(words, pa.string()), "[&@]", unescaped), language)
+        return Ragged.from_lengths(table.ravel(), np.full(len(words), table.shape[1]))
 
     return WordCache(traits, 2**18)

@@ -68,12 +68,14 @@ def write_manifest(
             "limits": asdict(job.limits),
             "vocabulary": job.vocabulary.settings.recorded(),
             "dictionaries": {entry.name: entry.content for entry in dictionaries},
-            "alignment": {"strict": job.alignment.strict},
+            "alignment": {"strict": job.alignment.strict}
+            | ({"statistical": True} if job.alignment.statistical else {}),
             "libraries": {name: version(name) for name in ("sacremoses", "jieba")},
         },
         assets={
             **assets.setup.files,
             **assets.induced,
+            **assets.aligner_files,
             LEXICON_FILE: assets.translations.lexicon,
             DROPPED_FILE: store.put(samples.encode(errors="backslashreplace")),
         },

@@ -61,6 +61,11 @@ class Words:
     def take(self, rows: Array) -> "Words":
         return Words(self.distinct, self.lines.take(rows))
 
+    def compact(self) -> "Words":
+        """Drop the `distinct` words that no line holds."""
+        used, values = np.unique(self.lines.values, return_inverse=True)
+        return Words(self.distinct.take(used), self.lines.with_values(values))
+
     def whole(self) -> "Words":
         """Join the pieces of each word, by removing `PIECE_BREAK`.
 
@@ -75,6 +80,16 @@ class Words:
     def tolist(self) -> list[list[str]]:
         distinct = self.distinct.to_pylist()
         return [[distinct[i] for i in line] for line in self.lines.tolist()]
+
+
+def joined(parts: Sequence[Words]) -> Words:
+    """Join batches into one, with one list of distinct words."""
+    starts = np.cumsum([0, *(len(part.distinct) for part in parts)])
+    lines = Ragged.concatenate(
+        [p.lines.with_values(p.lines.values + n) for p, n in zip(parts, starts, strict=False)]
+    )
+    words = pa.concat_arrays([part.distinct for part in parts]).dictionary_encode()
+    return Words(words.dictionary, lines.with_values(words.indices.to_numpy()[lines.values]))
 
 
 def split_at_spaces(lines: pa.StringArray) -> Words:

@@ -43,6 +43,7 @@ STEP_VERSIONS = {
     "tokenize": StepVersion(1, _TOKENIZERS),
     "find_words": StepVersion(1, ("icu4py",)),
     "induce": StepVersion(1, _WORD_FORMS),
+    "aligner": StepVersion(1, _WORD_FORMS),
     "count_bundle": StepVersion(1),
     "count_words": StepVersion(1),
     "vocabulary": StepVersion(1),

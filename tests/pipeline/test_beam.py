@@ -58,7 +58,8 @@ SETTINGS = {"vocabulary": {"merges": 50}, "dictionaries": "muse", "shard_lines":
 READING = ["ListSources", "Split", "Read"]
 WRITING = [
     *("Summarize", "PlanShards", "Normalize", "HashTestSets", "Deduplicate", "Tokenize"),
-    *("CountWords", "Induce", "BuildVocabulary", "Encode", "WriteManifest", "Publish", "Prune"),
+    *("CountWords", "Induce", "TrainAligners", "BuildVocabulary"),
+    *("Encode", "WriteManifest", "Publish", "Prune"),
 ]
 
 
@@ -110,7 +111,7 @@ def prepared(tmp_path_factory):
         {"name": "web", "crawl": "*.gz", "languages": ["de"], "max_sentences": 3},
         parallel(folder, "mono", de=[*GERMAN, *sentences(60, 4)]),
     ]
-    succeeded(prepare(folder, corpora, alignment={"induce": True}, **SETTINGS))
+    succeeded(prepare(folder, corpora, alignment={"induce": True, "statistical": True}, **SETTINGS))
     return folder
 
 

@@ -102,6 +102,8 @@ def run_job(folder):
         succeeded(prepare(folder, corpora, **recipe))
         lossless = recipe | {"vocabulary": {"sentencepiece": 400}}
         succeeded(prepare(folder, corpora[:2], out="lossless", **lossless))
+        statistical = recipe | {"alignment": {"statistical": True}}
+        succeeded(prepare(folder, corpora[:2], out="statistical", **statistical))
     return dict(found)
 
 

@@ -11,18 +11,22 @@ import pyarrow as pa
 from cemat.common.ragged import Array, Ragged
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.rows import (
+    CONFIDENCES,
+    ORIGIN,
     SIDES,
     Origin,
+    are_sure,
+    are_unshared,
+    link_confidences,
     link_spans,
     links_from_arrow,
     spans_of_words,
-    times_linked,
     words_in_subwords,
 )
 from cemat.schemas.vocabulary import UNK, Vocabulary
 
 # The suffixes of the columns that `read_examples` needs.
-COLUMNS = "_ids", "_word_lengths", "_subword_spans", "_keys", "_cases", "links"
+COLUMNS = "_ids", "_word_lengths", "_subword_spans", "_keys", "_cases", "links", CONFIDENCES
 
 
 class LinkField(IntEnum):
@@ -157,16 +161,16 @@ def read_examples(
 
 
 def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged:
-    """Return the word spans of the links that have one source word and overlap no other link."""
+    """Return the word spans of the sure links that have one source word and overlap no other."""
     if len(sides) == 1:
         return sides[0].keys.with_values(sides[0].keys.positions[:, None] + [0, 1, 0, 1])
     links = links_from_arrow(block["links"])
     spans = link_spans(links, swap)
     is_usable = spans.values[:, 1] - spans.values[:, 0] == 1
-    for number, side in enumerate(sides if (links.values[:, -1] == Origin.GIVEN).any() else ()):
-        shared = np.append(0, (times_linked(spans, number, side.keys) > 1).cumsum())
-        start, end = spans.values[:, 2 * number : 2 * number + 2].T + side.keys.offsets[spans.rows]
-        is_usable &= shared[start] == shared[end]
+    if (percent := link_confidences(block)) is not None:
+        is_usable &= are_sure(links, percent)
+    elif (links.values[:, ORIGIN] == Origin.GIVEN).any():
+        is_usable &= are_unshared(links)
     return spans.filter(is_usable)
 
 

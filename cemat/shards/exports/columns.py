@@ -15,6 +15,8 @@ from cemat.common.ragged import Ragged
 from cemat.schemas.pairs import is_bitext
 from cemat.schemas.rows import (
     SIDES,
+    keep_links,
+    link_confidences,
     links_from_arrow,
     spans_of_words,
     swap_sides,
@@ -64,6 +66,8 @@ def export_blocks(shards: ShardFolder, corpora: Sequence[Selected]) -> Iterator[
     for selected in corpora:
         corpus = selected.corpus
         for block in shards.blocks(*corpus.shards):
+            if selected.least_confidence and (percent := link_confidences(block)) is not None:
+                block = keep_links(block, percent / 100 >= selected.least_confidence)
             part = ExportBlock(block, corpus.split, corpus.languages)
             yield part.reversed() if selected.swap else part
 

@@ -19,6 +19,7 @@ from cemat.shards.exports.marian import SENTENCEPIECE_FILE, write_marian
 from cemat.shards.exports.opustrainer import write_opustrainer
 from cemat.shards.exports.parquet import DATASET_CARD, write_parquet
 from cemat.shards.exports.shard_set import write_shards
+from cemat.shards.exports.shortlist import write_shortlist
 from cemat.shards.exports.text import write_text, write_tsv
 from cemat.shards.selection import Selected
 
@@ -37,6 +38,7 @@ def find_writer(name: str, sample: Sample, wanted: Annotations) -> Writer:
         "opustrainer": write_opustrainer,
         "fairseq": write_fairseq,
         "marian": write_marian,
+        "shortlist": write_shortlist,
         "webdataset": partial(write_shards, sample=sample),
         "arrow": partial(write_shards, sample=None),
     }

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from operator import eq
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,16 +31,29 @@ SENTENCEPIECE_FILE = "vocab.spm"
 
 def write_marian(shards: ShardFolder, corpora: list[Selected], folder: Path) -> None:
     """Write Marian's vocabulary, its training text, and links over the text's pieces."""
-    if shards.subword_file.name == "sentencepiece.model":
-        require_extra("text")
-        from sentencepiece import SentencePieceProcessor
+    if (model := _usable_model(shards)) is None:
+        _write_pieces(shards, corpora, folder)
+    else:
+        _write_raw(shards, corpora, folder, model.encode)
 
-        model = SentencePieceProcessor(model_proto=shards.subword_file.read_bytes())
-        # Marian ends each sentence with the model's own end mark.
-        if model.eos_id() >= 0:
-            _write_raw(shards, corpora, folder, model.encode)
-            return
-    _write_pieces(shards, corpora, folder)
+
+def marian_names(shards: ShardFolder) -> list[str]:
+    """Return the name of each id in the vocabulary that `write_marian` writes."""
+    names, model = symbol_names(shards.vocabulary), _usable_model(shards)
+    own = [] if model is None else model.id_to_piece(list(range(model.get_piece_size())))
+    return [*own, *names[len(own) :]]
+
+
+def _usable_model(shards: ShardFolder) -> Any:
+    """Load the shards' SentencePiece model, if they have one that Marian can use."""
+    if shards.subword_file.name != "sentencepiece.model":
+        return None
+    require_extra("text")
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor(model_proto=shards.subword_file.read_bytes())
+    # Marian ends each sentence with the model's own end mark.
+    return model if model.eos_id() >= 0 else None
 
 
 def _write_raw(

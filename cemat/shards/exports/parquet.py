@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from cemat.schemas.pairs import base_language
-from cemat.schemas.rows import Origin
+from cemat.schemas.rows import CONFIDENCES, Origin
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 from cemat.shards.exports.annotations import MEANINGS, Annotations, Annotator
@@ -19,7 +19,8 @@ from cemat.shards.selection import Selected
 
 DATASET_CARD = "README.md"
 _HUB_SPLITS = {"valid": "validation"}
-_SPAN_COLUMNS = {
+_OTHER_COLUMNS = {
+    CONFIDENCES: "For each link, the probability in percent that a person would make it",
     "src_character_spans": "Per word, its span in the original line",
     "src_subword_spans": "Per word, its span in `src_ids`. Two words may share a piece.",
 }
@@ -77,7 +78,7 @@ def write_parquet(
             numbers[stem] += 1
     for name in (VOCABULARY_FILE, shards.subword_file.name):
         (folder / name).write_bytes(shards.asset(name).read_bytes())
-    more = {name: text for name, text in (_SPAN_COLUMNS | MEANINGS).items() if name in names}
+    more = {name: text for name, text in (_OTHER_COLUMNS | MEANINGS).items() if name in names}
     card = dataset_card(corpora, shards.manifest.written_by, more)
     (folder / DATASET_CARD).write_text(card, "utf-8")
 

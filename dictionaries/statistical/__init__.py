@@ -1,0 +1,1 @@
+"""The statistical aligner: two hidden Markov models that are trained to agree."""

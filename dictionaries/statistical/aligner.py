@@ -1,0 +1,51 @@
+"""Using a trained model: each row's links, and entries for a dictionary."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from cemat.common.ragged import Ragged
+from cemat.dictionaries.statistical.bitext import Bitext
+from cemat.dictionaries.statistical.confidence import confidences, link_features
+from cemat.dictionaries.statistical.model import AlignmentModel
+from cemat.schemas.rows import Origin
+
+# Links from this confidence up, in percent, have the lowest error rate.
+LEAST_CONFIDENCE = 45
+# An entry needs this many sure links, which are this share of those of either word.
+_MIN_LINKS, _MIN_SHARE = 3, 0.2
+
+
+def align(model: AlignmentModel, batches: Iterable[Bitext]) -> Ragged:
+    """Link the words of each row, many to many. A row's links depend on it and the model alone.
+
+    Returns links in the fields of `rows.LINK`, each followed by its confidence in percent.
+    """
+    return Ragged.concatenate([_links(model, batch) for batch in batches])
+
+
+def _links(model: AlignmentModel, batch: Bitext) -> Ragged:
+    cells, features = link_features(batch, model.posteriors(batch))
+    percent = np.floor(100 * confidences(features))
+    cells, percent = cells[percent >= LEAST_CONFIDENCE], percent[percent >= LEAST_CONFIDENCE]
+    rows = batch.cells.searchsorted(cells, "right") - 1
+    i, j = (at - s.offsets[rows] for at, s in zip(batch.words_of(cells), batch.lines, strict=True))
+    marks = batch.dense(batch.evidenced, batch.origins + np.uint8(1))[cells]
+    origins = np.where(marks, marks - 1, Origin.STATISTICAL)
+    values = np.stack([i, i + 1, j, j + 1, origins, percent], 1).astype(np.int32)
+    return Ragged.from_rows(values, rows, len(batch.cells) - 1)
+
+
+def best_entries(linked: Mapping[tuple[str, str], int]) -> list[tuple[str, str]]:
+    """Choose dictionary entries, given how often each pair of words has a sure link."""
+    ours, theirs = Counter[str](), Counter[str]()
+    for (source, target), count in linked.items():
+        ours[source] += count
+        theirs[target] += count
+    return sorted(
+        (source, target)
+        for (source, target), count in linked.items()
+        if source != target
+        and count >= max(_MIN_LINKS, _MIN_SHARE * min(ours[source], theirs[target]))
+    )

@@ -1,0 +1,111 @@
+"""Sentence pairs as the statistical aligner sees them: classes of words, and prior evidence."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cemat.common.ragged import Array, Ragged
+from cemat.dictionaries.candidates import CandidateFinder, Candidates, EntryIndex, Evidence
+from cemat.dictionaries.forms import Kind, Text, Trait, forms, hashes, without_marks, word_traits
+from cemat.dictionaries.matching import row_groups
+from cemat.schemas.rows import Origin
+
+# A word is counted as its beginning, which many forms share, and as its stem.
+LEVELS = 2
+_PREFIX_LETTERS, _CELLS_AT_ONCE = 4, 2**19
+_SALTS = np.array([[0x1F83D9AB, 0x5BE0CD19], [0x6A09E667, 0x3C6EF372]]) * 0x510E527F
+# What each kind of evidence is worth, as a number of times that the two words were linked.
+_PSEUDO_COUNTS = {Origin.STEM: 3.0, Origin.SAME_SPELLING: 8.0, Origin.COGNATE: 4.0}
+_LISTED, _PHRASE, _PUNCTUATION, _WEAK = 5.0, 2.0, 1.0, 0.2
+
+
+class Bitext(NamedTuple):
+    """Some sentence pairs. A cell is a source word with a target word of the same row.
+
+    lines: each side's words, as indices of its distinct words.
+    classes: for each side, each distinct word's key at each level.
+    is_mark: for each side, whether each distinct word is punctuation.
+    cells: where each row's cells begin. They run by source word, and then by target word.
+    evidenced, priors, origins: the cells with evidence, what it is worth, and its `Origin`.
+    """
+
+    lines: tuple[Ragged, Ragged]
+    classes: tuple[Array, Array]
+    is_mark: tuple[Array, Array]
+    cells: Array
+    evidenced: Array
+    priors: Array
+    origins: Array
+
+    def dense(self, cells: Array, values: Array) -> Array:
+        """Return a value for every cell: these for the given ones, and else 0."""
+        whole = np.zeros(self.cells[-1], values.dtype)
+        whole[cells] = values
+        return whole
+
+    def words_of(self, cells: Array) -> tuple[Array, Array]:
+        """Return each cell's source word and target word, counted through all the rows."""
+        rows, (source, target) = self.cells.searchsorted(cells, "right") - 1, self.lines
+        i, j = np.divmod(cells - self.cells[rows], target.lengths[rows])
+        return source.offsets[rows] + i, target.offsets[rows] + j
+
+
+def traits_with_prefix(words: pa.StringArray, language: str) -> Array:
+    """Return `word_traits` and then the hash of each word's beginning: of Han, one character."""
+    prefixes = pc.utf8_slice_codeunits(without_marks(forms(words, language)), 0, _PREFIX_LETTERS)
+    prefixes = pc.replace_substring_regex(prefixes, r"^(\p{Han}).*", r"\1")
+    return np.column_stack([word_traits(words, language), hashes(prefixes)[0]])
+
+
+def batches(source: Text, target: Text, known: EntryIndex) -> Iterator[Bitext]:
+    """Yield the rows in batches of bounded size. The texts have `traits_with_prefix`."""
+    finder, texts = CandidateFinder(source, target, known), (source, target)
+    classes = [
+        _mixed(t.traits[:, [-1, Trait.STEM]] + s) for t, s in zip(texts, _SALTS, strict=True)
+    ]
+    is_mark = [text.traits[:, Trait.KIND] == Kind.PUNCTUATION for text in texts]
+    for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
+        used, own = zip(*(np.unique(s.values, return_inverse=True) for s in lines), strict=True)
+        cells = np.append(0, (lines[0].lengths * lines[1].lengths).cumsum())
+        yield Bitext(
+            (lines[0].with_values(own[0]), lines[1].with_values(own[1])),
+            (classes[0][used[0]], classes[1][used[1]]),
+            (is_mark[0][used[0]], is_mark[1][used[1]]),
+            cells,
+            *_evidence(finder(*lines), lines, cells),
+        )
+
+
+def _mixed(keys: Array) -> Array:
+    """Scramble hashes, so that sums and products of them do not collide."""
+    keys = np.ascontiguousarray(keys).view(np.uint64)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        keys = (keys ^ keys >> np.uint64(29)) * np.uint64(factor)
+    mixed: Array = (keys ^ keys >> np.uint64(32)).view(np.int64)
+    return mixed
+
+
+def _evidence(
+    found: Candidates, lines: tuple[Ragged, Ragged], cells: Array
+) -> tuple[Array, Array, Array]:
+    """Return the cells of the dictionary aligner's candidates, their pseudo-counts and origins."""
+    height, width = found.src_end - found.src_start, found.tgt_end - found.tgt_start
+    by_origin = np.array([_PSEUDO_COUNTS.get(origin, _LISTED) for origin in Origin], np.float32)
+    priors = np.select(
+        [
+            found.evidence == Evidence.WEAK,
+            found.evidence == Evidence.PUNCTUATION,
+            height * width > 1,
+        ],
+        np.array([_WEAK, _PUNCTUATION, _PHRASE], np.float32),
+        by_origin[found.origin],
+    )
+    own = np.arange(len(priors)).repeat(height * width)
+    down, across = np.divmod(Ragged.from_lengths(own, height * width).positions, width[own])
+    rows = lines[0].rows[found.src_start[own]]
+    i = found.src_start[own] + down - lines[0].offsets[rows]
+    j = found.tgt_start[own] + across - lines[1].offsets[rows]
+    return cells[rows] + i * lines[1].lengths[rows] + j, priors[own], found.origin[own]

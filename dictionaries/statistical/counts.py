@@ -1,0 +1,84 @@
+"""The aligner's expected counts, which are all that it learns. Those of two texts add up."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.common.ragged import Array
+from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
+from cemat.dictionaries.statistical.hmm import BAND
+from cemat.dictionaries.statistical.table import look_up, make_table
+from cemat.schemas.aligner_file import ALIGNER_SCHEMA
+
+PAIR_FACTOR = 0x2545F4914F6CDD1D
+# Added to a class's key, these are the keys of how often it occurs, and is linked.
+OCCURS, LINKED = 1, 2
+# The keys of the totals: rows, links, each side's words, and each direction's jumps.
+ROWS, LINKS, WORDS = 1, 2, np.array([3, 4])
+JUMPS = np.arange(2 * (BAND + 1)).reshape(2, -1) + 5
+# So small a count changes nothing, and most pairs have one.
+_NEGLIGIBLE = 0.05
+
+
+class SoftLinks(NamedTuple):
+    """The cells of a batch that may be links, and how much each counts as one."""
+
+    cells: Array
+    weights: Array
+
+
+NO_LINKS = SoftLinks(np.empty(0, np.int64), np.empty(0, np.float32))
+
+
+class Counts(NamedTuple):
+    """Counts by key: of pairs of classes that were linked, of single classes, and the totals."""
+
+    keys: Array
+    values: Array
+
+    @classmethod
+    def of(cls, batch: Bitext, links: SoftLinks, jumps: Array) -> Self:
+        """Count a batch's words and links. A key may come more than once."""
+        words = [
+            s.values[at] for s, at in zip(batch.lines, batch.words_of(links.cells), strict=True)
+        ]
+        pairs = batch.classes[0][words[0]] * PAIR_FACTOR + batch.classes[1][words[1]]
+        sizes = [len(side.values) for side in batch.lines]
+        keys = [pairs.ravel(), np.array([ROWS, LINKS, *WORDS]), JUMPS.ravel()[: jumps.size]]
+        totals = len(batch.cells) - 1, links.weights.sum(dtype=np.float64), *sizes
+        values = [links.weights.repeat(LEVELS), np.array(totals), jumps.ravel()]
+        for side, classes, linked in zip(batch.lines, batch.classes, words, strict=True):
+            keys += [classes.ravel() + OCCURS, classes.ravel() + LINKED]
+            values.append(np.bincount(side.values, minlength=len(classes)).repeat(LEVELS))
+            values.append(np.bincount(linked, links.weights, len(classes)).repeat(LEVELS))
+        return cls(np.concatenate(keys), np.concatenate(values, dtype=np.float32))
+
+    @classmethod
+    def total(cls, parts: Iterable["Counts"]) -> Self:
+        """Add counts up in their order, holding little more than the result at a time."""
+        held, size = [NO_COUNTS], 2**19
+        for part in parts:
+            held.append(part)
+            if sum(len(each.keys) for each in held[1:]) > max(size, len(held[0].keys) // 2):
+                held = [_merged(held)]
+        return cls(*_merged(held))
+
+    def pruned(self) -> "Counts":
+        return Counts(*(column[self.values >= _NEGLIGIBLE] for column in self))
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(list(self), schema=ALIGNER_SCHEMA)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        return cls(np.array(table["key"], np.int64), np.array(table["count"], np.float32))
+
+
+NO_COUNTS = Counts(*NO_LINKS)
+
+
+def _merged(parts: list[Counts]) -> Counts:
+    table, keys = make_table(*map(np.concatenate, zip(*parts, strict=True)))
+    return Counts(keys, look_up(table, keys))

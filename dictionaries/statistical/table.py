@@ -1,0 +1,55 @@
+"""A table of counts by 64-bit key, which compiled code can look up."""
+
+import numpy as np
+
+from cemat.common.ragged import Array
+from cemat.dictionaries.statistical.compiled import compiled
+
+# A slot has 32 bits of its key, and its place stands for more of them. An empty one's mark is 0.
+SLOT = np.dtype([("mark", np.uint32), ("count", np.float32)])
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@compiled
+def _find(table: Array, key: int) -> tuple[int, int]:
+    """Return the slot that has a key or is free for it, and the key's mark."""
+    mixed, last = np.uint64(key) * _MIXER, np.uint64(len(table) - 1)
+    slot, mark = (mixed >> np.uint64(36)) & last, np.uint32(mixed ^ (mixed >> np.uint64(32))) | 1
+    while table[slot]["mark"] != mark and table[slot]["mark"]:
+        slot = (slot + np.uint64(1)) & last
+    return slot, mark  # type: ignore[return-value]
+
+
+@compiled
+def count_of(table: Array, key: int) -> float:
+    """Return a key's count, or 0."""
+    count: float = table[_find(table, key)[0]]["count"]
+    return count
+
+
+@compiled
+def _fill(table: Array, keys: Array, counts: Array, is_first: Array) -> None:
+    for n in range(len(keys)):
+        slot, mark = _find(table, keys[n])
+        is_first[n] = table[slot]["mark"] == 0
+        table[slot]["mark"] = mark
+        table[slot]["count"] += counts[n]
+
+
+@compiled
+def _look_up(table: Array, keys: Array, counts: Array) -> None:
+    for n in range(len(keys)):
+        counts[n] = count_of(table, keys[n])
+
+
+def make_table(keys: Array, counts: Array) -> tuple[Array, Array]:
+    """Return the table with the sum of each key's counts, and the distinct keys."""
+    table, is_first = np.zeros(2 ** int(1.6 * len(keys) + 1).bit_length(), SLOT), keys < 0
+    _fill(table, keys, counts, is_first)
+    return table, keys[is_first]
+
+
+def look_up(table: Array, keys: Array) -> Array:
+    """Return the count of each key, or 0."""
+    _look_up(table, np.ascontiguousarray(keys), counts := np.empty(len(keys), np.float32))
+    return counts
