@@ -12,7 +12,7 @@ from cemat.common.ragged import Array, Ragged
 FORMAT_VERSION = 3
 CONFIDENCES = "link_confidences"
 # From this confidence up, in percent, links that share no word have a precision of 0.95.
-SURE = 85
+SURE = 90
 SIDES = ("src", "tgt")
 
 LINK = pa.struct(
