@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cemat.common.errors import CematError, require_extra
 
 if TYPE_CHECKING:
+    from cemat.pipeline.cleaning.filters.filter import Filter
     from cemat.shards.batches import Batch, Batches, Noise, Noised
     from cemat.shards.reading import Link, Row, Sentence, Shards
     from cemat.trainer.objectives.task import Labels, Objective, Task
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Batch", "Batches", "Candidate", "CematError", "Labels", "Link", "Noise", "Noised", "Objective",
-    "Row", "Sentence", "Shards", "Task", "Translator", "__version__",
+    "Batch", "Batches", "Candidate", "CematError", "Filter", "Labels", "Link", "Noise", "Noised",
+    "Objective", "Row", "Sentence", "Shards", "Task", "Translator", "__version__",
 ]  # fmt: skip
 
 # Each name's module, and the extra that it needs.
 _HOMES = {
+    "Filter": ("pipeline.cleaning.filters.filter", None),
     **dict.fromkeys(("Link", "Row", "Sentence", "Shards"), ("shards.reading", None)),
     **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("shards.batches", "train")),
     **dict.fromkeys(("Labels", "Objective", "Task"), ("trainer.objectives.task", "train")),

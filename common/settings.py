@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_type_hints
 
 from pydantic import (
+    BaseModel,
     ConfigDict,
     Field,
     PlainValidator,
@@ -105,22 +106,46 @@ def _scalar_types(kind: type) -> dict[str, set[Any]]:
     return {key: kinds for key, kinds in found.items() if kinds <= plain}
 
 
-def chosen_by_name(table: Mapping[str, Any], what: str, default: str = "") -> PlainValidator:
+_REFERENCE = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+
+
+class _OutsideSettings(BaseModel, extra="allow"):
+    """A class from another package, with its own settings."""
+
+    name: _REFERENCE
+
+
+_OUTSIDE = _REFERENCE | _OutsideSettings
+
+
+def chosen_by_name(
+    table: Mapping[str, Any], what: str, default: str = "", load: Callable[[str], Any] | None = None
+) -> PlainValidator:
     """Return a validator that picks a setting's class from `table` by the setting's `name`.
 
     A name alone stands for that class's defaults. `what` is what messages call such a thing.
+
+    load: gives the class for a name of the form `module:name`.
     """
 
     def choose(data: Any) -> Any:
         data = data if isinstance(data, Mapping) else {"name": data}
         if not data.get("name", default):
             raise _SettingError(f"give {what} a `name:`. {suggest('', table)}")
-        if (name := str(data.get("name", default))) not in table:
+        if ":" in (name := str(data.get("name", default))) and load:
+            try:
+                kind = load(name)
+            except CematError as error:
+                raise _SettingError(str(error), "name") from error
+            settings = {key: value for key, value in data.items() if key != "name"}
+            return _adapter(kind).validate_python([settings])[0]
+        if name not in table:
             raise _SettingError(f"{name!r} is not {what}. {suggest(name, table)}", "name")
         return _adapter(table[name]).validate_python([data])[0]
 
     names = Literal[tuple(table)]  # type: ignore[valid-type]
-    return PlainValidator(choose, json_schema_input_type=reduce(or_, table.values()) | names)
+    forms = reduce(or_, table.values()) | names
+    return PlainValidator(choose, json_schema_input_type=forms | _OUTSIDE if load else forms)
 
 
 def chosen_by_key(table: Mapping[str, Any], default: str = "") -> PlainValidator:

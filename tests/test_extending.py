@@ -54,17 +54,17 @@ def test_a_new_input_format(add, tmp_path):
 
 
 def test_a_new_filter(add, tmp_path):
-    add("DifferentNumbers", FILTERS, "different_numbers")
+    add("OtherDigits", FILTERS, "other_digits")
     corpus = parallel(
         tmp_path, en=["2 of 3", "2 of 4", "2 of 60"], de=["2 von 3", "2 von 5", "2 von 70"]
     )
     for entry, count in (
-        ("different_numbers", 2),
-        ({"name": "different_numbers", "min_digits": 2}, 1),
+        ("other_digits", 2),
+        ({"name": "other_digits", "min_digits": 2}, 1),
     ):
         succeeded(prepare(tmp_path, [corpus], cleaning={"filters": [entry]}))
-        assert stats(tmp_path / "shards")["dropped"] == {"different_numbers": count}
-    assert '"different_numbers.min_digits": "2"' in (tmp_path / "shards/manifest.json").read_text()
+        assert stats(tmp_path / "shards")["dropped"] == {"other_digits": count}
+    assert '"other_digits.min_digits": "2"' in (tmp_path / "shards/manifest.json").read_text()
 
 
 def test_a_new_tokenizer(add, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from cemat.common.errors import CematError
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.duplicates import comparable, row_hashes, sentence_hashes
 from cemat.pipeline.cleaning.filters.filter import Filter
+from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.steps.job import Job
@@ -18,8 +20,12 @@ from cemat.pipeline.steps.pending import Chunk, PendingShard, read_text
 from cemat.pipeline.text.normalize import normalize_bpe
 from cemat.pipeline.text.tokenizers.spaces import Spaces
 from cemat.pipeline.text.words import strings
-from cemat.pipeline.workspace.store import Store, column
+from cemat.pipeline.workspace.store import Store, column, to_json
 from cemat.schemas.pairs import Languages
+
+_BATCH_ROWS = 1_000
+# What each filter's `set_up` has loaded in this worker.
+_LOADED: dict[tuple[type, bytes], Any] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +49,7 @@ def normalize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSh
         chunks if len(chunks) > 1 else chunks[0].text,
         [(code, job.tokenizer(code)) for code in corpus.languages],
         (corpus.stage, corpus.is_cleaned, filters, job.limits.word_characters),
+        *filter(None, map(code_version, filters)),
     )
     done = store.cached(
         "normalize",
@@ -129,7 +136,15 @@ def _filtered(
     reasons: pa.StringArray, rule: Filter, sides: list[pa.StringArray], languages: Languages
 ) -> pa.StringArray:
     """Apply a filter to the rows that are still kept, and return the new `reasons`."""
-    rows = zip(*(strings(side.take(kept_rows(reasons))) for side in sides), strict=True)
-    return add_faults(
-        reasons, {rule.name: np.fromiter((rule.drops(r, languages) for r in rows), bool)}
-    )
+    kept = kept_rows(reasons)
+    if (key := (type(rule), to_json(rule))) not in _LOADED:
+        _LOADED[key] = rule.set_up()
+    is_dropped = np.zeros(len(kept), bool)
+    for start in range(0, len(kept), _BATCH_ROWS):
+        rows = kept[start : start + _BATCH_ROWS]
+        pairs = list(zip(*(strings(side.take(rows)) for side in sides), strict=True))
+        answers = np.asarray(rule.drops_batch(pairs, languages, _LOADED[key]))
+        if answers.shape != rows.shape or answers.dtype != bool:
+            raise CematError(f"The filter {rule.name!r} must give True or False for each pair.")
+        is_dropped[start : start + len(rows)] = answers
+    return add_faults(reasons, {rule.name: is_dropped})

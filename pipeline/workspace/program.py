@@ -35,7 +35,7 @@ STEP_VERSIONS = {
     "index": StepVersion(2),
     "read": StepVersion(3, ("langcodes", *_READERS)),
     "read_crawl": StepVersion(2, ("langcodes", *_CRAWL)),
-    "normalize": StepVersion(2, ("py3langid", "regex", "sacremoses")),
+    "normalize": StepVersion(2, ("ftfy", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(1, ("sentencex",)),
     "partition_hashes": StepVersion(1),
     "find_duplicates": StepVersion(1),
