@@ -1,5 +1,6 @@
 """The Arrow schema of a shard, and its links and spans as arrays."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -8,9 +9,9 @@ import pyarrow as pa
 from cemat.common.ragged import Array, Ragged
 
 # Version 2 is written for a line model alone, and adds the columns of spans. Version 3 is written
-# for the statistical aligner alone, with or without those, and adds the links' confidences.
+# for the statistical aligner alone, with or without those, and adds confidences and scores.
 FORMAT_VERSION = 3
-CONFIDENCES = "link_confidences"
+CONFIDENCES, SCORES = "link_confidences", "scores"
 # From this confidence up, in percent, links that share no word have a precision of 0.95.
 SURE = 90
 SIDES = ("src", "tgt")
@@ -65,12 +66,17 @@ def count_origins(origins: Array) -> dict[str, int]:
 
 
 def shard_schema(
-    sides: int, keep_text: bool, has_spans: bool = False, has_confidences: bool = False
+    sides: int,
+    keep_text: bool,
+    has_spans: bool = False,
+    has_confidences: bool = False,
+    scores: Sequence[str] = (),
 ) -> pa.Schema:
     """Return the Arrow schema of a shard with one side or two.
 
     has_spans: its subwords are a line model's. It then has either its text or its words.
     has_confidences: its links are a statistical aligner's.
+    scores: the filters that have scored its rows.
     """
     fields = [
         (f"{side}_{name}", kind)
@@ -80,6 +86,7 @@ def shard_schema(
     ]
     links = [("links", pa.list_(LINK))] if sides == 2 else []
     links += [(CONFIDENCES, pa.list_(pa.uint8()))] if has_confidences else []
+    links += [(SCORES, pa.struct(dict.fromkeys(scores, pa.float32())))] if scores else []
     metadata = {"cemat.format_version": str(FORMAT_VERSION if has_confidences else 1 + has_spans)}
     return pa.schema([*fields, *links, *_PROVENANCE.items()], metadata)
 

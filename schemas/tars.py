@@ -12,7 +12,7 @@ from typing import Literal
 import pyarrow as pa
 
 from cemat.common.tables import open_table, table_bytes
-from cemat.schemas.rows import CONFIDENCES, shard_schema
+from cemat.schemas.rows import CONFIDENCES, SCORES, shard_schema
 
 Sample = Literal["block", "pair"]
 TAR = ".tar"
@@ -75,5 +75,11 @@ def read_tar_block(
                 if member.name.endswith(".arrow"):
                     return open_table(content).get_batch(0)
                 rows.append(json.loads(content))
-    schema = shard_schema(sides, keep_text, "src_subword_spans" in rows[0], CONFIDENCES in rows[0])
+    schema = shard_schema(
+        sides,
+        keep_text,
+        "src_subword_spans" in rows[0],
+        CONFIDENCES in rows[0],
+        [*rows[0].get(SCORES, ())],
+    )
     return pa.RecordBatch.from_pylist(rows, schema)

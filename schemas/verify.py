@@ -12,6 +12,7 @@ from cemat.common.ragged import Ragged
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.rows import (
     CONFIDENCES,
+    SCORES,
     SIDES,
     Origin,
     links_from_arrow,
@@ -63,8 +64,10 @@ def _content_faults(shards: ShardFolder) -> Iterator[str]:
 
 def _block_faults(block: pa.RecordBatch, corpus: Corpus, shards: ShardFolder) -> Iterator[str]:
     sides, keep_text = len(corpus.languages), shards.manifest.keep_text
+    is_scored = SCORES in block.column_names and pa.types.is_struct(block[SCORES].type)
+    scores = block[SCORES].type.names if is_scored else []
     has = shards.vocabulary.cuts_lines, CONFIDENCES in block.column_names
-    if not block.schema.equals(shard_schema(sides, keep_text, *has)):
+    if not block.schema.equals(shard_schema(sides, keep_text, *has, scores)):
         yield "its columns are not a shard's"
         return
     for side in SIDES[: len(corpus.languages)]:

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Count, Settings
+from cemat.pipeline.cleaning.filters.filter import Filter
+from cemat.pipeline.cleaning.filters.misaligned import Misaligned
 from cemat.pipeline.cleaning.filters.registry import AnyFilter
 from cemat.schemas.lengths import MAX_SUBWORDS
 
@@ -31,6 +33,16 @@ class Cleaning(Settings):
     def __post_init__(self) -> None:
         if self.min_length > min(self.max_length, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
+
+    @property
+    def text_filters(self) -> tuple[Filter, ...]:
+        """The filters that need only a pair's text."""
+        return tuple(each for each in self.filters if not isinstance(each, Misaligned))
+
+    @property
+    def misaligned(self) -> Misaligned | None:
+        """The filter that needs the aligner, if it is asked for."""
+        return next((each for each in self.filters if isinstance(each, Misaligned)), None)
 
     def recorded(self) -> dict[str, Any]:
         """Return the settings that the manifest shows, with each filter's own under its name."""

@@ -103,7 +103,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
         examples=examples,
         tokenizers=tokenizers | chosen,
         dictionaries=(*(muse or ()), *own) if own else muse,
-        alignment=_alignment(recipe.alignment, expected, apart),
+        alignment=_alignment(recipe, expected, apart),
         aligners=aligners,
         vocabulary=vocabulary,
         cleaning=recipe.cleaning,
@@ -141,12 +141,16 @@ def _language_warnings(entries: Sequence[CorpusEntry], reused: Collection[str]) 
 
 
 def _alignment(
-    asked: Alignment, expected: Sequence[list[Languages]], apart: Sequence[str]
+    recipe: Recipe, expected: Sequence[list[Languages]], apart: Sequence[str]
 ) -> Alignment:
     """Return the settings with the pairs in `induce` checked and given their canonical names."""
-    asked = replace(asked, statistical=asked.statistical or bool(asked.reuse))
+    asked = recipe.alignment
+    if asked.reuse or recipe.cleaning.misaligned:
+        asked = replace(asked, statistical=True)
     if asked.statistical and asked.strict:
-        raise CematError("`alignment:` is both `strict` and statistical. Keep one of them.")
+        raise CematError(
+            "`strict` does not go with `statistical`, `reuse` or `misaligned`. Remove it."
+        )
     if isinstance(asked.induce, bool):
         return asked
     known = {pair_name(pair) for pairs in expected for pair in pairs if is_bitext(pair)}

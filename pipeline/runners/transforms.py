@@ -32,7 +32,7 @@ from cemat.pipeline.steps import (
 )
 from cemat.pipeline.steps.job import Dictionary, Job
 from cemat.pipeline.steps.ledger import Ledger, add_ledgers
-from cemat.pipeline.steps.pending import PendingShard
+from cemat.pipeline.steps.pending import PairAligner, PendingShard
 
 ReadOutcome, ReadSummary = read.ReadOutcome, summarize.ReadSummary
 EncodingAssets, EncodedShard = assets.EncodingAssets, encode.EncodedShard
@@ -204,7 +204,7 @@ def Induce(shards: PCollection[PendingShard], job: Job) -> PCollection[Dictionar
 
 
 @transform
-def TrainAligners(shards: PCollection[PendingShard], job: Job) -> PCollection[aligners.PairAligner]:
+def TrainAligners(shards: PCollection[PendingShard], job: Job) -> PCollection[PairAligner]:
     """Train a statistical aligner for each pair, if the recipe asks for them."""
     by_pair = shards | do(aligners.group_bitext, job) | beam.GroupByKey()
     return by_pair | do(aligners.train_aligner, job)
@@ -216,7 +216,7 @@ def BuildVocabulary(
     job: Job,
     counts: PCollection[tuple[str, count.WordCounts]],
     induced: PCollection[Dictionary],
-    trained: PCollection[aligners.PairAligner],
+    trained: PCollection[PairAligner],
 ) -> PCollection[EncodingAssets]:
     """Make the vocabulary and the lexicon."""
     sides = AsDict(counts), AsList(induced), AsList(trained)

@@ -1,27 +1,11 @@
 """The TrainAligners step, which trains a statistical aligner for each language pair."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard
+from cemat.pipeline.steps.pending import PairAligner, PendingShard
 from cemat.pipeline.workspace.store import Store
-from cemat.schemas.pairs import Languages, pair_name
-
-
-@dataclass(frozen=True, slots=True)
-class PairAligner:
-    """The names in the store of one pair's statistical aligner.
-
-    priors: the dictionaries' entries for the pair.
-    counts: the model, or None if the pair has no training data and reuses none.
-    entries: the dictionary that its links yield, unless they yield none or `induce` makes one.
-    """
-
-    languages: Languages
-    priors: str
-    counts: str | None
-    entries: str | None
+from cemat.schemas.pairs import pair_name
 
 
 def group_bitext(shard: PendingShard, job: Job, store: Store) -> Iterator[tuple[str, PendingShard]]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from cemat.pipeline.steps.aligners import PairAligner
 from cemat.pipeline.steps.count import WordCounts
 from cemat.pipeline.steps.induce import induced_dictionary
 from cemat.pipeline.steps.job import Dictionary, Job
 from cemat.pipeline.steps.lexicon import LexiconFiles, make_lexicon
+from cemat.pipeline.steps.pending import PairAligner
 from cemat.pipeline.steps.summarize import ReadSummary
 from cemat.pipeline.steps.vocabulary import TextSetup, make_vocabulary
 from cemat.pipeline.workspace.store import Store

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
 from cemat.common.tables import table_bytes
+from cemat.pipeline.cleaning.filters.misaligned import alignment_scores
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows, length_faults
 from cemat.pipeline.cleaning.settings import Cleaning
 from cemat.pipeline.steps.assets import EncodingAssets
@@ -37,6 +38,7 @@ from cemat.schemas.rows import (
     CONFIDENCES,
     LINK,
     ORIGIN,
+    SCORES,
     Origin,
     count_origins,
     links_to_arrow,
@@ -45,6 +47,9 @@ from cemat.schemas.rows import (
     times_linked,
 )
 from cemat.schemas.tars import tar_bytes, tar_path
+
+if TYPE_CHECKING:
+    from cemat.pipeline.steps.statistical_links import ShardAligner
 
 # Rows per Arrow record batch: the smallest piece that the trainer reads at random.
 BLOCK_ROWS = 1_000
@@ -132,6 +137,7 @@ def encode(
     """
     corpus, cleaning = shard.corpus, _cleaning(shard, job)
     is_parallel = len(shard.sides) == 2
+    aligner = assets.aligners.get(pair_name(corpus.languages))
     limits = cleaning.min_length, cleaning.max_length, cleaning.max_ratio
     inputs = (
         (shard.chunks[0].text, shard.chunks[0].file, shard.reasons, shard.over_cap, shard.words),
@@ -139,7 +145,7 @@ def encode(
         (assets.setup.pieces, bool(job.vocabulary.files), job.keep_text),
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
         (_word_pairs(shard, assets), job.alignment.strict, job.formats, job.tar_sample),
-        *([_aligner_files(shard, assets)] if job.alignment.statistical else []),
+        *([(aligner, job.cleaning.misaligned, corpus.split)] if job.alignment.statistical else []),
     )
     is_in_output = cache(lambda path, content: is_published(path, content, job.workspace))
 
@@ -172,11 +178,6 @@ def _word_pairs(shard: PendingShard, assets: EncodingAssets) -> str | None:
     return assets.translations.word_pairs.get(pair_name(shard.corpus.languages))
 
 
-def _aligner_files(shard: PendingShard, assets: EncodingAssets) -> tuple[str, str | None] | None:
-    own = assets.aligners.get(pair_name(shard.corpus.languages))
-    return (own.priors, own.counts) if own else None
-
-
 def _cleaning(shard: PendingShard, job: Job) -> Cleaning:
     return job.cleaning if shard.corpus.is_bitext else job.cleaning.within_one_language()
 
@@ -191,29 +192,54 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
     if shard.corpus.is_cleaned:
         faults = length_faults([side.subwords.ids.lengths for side in sides], _cleaning(shard, job))
         reasons = add_faults(before, faults)
+    sides = _remaining(sides, before, reasons)
+    aligner, scores = _aligner(shard, assets, sides, store), {}
+    if aligner and (rule := job.cleaning.misaligned):
+        words = [side.words for side in sides]
+        pairs = zip(*(map(" ".join, side.tolist()) for side in words), strict=True)
+        found = alignment_scores(aligner.support(words), pairs, shard.corpus.languages)
+        is_low = (found < rule.min_score) & shard.corpus.is_cleaned
+        before, reasons = reasons, add_faults(reasons, {rule.name: is_low})
+        sides, scores = _remaining(sides, before, reasons), {rule.name: found[~is_low]}
     drops = _count_drops(reasons, text, shard)
     samples = save_samples({shard.corpus.languages: drops}, store)
-    if not len(rows := kept_rows(reasons.take(kept_rows(before)))):
+    if not len(text := text.filter(reasons.is_null())):
         return EncodeResult(dict(drops.counts), samples, None)
 
-    if len(rows) < len(sides[0].keys):
-        sides = [side.take(rows) for side in sides]
-    text = text.filter(reasons.is_null())
-    if job.alignment.statistical and len(sides) == 2:
-        links = _confident_links(shard, assets, text, sides, store)
-    else:
-        links = _links(shard, _word_pairs(shard, assets), text, sides, job, store)
-    files = _files(shard.path, _shard_table(shard, text, sides, links, job.keep_text), job)
+    links = _links(shard, _word_pairs(shard, assets), aligner, text, sides, job, store)
+    table = _shard_table(shard, text, sides, links, scores, job.keep_text)
+    files = _files(shard.path, table, job)
     (path, content), *copies = ((name, store.put_unlisted(data)) for name, data in files)
     written = Shard(
         path=path,
-        rows=len(rows),
+        rows=len(text),
         sha256=content,
         sides=tuple(side.counts(links, number) for number, side in enumerate(sides)),
         links=count_origins(links.values[:, ORIGIN]),
         copies=dict(copies),
     )
     return EncodeResult(dict(drops.counts), samples, written)
+
+
+def _remaining(
+    sides: list[_EncodedSide], before: pa.StringArray, reasons: pa.StringArray
+) -> list[_EncodedSide]:
+    """Take the rows that `reasons` keeps from sides that have those which `before` kept."""
+    rows = kept_rows(reasons.take(kept_rows(before)))
+    return sides if len(rows) == len(sides[0].keys) else [side.take(rows) for side in sides]
+
+
+def _aligner(
+    shard: PendingShard, assets: EncodingAssets, sides: list[_EncodedSide], store: Store
+) -> "ShardAligner | None":
+    """Load the statistical aligner, if the shard's pair has one and the shard has rows."""
+    own = assets.aligners.get(pair_name(shard.corpus.languages))
+    if own is None or not len(sides[0].keys):
+        return None
+    # Importing the compiler takes time that other jobs need not spend.
+    from cemat.pipeline.steps.statistical_links import ShardAligner
+
+    return ShardAligner([side.words for side in sides], shard.corpus, own, store)
 
 
 def _cut_words(
@@ -253,7 +279,12 @@ def _count_drops(reasons: pa.StringArray, text: pa.Table, shard: PendingShard) -
 
 
 def _shard_table(
-    shard: PendingShard, text: pa.Table, sides: list[_EncodedSide], links: Ragged, keep_text: bool
+    shard: PendingShard,
+    text: pa.Table,
+    sides: list[_EncodedSide],
+    links: Ragged,
+    scores: dict[str, Array],
+    keep_text: bool,
 ) -> pa.Table:
     columns: dict[str, Any] = {name: text[name] for name in ("file", "line", "url", "document")}
     columns |= {"links": links_to_arrow(links), "corpus": pa.repeat(shard.corpus.name, len(text))}
@@ -263,8 +294,10 @@ def _shard_table(
         columns |= {f"{name}_{key}": values for key, values in side.columns(keep_text).items()}
     if links.values.shape[1] > len(LINK):
         columns[CONFIDENCES] = links.with_values(links.values[:, -1].astype(np.uint8)).to_arrow()
+    if scores:
+        columns[SCORES] = pa.table(scores).to_struct_array()
     has = "src_subword_spans" in columns, CONFIDENCES in columns
-    return pa.table(columns, shard_schema(len(sides), keep_text, *has))
+    return pa.table(columns, shard_schema(len(sides), keep_text, *has, list(scores)))
 
 
 @WordCache
@@ -283,37 +316,24 @@ def _describe(words: Words, subwords: Subwords, spans: Ragged | None = None) -> 
 def _links(
     shard: PendingShard,
     word_pairs: str | None,
+    aligner: "ShardAligner | None",
     text: pa.Table,
     sides: list[_EncodedSide],
     job: Job,
     store: Store,
 ) -> Ragged:
-    if "links" in text.column_names:
-        return given_links(column(text, "links"))
-    if word_pairs is None:
-        return no_links(len(text))
+    """Return a shard's links. In a statistical job, each is followed by its confidence."""
+    is_given = "links" in text.column_names
+    if aligner and not is_given:
+        return aligner.links([side.words for side in sides])
+    if is_given or word_pairs is None:
+        links = given_links(column(text, "links")) if is_given else no_links(len(text))
+        if job.alignment.statistical and len(sides) == 2:
+            return links.with_values(np.insert(links.values, len(LINK), 100, axis=1))
+        return links
     if job.alignment.strict:
         return strict_links([side.keys for side in sides], word_pairs, store)
     return aligned_links([side.words for side in sides], shard.corpus.languages, word_pairs, store)
-
-
-def _confident_links(
-    shard: PendingShard,
-    assets: EncodingAssets,
-    text: pa.Table,
-    sides: list[_EncodedSide],
-    store: Store,
-) -> Ragged:
-    """Return the links of a statistical job, each followed by its confidence."""
-    files, is_given = _aligner_files(shard, assets), "links" in text.column_names
-    if is_given or files is None:
-        links = given_links(column(text, "links")) if is_given else no_links(len(text))
-        return links.with_values(np.insert(links.values, len(LINK), 100, axis=1))
-    # Importing the compiler takes time that other jobs need not spend.
-    from cemat.pipeline.steps.statistical_links import statistical_links
-
-    words, corpus = [side.words for side in sides], shard.corpus
-    return statistical_links(words, corpus.languages, files, corpus.split != "train", store)
 
 
 def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:

@@ -44,7 +44,7 @@ def normalize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSh
     Several chunks are joined into one, so that later steps read one file.
     """
     corpus, chunks = shard.corpus, shard.chunks
-    filters = job.cleaning.filters if corpus.is_cleaned and corpus.is_bitext else ()
+    filters = job.cleaning.text_filters if corpus.is_cleaned and corpus.is_bitext else ()
     inputs = (
         chunks if len(chunks) > 1 else chunks[0].text,
         [(code, job.tokenizer(code)) for code in corpus.languages],

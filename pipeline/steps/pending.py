@@ -11,6 +11,7 @@ from cemat.pipeline.steps.job import CorpusPlan
 from cemat.pipeline.text.word_spans import FoundWords
 from cemat.pipeline.text.words import Words
 from cemat.pipeline.workspace.store import Store, column
+from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import SIDES, spans_from_arrow
 
 # Keeps a shard of very long lines well inside Arrow's 32-bit offsets.
@@ -84,6 +85,21 @@ class PendingShard:
     def sides(self) -> list[tuple[str, str]]:
         """Each side's column and language."""
         return list(zip(SIDES, self.corpus.languages, strict=False))
+
+
+@dataclass(frozen=True, slots=True)
+class PairAligner:
+    """The names in the store of one pair's statistical aligner.
+
+    priors: the dictionaries' entries for the pair.
+    counts: the model, or None if the pair has no training data and reuses none.
+    entries: the dictionary that its links yield, unless they yield none or `induce` makes one.
+    """
+
+    languages: Languages
+    priors: str
+    counts: str | None
+    entries: str | None
 
 
 def read_text(shard: PendingShard, store: Store) -> pa.Table:

@@ -1,15 +1,21 @@
 """A shard's links from a statistical aligner in the store."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from cemat.common.ragged import Ragged
+import numpy as np
+
+from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.forms import Text
 from cemat.dictionaries.statistical.aligner import align
 from cemat.dictionaries.statistical.bitext import Bitext, batches, traits_with_prefix
 from cemat.dictionaries.statistical.counts import NO_COUNTS, Counts
 from cemat.dictionaries.statistical.model import AlignmentModel
+from cemat.dictionaries.statistical.support import support
 from cemat.dictionaries.statistical.training import train
+from cemat.pipeline.steps.job import CorpusPlan
 from cemat.pipeline.steps.links import describe_words, entry_index
+from cemat.pipeline.steps.pending import PairAligner
 from cemat.pipeline.text.words import Words
 from cemat.pipeline.workspace.store import Store, once_per_worker
 from cemat.schemas.pairs import Languages
@@ -17,29 +23,28 @@ from cemat.schemas.pairs import Languages
 _MOST_ROWS_TO_ADAPT = 20_000
 
 
-def statistical_links(
-    words: Sequence[Words],
-    languages: Languages,
-    files: tuple[str, str | None],
-    adapt: bool,
-    store: Store,
-) -> Ragged:
-    """Link a shard's words, and give each link its confidence.
+class ShardAligner:
+    """A pair's aligner, ready for the rows of one shard."""
 
-    files: the aligner's priors and its counts.
-    adapt: first learn from this shard too, as is needed for one that is not training data.
-    """
-    priors, counts = files
-    if adapt or counts is None:
-        first = [
-            Words(s.distinct, s.lines.slice(0, min(len(s.lines), _MOST_ROWS_TO_ADAPT)))
-            for s in words
-        ]
-        own = list(bitext_of(first, languages, priors, store))
-        model = AlignmentModel(train(own, load_counts(counts, store)))
-    else:
-        model = _model(counts, store)
-    return align(model, bitext_of(words, languages, priors, store))
+    def __init__(
+        self, words: Sequence[Words], corpus: CorpusPlan, own: PairAligner, store: Store
+    ) -> None:
+        """Load the model. A shard that is not training data adds its own counts to a copy."""
+        self._batches = partial(bitext_of, languages=own.languages, priors=own.priors, store=store)
+        if own.counts and corpus.split == "train":
+            self._model = _model(own.counts, store)
+        else:
+            first = [side.take(np.arange(len(side.lines))[:_MOST_ROWS_TO_ADAPT]) for side in words]
+            counts = train(list(self._batches(first)), load_counts(own.counts, store))
+            self._model = AlignmentModel(counts)
+
+    def links(self, words: Sequence[Words]) -> Ragged:
+        """Return each row's links, each followed by its confidence."""
+        return align(self._model, self._batches(words))
+
+    def support(self, words: Sequence[Words]) -> Array:
+        """Return how far the model supports each row as a translation."""
+        return support(self._model, self._batches(words))
 
 
 def bitext_of(

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from itertools import product
 
@@ -146,6 +147,30 @@ def test_only_sure_links_are_code_switched(tmp_path):
         masked, unsure = masked + len(places), unsure + sum(k.confidence < SURE / 100 for k in own)
     assert masked > 0
     assert unsure > 0
+
+
+def test_misaligned_drops_pairs_out_of_step_and_scores_a_test_set_without_cutting_it(tmp_path):
+    text, other = made_up(400, 1)[0], made_up(40, 2)[0]
+    text["tr"][:40] = other["tr"]
+    other["tr"] = made_up(40, 3)[0]["tr"]
+    corpora = [parallel(tmp_path, **text), parallel(tmp_path, "t", {"split": "test"}, **other)]
+    settings = {"formats": "webdataset", "tar_sample": "pair", "vocabulary": {"merges": 300}}
+    kept = {}
+    for least in (0, 0.45):
+        cleaning = {"filters": [{"name": "misaligned", "min_score": least}], "max_ratio": None}
+        succeeded(prepare(tmp_path, corpora, cleaning=cleaning, **settings))
+        succeeded(cemat("shards", "verify", tmp_path / "shards"))
+        out = tmp_path / str(least)
+        succeeded(cemat("shards", "export", tmp_path / "shards", "--format", "jsonl", "--out", out))
+        rows = map(json.loads, read_lines(out / "train.en-tr.jsonl"))
+        kept[least] = {row["line"]: row["scores"]["misaligned"] for row in rows}
+        assert len(read_lines(out / "test.en-tr.jsonl")) == 40
+        succeeded(cemat("shards", "report", tmp_path / "shards", "--out", out))
+        share = np.mean([score < 0.5 for score in kept[least].values()])
+        assert f"a cut at 0.5 drops {share:.1%}" in (out / "report.html").read_text("utf-8")
+    assert len(kept[0]) == 400
+    assert kept[0.45] == {line: score for line, score in kept[0].items() if score >= 0.45}
+    assert len(kept[0.45].keys() ^ set(range(41, 401))) <= 8
 
 
 def test_a_pair_without_training_rows_or_words_is_no_error(tmp_path):

@@ -31,6 +31,7 @@ DROPPED = {
         ("In 2019", "de", "Im Jahr 2018"),
         ("100 of 2019", "de", "1000 von 2019"),
         ("In 2019", "ar", "في ٢٠١٨"),
+        ("19% tax, 78.00€", "fr", "19 % de taxe, 52,00€"),
     ],
     "truncated": [
         ("We are all going home now.", "de", "Wir gehen"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cemat.schemas.rows import CONFIDENCES
+from cemat.schemas.rows import CONFIDENCES, SCORES
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.exports.annotations import Annotations, Annotator
 from cemat.shards.exports.columns import append_lines, export_blocks
@@ -22,9 +22,8 @@ def write_jsonl(
     annotate = Annotator(shards, wanted)
     for part in export_blocks(shards, corpora):
         names = [f"{side}_{name}" for side, _ in part.sides for name in ("lang", "text")]
-        columns = {name: part.block[name] for name in (*names, "corpus", "file", "line")}
-        if CONFIDENCES in part.block.column_names:
-            columns[CONFIDENCES] = part.block[CONFIDENCES]
+        extra = [name for name in (CONFIDENCES, SCORES) if name in part.block.column_names]
+        columns = {name: part.block[name] for name in (*names, "corpus", "file", "line", *extra)}
         lines = [
             json.dumps(record, ensure_ascii=False).translate(_LINE_BREAKS)
             for record in pa.record_batch(columns | annotate(part)).to_pylist()

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from cemat.schemas.pairs import base_language
-from cemat.schemas.rows import CONFIDENCES, Origin
+from cemat.schemas.rows import CONFIDENCES, SCORES, Origin
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 from cemat.shards.exports.annotations import MEANINGS, Annotations, Annotator
@@ -20,6 +20,7 @@ from cemat.shards.selection import Selected
 DATASET_CARD = "README.md"
 _HUB_SPLITS = {"valid": "validation"}
 _OTHER_COLUMNS = {
+    SCORES: "For each filter that scores pairs, its score. Higher is better.",
     CONFIDENCES: "For each link, the probability in percent that a person would make it",
     "src_character_spans": "Per word, its span in the original line",
     "src_subword_spans": "Per word, its span in `src_ids`. Two words may share a piece.",

@@ -10,7 +10,7 @@ import numpy as np
 from cemat.common.ragged import Array
 from cemat.schemas.manifest import Corpus, Manifest, Shard
 from cemat.schemas.pairs import is_bitext
-from cemat.schemas.rows import SIDES
+from cemat.schemas.rows import SCORES, SIDES
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Row, read_rows
 from cemat.trainer.data.streams import sampling_probabilities
@@ -40,10 +40,12 @@ class Sampled:
 
     lengths: per language, the estimated number of sentences with each number of subwords.
     examples: per pair, a few rows to draw.
+    scores: per training corpus, pair and filter, the scores of the sampled rows.
     """
 
     lengths: defaultdict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     examples: defaultdict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    scores: dict[tuple[str, str, str], Array] = field(default_factory=dict)
 
 
 def sample(shards: ShardFolder, seed: int) -> Sampled:
@@ -56,6 +58,10 @@ def sample(shards: ShardFolder, seed: int) -> Sampled:
             for side, language in zip(SIDES, corpus.languages, strict=False):
                 lengths = Counter(block[f"{side}_ids"].value_lengths().to_pylist())
                 found.lengths[language].update({n: c * weight for n, c in lengths.items()})
+        if blocks and corpus.split == "train" and SCORES in blocks[0].column_names:
+            for name in blocks[0][SCORES].type.names:
+                scores = np.concatenate([block[SCORES].field(name) for block in blocks])
+                found.scores[corpus.name, corpus.pair, name] = scores
         if blocks and is_bitext(corpus.languages):
             block, examples = blocks[rng.integers(len(blocks))], found.examples[corpus.pair]
             words = np.maximum(*(block[f"{side}_keys"].value_lengths() for side in SIDES))
@@ -100,6 +106,15 @@ def histograms(lengths: dict[str, Counter[int]]) -> dict[str, Histogram]:
         )
         for code, n in counts.items()
     }
+
+
+def score_bins(scores: Array) -> list[tuple[float, float, float]]:
+    """List the bins of scores from 0 to 1: each one's start, its share, and the share below it."""
+    counts, edges = np.histogram(scores, _BINS, (0, 1))
+    shares = counts / len(scores)
+    return list(
+        zip(edges.tolist(), shares.tolist(), (shares.cumsum() - shares).tolist(), strict=False)
+    )
 
 
 def needs_attention(

@@ -71,6 +71,7 @@ def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]
         "shares": shares,
         "dropped": dropped,
         "histograms": measures.histograms(sampled.lengths),
+        "scores": {key: measures.score_bins(own) for key, own in sampled.scores.items()},
         "drawings": {
             pair: [draw(row, is_escaped) for row in rows] for pair, rows in sampled.examples.items()
         },

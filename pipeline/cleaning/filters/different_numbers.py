@@ -37,35 +37,33 @@ class DifferentNumbers(Filter):
         is_scaled = any(_OTHER_UNITS.fullmatch(base_language(code)) for code in languages)
         has_clock = any(map(_CLOCK.search, sentences))
         sides = [
-            [
-                readings(number, is_scaled, has_clock)
-                for number in _NUMBER.findall(sentence)
-                if sum(map(str.isdecimal, number)) >= self.min_digits
-            ]
-            for sentence in sentences
+            [n for n in _NUMBER.findall(s) if sum(map(str.isdecimal, n)) >= self.min_digits]
+            for s in sentences
         ]
+        ways = [[readings(number, is_scaled, has_clock) for number in side] for side in sides]
+        known = [{digits for own in side for way in own for digits in way} for side in ways]
         return all(
-            any(all(number.isdisjoint(other) for other in theirs) for number in ours)
-            for ours, theirs in (sides, sides[::-1])
+            any(not any(way <= theirs for way in own) for own in ours)
+            for ours, theirs in zip(ways, known[::-1], strict=True)
         )
 
 
-def readings(number: str, is_scaled: bool, has_clock: bool) -> set[str]:
-    """Return the digits by which a number may appear in a translation.
+def readings(number: str, is_scaled: bool, has_clock: bool) -> list[set[str]]:
+    """List the ways in which a translation may write a number, each as the digits that it needs.
 
     is_scaled: zeros at its end may have become a word.
     has_clock: it may be an hour.
     """
     groups = ["".join(str(int(digit)) for digit in group) for group in re.findall(r"\d+", number)]
     whole = "".join(groups).lstrip("0")
-    found = {whole, whole.rstrip("0") if is_scaled or len(whole) > 5 else whole}
-    if len(groups) > 1 and groups[-1] == "000":  # 300 thousand
-        found.add(whole[:-3])
+    found = [whole, whole.rstrip("0") if is_scaled or len(whole) > 5 else whole]
+    if len(groups) > 1 and not groups[-1].strip("0"):  # 300 thousand, or 12 for 12.00
+        found.append(whole[: -len(groups[-1])])
     if re.fullmatch("(?:19|20)[1-9]0", whole):  # the 30s
-        found.add(whole[2:])
-    # The parts of a date or a time may stand apart, but not the thousands of a number.
-    if any(len(group) != 3 for group in groups[1:]) or has_clock:
-        found |= {group.lstrip("0") for group in groups}
+        found.append(whole[2:])
     if has_clock and len(groups[0]) <= 2:
-        found.add(str(int(groups[0]) % 12))
-    return found
+        found.append(str(int(groups[0]) % 12))
+    # The parts of a date or a time may stand apart.
+    has_parts = has_clock or ":" in number or (len(groups) > 2 and len(groups[1]) < 3)
+    parts = [{group.lstrip("0") for group in groups}] if has_parts else []
+    return [{digits} for digits in found] + parts

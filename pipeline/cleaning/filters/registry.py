@@ -7,6 +7,7 @@ from cemat.pipeline.cleaning.filters.copy import Copy
 from cemat.pipeline.cleaning.filters.different_numbers import DifferentNumbers
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.markup import Markup
+from cemat.pipeline.cleaning.filters.misaligned import Misaligned
 from cemat.pipeline.cleaning.filters.mojibake import Mojibake
 from cemat.pipeline.cleaning.filters.outside import import_filter
 from cemat.pipeline.cleaning.filters.truncated import Truncated
@@ -15,6 +16,15 @@ from cemat.pipeline.cleaning.filters.wrong_script import WrongScript
 
 FILTERS: dict[str, type[Filter]] = {
     kind.name: kind
-    for kind in (Copy, WrongScript, WrongLanguage, DifferentNumbers, Truncated, Markup, Mojibake)
+    for kind in (
+        Copy,
+        WrongScript,
+        WrongLanguage,
+        DifferentNumbers,
+        Truncated,
+        Markup,
+        Mojibake,
+        Misaligned,
+    )
 }
 AnyFilter = Annotated[Filter, chosen_by_name(FILTERS, "a filter", load=import_filter)]
