@@ -193,7 +193,7 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
         faults = length_faults([side.subwords.ids.lengths for side in sides], _cleaning(shard, job))
         reasons = add_faults(before, faults)
     sides = _remaining(sides, before, reasons)
-    aligner, scores = _aligner(shard, assets, sides, store), {}
+    aligner, scores = _aligner(shard, assets, sides, store), dict[str, Array]()
     if aligner and (rule := job.cleaning.misaligned):
         words = [side.words for side in sides]
         pairs = zip(*(map(" ".join, side.tolist()) for side in words), strict=True)
