@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from cemat.common.ragged import Ragged
+from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.confidence import confidences, link_features
 from cemat.dictionaries.statistical.model import AlignmentModel
-from cemat.schemas.rows import Origin
+from cemat.schemas.rows import SURE, Origin
 
 # Links from this confidence up, in percent, have the lowest error rate.
 LEAST_CONFIDENCE = 45
+_ONE_ROW = 1.2
 # An entry needs this many sure links, which are this share of those of either word.
 _MIN_LINKS, _MIN_SHARE = 3, 0.2
 
@@ -29,12 +30,23 @@ def _links(model: AlignmentModel, batch: Bitext) -> Ragged:
     cells, features = link_features(batch, model.posteriors(batch))
     percent = np.floor(100 * confidences(features))
     cells, percent = cells[percent >= LEAST_CONFIDENCE], percent[percent >= LEAST_CONFIDENCE]
+    percent = np.where(_is_attested(model, batch, cells), percent, percent.clip(max=SURE - 1))
     rows = batch.cells.searchsorted(cells, "right") - 1
     i, j = (at - s.offsets[rows] for at, s in zip(batch.words_of(cells), batch.lines, strict=True))
     marks = batch.dense(batch.evidenced, batch.origins + np.uint8(1))[cells]
     origins = np.where(marks, marks - 1, Origin.STATISTICAL)
     values = np.stack([i, i + 1, j, j + 1, origins, percent], 1).astype(np.int32)
     return Ragged.from_rows(values, rows, len(batch.cells) - 1)
+
+
+def _is_attested(model: AlignmentModel, batch: Bitext, cells: Array) -> Array:
+    """Say whether each cell has evidence, or more links than its own row can have given it.
+
+    Otherwise only the words' places speak for it, as they do in a short row that is no translation.
+    """
+    has_evidence = batch.dense(batch.evidenced, batch.priors > 0)[cells]
+    is_attested: Array = has_evidence | (model.times_linked(batch, cells) > _ONE_ROW)
+    return is_attested
 
 
 def best_entries(linked: Mapping[tuple[str, str], int]) -> list[tuple[str, str]]:

@@ -102,6 +102,12 @@ class AlignmentModel:
         )
         return found
 
+    def times_linked(self, batch: Bitext, cells: Array) -> Array:
+        """Return how often the beginnings of each cell's two words were linked in training."""
+        sides = zip(batch.classes, batch.lines, batch.words_of(cells), strict=True)
+        ours, theirs = (classes[lines.values[at], 0] for classes, lines, at in sides)
+        return look_up(self.table, ours * PAIR_FACTOR + theirs)
+
     def _statistics(
         self, batch: Bitext, side: int, linked: Array, weights: Array, is_counted: bool
     ) -> WordStatistics:

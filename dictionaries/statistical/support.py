@@ -6,9 +6,8 @@ import numpy as np
 
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import Bitext
-from cemat.dictionaries.statistical.counts import PAIR_FACTOR, SoftLinks
+from cemat.dictionaries.statistical.counts import SoftLinks
 from cemat.dictionaries.statistical.model import AlignmentModel, Posteriors
-from cemat.dictionaries.statistical.table import look_up
 from cemat.dictionaries.statistical.training import agreed_links
 from cemat.schemas.rows import Origin
 
@@ -49,13 +48,9 @@ def _backing(
     model: AlignmentModel, batch: Bitext, found: Posteriors, cells: Array, own: SoftLinks
 ) -> Array:
     """Return how far each cell's words are known as translations, from 0 to 1."""
-    at = batch.words_of(cells)
-    ours, theirs = (
-        c[s.values[i], 0] for c, s, i in zip(batch.classes, batch.lines, at, strict=True)
-    )
-    counts = (look_up(model.table, ours * PAIR_FACTOR + theirs) - batch.dense(*own)[cells]).clip(0)
+    counts = (model.times_linked(batch, cells) - batch.dense(*own)[cells]).clip(0)
     odds = counts**2 / (counts + _DISCOUNT) + batch.dense(batch.evidenced, batch.priors)[cells]
-    for words, i in zip(found.words, at, strict=True):
+    for words, i in zip(found.words, batch.words_of(cells), strict=True):
         odds = odds * np.sqrt(words.rarity[i, 0] / (words.links[i, 0] + _BACK_OFF))
     is_copied = batch.dense(batch.evidenced, batch.origins)[cells] == Origin.SAME_SPELLING
     backing: Array = (np.log1p(odds) / _FULL_LOG_ODDS).clip(max=1) * np.where(is_copied, _COPIED, 1)

@@ -33,6 +33,8 @@ class Cleaning(Settings):
     def __post_init__(self) -> None:
         if self.min_length > min(self.max_length, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
+        if len(self.filters) > len(self.text_filters) + 1:
+            raise CematError("`filters:` has `misaligned` twice. Keep one.")
 
     @property
     def text_filters(self) -> tuple[Filter, ...]:

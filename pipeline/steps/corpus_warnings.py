@@ -34,7 +34,7 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
     if wants_links and sides and not any(side.linked_words for side in sides):
         remedy = (
             "Inducing a dictionary takes some hundreds of training pairs."
-            if job.induces(corpus.languages)
+            if job.induces(corpus.languages) or job.alignment.statistical
             else f"Add a dictionary for it, or write `alignment: {{induce: [{corpus.pair}]}}`."
         )
         yield f"{label}: no word is linked. {remedy}"

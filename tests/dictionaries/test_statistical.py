@@ -173,6 +173,19 @@ def test_misaligned_drops_pairs_out_of_step_and_scores_a_test_set_without_cuttin
     assert len(kept[0.45].keys() ^ set(range(41, 401))) <= 8
 
 
+def test_a_link_that_only_its_place_speaks_for_is_not_sure(tmp_path):
+    text = made_up(300, 1)[0]
+    text["en"] += ["Home", "Contact us"]
+    text["tr"] += ["Künye", "İki köpek"]
+    succeeded(prepare(tmp_path, [parallel(tmp_path, **text)], **STATISTICAL))
+    *_, usual, one, two = package.Shards(tmp_path / "shards").rows()
+    assert [one.source.text, two.source.text] == text["en"][-2:]
+    assert max(link.confidence for link in one.links() + two.links()) < SURE / 100
+    assert max(link.confidence for link in usual.links()) >= SURE / 100
+    flags = "--format", "shortlist", "--min-confidence", 1, "--out", tmp_path / "out"
+    refused(cemat("shards", "export", tmp_path / "shards", *flags), "--min-confidence")
+
+
 def test_a_pair_without_training_rows_or_words_is_no_error(tmp_path):
     corpora = [
         parallel(tmp_path, en=["A dog runs."]),

@@ -12,6 +12,7 @@ KEPT = {
         ("10,000 people", "fr", "10 000 personnes"),
         ("In 2019", "ar", "في ٢٠١٩"),
         ("2 million people", "zh", "200万人"),
+        ("for £125m", "ja", "1億2,500万ポンドで"),
         ("at 7 p.m.", "de", "um 19:00 Uhr"),
         ("three of 40", "de", "3 von 40"),
         ("on 5 May 2020", "de", "am 05.05.2020"),
@@ -24,7 +25,10 @@ KEPT = {
         ("“Yes.”", "de", "Ja, das kann man wohl so sagen."),
     ],
     "markup": [("If a < b and c > d, call AT&T.", "de", "Wenn a<b und c>d, ruf [sic] AT&T an.")],
-    "mojibake": [("No.", "pt", "NÃO É."), ("“Against”", "fi", "”Näitä”, hän sanoi.")],
+    "mojibake": [
+        ("No.", "pt", "NÃO É."),
+        ("“Against”", "fi", "”Näitä”, hän sanoi."),
+    ],
 }
 DROPPED = {
     "different_numbers": [
@@ -41,6 +45,7 @@ DROPPED = {
         ("<b>Yes</b>", "de", "<b>Ja</b>"),
         ("Yes", "de", 'Ja <a href="x">'),
         ("Tom &amp; Ann", "de", "Tom und Ann"),
+        ("&frac12; cup", "fr", "½ tasse"),
     ],
     "mojibake": [("Size", "de", "GrÃ¶ÃŸe"), ("Yes", "ru", "Ð”Ð°"), ("Caf\ufffd", "de", "Café")],
 }
@@ -102,8 +107,10 @@ def test_a_faulty_outside_filter_is_named(tmp_path, own_filter):
         ({"name": "my_filters:Blocked", "paht": "x"}, "Did you mean 'path'"),
     ):
         refused(prepare(tmp_path, [corpus], cleaning={"filters": [entry]}), message)
+    refused(prepare(tmp_path, [corpus], cleaning={"filters": ["misaligned"] * 2}), "twice")
     for old, new, message in (
         ("in pairs]", "in pairs[1:]]", "True or False"),
+        ("def drops_batch", "def drop", "must define"),
         ("@dataclass(frozen=True, kw_only=True)", "", "has no name"),
     ):
         own_filter(old, new)

@@ -28,8 +28,11 @@ def write_shortlist(shards: ShardFolder, corpora: list[Selected], folder: Path) 
             parts.append(linked_pieces(way.block))
             if len(parts) > _PARTS_AT_ONCE:
                 parts[:] = [_added(parts)]
-    if not counted:
-        raise CematError("A shortlist is made from training pairs, and none is selected.")
+    if not any(len(part) for parts in counted.values() for part in parts):
+        raise CematError(
+            "A shortlist is made from the links of training pairs, and none is selected. Check "
+            "--split and --min-confidence, or prepare with `alignment: {statistical: true}`."
+        )
     names = marian_names(shards)
     for pair, parts in counted.items():
         with (folder / f"lex.{pair}").open("w", encoding="utf-8", newline="\n") as file:

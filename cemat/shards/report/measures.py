@@ -143,7 +143,12 @@ def needs_attention(
         # Punctuation and numbers meet even in lines that are out of step.
         alike = row["links"].get("same_spelling", 0) / max(sum(row["links"].values()), 1)
         if (translated := row["coverage"] * (1 - alike)) < _LOW_COVERAGE and not is_known:
-            more = "text" if "induced" in row["entries"] else f"`alignment: {{induce: [{pair}]}}`"
+            is_statistical = manifest.settings.get("alignment", {}).get("statistical")
+            more = (
+                "text"
+                if is_statistical or "induced" in row["entries"]
+                else f"`alignment: {{induce: [{pair}]}}`"
+            )
             yield (
                 f"{pair}: {translated:.0%} of its words are linked to a translation, so few can be "
                 f"code-switched. Check that its lines are in step, or add {more}."

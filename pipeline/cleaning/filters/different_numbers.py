@@ -9,10 +9,10 @@ from cemat.common.settings import Count
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.schemas.pairs import base_language
 
-_NUMBER = re.compile(r"\d+(?:[.,:'’٫٬]\d+|\s\d{3}(?!\d))*")
+_NUMBER = re.compile(r"\d+(?:[.,:'’٫٬億亿万萬억만]\d+|\s\d{3}(?!\d))*")
 _CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.? ?m\b", re.IGNORECASE)
 _CONVERTED = re.compile(
-    r"\d\W?(?:mph|miles?|f(?:oo|ee|)t|inch(?:es)?|yards?|acres?|pounds?|lbs?|gallons?|°F|degrees)\b"
+    r"\d\W?(?:mph|miles?|f(?:oo|ee|)t|inch(?:es)?|yards?|acres?|pounds?|lbs?|gallons?|°F|degrees?)\b"
 )
 # These count in ten thousands or in lakhs, so that 2 million is written with 200 or 20.
 _OTHER_UNITS = re.compile("zh|yue|ja|ko|th|lo|km|my|hi|bn|gu|mr|ne|pa|ur|ta|te|kn|ml|or|si")

@@ -9,7 +9,7 @@ from cemat.pipeline.cleaning.filters.filter import Filter
 
 _MARKUP = re.compile(
     r"""</?[a-z][a-z0-9:]{0,30}(?:\s[^<>=]{1,99}=[^<>]{0,999})?\s?/?>|<!--|<!\[CDATA\[
-    |&(?:[a-z]{2,8}|\#[0-9]{1,7}|\#x[0-9a-f]{1,6});
+    |&(?:[a-z]{2,8}[0-9]{0,2}|\#[0-9]{1,7}|\#x[0-9a-f]{1,6});
     |\[/?(?:b|i|u|url|img|quote|color|size)(?:=[^\[\]]{0,999})?\]
     |\{\{|\[\[""",
     re.IGNORECASE | re.VERBOSE,

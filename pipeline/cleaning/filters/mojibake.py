@@ -25,4 +25,4 @@ def is_mojibake(text: str) -> bool:
 
     if "\ufffd" in text:
         return True
-    return is_bad(text) and (bool(re.search("[ÂÃÐ]|â€", text)) or fix_encoding(text) != text)
+    return is_bad(text) and (bool(re.search("[a-z][ÂÃ]|Ð|â€", text)) or fix_encoding(text) != text)

@@ -27,6 +27,8 @@ def import_filter(reference: str) -> type[Filter]:
             f"{reference!r} has no name. Decorate it with `@dataclass(frozen=True, kw_only=True)`, "
             'and give it a field such as `name: str = "mine"`.'
         )
+    if kind.drops is Filter.drops and kind.drops_batch is Filter.drops_batch:
+        raise CematError(f"{reference!r} must define `drops` or `drops_batch`.")
     return kind
 
 
