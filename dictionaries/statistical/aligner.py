@@ -45,7 +45,7 @@ def _is_attested(model: AlignmentModel, batch: Bitext, cells: Array) -> Array:
     Otherwise only the words' places speak for it, as they do in a short row that is no translation.
     """
     has_evidence = batch.dense(batch.evidenced, batch.priors > 0)[cells]
-    is_attested: Array = has_evidence | (model.times_linked(batch, cells) > _ONE_ROW)
+    is_attested: Array = has_evidence | (model.link_counts(batch, cells) > _ONE_ROW)
     return is_attested
 
 

@@ -23,9 +23,9 @@ from cemat.dictionaries.statistical.hmm import BACK, BAND, forward_backward
 from cemat.dictionaries.statistical.table import count_of, look_up, make_table
 
 # At each level, how many links a word must have before they outweigh the level below.
-_BACK_OFF = np.array([10, 16], np.float32)
+BACK_OFF = np.array([10, 16], np.float32)
 # A count of c is worth c² / (c + this), so that the many tiny ones do not add up to evidence.
-_DISCOUNT = np.float32(0.2)
+DISCOUNT = np.float32(0.2)
 _NULL_WEIGHT, _NULL_BACK_OFF = 0.3, 5
 # Before any jump is counted, near words are only a little likelier.
 _FIRST_JUMPS = np.append(5 / (1 + abs(np.arange(BAND) - BACK)), 0.3)
@@ -102,7 +102,7 @@ class AlignmentModel:
         )
         return found
 
-    def times_linked(self, batch: Bitext, cells: Array) -> Array:
+    def link_counts(self, batch: Bitext, cells: Array) -> Array:
         """Return how often the beginnings of each cell's two words were linked in training."""
         sides = zip(batch.classes, batch.lines, batch.words_of(cells), strict=True)
         ours, theirs = (classes[lines.values[at], 0] for classes, lines, at in sides)
@@ -144,8 +144,8 @@ def translation_odds(
     size, words = len(ours), len(theirs)
     forward, backward = np.empty((words, size), np.float32), np.empty((size, words), np.float32)
     our_share, their_share = (
-        np.float32(1) / (our_links + _BACK_OFF),
-        np.float32(1) / (their_links + _BACK_OFF),
+        np.float32(1) / (our_links + BACK_OFF),
+        np.float32(1) / (their_links + BACK_OFF),
     )
     for i in range(size):
         for j in range(words):
@@ -154,13 +154,13 @@ def translation_odds(
                 if count > 0:  # Stems were not linked unless their beginnings were.
                     count = count_of(table, ours[i, level] * PAIR_FACTOR + theirs[j, level])  # type: ignore[assignment]
                 worth = max(count - own[i * words + j], np.float32(0))
-                worth *= worth / (worth + _DISCOUNT)
+                worth *= worth / (worth + DISCOUNT)
                 if level == LEVELS - 1:
                     worth += priors[i * words + j]
-                there = (worth * their_rarity[j, level] + _BACK_OFF[level] * there) * our_share[
+                there = (worth * their_rarity[j, level] + BACK_OFF[level] * there) * our_share[
                     i, level
                 ]
-                back = (worth * our_rarity[i, level] + _BACK_OFF[level] * back) * their_share[
+                back = (worth * our_rarity[i, level] + BACK_OFF[level] * back) * their_share[
                     j, level
                 ]
             forward[j, i], backward[i, j] = there, back

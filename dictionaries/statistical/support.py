@@ -7,13 +7,12 @@ import numpy as np
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.counts import SoftLinks
-from cemat.dictionaries.statistical.model import AlignmentModel, Posteriors
+from cemat.dictionaries.statistical.model import BACK_OFF, DISCOUNT, AlignmentModel, Posteriors
 from cemat.dictionaries.statistical.training import agreed_links
 from cemat.schemas.rows import Origin
 
 # A link counts in full from these log odds up. Copied words also meet in rows that are misaligned.
 _FULL_LOG_ODDS, _COPIED = 4, 0.5
-_DISCOUNT, _BACK_OFF = 0.2, 10
 # Each side has one more word, of this weight and support, which steadies the score of a short row.
 _USUAL_WEIGHT, _USUAL_SUPPORT = 8, 0.4
 
@@ -48,10 +47,10 @@ def _backing(
     model: AlignmentModel, batch: Bitext, found: Posteriors, cells: Array, own: SoftLinks
 ) -> Array:
     """Return how far each cell's words are known as translations, from 0 to 1."""
-    counts = (model.times_linked(batch, cells) - batch.dense(*own)[cells]).clip(0)
-    odds = counts**2 / (counts + _DISCOUNT) + batch.dense(batch.evidenced, batch.priors)[cells]
+    counts = (model.link_counts(batch, cells) - batch.dense(*own)[cells]).clip(0)
+    odds = counts**2 / (counts + DISCOUNT) + batch.dense(batch.evidenced, batch.priors)[cells]
     for words, i in zip(found.words, batch.words_of(cells), strict=True):
-        odds = odds * np.sqrt(words.rarity[i, 0] / (words.links[i, 0] + _BACK_OFF))
+        odds = odds * np.sqrt(words.rarity[i, 0] / (words.links[i, 0] + BACK_OFF[0]))
     is_copied = batch.dense(batch.evidenced, batch.origins)[cells] == Origin.SAME_SPELLING
     backing: Array = (np.log1p(odds) / _FULL_LOG_ODDS).clip(max=1) * np.where(is_copied, _COPIED, 1)
     return backing

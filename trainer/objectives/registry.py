@@ -2,10 +2,10 @@
 
 import os
 import sys
-from importlib import import_module
 from typing import get_args
 
 from cemat.common.errors import CematError, suggest
+from cemat.common.plugins import import_subclass
 from cemat.trainer.data.streams import Reads
 from cemat.trainer.objectives.autoregressive import Autoregressive
 from cemat.trainer.objectives.cemat import Cemat
@@ -37,18 +37,9 @@ def find_objective(name: str) -> type[Objective]:
 
 
 def _imported(name: str) -> type[Objective]:
-    module, _, attribute = name.partition(":")
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    try:
-        found = getattr(import_module(module), attribute, None)
-    except (ModuleNotFoundError, ValueError, TypeError) as error:
-        raise CematError(
-            f"{name} cannot be imported ({error}). Write module:Class, without .py, for a module "
-            "that is installed or in the current folder."
-        ) from None
-    if not (isinstance(found, type) and issubclass(found, Objective)):
-        raise CematError(f"{module} has no subclass of cemat.Objective named {attribute!r}.")
+    found = import_subclass(name, Objective, "in the current folder")
     if found.reads not in (kinds := get_args(Reads)):
         raise CematError(f"{name} has reads = {found.reads!r}. {suggest(found.reads, kinds)}")
     if found.decoding not in (None, *(kinds := get_args(Decoding))):

@@ -1,27 +1,18 @@
 """Filters from outside the package, which a recipe names as `module:name`."""
 
-import importlib
 import inspect
 from dataclasses import MISSING, fields
 from pathlib import Path
 
 from cemat.common.errors import CematError
 from cemat.common.files import digest
+from cemat.common.plugins import import_subclass
 from cemat.pipeline.cleaning.filters.filter import Filter
 
 
 def import_filter(reference: str) -> type[Filter]:
     """Import the class that `module:name` stands for."""
-    module, _, name = reference.partition(":")
-    try:
-        kind = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise CematError(
-            f"cannot import {reference!r}: {error}. Install its module, or put its folder on "
-            "PYTHONPATH."
-        ) from error
-    if not (isinstance(kind, type) and issubclass(kind, Filter)):
-        raise CematError(f"{reference!r} is not a subclass of cemat.Filter.")
+    kind = import_subclass(reference, Filter, "on PYTHONPATH")
     if next(field.default for field in fields(kind) if field.name == "name") is MISSING:
         raise CematError(
             f"{reference!r} has no name. Decorate it with `@dataclass(frozen=True, kw_only=True)`, "
