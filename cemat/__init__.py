@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cemat.common.errors import CematError, require_extra
 
 if TYPE_CHECKING:
-    from cemat.pipeline.cleaning.filters.filter import Filter
+    from cemat.pipeline.cleaning.filters.filter import Filter, Scorer
     from cemat.shards.batches import Batch, Batches, Noise, Noised
     from cemat.shards.reading import Link, Row, Sentence, Shards
     from cemat.trainer.objectives.task import Labels, Objective, Task
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch", "Batches", "Candidate", "CematError", "Filter", "Labels", "Link", "Noise", "Noised",
-    "Objective", "Row", "Sentence", "Shards", "Task", "Translator", "__version__",
+    "Objective", "Row", "Scorer", "Sentence", "Shards", "Task", "Translator", "__version__",
 ]  # fmt: skip
 
 # Each name's module, and the extra that it needs.
 _HOMES = {
-    "Filter": ("pipeline.cleaning.filters.filter", None),
+    **dict.fromkeys(("Filter", "Scorer"), ("pipeline.cleaning.filters.filter", None)),
     **dict.fromkeys(("Link", "Row", "Sentence", "Shards"), ("shards.reading", None)),
     **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("shards.batches", "train")),
     **dict.fromkeys(("Labels", "Objective", "Task"), ("trainer.objectives.task", "train")),

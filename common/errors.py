@@ -25,6 +25,7 @@ _EXTRA_MODULES = {
     "tokenizers": ("tokenizers", "transformers"),
     "ctranslate2": ("ctranslate2", *_TEXT, "sacrebleu"),
     "huggingface": ("tokenizers", "transformers"),
+    "embeddings": ("sentence_transformers",),
     "wandb": ("wandb",),
     "rouge": ("rouge_score",),
     "kytea": ("Mykytea",),

@@ -8,8 +8,8 @@ from cemat.common.errors import CematError
 T = TypeVar("T")
 
 
-def import_subclass(reference: str, base: type[T], where: str) -> type[T]:
-    """Import the subclass of `base` that `module:Class` stands for.
+def import_subclass(reference: str, bases: tuple[type[T], ...], where: str) -> type[T]:
+    """Import the subclass of one of `bases` that `module:Class` stands for.
 
     where: for a message, the place of a module that is not installed.
     """
@@ -21,6 +21,7 @@ def import_subclass(reference: str, base: type[T], where: str) -> type[T]:
             f"{reference} cannot be imported ({error}). Write module:Class, without .py, for a "
             f"module that is installed or {where}."
         ) from None
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise CematError(f"{module} has no subclass of cemat.{base.__name__} named {attribute!r}.")
+    if not (isinstance(found, type) and issubclass(found, bases)):
+        named = " or ".join(f"cemat.{base.__name__}" for base in bases)
+        raise CematError(f"{module} has no subclass of {named} named {attribute!r}.")
     return found

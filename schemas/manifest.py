@@ -22,6 +22,8 @@ from cemat.schemas.pairs import pair_name
 FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 DROPPED_FILE = "dropped.jsonl"
+# The folder of the assets that hold every dropped row. They may be many, and training needs none.
+DROPPED_ROWS = "dropped/"
 # The start of the name of each induced dictionary.
 INDUCED = "induced."
 Split = Literal["train", "valid", "test"]
@@ -161,6 +163,11 @@ class Manifest:
         outline = json_bytes(FORMAT_VERSION, asdict(replace(self, corpora=())))
         before, _, after = outline.partition(_NO_CORPORA)
         return b"".join([before, memoryview(corpora)[len("{") : -len("\n}")], after])
+
+    @property
+    def small_assets(self) -> dict[str, str]:
+        """The `assets` but for those that hold every dropped row."""
+        return {n: sha for n, sha in self.assets.items() if not n.startswith(DROPPED_ROWS)}
 
     @property
     def checksums(self) -> dict[str, str]:

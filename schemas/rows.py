@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
 
-# Version 2 is written for a line model alone, and adds the columns of spans. Version 3 is written
-# for the statistical aligner alone, with or without those, and adds confidences and scores.
+# Version 2 is written for a line model alone, and adds the columns of spans. Version 3, with or
+# without those, is written only where there are confidences or scores.
 FORMAT_VERSION = 3
 CONFIDENCES, SCORES = "link_confidences", "scores"
 # From this confidence up, in percent, links that share no word have a precision of 0.95.
@@ -76,7 +76,7 @@ def shard_schema(
 
     has_spans: its subwords are a line model's. It then has either its text or its words.
     has_confidences: its links are a statistical aligner's.
-    scores: the filters that have scored its rows.
+    scores: the names of its rows' scores.
     """
     fields = [
         (f"{side}_{name}", kind)
@@ -87,7 +87,8 @@ def shard_schema(
     links = [("links", pa.list_(LINK))] if sides == 2 else []
     links += [(CONFIDENCES, pa.list_(pa.uint8()))] if has_confidences else []
     links += [(SCORES, pa.struct(dict.fromkeys(scores, pa.float32())))] if scores else []
-    metadata = {"cemat.format_version": str(FORMAT_VERSION if has_confidences else 1 + has_spans)}
+    version = FORMAT_VERSION if has_confidences or scores else 1 + has_spans
+    metadata = {"cemat.format_version": str(version)}
     return pa.schema([*fields, *links, *_PROVENANCE.items()], metadata)
 
 

@@ -1,5 +1,6 @@
 """Opening a folder of shards. The unit of reading is the block: one Arrow record batch."""
 
+import gzip
 import json
 import tarfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,15 @@ from cemat.common.files import checksum
 from cemat.common.lines import read_lines
 from cemat.common.tables import open_table
 from cemat.schemas.lexicon import LEXICON_FILE, Lexicon
-from cemat.schemas.manifest import DROPPED_FILE, MANIFEST_FILE, Corpus, Manifest, Shard, Split
+from cemat.schemas.manifest import (
+    DROPPED_FILE,
+    DROPPED_ROWS,
+    MANIFEST_FILE,
+    Corpus,
+    Manifest,
+    Shard,
+    Split,
+)
 from cemat.schemas.tars import TAR, read_tar_block
 from cemat.schemas.text_setup import TOKENIZERS_FILE, check_vocabulary, subword_file, text_files
 from cemat.schemas.vocabulary import Vocabulary
@@ -112,6 +121,18 @@ class ShardFolder:
         if DROPPED_FILE not in self.manifest.assets:
             raise CematError(f"{self.name} has no samples of dropped rows. Prepare it again.")
         return [json.loads(line) for line in read_lines(self.asset(DROPPED_FILE))]
+
+    def dropped_rows(self) -> Iterator[dict[str, Any]]:
+        """Yield every dropped row, which the shards have if their recipe asked for that."""
+        names = [name for name in self.manifest.assets if name.startswith(DROPPED_ROWS)]
+        if not names and any(corpus.dropped for corpus in self.manifest.corpora):
+            raise CematError(
+                f"{self.name} has only samples of its dropped rows. Prepare it again with "
+                "`cleaning: {keep_dropped: true}`."
+            )
+        for name in names:
+            with gzip.open(self.asset(name)) as file:
+                yield from map(json.loads, file)
 
     def corpora(self, split: Split) -> list[Corpus]:
         """List the corpora of a split that have any shards."""

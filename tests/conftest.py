@@ -5,8 +5,6 @@ import os
 import runpy
 import socket
 import socketserver
-import subprocess
-import sys
 import threading
 import time
 import uuid
@@ -21,7 +19,7 @@ from hypothesis import settings
 from cemat.common import retries
 from cemat.demo.corpus import write_corpus
 from cemat.schemas.shards import ShardFolder
-from tests.helpers import cemat, cemat_train, succeeded, write_yaml
+from tests.helpers import cemat, cemat_train, fetch_from_hub, succeeded, write_yaml
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -81,10 +79,7 @@ def hub_tokenizer(tmp_path_factory):
     @functools.cache
     def fetch(name):
         folder = tmp_path_factory.mktemp("tokenizer")
-        online = {k: v for k, v in os.environ.items() if k not in ("HF_HUB_OFFLINE", "PYTHONPATH")}
-        command = [sys.executable, "-c", FETCH_TOKENIZER, name, folder]
-        if subprocess.run(command, env=online, capture_output=True, check=False).returncode:
-            pytest.skip(f"{name} cannot be fetched")
+        fetch_from_hub(FETCH_TOKENIZER, name, folder)
         return folder
 
     return fetch

@@ -73,6 +73,14 @@ def consumer(name):
     return path
 
 
+def fetch_from_hub(code, name, *arguments):
+    """Run Python code that downloads a model, which tests otherwise may not, or else skip."""
+    online = {k: v for k, v in os.environ.items() if k not in ("HF_HUB_OFFLINE", "PYTHONPATH")}
+    command = [sys.executable, "-c", code, name, *arguments]
+    if subprocess.run(command, env=online, capture_output=True, check=False).returncode:
+        pytest.skip(f"{name} cannot be fetched")
+
+
 def run(*command):
     done = subprocess.run(
         list(map(str, command)), capture_output=True, encoding="utf-8", check=False

@@ -99,7 +99,10 @@ WORKER += " ftfy language_data openpyxl"
         ("pipeline/text", TEXT),
         ("pipeline/planning", WORKER),
         ("pipeline/steps", WORKER),
-        ("pipeline", f"{WORKER} apache_beam distributed google"),
+        (
+            "pipeline",
+            f"{WORKER} apache_beam distributed google huggingface_hub sentence_transformers",
+        ),
         ("trainer", f"{BASE} cemat.trainer safetensors torch triton wandb"),
     ],
 )

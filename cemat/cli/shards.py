@@ -97,16 +97,27 @@ def dropped(
     reason: Annotated[
         str | None, typer.Option(help="Only this one of the ledger's reasons.")
     ] = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Every row, if the recipe had `keep_dropped: true`.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
-    """Show a few of the dropped rows, for each reason."""
+    """Show a few of the dropped rows for each reason, or all."""
     from cemat.shards.remote import load_shards
 
-    samples = load_shards(shards).dropped_samples()
-    if reason and reason not in (reasons := {sample["reason"] for sample in samples}):
+    opened = load_shards(shards)
+    rows = opened.dropped_rows() if every else opened.dropped_samples()
+    if reason and reason not in (
+        reasons := {r for c in opened.manifest.corpora for r in c.dropped}
+    ):
         others = suggest(reason, reasons) if reasons else ""
         raise CematError(f"Nothing was dropped as {reason!r}. {others}")
-    for row in (sample for sample in samples if reason in (None, sample["reason"])):
-        place = f"{row['url'] or row['file']}:{row['line']}"
+    for row in (row for row in rows if reason in (None, row["reason"])):
+        if as_json:
+            print(json.dumps(row))
+            continue
+        scores = "".join(f", {name} {score:.3g}" for name, score in row.get("scores", {}).items())
+        place = f"{row['url'] or row['file']}:{row['line']}{scores}"
         lines = f"{row['corpus']} ({row['pair']}), {row['reason']}: {place}", *row["text"]
         print(*map(printable, lines), sep="\n    ")
 

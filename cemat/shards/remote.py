@@ -56,7 +56,7 @@ class _RemoteShardFolder(ShardFolder):
         with errors_naming_url(copy, address):
             super().__init__(copy.parent)
         self.name, self._checksums = url, self.manifest.checksums
-        for name in self.manifest.assets:
+        for name in self.manifest.small_assets:
             self.file(name)
 
     def file(self, name: str) -> Path:

@@ -13,6 +13,7 @@ from cemat.common.ragged import Array
 from cemat.pipeline.text.normalize import change_matching, unescape
 from cemat.pipeline.text.words import strings
 
+BANDS, SKETCH_BITS = 9, 256
 # Spacing other than one ASCII space between words.
 _ODD_SPACING = r"^ | $|  |[\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
 
@@ -77,3 +78,16 @@ def is_in_sorted(hashes: Array, ordered: Array) -> Array:
         return np.zeros(len(hashes), bool)
     found: Array = ordered.take(ordered.searchsorted(hashes), mode="clip") == hashes
     return found
+
+
+def near_duplicate_indices(bands: Array, sketches: Array, min_similarity: float) -> Array:
+    """Return the indices of the rows that are so similar to the first one with the same band.
+
+    Two sketches agree where their hashes' minima do, and by chance in half of the other bits.
+    """
+    order = bands.argsort(kind="stable")
+    is_first = np.append(True, np.diff(bands[order]) != 0)[: len(order)]
+    later, first = order[~is_first], order[is_first][is_first.cumsum() - 1][~is_first]
+    differing = np.bitwise_count(sketches[later] ^ sketches[first]).sum(axis=1)
+    similar: Array = later[1 - 2 * differing / SKETCH_BITS >= min_similarity]
+    return similar

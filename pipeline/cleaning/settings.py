@@ -7,8 +7,9 @@ from pydantic import Field
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Count, Settings
-from cemat.pipeline.cleaning.filters.filter import Filter
+from cemat.pipeline.cleaning.filters.filter import Filter, Scorer
 from cemat.pipeline.cleaning.filters.misaligned import Misaligned
+from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
 from cemat.pipeline.cleaning.filters.registry import AnyFilter
 from cemat.schemas.lengths import MAX_SUBWORDS
 
@@ -20,6 +21,7 @@ class Cleaning(Settings):
     Lengths count subwords. The paper's `max_ratio` is 1.5.
 
     max_paired_length: takes the place of `max_length` in a task within one language.
+    keep_dropped: write every dropped row beside the shards, and not only a few samples.
     """
 
     min_length: Count = 1
@@ -29,17 +31,30 @@ class Cleaning(Settings):
     deduplicate: bool = True
     remove_valid_and_test: bool = True
     filters: tuple[AnyFilter, ...] = ()
+    keep_dropped: bool = False
 
     def __post_init__(self) -> None:
         if self.min_length > min(self.max_length, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
-        if len(self.filters) > len(self.text_filters) + 1:
-            raise CematError("`filters:` has `misaligned` twice. Keep one.")
+        names = [each.name for each in self.filters if not isinstance(each, Filter)]
+        for name in names:
+            if names.count(name) > 1:
+                raise CematError(f"`filters:` has `{name}` twice. Keep one.")
 
     @property
     def text_filters(self) -> tuple[Filter, ...]:
-        """The filters that need only a pair's text."""
-        return tuple(each for each in self.filters if not isinstance(each, Misaligned))
+        """The filters that judge a pair by its text alone, and give no score."""
+        return tuple(each for each in self.filters if isinstance(each, Filter))
+
+    @property
+    def scorers(self) -> tuple[Scorer, ...]:
+        """The filters that score a pair by its text alone."""
+        return tuple(each for each in self.filters if isinstance(each, Scorer))
+
+    @property
+    def near_duplicate(self) -> NearDuplicate | None:
+        """The filter that is a part of deduplication, if it is asked for."""
+        return next((each for each in self.filters if isinstance(each, NearDuplicate)), None)
 
     @property
     def misaligned(self) -> Misaligned | None:
@@ -54,7 +69,8 @@ class Cleaning(Settings):
             for key, value in asdict(each).items()
             if key != "name"
         }
-        return asdict(self) | {"filters": " ".join(each.name for each in self.filters)} | own
+        shown = {key: value for key, value in asdict(self).items() if key != "keep_dropped"}
+        return shown | {"filters": " ".join(each.name for each in self.filters)} | own
 
     def within_one_language(self) -> "Cleaning":
         """Return the rules for a task such as summarizing, whose sides differ much in length."""

@@ -1,7 +1,7 @@
 """The base classes of input formats, each a kind of entry under a recipe's `corpora:`."""
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
@@ -12,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
 from cemat.pipeline.inputs.reading import Reading, RowGroup, Rows, Source
+from cemat.pipeline.inputs.scores import GivenScore
 from cemat.pipeline.text.variants import language_among, name_in_job, variant_name
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
@@ -156,6 +157,11 @@ class CorpusEntry(Settings):
     def expected_languages(self, source: Source) -> list[Languages]:
         """List the pairs and single languages that a source is sure to hold."""
         return [source.languages]
+
+    @property
+    def given_scores(self) -> Mapping[str, GivenScore]:
+        """The scores that come with its rows, by name."""
+        return {}
 
     @property
     def budget(self) -> Budget:

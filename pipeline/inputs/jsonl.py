@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, islice
+from operator import getitem
 from typing import Any, ClassVar
 
 from cemat.common.errors import CematError
@@ -53,7 +54,10 @@ class JsonlEntry(ColumnsEntry):
             raise CematError(f"{reading.source.paths[0]}:{min(objects)}: {error}") from None
         reading.warnings += region_warnings(keys, self.wanted, reading.name) if objects else ()
         rows = lines if head else chain(leading, lines)
-        yield from parsed_records(reading, rows, partial(_texts, keys=keys), self.order)
+        scored = [str(each.column) for each in self.scores.values()]
+        scores = partial(_scores, keys=scored) if scored else None
+        texts = partial(_texts, keys=keys)
+        yield from parsed_records(reading, rows, texts, self.order, scores=scores)
 
     def line_encoding(self, source: Source) -> str | None:
         return self.encoding
@@ -76,6 +80,19 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             yield from _leaves(value, f"{prefix}{key}.")
         elif isinstance(value, str | None):
             yield prefix + key, value
+
+
+def _scores(line: str, keys: Sequence[str]) -> list[object]:
+    """Return the value under each key. A dot leads into an inner object."""
+    record, values = json.loads(line, strict=False), []
+    for key in keys:
+        try:
+            values.append(record[key] if key in record else reduce(getitem, key.split("."), record))
+        except (KeyError, TypeError):
+            raise MalformedError(
+                f"has no {key!r} for `scores:`. Write null for no score."
+            ) from None
+    return values
 
 
 def _texts(line: str, keys: Sequence[str]) -> list[str]:

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from cemat.common.errors import CematError
-from cemat.common.lines import decode_lines, refuse_undecodable
 from cemat.dictionaries.pharaoh import parse_links
+from cemat.pipeline.inputs.beside import lines_beside
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.schemas.pairs import Languages
 
@@ -21,28 +20,12 @@ def with_links(batches: Iterator[Rows], reading: Reading, order: Languages) -> I
     """
     path = reading.source.paths[-1]
     step = 1 if order == reading.source.languages else -1
-    lines = refuse_undecodable(decode_lines(reading.content(-1), path), path)
-    read = kept = 0
-    for rows in batches:
+    for rows, lines in lines_beside(batches, reading, -1, "links"):
         links = []
-        for number, *texts in zip(rows.lines, *rows.texts[::step], strict=True):
-            if (line := next(islice(lines, number - read - 1, None), None)) is None:
-                raise _mismatch(f"{path}: has no line {number:,}", reading)
+        for number, line, *texts in zip(rows.lines, lines, *rows.texts[::step], strict=True):
             try:
                 found = parse_links(line, tuple(len(_WORD.findall(t)) for t in texts), order)
             except CematError as error:
                 raise CematError(f"{path}:{number}: {error}") from None
             links.append([word for link in found for word in link[::step]])
-            read, kept = number, kept + 1
         yield rows._replace(links=links)
-    total = kept + sum(sum(drops.counts.values()) for drops in reading.drops.values())
-    for number, line in enumerate(lines, read + 1):
-        if number > total and line.strip():
-            raise _mismatch(f"{path}:{number}: the corpus has only {total:,} lines", reading)
-
-
-def _mismatch(cause: str, reading: Reading) -> CematError:
-    return CematError(
-        f"{cause}. `links:` needs a line for each line of {reading.source.paths[0]}, and a blank "
-        "one for a pair without links."
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import ClassVar
 
@@ -14,17 +14,31 @@ from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import RecordsEntry
+from cemat.pipeline.inputs.scores import ScoreFiles, with_scores
 from cemat.pipeline.inputs.signatures import FileKind
 
 
 @dataclass(frozen=True, kw_only=True)
 class OpusEntry(RecordsEntry):
-    """An entry of zip archives with files such as `Corpus.de-en.de` and `Corpus.de-en.en`."""
+    """An entry of zip archives with files such as `Corpus.de-en.de` and `Corpus.de-en.en`.
+
+    scores: further files of the archive that hold scores, each under a name of the user's choice.
+    """
 
     opus: Paths
     encoding: Encoding = "utf-8"
+    scores: ScoreFiles = field(default_factory=dict)
 
     key: ClassVar[str] = "opus"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scores and len(self.codes) != 2:
+            raise CematError("`scores:` in an `opus:` entry needs both of its `languages:`.")
+
+    @property
+    def given_scores(self) -> ScoreFiles:
+        return self.scores
 
     def read(self, reading: Reading) -> Iterator[Rows]:
         path, asked = reading.source.paths[0], [self.asked[place] for place in self.order]
@@ -32,9 +46,24 @@ class OpusEntry(RecordsEntry):
             names = [find_member(archive.namelist(), language, path) for language in asked]
             if len(set(names)) < len(names):
                 raise CematError(f"{path} has only {names[0]} for both sides. Check `languages:`.")
+            names += [_ending_in(archive.namelist(), s.file, path) for s in self.scores.values()]
             files = [stack.enter_context(archive.open(name)) for name in names]
             members = reading.of_files([f"{path}/{name}" for name in names], files)
-            yield from read_in_lockstep(members, self.encoding)
+            rows = read_in_lockstep(members, self.encoding)
+            for number in range(len(asked), len(names)):
+                rows = with_scores(rows, members, number)
+            yield from rows
+
+
+def _ending_in(names: Sequence[str], suffix: Paths, path: str) -> str:
+    """Return the one file of an archive whose name ends so."""
+    shown = [name for name in names if not PurePosixPath(name).name.startswith(".")]
+    if len(found := [name for name in shown if name.endswith(suffix)]) != 1:
+        raise CematError(
+            f"{path} has {len(found)} files that end in {suffix!r}, among: {', '.join(shown[:8])}. "
+            "Check `scores:`."
+        )
+    return found[0]
 
 
 def find_member(names: Sequence[str], language: str, path: str) -> str:

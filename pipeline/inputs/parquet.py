@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from cemat.common import storage
-from cemat.common.errors import CematError
+from cemat.common.errors import CematError, suggest
 from cemat.common.lines import UNDECODABLE
 from cemat.pipeline.inputs.archives import seekable
 from cemat.pipeline.inputs.fields import UnclearFieldsError, Wanted, region_warnings
@@ -39,9 +39,16 @@ class ParquetEntry(ColumnsEntry):
 
         with seekable(reading, FileKind.PARQUET) as file, _explaining(reading.source.paths[0]):
             table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
-            records = _records(table, _columns(table, self.wanted, reading), reading)
-            numbered = zip(count(reading.source.first_line + 1), records)
-            yield from parsed_records(reading, numbered, _decoded, self.order)
+            texts = _columns(table, self.wanted, reading)
+            scored = [_score_column(table, each.column, reading) for each in self.scores.values()]
+            records = _records(table, [*texts, *scored], reading)
+            yield from parsed_records(
+                reading,
+                zip(count(reading.source.first_line + 1), records),
+                lambda values: _decoded(values[: len(texts)]),
+                self.order,
+                scores=(lambda values: _decoded(values[len(texts) :])) if scored else None,
+            )
 
     def row_groups(self, path: str, size: int) -> tuple[list[RowGroup], int]:
         import pyarrow.parquet as pq
@@ -95,6 +102,18 @@ def _columns(table: Any, wanted: Wanted, reading: Reading) -> Sequence[str]:
     return keys
 
 
+def _score_column(table: Any, column: int | str, reading: Reading) -> str:
+    """Return the dotted name of a column that holds scores."""
+    leaves = dict(enumerate(map(table.schema.column, range(len(table.schema))), 1))
+    names = {number: leaf.path for number, leaf in leaves.items() if not leaf.max_repetition_level}
+    if (name := names.get(column, str(column))) not in names.values():  # type: ignore[arg-type]
+        raise CematError(
+            f"{reading.source.paths[0]}: has no column {column!r} for `scores:`. "
+            f"{suggest(name, names.values())}"
+        )
+    return str(name)
+
+
 def _records(
     table: Any, names: Sequence[str], reading: Reading
 ) -> Iterator[Sequence[bytes | None]]:
@@ -117,11 +136,16 @@ def _records(
             flat = pa.table(batch)
             while any(pa.types.is_struct(field.type) for field in flat.schema):
                 flat = flat.flatten()
-            columns = [flat[name].cast(pa.large_binary()) for name in names]
+            columns = [_as_bytes(flat[name]) for name in names]
             check_expansion(
                 path, unpacked := unpacked + sum(c.nbytes for c in columns), packed, limit
             )
             yield from zip(*(column.to_pylist() for column in columns), strict=True)
+
+
+def _as_bytes(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_number = pa.types.is_primitive(values.type) or pa.types.is_decimal(values.type)
+    return (values.cast(pa.string()) if is_number else values).cast(pa.large_binary())
 
 
 def _decoded(values: Sequence[bytes | None]) -> list[str]:

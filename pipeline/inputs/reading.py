@@ -2,9 +2,9 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import IO, Any, NamedTuple
 
 from cemat.common import storage
@@ -13,7 +13,7 @@ from cemat.common.lines import decompressed, explaining_read_errors
 from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.inputs.damage import Damage, judge_damage
 from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
-from cemat.pipeline.workspace.drops import Drops
+from cemat.pipeline.workspace.drops import DroppedRow, DroppedRowWriter, Drops
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
 
@@ -97,6 +97,7 @@ class Rows(NamedTuple):
     texts: a list of sentences for each side.
     lines: each row's line number.
     links: the links that came with the rows, each row's as i, j, i, j, …
+    scores: the scores that came with the rows, each row's in the order of `given_scores`.
     """
 
     languages: Languages
@@ -105,6 +106,16 @@ class Rows(NamedTuple):
     document: int | None = None
     url: str | None = None
     links: Sequence[Sequence[int]] = ()
+    scores: Sequence[Sequence[float]] = ()
+
+    def select(self, chosen: slice | Sequence[bool]) -> "Rows":
+        """Return a slice of the rows, or those that are marked True."""
+
+        def of(values: Sequence[Any]) -> Sequence[Any]:
+            return values[chosen] if isinstance(chosen, slice) else list(compress(values, chosen))
+
+        texts, lines = list(map(of, self.texts)), of(self.lines)
+        return self._replace(texts=texts, lines=lines, links=of(self.links), scores=of(self.scores))
 
 
 def first_rows(batches: Iterator[Rows], count: int) -> tuple[list[Rows], Iterator[Rows]]:
@@ -165,6 +176,7 @@ class Reading:
     corpus, split: the name and the split of its entry.
     assets: returns the content of a file that `CorpusEntry.for_workers` added, given its name.
     head: for a later part of a source, the reading of its first lines, where a header would be.
+    every_drop: takes each dropped row, if the recipe keeps them all.
     damage: for a part of a source, its damaged lines, which are judged with the other parts'.
     """
 
@@ -175,6 +187,7 @@ class Reading:
     files: Sequence[IO[bytes]]
     assets: Callable[[str], bytes]
     head: "Reading | None" = None
+    every_drop: DroppedRowWriter | None = None
     drops: defaultdict[Languages, Drops] = field(default_factory=lambda: defaultdict(Drops))
     warnings: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
@@ -210,9 +223,12 @@ class Reading:
         texts: Sequence[str],
         line: int,
         url: str | None = None,
+        scores: Mapping[str, float] | None = None,
     ) -> None:
         """Record one dropped row."""
-        self.drops[languages].add(reason, texts, self.name, line, url)
+        self.drops[languages].add(row := DroppedRow(reason, texts, self.name, line, url, scores))
+        if self.every_drop:
+            self.every_drop.add(languages, row)
 
     def report(self, damage: Damage) -> None:
         """Warn of damaged lines, or raise if they cannot be dropped. A part only notes them."""

@@ -12,6 +12,7 @@ from cemat.pipeline.inputs.entry import BitextEntry
 from cemat.pipeline.inputs.fields import Wanted
 from cemat.pipeline.inputs.paths import find_files
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+from cemat.pipeline.inputs.scores import ScoreColumns, parse_score
 
 T = TypeVar("T")
 _BATCH_RECORDS = 64
@@ -49,9 +50,11 @@ class ColumnsEntry(RecordsEntry):
     """An entry of files whose rows have fields.
 
     columns: the field that holds each language, as a name or a number from 1.
+    scores: the fields that hold scores, each under a name of the user's choice.
     """
 
     columns: dict[str, int | str] = field(default_factory=dict)
+    scores: ScoreColumns = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,6 +67,10 @@ class ColumnsEntry(RecordsEntry):
     @property
     def asked(self) -> tuple[str, ...]:
         return self.languages or tuple(self.columns)
+
+    @property
+    def given_scores(self) -> ScoreColumns:
+        return self.scores
 
     @property
     def wanted(self) -> Wanted:
@@ -92,6 +99,7 @@ def parsed_records(
     parse: Callable[[T], Sequence[str]],
     order: Sequence[int] = (),
     are_lines: bool = True,
+    scores: Callable[[T], Sequence[object]] | None = None,
 ) -> Iterator[Rows]:
     """Yield the rows that `parse` makes of numbered records, and count those that it refuses.
 
@@ -100,17 +108,19 @@ def parsed_records(
     order: for each of a row's sides, its place among the texts that `parse` returns, if they
         are not in that order.
     are_lines: whether the records' numbers count them, as a table's do.
+    scores: gives a record's fields that hold scores, if any do.
     """
     languages, limit = reading.source.languages, reading.limits.line_characters
     places = order or range(len(languages))
     damage, remaining = Damage(reason="malformed", count=0, first=0, cause=""), iter(records)
     while batch := list(islice(remaining, _BATCH_RECORDS)):
-        rows, numbers = [], []
+        rows, numbers, scored = [], [], []
         for number, record in batch:
             try:
                 if isinstance(record, str) and not record.strip(" "):
                     raise SkippedError("empty")
                 texts = parse(record)
+                own = _numbers(scores(record), texts) if scores else None
             except SkippedError as skipped:
                 reading.drop(languages, skipped.reason, skipped.texts, number)
             except MalformedError as error:
@@ -123,7 +133,19 @@ def parsed_records(
                 else:
                     rows.append(texts)
                     numbers.append(number)
+                    scored += [own] if own else []
         damage = replace(damage, lines=batch[-1][0] if are_lines else damage.lines + len(batch))
         if rows:
-            yield Rows(languages, [[row[place] for row in rows] for place in places], numbers)
+            sides = [[row[place] for row in rows] for place in places]
+            yield Rows(languages, sides, numbers, scores=scored)
     reading.report(damage)
+
+
+def _numbers(fields: Sequence[object], texts: Sequence[str]) -> list[float]:
+    try:
+        return list(map(parse_score, fields))
+    except ValueError:
+        shown = ", ".join(repr(str(each)[:40]) for each in fields)
+        raise MalformedError(
+            f"has {shown} where `scores:` expects a number such as 0.75. Check its `column`.", texts
+        ) from None

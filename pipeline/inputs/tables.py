@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+from cemat.common.errors import CematError, suggest
 from cemat.pipeline.inputs.fields import region_warnings
 from cemat.pipeline.inputs.layout import LEADING_ROWS, Layout, Record, find_layout
 from cemat.pipeline.inputs.reading import Reading, Rows
@@ -88,4 +89,24 @@ def laid_out(
             )
         return [fields[place] for place in places]
 
-    return parsed_records(reading, ((row[0], row) for row in records), parse, entry.order)
+    scored = [_place_of(each.column, layout, reading) for each in entry.scores.values()]
+
+    def scores(record: Record) -> list[str]:
+        return ["".join(record[1][place : place + 1]) for place in scored]
+
+    numbered = ((row[0], row) for row in records)
+    return parsed_records(reading, numbered, parse, entry.order, scores=scores if scored else None)
+
+
+def _place_of(column: int | str, layout: Layout, reading: Reading) -> int:
+    """Return the field, from 0, that holds a score."""
+    labels, path = [label.strip().strip('"') for label in layout.header], reading.source.paths[0]
+    if isinstance(column, int) and column <= layout.width:
+        return column - 1
+    if column in labels:
+        return labels.index(column)
+    remedy = suggest(column, labels) if labels and isinstance(column, str) else ""
+    raise CematError(
+        f"{path}: has no column {column!r} for `scores:`. "
+        + (remedy or f"Give a number from 1 to {layout.width}.")
+    )

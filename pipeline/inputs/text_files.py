@@ -1,7 +1,7 @@
 """The entries for files with a sentence on each line, and for test sets in SGML or XML."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -18,6 +18,7 @@ from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.links import with_links
 from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pair_files, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+from cemat.pipeline.inputs.scores import ScoreFiles, with_scores
 from cemat.pipeline.inputs.test_sets import TEST_SET_SUFFIXES, read_test_set
 from cemat.pipeline.text.languages import canonical_code
 
@@ -48,11 +49,13 @@ class ParallelEntry(BitextEntry):
     Line n of one side translates line n of the other.
 
     links: another aligner's links, as one file for each pair of files.
+    scores: likewise, files of scores, each under a name of the user's choice.
     """
 
     parallel: dict[str, Paths]
     encoding: Encoding = "utf-8"
     links: Paths = ()
+    scores: ScoreFiles = field(default_factory=dict)
 
     key: ClassVar[str] = "parallel"
 
@@ -73,27 +76,36 @@ class ParallelEntry(BitextEntry):
     def asked(self) -> tuple[str, ...]:
         return tuple(self.parallel)
 
+    @property
+    def given_scores(self) -> ScoreFiles:
+        return self.scores
+
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         pairs = pair_files(sides := _by_code(self, self.parallel), base)
         has_sgml = any(list(map(_is_sgml, pairs)))
-        if self.links:
-            if len(links := find_files(self.links, base)) != len(pairs) or has_sgml:
+        beside = [("scores", each.file) for each in self.scores.values()]
+        for key, named in beside + [("links", self.links)] * bool(self.links):
+            if len(found := find_files(named, base)) != len(pairs) or has_sgml:
                 raise CematError(
-                    f"{self.name!r} has {len(links)} file(s) of links for {len(pairs)} pair(s) of "
+                    f"{self.name!r} has {len(found)} file(s) of {key} for {len(pairs)} pair(s) of "
                     "files. Give one for each pair of plain text files, in the same order."
                 )
-            pairs = [(*paths, path) for paths, path in zip(pairs, links, strict=True)]
+            pairs = [(*paths, path) for paths, path in zip(pairs, found, strict=True)]
         return [Source(paths, tuple(sides)) for paths in pairs]
 
     def read(self, reading: Reading) -> Iterator[Rows]:
         rows = _read_text(reading, self, self.encoding)
-        return with_links(rows, reading, self.codes) if len(reading.files) == 3 else rows
+        for number in range(len(self.scores)):
+            rows = with_scores(rows, reading, 2 + number)
+        has_links = len(reading.files) > 2 + len(self.scores)
+        return with_links(rows, reading, self.codes) if has_links else rows
 
     def line_encoding(self, source: Source) -> str | None:
-        return None if len(source.paths) == 3 or _is_sgml(source.paths) else self.encoding
+        return None if len(source.paths) > 2 or _is_sgml(source.paths) else self.encoding
 
     def for_workers(self, assets: Assets) -> Self:
-        return replace(self, parallel=dict.fromkeys(self.asked, ()), links=())
+        scores = {name: replace(each, file=()) for name, each in self.scores.items()}
+        return replace(self, parallel=dict.fromkeys(self.asked, ()), links=(), scores=scores)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import UNDETERMINED, BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.web_text import PageSentence, sentences_by_page
 from cemat.pipeline.text.languages import named_language
+from cemat.pipeline.workspace.drops import DroppedRow
 
 _HTML = ("text/html", "application/xhtml+xml")
 # Pages are judged together until they reach either size.
@@ -93,6 +94,10 @@ def _drop_page(page: _WebPage, reason: str, reading: Reading) -> None:
     lines = list(filter(str.strip, page.text.split("\n"))) or [""]
     reading.drop(UNDETERMINED, reason, lines[:1], 1, page.url)
     reading.drops[UNDETERMINED].counts[reason] += len(lines) - 1
+    if reading.every_drop:
+        for number, line in enumerate(lines[1:], 2):
+            row = DroppedRow(reason, [line], reading.name, number, page.url)
+            reading.every_drop.add(UNDETERMINED, row)
 
 
 def _rows(page: _WebPage, sentences: Iterable[PageSentence], reading: Reading) -> Iterator[Rows]:

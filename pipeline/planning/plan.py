@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from cemat.common.errors import CematError, Faults, suggest
@@ -90,6 +91,8 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
             entries.append(entry.for_workers(assets))
     with faults.noted():
         aligners = assets.aligners(recipe.alignment.reuse) if recipe.alignment.reuse else {}
+    with faults.noted():
+        filters = tuple(each.for_workers(base) for each in recipe.cleaning.filters)
     faults.raise_any()
     examples = tuple({(source.entry, source.languages): source for source in sources}.values())
     formats = (recipe.formats,) if isinstance(recipe.formats, str) else recipe.formats
@@ -106,7 +109,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
         alignment=_alignment(recipe, expected, apart),
         aligners=aligners,
         vocabulary=vocabulary,
-        cleaning=recipe.cleaning,
+        cleaning=replace(recipe.cleaning, filters=filters),
         limits=recipe.limits,
         keep_text=recipe.keep_text,
         shard_lines=recipe.shard_lines,
@@ -183,5 +186,10 @@ def _check(job: Job) -> None:
             "there is no training corpus to make a vocabulary from. Add one, or write "
             "`vocabulary: {reuse: SHARDS_OR_RUN}`."
         )
+    for entry, each in product(job.entries, job.cleaning.filters):
+        if each.name in entry.given_scores:
+            raise CematError(
+                f"{entry.name!r} has a score named as the filter {each.name!r}. Rename it."
+            )
     expected = ((source, job.expected_languages(source)) for source in job.examples)
     check_corpora([job.corpus(source, pair) for source, pairs in expected for pair in pairs], job)

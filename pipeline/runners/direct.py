@@ -27,6 +27,7 @@ from cemat.pipeline.steps import (
     prune,
     publish,
     read,
+    score,
     split,
     summarize,
     tokenize,
@@ -113,7 +114,10 @@ def run_directly(job: Job, pool: Pool, observe: Observer) -> None:
     (summary,) = do.here(summarize.summarize, [list(ledgers.items())], reports)
     shards = do.here(plan_shards.plan_shards, grouped(do.here(read.chunks_by_corpus, outcomes)))
     shards = do(normalize.normalize, _largest_first(shards), shown="Normalize")
-    shards = do(tokenize.tokenize, _largest_first(_deduplicate(shards, do)), shown="Tokenize")
+    shards = _deduplicate(shards, do)
+    for rule in job.cleaning.scorers:
+        shards = do(score.score, _largest_first(shards), rule, None, shown="Score")
+    shards = do(tokenize.tokenize, _largest_first(shards), shown="Tokenize")
     induced = do(induce.induce, grouped(do.here(induce.group_by_pair, shards)), shown="Induce")
     by_pair = grouped(do.here(aligners.group_bitext, shards))
     trained = do(aligners.train_aligner, by_pair, shown="Align")

@@ -42,7 +42,8 @@ def write_shards(read_sources: PCollection[ReadOutcome], job: Job) -> PCollectio
     """Compose all the steps after reading. The result holds the output folder, once it is done."""
     summary = read_sources | Summarize(job)
     normalized = read_sources | PlanShards(job) | Normalize(job)
-    shards = normalized | Deduplicate(job, normalized | HashTestSets(job)) | Tokenize(job)
+    distinct = normalized | Deduplicate(job, normalized | HashTestSets(job))
+    shards = (distinct | Score(job) if job.cleaning.scorers else distinct) | Tokenize(job)
     learned = shards | CountWords(job), shards | Induce(job), shards | TrainAligners(job)
     vocabulary = summary | BuildVocabulary(job, *learned)
     encoded = shards | Encode(job, vocabulary)
@@ -171,6 +172,18 @@ def _DeduplicateRound(
 def Cap(shards: PCollection[PendingShard], job: Job) -> PCollection[PendingShard]:
     """Drop each corpus's rows past its cap."""
     return shards | do(cap.group_by_corpus, job) | beam.GroupByKey() | do(cap.cap, job)
+
+
+@transform
+def Score(shards: PCollection[PendingShard], job: Job) -> PCollection[PendingShard]:
+    """Score each shard's remaining pairs, by each filter that gives scores."""
+    # Where torch is installed, Beam's module imports it.
+    from cemat.pipeline.runners.inference import run_inference
+
+    shards = shards | beam.Reshuffle()
+    for rule in job.cleaning.scorers:
+        shards = shards | rule.name >> run_inference(rule, job)
+    return shards
 
 
 @transform

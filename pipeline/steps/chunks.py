@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, chain, compress
+from itertools import accumulate, chain
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,10 @@ from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import MAX_SHARD_CHARACTERS
-from cemat.pipeline.workspace.drops import save_samples
+from cemat.pipeline.workspace.drops import DroppedRowWriter, save_samples
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.pairs import Languages, pair_name
-from cemat.schemas.rows import SIDES
+from cemat.schemas.rows import SCORES, SIDES
 
 # A file of many pairs needs this many shards' worth of lines to give each pair a fair-sized shard.
 MIXED_SECTION_SHARDS = 50
@@ -40,6 +40,7 @@ class ReadResult:
     dropped: the rows that the reader dropped, by the name of their pair and by reason.
     samples: the name in the store of a few of those rows.
     damage: for a part of a source, its damaged lines, which are yet to be judged.
+    dropped_rows: the names in the store of all the dropped rows, if the recipe keeps them.
     """
 
     file: str
@@ -48,6 +49,7 @@ class ReadResult:
     samples: str | None
     warnings: tuple[str, ...]
     damage: tuple[Damage, ...] = ()
+    dropped_rows: tuple[str, ...] = ()
 
 
 def section_lines(source: Source, job: Job) -> int | None:
@@ -65,10 +67,13 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
     """Store a source's rows in chunks, apart for each pair and for its held-out share."""
     chunkers: dict[tuple[Languages, bool], _Chunker] = {}
     entry, section = reading.source.entry, section_lines(reading.source, job)
+    scores = list(job.entries[entry].given_scores)
+    if job.cleaning.keep_dropped:
+        reading.every_drop = DroppedRowWriter(reading.corpus, reading.split, store)
     for batch in batches:
         for held_out, rows in hold_out(batch, job.entries[entry].held_out):
             if (route := (rows.languages, held_out)) not in chunkers:
-                chunkers[route] = _Chunker(*route, job.shard_rows(entry), section, store)
+                chunkers[route] = _Chunker(*route, job.shard_rows(entry), section, scores, store)
             chunkers[route].add(rows)
     for chunker in chunkers.values():
         chunker.flush()
@@ -79,6 +84,7 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
         save_samples(reading.drops, store),
         tuple(reading.warnings),
         tuple(reading.damage),
+        reading.every_drop.flush() if reading.every_drop else (),
     )
 
 
@@ -93,10 +99,7 @@ def hold_out(rows: Rows, share: float) -> Iterator[tuple[bool, Rows]]:
     texts = (" ".join(row).encode() for row in zip(*rows.texts, strict=True))
     held = [xxhash.xxh3_64_intdigest(text) < share * 2**64 for text in texts]
     for kind in sorted(set(held)):
-        chosen = [is_held == kind for is_held in held]
-        sides = [list(compress(side, chosen)) for side in rows.texts]
-        lines, links = list(compress(rows.lines, chosen)), list(compress(rows.links, chosen))
-        yield kind, rows._replace(texts=sides, lines=lines, links=links)
+        yield kind, rows.select([is_held == kind for is_held in held])
 
 
 class _Chunker:
@@ -106,10 +109,16 @@ class _Chunker:
     """
 
     def __init__(
-        self, languages: Languages, held_out: bool, size: int, section: int | None, store: Store
+        self,
+        languages: Languages,
+        held_out: bool,
+        size: int,
+        section: int | None,
+        scores: list[str],
+        store: Store,
     ) -> None:
         self._languages, self._held_out, self._size, self._store = languages, held_out, size, store
-        self._section, self._section_end = section, 0
+        self._section, self._section_end, self._scores = section, 0, scores
         self._batches: list[Rows] = []
         self._rows = self._characters = 0
         self.chunks: list[ReadChunk] = []
@@ -129,7 +138,7 @@ class _Chunker:
             if count >= len(rows.lines):
                 self._append(rows, characters)
                 break
-            first, rows = _slice(rows, slice(count)), _slice(rows, slice(count, None))
+            first, rows = rows.select(slice(count)), rows.select(slice(count, None))
             self._append(first, _characters(first))
 
     def _append(self, rows: Rows, characters: int) -> None:
@@ -141,7 +150,7 @@ class _Chunker:
 
     def flush(self) -> None:
         if self._rows:
-            text = self._store.put_table(_columns(self._batches))
+            text = self._store.put_table(_columns(self._batches, self._scores))
             chunk = ReadChunk(self._languages, self._held_out, text, self._rows, self._characters)
             self.chunks.append(chunk)
         self._batches, self._rows, self._characters = [], 0, 0
@@ -151,13 +160,9 @@ def _characters(rows: Rows) -> int:
     return sum(sum(map(len, side)) for side in rows.texts)
 
 
-def _slice(rows: Rows, part: slice) -> Rows:
-    sides = [side[part] for side in rows.texts]
-    return rows._replace(texts=sides, lines=rows.lines[part], links=rows.links[part])
-
-
-def _columns(batches: list[Rows]) -> dict[str, pa.Array]:
-    _, texts, lines, documents, urls, links = zip(*batches, strict=True)
+def _columns(batches: list[Rows], score_names: list[str]) -> dict[str, pa.Array]:
+    _, texts, lines, documents, urls, links, scores = zip(*batches, strict=True)
+    scored = list(np.array(list(chain.from_iterable(scores)), np.float32).T)
     pairs = list(chain.from_iterable(links))
     batch_of_row = np.arange(len(batches)).repeat(list(map(len, lines)))
     return {
@@ -169,4 +174,5 @@ def _columns(batches: list[Rows]) -> dict[str, pa.Array]:
         "url": pa.array(urls, pa.string()).take(batch_of_row),
         "document": pa.array(documents, pa.int64()).take(batch_of_row),
         **({"links": pa.array(pairs, pa.list_(pa.int32()))} if pairs else {}),
+        **({SCORES: pa.StructArray.from_arrays(scored, score_names)} if scored else {}),
     }

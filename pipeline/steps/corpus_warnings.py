@@ -15,8 +15,10 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
     """Yield a warning if a corpus has many dropped rows, many `<unk>`, or no linked word."""
     label = f"{corpus.name} ({corpus.split}, {corpus.pair})"
     notable = (_NOTABLE_DROP_IN_CRAWL if plan.crawled else _NOTABLE_DROP) * corpus.read
+    cut_on = job.entries[plan.entry].given_scores
     for reason, count in corpus.dropped.items():
-        if count > notable and reason not in _ASKED_FOR and plan.languages != UNDETERMINED:
+        is_asked_for = reason in _ASKED_FOR or reason.removesuffix("_score") in cut_on
+        if count > notable and not is_asked_for and plan.languages != UNDETERMINED:
             yield (
                 f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
                 "`cemat shards dropped` shows some. If they are good text, loosen `cleaning:`"

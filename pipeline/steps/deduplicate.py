@@ -1,22 +1,29 @@
 """The Deduplicate step, which drops duplicates and rows that overlap with valid and test sets.
 
 Of equal rows, the first in the recipe's order is kept. Equal rows have equal hashes, so they meet
-in one partition of a shuffle.
+in one partition of a shuffle. Near-duplicates meet likewise, by the bands of their MinHash.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array
-from cemat.pipeline.cleaning.duplicates import as_uint64_pairs, duplicate_indices
+from cemat.pipeline.cleaning.duplicates import (
+    BANDS,
+    SKETCH_BITS,
+    as_uint64_pairs,
+    duplicate_indices,
+    near_duplicate_indices,
+)
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.steps.hash_test_sets import ForbiddenHashes, forbidden_files, is_forbidden
 from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard, read_reasons
+from cemat.pipeline.steps.pending import PendingShard, read_comparable, read_reasons
 from cemat.pipeline.steps.shuffle import (
     MAX_TASK_BYTES,
     StoredFiles,
@@ -29,6 +36,8 @@ from cemat.schemas.pairs import pair_name
 
 # A row's hash, and its number in its bundle.
 _RECORD = np.dtype([("hash", "<u8", 2), ("row", "<u4")])
+# One of a row's bands, its sketch, and its number in its bundle.
+_BAND = np.dtype([("band", "<u8"), ("sketch", "<u8", SKETCH_BITS // 64), ("row", "<u4")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +45,14 @@ class RowBundle:
     """Consecutive shards of a group whose rows can duplicate each other.
 
     partitions: how many the group's hashes are split into; 0 if no duplicates are sought.
+    band_partitions: likewise for its bands, by which near-duplicates are sought.
     """
 
     group: str
     number: int
     shards: tuple[PendingShard, ...]
     partitions: int
+    band_partitions: int
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -52,6 +63,7 @@ class RowPiece:
     bundle: int
     name: str
     rows: int
+    is_near: bool
 
 
 def group_by_overlap(
@@ -67,19 +79,32 @@ def bundle_rows(
 ) -> Iterator[tuple[str, RowBundle]]:
     """Cut a group's shards into bundles, each under a key of its own."""
     shards = sorted(group[1], key=lambda shard: shard.order)
-    runs, partitions = bundles_and_partitions(shards, lambda s: s.rows * _RECORD.itemsize)
-    is_sought = job.cleaning.deduplicate and shards[0].corpus.is_cleaned and not shards[-1].reasons
+    is_near = bool(job.cleaning.near_duplicate)
+    size = BANDS * _BAND.itemsize if is_near else _RECORD.itemsize
+    runs, partitions = bundles_and_partitions(shards, lambda shard: shard.rows * size)
+    partitions *= shards[0].corpus.is_cleaned and not shards[-1].reasons
+    exact = math.ceil(partitions * _RECORD.itemsize / size) * job.cleaning.deduplicate
     for number, members in enumerate(runs):
-        yield f"{group[0]}/{number}", RowBundle(group[0], number, members, partitions * is_sought)
+        bundle = RowBundle(group[0], number, members, exact, partitions * is_near)
+        yield f"{group[0]}/{number}", bundle
 
 
 def partition_hashes(
     keyed: tuple[str, RowBundle], job: Job, store: Store
 ) -> Iterator[tuple[str, RowPiece]]:
-    """Split a bundle's row hashes into pieces. The key is a piece's partition."""
-    if not (bundle := keyed[1]).partitions:
-        return
+    """Split a bundle's row hashes, and its bands, into pieces. The key is a piece's partition."""
+    bundle, found = keyed[1], {}
+    if bundle.partitions:
+        found[False] = _split_hashes(bundle, store)
+    if bundle.band_partitions and (rule := job.cleaning.near_duplicate):
+        found[True] = _split_bands(bundle, rule.min_similarity, store)
+    for is_near, done in found.items():
+        for number, (name, rows) in enumerate(zip(done.names, done.rows, strict=True)):
+            piece = RowPiece(bundle.group, bundle.number, name, rows, is_near)
+            yield f"{bundle.group}/{number}/{is_near}", piece
 
+
+def _split_hashes(bundle: RowBundle, store: Store) -> StoredFiles:
     def split() -> StoredFiles:
         hashes = store.each(lambda shard: as_uint64_pairs(store.get(shard.hashes)), bundle.shards)
         records = np.empty(sum(map(len, hashes)), _RECORD)
@@ -88,14 +113,40 @@ def partition_hashes(
         # A shard of an earlier round has only the rows that it kept to set against later ones.
         if bundle.shards[0].reasons:
             records = records[np.concatenate([_is_candidate(s, store) for s in bundle.shards])]
-        pieces = split_by_partition(records, records["hash"][:, 1], bundle.partitions)
-        names = store.each(lambda piece: store.put(piece.tobytes()), pieces)
-        return StoredFiles(tuple(names), tuple(map(len, pieces)))
+        return _store_pieces(records, records["hash"][:, 1], bundle.partitions, store)
 
     inputs = [(s.hashes, s.reasons, s.over_cap) for s in bundle.shards], bundle.partitions
-    done = store.cached("partition_hashes", StoredFiles, inputs, split)
-    for number, (name, rows) in enumerate(zip(done.names, done.rows, strict=True)):
-        yield f"{bundle.group}/{number}", RowPiece(bundle.group, bundle.number, name, rows)
+    return store.cached("partition_hashes", StoredFiles, inputs, split)
+
+
+def _split_bands(bundle: RowBundle, min_similarity: float, store: Store) -> StoredFiles:
+    def bands_of(shard: PendingShard, first: int) -> Array:
+        # Importing the compiler takes time that other jobs need not spend.
+        from cemat.pipeline.cleaning.minhash import bands_and_sketches
+
+        # A row that a filter has dropped must not take its sound near-duplicate with it.
+        own = column(store.get_table(shard.row_checks), "reason")
+        rows = kept_rows(read_reasons(shard, store) if shard.reasons else own)
+        sides = [side.take(rows) for side in read_comparable(shard, store)]
+        records = np.empty((len(rows), BANDS), _BAND)
+        records["band"], sketches = bands_and_sketches(sides, min_similarity)
+        records["sketch"], records["row"] = sketches[:, None], first + rows[:, None]
+        return records.ravel()
+
+    def split() -> StoredFiles:
+        firsts = accumulate((shard.rows for shard in bundle.shards), initial=0)
+        records = np.concatenate(list(map(bands_of, bundle.shards, firsts)))
+        return _store_pieces(records, records["band"] >> 32, bundle.band_partitions, store)
+
+    rows = [(s.hashes, s.row_checks, s.reasons, s.over_cap) for s in bundle.shards]
+    inputs = rows, bundle.band_partitions, min_similarity
+    return store.cached("partition_bands", StoredFiles, inputs, split)
+
+
+def _store_pieces(records: Array, hashes: Array, partitions: int, store: Store) -> StoredFiles:
+    pieces = split_by_partition(records, hashes, partitions)
+    names = store.each(lambda piece: store.put(piece.tobytes()), pieces)
+    return StoredFiles(tuple(names), tuple(map(len, pieces)))
 
 
 def _is_candidate(shard: PendingShard, store: Store) -> Array:
@@ -108,32 +159,41 @@ def _is_candidate(shard: PendingShard, store: Store) -> Array:
 def find_duplicates(
     partition: tuple[str, Iterable[RowPiece]], job: Job, store: Store
 ) -> Iterator[tuple[str, RowPiece]]:
-    """Find the rows of a partition that equal an earlier one. The key is their bundle."""
+    """Find the rows of a partition that repeat an earlier one. The key is their bundle."""
     pieces = sorted(partition[1])
+    rule = job.cleaning.near_duplicate if pieces[0].is_near else None
+
+    def repeated(records: Array) -> Array:
+        if rule:
+            return near_duplicate_indices(records["band"], records["sketch"], rule.min_similarity)
+        return duplicate_indices(records["hash"])
 
     def find() -> StoredFiles:
-        rows = list(_later_rows(pieces, store))
+        rows = list(_later_rows(pieces, _BAND if rule else _RECORD, repeated, store))
         names = store.each(lambda own: store.put(own.tobytes()) if len(own) else "", rows)
         return StoredFiles(tuple(names), tuple(map(len, rows)))
 
-    done = store.cached("find_duplicates", StoredFiles, [piece.name for piece in pieces], find)
+    inputs = [*(piece.name for piece in pieces), *filter(None, [rule])]
+    done = store.cached("find_duplicates", StoredFiles, inputs, find)
     for piece, name, rows in zip(pieces, done.names, done.rows, strict=True):
         if rows:
             yield f"{piece.group}/{piece.bundle}", replace(piece, name=name, rows=rows)
 
 
-def _later_rows(pieces: Sequence[RowPiece], store: Store) -> Iterator[Array]:
-    """Yield, for each piece, the numbers of its rows that equal an earlier one.
+def _later_rows(
+    pieces: Sequence[RowPiece], kind: np.dtype, repeated: Callable[[Array], Array], store: Store
+) -> Iterator[Array]:
+    """Yield, for each piece, the numbers of its rows that are `repeated`.
 
     All copies of a row are in one partition, however many. So a large one is taken in several runs.
     """
-    distinct = np.empty(0, _RECORD)
-    for run in bundles(pieces, lambda piece: piece.rows * _RECORD.itemsize, MAX_TASK_BYTES):
+    distinct = np.empty(0, kind)
+    for run in bundles(pieces, lambda piece: piece.rows * kind.itemsize, MAX_TASK_BYTES):
         ends = np.cumsum([piece.rows for piece in run]) + len(distinct)
         records = np.concatenate(
-            [distinct, *store.each(lambda p: np.frombuffer(store.get(p.name), _RECORD), run)]
+            [distinct, *store.each(lambda p: np.frombuffer(store.get(p.name), kind), run)]
         )
-        later = np.sort(duplicate_indices(records["hash"]))
+        later = np.sort(repeated(records))
         yield from np.split(records["row"][later], later.searchsorted(ends[:-1]))
         if run[-1] is not pieces[-1]:
             distinct = np.delete(records, later)
@@ -146,16 +206,16 @@ def deduplicate(
     forbidden: Iterable[ForbiddenHashes],
 ) -> Iterator[PendingShard]:
     """Decide which rows of a bundle are dropped, and yield its shards with `reasons` filled in."""
-    (bundle,), pieces = joined[1][0], sorted(piece.name for piece in joined[1][1])
+    (bundle,), pieces = joined[1][0], sorted((p.name, p.is_near) for p in joined[1][1])
     yield from (shard for shard in bundle.shards if shard.reasons)
     if not (shards := [shard for shard in bundle.shards if not shard.reasons]):
         return
     forbidden = sorted(forbidden)
 
     def decide() -> StoredFiles:
-        is_duplicate = np.zeros(sum(shard.rows for shard in bundle.shards), bool)
-        for rows in store.each(store.get, pieces):
-            is_duplicate[np.frombuffer(rows, "<u4")] = True
+        is_duplicate = np.zeros((sum(shard.rows for shard in bundle.shards), 2), bool)
+        for rows, is_near in store.each(lambda piece: (store.get(piece[0]), piece[1]), pieces):
+            is_duplicate[np.frombuffer(rows, "<u4"), int(is_near)] = True
         ends = np.cumsum([shard.rows for shard in bundle.shards])
         duplicates = np.split(is_duplicate, ends[:-1])[-len(shards) :]
         found = zip(_row_checks(shards, forbidden, store), duplicates, strict=True)
@@ -186,7 +246,11 @@ def _row_checks(
 def _store_reasons(
     reasons: pa.StringArray, overlaps: Array, duplicates: Array, store: Store
 ) -> tuple[str, int]:
-    """Store a shard's drop reasons, and return their name and the number of rows kept."""
+    """Store a shard's drop reasons, and return their name and the number of rows kept.
+
+    duplicates: for each row, whether it is a duplicate, and whether a near one.
+    """
     kept = kept_rows(reasons)
-    reasons = add_faults(reasons, {"valid_or_test": overlaps[kept], "duplicate": duplicates[kept]})
+    faults = dict(zip(("duplicate", "near_duplicate"), duplicates[kept].T, strict=True))
+    reasons = add_faults(reasons, {"valid_or_test": overlaps[kept]} | faults)
     return store.put_table({"reason": reasons}), reasons.null_count

@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
 from cemat.common.tables import table_bytes
-from cemat.pipeline.cleaning.filters.misaligned import alignment_scores
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows, length_faults
 from cemat.pipeline.cleaning.settings import Cleaning
 from cemat.pipeline.steps.assets import EncodingAssets
 from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.ledger import Ledger, sample_files
+from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.steps.links import aligned_links, given_links, no_links, strict_links
 from cemat.pipeline.steps.pending import (
     PendingShard,
@@ -25,10 +23,11 @@ from cemat.pipeline.steps.pending import (
     read_text,
     read_words,
 )
+from cemat.pipeline.steps.row_scores import cut, read_scores, scores_to_arrow
+from cemat.pipeline.steps.shard_drops import record_drops
 from cemat.pipeline.steps.vocabulary import load_encoder, load_line_encoder
 from cemat.pipeline.text.encoder import Subwords
 from cemat.pipeline.text.words import WordCache, Words
-from cemat.pipeline.workspace.drops import SAMPLES, Drops, save_samples
 from cemat.pipeline.workspace.output import is_published
 from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.lexicon import word_cases, word_keys
@@ -61,6 +60,7 @@ class EncodeResult:
 
     dropped: dict[str, int]
     samples: str | None
+    dropped_rows: tuple[str, ...]
     shard: Shard | None
 
 
@@ -146,6 +146,7 @@ def encode(
         (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
         (_word_pairs(shard, assets), job.alignment.strict, job.formats, job.tar_sample),
         *([(aligner, job.cleaning.misaligned, corpus.split)] if job.alignment.statistical else []),
+        (job.scores(corpus), shard.scores, _cuts(shard, job), job.cleaning.keep_dropped),
     )
     is_in_output = cache(lambda path, content: is_published(path, content, job.workspace))
 
@@ -165,6 +166,7 @@ def encode(
         kept=done.shard.rows if done.shard else 0,
         dropped=add_counts([done.dropped, {"over_cap": shard.skipped} if shard.skipped else {}]),
         samples=sample_files(done.dropped, (1, *shard.place), done.samples),
+        dropped_rows=row_files((1, *shard.place), done.dropped_rows),
     )
     yield EncodedShard(shard.place, done.shard, ledger, tuple(unpublished(done)))
 
@@ -182,32 +184,34 @@ def _cleaning(shard: PendingShard, job: Job) -> Cleaning:
     return job.cleaning if shard.corpus.is_bitext else job.cleaning.within_one_language()
 
 
+def _cuts(shard: PendingShard, job: Job) -> dict[str, float | None]:
+    return {rule.name: rule.min_score for rule in job.cleaning.scorers if shard.corpus.is_bitext}
+
+
 def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store) -> EncodeResult:
     text, before = read_text(shard, store), read_reasons(shard, store)
     if job.vocabulary.cuts_lines:
         sides = _cut_lines(shard, text.filter(before.is_null()), assets, job, store)
     else:
         sides = _cut_words(shard, assets, job, store)
-    reasons = before
+    reasons, scores = before, read_scores(shard, text, before, job, store)
     if shard.corpus.is_cleaned:
         faults = length_faults([side.subwords.ids.lengths for side in sides], _cleaning(shard, job))
-        reasons = add_faults(before, faults)
+        reasons = cut(add_faults(before, faults), scores, _cuts(shard, job))
     sides = _remaining(sides, before, reasons)
-    aligner, scores = _aligner(shard, assets, sides, store), dict[str, Array]()
+    aligner = _aligner(shard, assets, sides, store)
     if aligner and (rule := job.cleaning.misaligned):
-        words = [side.words for side in sides]
-        pairs = zip(*(map(" ".join, side.tolist()) for side in words), strict=True)
-        found = alignment_scores(aligner.support(words), pairs, shard.corpus.languages)
-        is_low = (found < rule.min_score) & shard.corpus.is_cleaned
-        before, reasons = reasons, add_faults(reasons, {rule.name: is_low})
-        sides, scores = _remaining(sides, before, reasons), {rule.name: found[~is_low]}
-    drops = _count_drops(reasons, text, shard)
-    samples = save_samples({shard.corpus.languages: drops}, store)
+        scores[rule.name][kept_rows(reasons)] = aligner.scores([side.words for side in sides])
+        if shard.corpus.is_cleaned:
+            before, reasons = reasons, cut(reasons, scores, {rule.name: rule.min_score})
+            sides = _remaining(sides, before, reasons)
+    drops = record_drops(shard, text, reasons, scores, job, store)
     if not len(text := text.filter(reasons.is_null())):
-        return EncodeResult(dict(drops.counts), samples, None)
+        return EncodeResult(*drops, None)
 
     links = _links(shard, _word_pairs(shard, assets), aligner, text, sides, job, store)
-    table = _shard_table(shard, text, sides, links, scores, job.keep_text)
+    scored = scores_to_arrow(scores, kept_rows(reasons)) if scores else None
+    table = _shard_table(shard, text, sides, links, scored, job.keep_text)
     files = _files(shard.path, table, job)
     (path, content), *copies = ((name, store.put_unlisted(data)) for name, data in files)
     written = Shard(
@@ -218,7 +222,7 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
         links=count_origins(links.values[:, ORIGIN]),
         copies=dict(copies),
     )
-    return EncodeResult(dict(drops.counts), samples, written)
+    return EncodeResult(*drops, written)
 
 
 def _remaining(
@@ -266,24 +270,12 @@ def _cut_lines(
     ]
 
 
-def _count_drops(reasons: pa.StringArray, text: pa.Table, shard: PendingShard) -> Drops:
-    """Count a shard's dropped rows by reason, and keep the first few of each as samples."""
-    drops = Drops()
-    for reason in reasons.drop_null().unique().to_pylist():
-        rows = pc.indices_nonzero(pc.equal(reasons, reason))
-        for row in text.take(rows[:SAMPLES]).to_pylist():
-            texts = [row[side] for side, _ in shard.sides]
-            drops.add(reason, texts, row["file"], row["line"], row["url"])
-        drops.counts[reason] = len(rows)
-    return drops
-
-
 def _shard_table(
     shard: PendingShard,
     text: pa.Table,
     sides: list[_EncodedSide],
     links: Ragged,
-    scores: dict[str, Array],
+    scores: pa.StructArray | None,
     keep_text: bool,
 ) -> pa.Table:
     columns: dict[str, Any] = {name: text[name] for name in ("file", "line", "url", "document")}
@@ -295,9 +287,11 @@ def _shard_table(
     if links.values.shape[1] > len(LINK):
         columns[CONFIDENCES] = links.with_values(links.values[:, -1].astype(np.uint8)).to_arrow()
     if scores:
-        columns[SCORES] = pa.table(scores).to_struct_array()
+        columns[SCORES] = scores
     has = "src_subword_spans" in columns, CONFIDENCES in columns
-    return pa.table(columns, shard_schema(len(sides), keep_text, *has, list(scores)))
+    return pa.table(
+        columns, shard_schema(len(sides), keep_text, *has, scores.type.names if scores else ())
+    )
 
 
 @WordCache

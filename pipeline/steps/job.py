@@ -154,6 +154,15 @@ class Job:
     def expected_languages(self, source: Source) -> list[Languages]:
         return self.entries[source.entry].expected_languages(source)
 
+    def scores(self, corpus: CorpusPlan) -> list[str]:
+        """List the scores in a corpus's shards. All corpora with as many sides have the same."""
+        alike = (entry for entry in self.entries if len(entry.asked) == len(corpus.languages))
+        names = [name for entry in alike for name in entry.given_scores]
+        if corpus.is_bitext:
+            rules = *self.cleaning.scorers, self.cleaning.misaligned
+            names += [rule.name for rule in rules if rule]
+        return list(dict.fromkeys(names))
+
     def tokenizer(self, language: str) -> WordTokenizer:
         default = Icu() if self.vocabulary.cuts_lines else default_tokenizer(language)
         return self.tokenizers.get(language) or default

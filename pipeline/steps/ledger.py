@@ -18,6 +18,7 @@ class Ledger:
     """The counts of some of a corpus's rows.
 
     samples: for each reason, the first few files that have samples of it.
+    dropped_rows: the files with every dropped row, if the recipe keeps them.
     """
 
     corpus: CorpusPlan
@@ -25,6 +26,7 @@ class Ledger:
     kept: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     samples: dict[str, list[SampleFile]] = field(default_factory=dict)
+    dropped_rows: tuple[SampleFile, ...] = ()
 
 
 def sample_files(
@@ -32,6 +34,11 @@ def sample_files(
 ) -> dict[str, list[SampleFile]]:
     """Return `Ledger.samples` for one task, whose samples of all reasons are in one file."""
     return {reason: [(place, name)] for reason in reasons} if name else {}
+
+
+def row_files(place: tuple[int, ...], names: Iterable[str]) -> tuple[SampleFile, ...]:
+    """Return `Ledger.dropped_rows` for one task."""
+    return tuple(((*place, number), name) for number, name in enumerate(names))
 
 
 def add_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
@@ -47,6 +54,7 @@ def add_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
             reason: nsmallest(SAMPLES, (f for part in parts for f in part.samples.get(reason, ())))
             for reason in dropped
         },
+        tuple(sorted(file for part in parts for file in part.dropped_rows)),
     )
 
 

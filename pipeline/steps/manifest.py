@@ -16,7 +16,7 @@ from cemat.pipeline.steps.summarize import ReadSummary
 from cemat.pipeline.workspace.drops import SAMPLES
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE
-from cemat.schemas.manifest import DROPPED_FILE, Corpus, Manifest, Shard
+from cemat.schemas.manifest import DROPPED_FILE, DROPPED_ROWS, Corpus, Manifest, Shard
 from cemat.schemas.pairs import pair_name
 
 MANIFEST_NOTE, UNPUBLISHED_NOTE = "manifest", "unpublished"
@@ -78,6 +78,7 @@ def write_manifest(
             **assets.aligner_files,
             LEXICON_FILE: assets.translations.lexicon,
             DROPPED_FILE: store.put(samples.encode(errors="backslashreplace")),
+            **dict(file for ledger in ledgers for file in _dropped_rows(ledger)),
         },
         corpora=tuple(corpora.values()),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -102,6 +103,12 @@ def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job:
         direction=entry.only_direction,
         tagged=entry.is_tagged,
     )
+
+
+def _dropped_rows(ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """Yield the path and the content of each file of all of a corpus's dropped rows."""
+    for number, (_, content) in enumerate(ledger.dropped_rows):
+        yield f"{DROPPED_ROWS}{ledger.corpus.stem}-{number:05d}.jsonl.gz", content
 
 
 def _samples(ledger: Ledger, store: Store) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from cemat.common.errors import CematError
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.duplicates import comparable, row_hashes, sentence_hashes
+from cemat.pipeline.cleaning.filters.applying import dropped_by
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
@@ -19,13 +19,7 @@ from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import Chunk, PendingShard, read_text
 from cemat.pipeline.text.normalize import normalize_bpe
 from cemat.pipeline.text.tokenizers.spaces import Spaces
-from cemat.pipeline.text.words import strings
-from cemat.pipeline.workspace.store import Store, column, to_json
-from cemat.schemas.pairs import Languages
-
-_BATCH_ROWS = 1_000
-# What each filter's `set_up` has loaded in this worker.
-_LOADED: dict[tuple[type, bytes], Any] = {}
+from cemat.pipeline.workspace.store import Store, column
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +89,8 @@ def _normalize_and_filter(
             "characters without a space. Remove it, or raise `limits: {word_characters: …}`."
         )
     for each in filters:
-        reasons = _filtered(reasons, each, sides, corpus.languages)
+        kept = [side.take(kept_rows(reasons)) for side in sides]
+        reasons = add_faults(reasons, {each.name: dropped_by(each, kept, corpus.languages)})
     hashes = {
         side: sentence_hashes(as_if_raw(lines, language, corpus.stage, job))
         for (side, language), lines in zip(shard.sides, sides, strict=True)
@@ -130,21 +125,3 @@ def has_long_word(lines: pa.StringArray, limit: int) -> Array:
     for row in np.flatnonzero(pc.binary_length(lines).to_numpy() > limit):
         long[row] = max(map(len, lines[row].as_py().split(" "))) > limit
     return long
-
-
-def _filtered(
-    reasons: pa.StringArray, rule: Filter, sides: list[pa.StringArray], languages: Languages
-) -> pa.StringArray:
-    """Apply a filter to the rows that are still kept, and return the new `reasons`."""
-    kept = kept_rows(reasons)
-    if (key := (type(rule), to_json(rule))) not in _LOADED:
-        _LOADED[key] = rule.set_up()
-    is_dropped = np.zeros(len(kept), bool)
-    for start in range(0, len(kept), _BATCH_ROWS):
-        rows = kept[start : start + _BATCH_ROWS]
-        pairs = list(zip(*(strings(side.take(rows)) for side in sides), strict=True))
-        answers = np.asarray(rule.drops_batch(pairs, languages, _LOADED[key]))
-        if answers.shape != rows.shape or answers.dtype != bool:
-            raise CematError(f"The filter {rule.name!r} must give True or False for each pair.")
-        is_dropped[start : start + len(rows)] = answers
-    return add_faults(reasons, {rule.name: is_dropped})

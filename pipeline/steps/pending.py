@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cemat.pipeline.cleaning.duplicates import comparable
 from cemat.pipeline.cleaning.rules import add_faults
 from cemat.pipeline.steps.job import CorpusPlan
 from cemat.pipeline.text.word_spans import FoundWords
@@ -49,6 +50,7 @@ class PendingShard:
     reasons, kept: why each row is dropped, once other rows are considered, and how many are not.
     over_cap: how many of the last of those are dropped for the corpus's cap.
     words, word_bytes: the tokens of the rows that remain, and the size of each side's word counts.
+    scores: each scoring filter's scores of those rows.
     """
 
     corpus: CorpusPlan
@@ -63,6 +65,7 @@ class PendingShard:
     over_cap: int = 0
     words: str = ""
     word_bytes: tuple[int, ...] = ()
+    scores: tuple[str, ...] = ()
 
     @property
     def path(self) -> str:
@@ -121,6 +124,11 @@ def read_normalized(shard: PendingShard, store: Store) -> list[pa.StringArray]:
     """Load the normalized lines of each side of a shard."""
     text, changes = read_text(shard, store), store.get_table(shard.normalized)
     return [column(changes, side).fill_null(column(text, side)) for side, _ in shard.sides]
+
+
+def read_comparable(shard: PendingShard, store: Store) -> list[pa.StringArray]:
+    """Load each side of a shard as filters see it."""
+    return [comparable(side, shard.corpus.stage == "raw") for side in read_normalized(shard, store)]
 
 
 def read_reasons(shard: PendingShard, store: Store) -> pa.StringArray:

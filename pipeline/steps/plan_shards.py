@@ -24,7 +24,7 @@ def plan_shards(
     for corpus, chunk in group[1]:  # noqa: B007
         chunks.append(chunk)
     chunks.sort(key=lambda chunk: chunk.place)
-    wanted = list(_within_reach_of_cap(chunks, corpus.cap))
+    wanted = list(_within_reach_of_cap(chunks, None if job.cleaning.keep_dropped else corpus.cap))
     skipped = sum(chunk.rows for chunk in chunks[len(wanted) :])
     size = job.shard_rows(corpus.entry) if corpus.crawled or corpus.held_out else 0
     numbers: Counter[int] = Counter()

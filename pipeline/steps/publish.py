@@ -26,7 +26,14 @@ from cemat.pipeline.workspace.output import (
     published_manifest,
 )
 from cemat.pipeline.workspace.store import Store, Workspace, to_json
-from cemat.schemas.manifest import INDUCED, MANIFEST_FILE, Manifest, Split, check_inside
+from cemat.schemas.manifest import (
+    DROPPED_ROWS,
+    INDUCED,
+    MANIFEST_FILE,
+    Manifest,
+    Split,
+    check_inside,
+)
 
 _FILES_PER_TASK = 200
 
@@ -61,10 +68,15 @@ def plan_changes(draft: str, job: Job, store: Store) -> Iterator[tuple[FileChang
     journal = _journal(workspace)
     ours = set(json.loads(storage.read_bytes(journal)) if storage.is_file(journal) else ())
     ours.update(before.checksums if before else ())
-    assets = [n for n, sha in manifest.assets.items() if not is_published(n, sha, workspace)]
+    small = manifest.small_assets
+    assets = [name for name, sha in small.items() if not is_published(name, sha, workspace)]
     for name in assets:
         store.get(files[name])
-    new = [*assets, *store.read_note(UNPUBLISHED_NOTE)]
+    new = [
+        *assets,
+        *(n for n in manifest.assets if n not in small),
+        *store.read_note(UNPUBLISHED_NOTE),
+    ]
     _check_nothing_is_lost(set(new) - ours, before, workspace)
     if before != manifest:
         is_guarded = workspace.is_locked or storage.is_url(workspace.out)
@@ -82,7 +94,7 @@ def _check_nothing_is_lost(names: set[str], before: Manifest | None, workspace: 
     out = workspace.out
     present = set(storage.names_in(out)).union(
         f"{split}/{name}"
-        for split in get_args(Split)
+        for split in (*get_args(Split), DROPPED_ROWS.rstrip("/"))
         for name in storage.files_under(storage.join(out, split))
     )
     for name in sorted(names & present):

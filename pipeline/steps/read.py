@@ -14,10 +14,11 @@ from cemat.pipeline.inputs.content import look_at_content
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Source, SourcePart
 from cemat.pipeline.inputs.repair import repaired
+from cemat.pipeline.inputs.scores import within_range
 from cemat.pipeline.inputs.stage import check_stage
 from cemat.pipeline.steps.chunks import ReadResult, store_rows
 from cemat.pipeline.steps.job import CorpusPlan, Job
-from cemat.pipeline.steps.ledger import Ledger, sample_files
+from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.steps.pending import Chunk
 from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.workspace.store import Store
@@ -40,6 +41,8 @@ def read_entry_rows(entry: CorpusEntry, reading: Reading) -> Iterator[Rows]:
     rows = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
     if entry.is_crawl:
         return rows
+    if entry.given_scores and entry.split == "train":
+        rows = within_range(rows, entry.given_scores, reading)
     rows = check_stage(rows, entry.stage, reading)
     return look_at_content(rows, entry, reading) if _is_looked_at(entry, reading.source) else rows
 
@@ -96,7 +99,8 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
     settings = entry.key, entry, source.languages, job.limits, job.shard_rows(source.entry)
     step = "read_crawl" if entry.is_crawl else "read"
     inputs = identities, source.part, settings, _is_looked_at(entry, source)
-    return store.cached(step, ReadResult, inputs, read_anew)
+    keeps = ["keep_dropped"] * job.cleaning.keep_dropped
+    return store.cached(step, ReadResult, (*inputs, *keeps), read_anew)
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:
@@ -173,7 +177,10 @@ def read_ledgers(outcome: ReadOutcome, job: Job, store: Store) -> Iterator[tuple
     for own in result.chunks:
         rows[job.corpus(source, own.languages, own.held_out)] += own.rows
     yield from ((corpus.key, Ledger(corpus, read=count)) for corpus, count in rows.items())
+    place = 0, source.number, source.first_line
+    files = row_files(place, result.dropped_rows)
     for pair, dropped in result.dropped.items():
         corpus = job.corpus(source, tuple(pair.split("-")))
-        samples = sample_files(dropped, (0, source.number, source.first_line), result.samples)
-        yield corpus.key, Ledger(corpus, sum(dropped.values()), 0, dropped, samples)
+        samples = sample_files(dropped, place, result.samples)
+        yield corpus.key, Ledger(corpus, sum(dropped.values()), 0, dropped, samples, files)
+        files = ()  # They hold the rows of all the source's pairs.

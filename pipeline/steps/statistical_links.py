@@ -13,6 +13,7 @@ from cemat.dictionaries.statistical.counts import NO_COUNTS, Counts
 from cemat.dictionaries.statistical.model import AlignmentModel
 from cemat.dictionaries.statistical.support import support
 from cemat.dictionaries.statistical.training import train
+from cemat.pipeline.cleaning.filters.misaligned import alignment_scores
 from cemat.pipeline.steps.job import CorpusPlan
 from cemat.pipeline.steps.links import describe_words, entry_index
 from cemat.pipeline.steps.pending import PairAligner
@@ -30,6 +31,7 @@ class ShardAligner:
         self, words: Sequence[Words], corpus: CorpusPlan, own: PairAligner, store: Store
     ) -> None:
         """Load the model. A shard that is not training data adds its own counts to a copy."""
+        self._languages = own.languages
         self._batches = partial(bitext_of, languages=own.languages, priors=own.priors, store=store)
         if own.counts and corpus.split == "train":
             self._model = _model(own.counts, store)
@@ -42,9 +44,10 @@ class ShardAligner:
         """Return each row's links, each followed by its confidence."""
         return align(self._model, self._batches(words))
 
-    def support(self, words: Sequence[Words]) -> Array:
-        """Return how far the model supports each row as a translation."""
-        return support(self._model, self._batches(words))
+    def scores(self, words: Sequence[Words]) -> Array:
+        """Return the score of the `misaligned` filter for each row."""
+        pairs = zip(*(map(" ".join, side.tolist()) for side in words), strict=True)
+        return alignment_scores(support(self._model, self._batches(words)), pairs, self._languages)
 
 
 def bitext_of(

@@ -1,15 +1,36 @@
-"""Counting what is dropped, by reason, and keeping a few samples of each."""
+"""Counting what is dropped, by reason, and keeping a few samples of each, or every row."""
 
+import gzip
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from math import isnan
+from typing import Any, NamedTuple
 
 from cemat.common.lines import UNDECODABLE
 from cemat.pipeline.workspace.store import Store, to_json
 from cemat.schemas.pairs import Languages, pair_name
 
 SAMPLES = 5
-_SAMPLE_CHARACTERS = 300
+_SAMPLE_CHARACTERS, _FILE_CHARACTERS = 300, 2**24
+
+
+class DroppedRow(NamedTuple):
+    """A dropped row: why, where it was, its text, and any scores that it has."""
+
+    reason: str
+    text: Sequence[str]
+    file: str
+    line: int
+    url: str | None = None
+    scores: Mapping[str, float] | None = None
+
+    def record(self, characters: int | None = None) -> dict[str, Any]:
+        """Return the row for JSON, with at most so many `characters` of each side."""
+        text = [side[:characters].replace(UNDECODABLE, "\ufffd") for side in self.text]
+        scores = {n: float(f"{s:.7g}") for n, s in (self.scores or {}).items() if not isnan(s)}
+        place = {"reason": self.reason, "file": self.file, "line": self.line, "url": self.url}
+        return place | {"text": text} | ({"scores": scores} if scores else {})
 
 
 class Drops:
@@ -19,14 +40,10 @@ class Drops:
         self.counts: Counter[str] = Counter()
         self._samples: dict[str, list[dict[str, Any]]] = {}
 
-    def add(
-        self, reason: str, texts: Sequence[str], file: str, line: int, url: str | None = None
-    ) -> None:
-        self.counts[reason] += 1
-        if self.counts[reason] <= SAMPLES:
-            shown = [text[:_SAMPLE_CHARACTERS].replace(UNDECODABLE, "\ufffd") for text in texts]
-            sample = {"reason": reason, "file": file, "line": line, "url": url, "text": shown}
-            self._samples.setdefault(reason, []).append(sample)
+    def add(self, row: DroppedRow) -> None:
+        self.counts[row.reason] += 1
+        if self.counts[row.reason] <= SAMPLES:
+            self._samples.setdefault(row.reason, []).append(row.record(_SAMPLE_CHARACTERS))
 
     @property
     def samples(self) -> list[dict[str, Any]]:
@@ -40,3 +57,28 @@ def save_samples(drops: Mapping[Languages, Drops], store: Store) -> str | None:
     """
     samples = {pair_name(pair): each.samples for pair, each in drops.items() if each.samples}
     return store.put(to_json(samples)) if samples else None
+
+
+class DroppedRowWriter:
+    """Stores every row that one task drops, whole, in gzipped files of JSON Lines."""
+
+    def __init__(self, corpus: str, split: str, store: Store) -> None:
+        self._corpus, self._store = {"corpus": corpus, "split": split}, store
+        self._lines: list[str] = []
+        self._characters = 0
+        self._files: list[str] = []
+
+    def add(self, languages: Languages, row: DroppedRow) -> None:
+        record = self._corpus | {"pair": pair_name(languages)} | row.record()
+        self._lines.append(json.dumps(record, ensure_ascii=False) + "\n")
+        self._characters += len(self._lines[-1])
+        if self._characters > _FILE_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> tuple[str, ...]:
+        """Store the rows that are held, and return the names of all the files so far."""
+        if self._lines:
+            content = "".join(self._lines).encode(errors="backslashreplace")
+            self._files.append(self._store.put(gzip.compress(content, 3, mtime=0)))
+        self._lines, self._characters = [], 0
+        return tuple(self._files)

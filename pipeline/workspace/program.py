@@ -33,13 +33,15 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(3, ("langcodes", *_READERS)),
-    "read_crawl": StepVersion(2, ("langcodes", *_CRAWL)),
+    "read": StepVersion(4, ("langcodes", *_READERS)),
+    "read_crawl": StepVersion(3, ("langcodes", *_CRAWL)),
     "normalize": StepVersion(2, ("ftfy", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(1, ("sentencex",)),
     "partition_hashes": StepVersion(1),
+    "partition_bands": StepVersion(1, ("regex",)),
     "find_duplicates": StepVersion(1),
     "deduplicate": StepVersion(1),
+    "score": StepVersion(1, ("sentence-transformers",)),
     "tokenize": StepVersion(1, _TOKENIZERS),
     "find_words": StepVersion(1, ("icu4py",)),
     "induce": StepVersion(1, _WORD_FORMS),
@@ -48,7 +50,7 @@ STEP_VERSIONS = {
     "count_words": StepVersion(1),
     "vocabulary": StepVersion(1),
     "lexicon": StepVersion(3, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
-    "encode": StepVersion(1, ("pyarrow", *_WORD_FORMS, *_LINE_MODELS)),
+    "encode": StepVersion(2, ("pyarrow", *_WORD_FORMS, *_LINE_MODELS)),
 }
 
 

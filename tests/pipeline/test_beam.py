@@ -57,8 +57,8 @@ WORDS = [f"{en.split()[0]} {de.split()[0]}" for en, de in zip(EN, DE, strict=Tru
 SETTINGS = {"vocabulary": {"merges": 50}, "dictionaries": "muse", "shard_lines": 50}
 READING = ["ListSources", "Split", "Read"]
 WRITING = [
-    *("Summarize", "PlanShards", "Normalize", "HashTestSets", "Deduplicate", "Tokenize"),
-    *("CountWords", "Induce", "TrainAligners", "BuildVocabulary"),
+    *("Summarize", "PlanShards", "Normalize", "HashTestSets", "Deduplicate", "Score"),
+    *("Tokenize", "CountWords", "Induce", "TrainAligners", "BuildVocabulary"),
     *("Encode", "WriteManifest", "Publish", "Prune"),
 ]
 
@@ -111,7 +111,9 @@ def prepared(tmp_path_factory):
         {"name": "web", "crawl": "*.gz", "languages": ["de"], "max_sentences": 3},
         parallel(folder, "mono", de=[*GERMAN, *sentences(60, 4)]),
     ]
-    succeeded(prepare(folder, corpora, alignment={"induce": True, "statistical": True}, **SETTINGS))
+    alignment = {"induce": True, "statistical": True}
+    cleaning = {"filters": ["near_duplicate", "tests.length_filter:Length"], "keep_dropped": True}
+    succeeded(prepare(folder, corpora, alignment=alignment, cleaning=cleaning, **SETTINGS))
     return folder
 
 
@@ -230,7 +232,7 @@ def test_the_graph_reads_as_the_steps_and_its_elements_are_typed(prepared, tmp_p
     assert labels["Prepare"] == [*READING, *WRITING]
     page = (Path(__file__).parents[2] / "docs/beam.md").read_text("utf-8")
     assert re.findall(r"^\| `([A-Z]\w+)` ", page, re.M) == ["ReadRows", *READING, *WRITING]
-    assert labels["Alone"] == ["ReadRows", *WRITING]
+    assert labels["Alone"] == ["ReadRows", *(name for name in WRITING if name != "Score")]
     assert labels["WriteToShards"] == ["ReadRows", *READING, "Flatten", *WRITING]
 
     def our_parts(node):

@@ -102,7 +102,11 @@ def run_job(folder):
         succeeded(prepare(folder, corpora, **recipe))
         lossless = recipe | {"vocabulary": {"sentencepiece": 400}}
         succeeded(prepare(folder, corpora[:2], out="lossless", **lossless))
-        statistical = recipe | {"alignment": {"statistical": True}}
+        cleaning = {
+            "filters": ["near_duplicate", "tests.length_filter:Length"],
+            "keep_dropped": True,
+        }
+        statistical = recipe | {"alignment": {"statistical": True}, "cleaning": cleaning}
         succeeded(prepare(folder, corpora[:2], out="statistical", **statistical))
     return dict(found)
 

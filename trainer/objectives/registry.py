@@ -39,7 +39,7 @@ def find_objective(name: str) -> type[Objective]:
 def _imported(name: str) -> type[Objective]:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    found = import_subclass(name, Objective, "in the current folder")
+    found = import_subclass(name, (Objective,), "in the current folder")
     if found.reads not in (kinds := get_args(Reads)):
         raise CematError(f"{name} has reads = {found.reads!r}. {suggest(found.reads, kinds)}")
     if found.decoding not in (None, *(kinds := get_args(Decoding))):

@@ -20,7 +20,7 @@ from cemat.shards.selection import Selected
 DATASET_CARD = "README.md"
 _HUB_SPLITS = {"valid": "validation"}
 _OTHER_COLUMNS = {
-    SCORES: "For each filter that scores pairs, its score. Higher is better.",
+    SCORES: "The scores that filters gave, and those that came with the input",
     CONFIDENCES: "For each link, the probability in percent that a person would make it",
     "src_character_spans": "Per word, its span in the original line",
     "src_subword_spans": "Per word, its span in `src_ids`. Two words may share a piece.",

@@ -41,7 +41,7 @@ def write_shards(
         for corpus in manifest.corpora
         if is_whole or id(corpus) in chosen
     )
-    assets = {name: shards.asset(name).read_bytes() for name in manifest.assets}
+    assets = {name: shards.asset(name).read_bytes() for name in manifest.small_assets}
     if DROPPED_FILE in assets and not is_whole:
         own = {(corpus.name, corpus.split, corpus.pair) for corpus in kept}
         rows = zip(assets[DROPPED_FILE].splitlines(True), shards.dropped_samples(), strict=True)

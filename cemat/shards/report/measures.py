@@ -40,7 +40,7 @@ class Sampled:
 
     lengths: per language, the estimated number of sentences with each number of subwords.
     examples: per pair, a few rows to draw.
-    scores: per training corpus, pair and filter, the scores of the sampled rows.
+    scores: per training corpus, pair and name, the scores of the sampled rows.
     """
 
     lengths: defaultdict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
@@ -61,7 +61,8 @@ def sample(shards: ShardFolder, seed: int) -> Sampled:
         if blocks and corpus.split == "train" and SCORES in blocks[0].column_names:
             for name in blocks[0][SCORES].type.names:
                 scores = np.concatenate([block[SCORES].field(name) for block in blocks])
-                found.scores[corpus.name, corpus.pair, name] = scores
+                if (is_given := np.isfinite(scores)).any():
+                    found.scores[corpus.name, corpus.pair, name] = scores[is_given]
         if blocks and is_bitext(corpus.languages):
             block, examples = blocks[rng.integers(len(blocks))], found.examples[corpus.pair]
             words = np.maximum(*(block[f"{side}_keys"].value_lengths() for side in SIDES))
@@ -109,11 +110,17 @@ def histograms(lengths: dict[str, Counter[int]]) -> dict[str, Histogram]:
 
 
 def score_bins(scores: Array) -> list[tuple[float, float, float]]:
-    """List the bins of scores from 0 to 1: each one's start, its share, and the share below it."""
-    counts, edges = np.histogram(scores, _BINS, (0, 1))
-    shares = counts / len(scores)
+    """List the bins of scores: each one's start, its share, and the share below it.
+
+    They span 0 to 1 if nearly all scores do. Outliers join the first bin or the last. One more
+    bin, with no share, marks the end.
+    """
+    low, high = np.quantile(scores.astype(float), [0.005, 0.995], method="nearest")
+    span = (0, 1) if 0 <= low <= high <= 1 else (low, max(high, low + 1e-3 * (1 + abs(low))))
+    counts, edges = np.histogram(scores.astype(float).clip(*span), _BINS, span)
+    shares = np.append(counts / len(scores), 0)
     return list(
-        zip(edges.tolist(), shares.tolist(), (shares.cumsum() - shares).tolist(), strict=False)
+        zip(edges.tolist(), shares.tolist(), (shares.cumsum() - shares).tolist(), strict=True)
     )
 
 

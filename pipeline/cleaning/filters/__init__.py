@@ -1,1 +1,1 @@
-"""The opt-in filters for bitext. `registry.py` lists them."""
+"""The opt-in filters. `registry.py` lists them."""

@@ -1,27 +1,33 @@
-"""The base class of filters, which judge sentence pairs a batch at a time."""
+"""The base classes of what a recipe lists under `filters:`."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from cemat.common.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filter(Settings):
-    """A test that drops sentence pairs, together with its settings.
-
-    Its `name` is the reason that the ledger gives for the pairs that it drops. A subclass defines
-    `drops` or `drops_batch`.
-    """
+class Criterion(Settings):
+    """A reason to drop rows, together with its settings. The ledger gives its `name`."""
 
     name: str
 
     def check(self, languages: Collection[str]) -> None:
-        """Raise `CematError`, before any work starts, if the filter cannot judge a language."""
+        """Raise `CematError`, before any work starts, if it cannot judge a language."""
+
+    def for_workers(self, base: Path) -> Self:
+        """Return a copy with its files found, given the recipe's folder."""
+        return self
 
     def set_up(self) -> Any:
-        """Load what `drops_batch` needs, such as a model. Each worker does so once."""
+        """Load what judging needs, such as a model. Each worker does so once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter(Criterion):
+    """A test that drops sentence pairs. A subclass defines `drops` or `drops_batch`."""
 
     def drops(self, sentences: Sequence[str], languages: Sequence[str]) -> bool:
         """Say whether to drop a pair, given its two normalized sentences and their languages."""
@@ -32,3 +38,19 @@ class Filter(Settings):
     ) -> Sequence[bool]:
         """Say of each pair whether to drop it. `loaded` is what `set_up` returned."""
         return [self.drops(pair, languages) for pair in pairs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer(Criterion):
+    """A filter that scores sentence pairs. The shards keep the scores. A subclass defines `scores`.
+
+    min_score: a training pair that scores less is dropped. Changing it scores nothing again.
+    """
+
+    min_score: float | None = None
+
+    def scores(
+        self, pairs: Sequence[Sequence[str]], languages: Sequence[str], loaded: Any
+    ) -> Sequence[float]:
+        """Score each pair, the higher the better. `loaded` is what `set_up` returned."""
+        raise NotImplementedError

@@ -9,14 +9,14 @@ from pydantic import Field
 
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.filters.different_numbers import DifferentNumbers
-from cemat.pipeline.cleaning.filters.filter import Filter
+from cemat.pipeline.cleaning.filters.filter import Criterion
 
 # Two pages from one template have the same words, and differ only in their numbers.
 _IF_NUMBERS_DIFFER = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Misaligned(Filter):
+class Misaligned(Criterion):
     """A filter that drops a pair if the statistical aligner can account for few of its words.
 
     It needs the trained aligner, so it is applied after all the other rules.
