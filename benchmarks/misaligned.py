@@ -74,7 +74,7 @@ if __name__ == "__main__":
     options, data = parser.parse_args(), data_folder("paracrawl", "muse", "ntrex")
     half = options.half
     print(
-        "web | area, ours / Bicleaner | good kept | bad dropped at that rate, ours / Bicleaner | CPU"
+        "web | area, ours / Bicleaner | good kept | bad dropped, ours / Bicleaner | CPU, memory"
     )
     for code in ("de", "ro"):
         print(f"{code} | {web(data, code, half, *OURS)}")

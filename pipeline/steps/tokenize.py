@@ -9,6 +9,7 @@ from cemat.pipeline.cleaning.rules import kept_rows
 from cemat.pipeline.steps.count import count_bytes
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import PendingShard, read_normalized, read_reasons, read_text
+from cemat.pipeline.text.language_id import unload_identifier
 from cemat.pipeline.text.tokenizers.spaces import Spaces
 from cemat.pipeline.text.tokenizers.tokenizer import SplitLines, WordTokenizer
 from cemat.pipeline.text.word_spans import find_words
@@ -51,6 +52,8 @@ def tokenize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSha
     For a line model, words are found in the text as it was read, and their spans are stored too.
     """
     is_raw = shard.corpus.stage == "raw"
+    if job.alignment.statistical:
+        unload_identifier()  # No later step needs it, and the aligner needs as much memory again.
 
     def cut() -> TokenizeResult:
         rows, words = kept_rows(read_reasons(shard, store)), {}

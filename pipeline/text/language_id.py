@@ -87,6 +87,11 @@ class _NaiveBayes:
 _model = cache(_NaiveBayes)
 
 
+def unload_identifier() -> None:
+    """Free the model's memory, until it is next needed."""
+    _model.cache_clear()
+
+
 class Guess(NamedTuple):
     """A text's likeliest language and its probability.
 
