@@ -20,7 +20,7 @@ from harness import Finished, data_folder, lines, ntrex, prepare, write_lines
 
 LANGUAGE_FILTERS = "copy", "wrong_script", "wrong_language"
 OURS = {"name": "misaligned", "min_score": 0}, Misaligned.min_score
-NEWS = "ar", "de", "fi", "hi", "ja", "kk", "ru", "tr", "zh"
+NEWS = "ar", "de", "fi", "hi", "ja", "kk", "ko", "my", "ru", "tr", "zh"
 
 
 def scores(
@@ -73,9 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("--embeddings", metavar="MODEL", help="such as sentence-transformers/LaBSE")
     options, data = parser.parse_args(), data_folder("paracrawl", "muse", "ntrex")
     half = options.half
-    print(
-        "web | area, ours / Bicleaner | good kept | bad dropped, ours / Bicleaner | CPU, memory"
-    )
+    print("web | area, ours / Bicleaner | good kept | bad dropped, ours / Bicleaner | CPU, memory")
     for code in ("de", "ro"):
         print(f"{code} | {web(data, code, half, *OURS)}")
         print(f"{code}, MUSE | {web(data, code, half, *OURS, dictionaries=str(data / 'muse'))}")

@@ -125,6 +125,26 @@ def test_later_rounds_count_each_row_once_and_the_result_repeats(tmp_path, monke
     assert counts["count"][counts["key"].index(ROWS)] == 600
 
 
+def test_a_stopped_job_resumes_after_its_last_round(tmp_path, monkeypatch):
+    monkeypatch.setattr(aligner_training, "ROUNDS", (200, 400, 1_000))
+    corpora, count = [parallel(tmp_path, **made_up(600, 1)[0])], aligner_training.count_new_rows
+    succeeded(prepare(tmp_path, corpora, out="unbroken", **STATISTICAL))
+    rounds = []
+
+    def stopping_once(*arguments):
+        rounds.append(len(rounds))
+        if len(rounds) == 2:
+            raise package.CematError("stopped")
+        return count(*arguments)
+
+    monkeypatch.setattr(aligner_training, "count_new_rows", stopping_once)
+    refused(prepare(tmp_path, corpora, **STATISTICAL), "stopped")
+    monkeypatch.setattr(aligner_training, "train", None)
+    succeeded(prepare(tmp_path, corpora, **STATISTICAL))
+    assert len(rounds) == 3
+    assert contents(tmp_path / "shards") == contents(tmp_path / "unbroken")
+
+
 def test_only_sure_links_are_code_switched(tmp_path):
     write_corpus(tmp_path, pairs=300, held_out=5)
     german = read_lines(path := tmp_path / "corpus/train.en-de.de")
