@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-_TEXT = "icu4py", "jieba", "langcodes", "sacremoses", "sentencepiece"
+_TEXT = "icu4py", "jieba", "langcodes", "regex", "sacremoses", "sentencepiece", "sentencex"
 _REMOTE = "aiohttp", "fsspec", "tenacity"
-_READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "regex", "xxhash"
+_READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "xxhash"
 _EXTRA_MODULES = {
     "pipeline": (
         *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),

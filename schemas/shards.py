@@ -127,8 +127,8 @@ class ShardFolder:
         names = [name for name in self.manifest.assets if name.startswith(DROPPED_ROWS)]
         if not names and any(corpus.dropped for corpus in self.manifest.corpora):
             raise CematError(
-                f"{self.name} has only samples of its dropped rows. Prepare it again with "
-                "`cleaning: {keep_dropped: true}`."
+                f"{self.name} has only samples of its dropped rows. All are in the shards that "
+                "`cemat prepare` writes with `cleaning: {keep_dropped: true}`, but in no export."
             )
         for name in names:
             with gzip.open(self.asset(name)) as file:

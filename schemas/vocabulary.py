@@ -206,6 +206,11 @@ class Vocabulary:
         return np.array([symbol.kind == "piece" for symbol in self.symbols])
 
     @cached_property
+    def is_byte(self) -> Array:
+        """For each id, whether it is a byte of a character that has no piece of its own."""
+        return np.array([bool(_BYTE.fullmatch(text)) for text in self.texts])
+
+    @cached_property
     def is_attached(self) -> Array:
         """For each id, whether a word that begins with it lacks the mark of a space."""
         marks = self.word_mark in _SPACE_MARKS

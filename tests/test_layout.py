@@ -91,7 +91,7 @@ WORKER += " ftfy language_data openpyxl"
     [
         (
             "common",
-            "cemat.common aiobotocore aiohttp botocore filelock fsspec gcsfs numpy pyarrow "
+            "cemat.common aiobotocore aiohttp botocore filelock fsspec gcsfs numba numpy pyarrow "
             "pydantic pydantic_core tenacity xxhash yaml",
         ),
         ("schemas", BASE),

@@ -18,6 +18,7 @@ from cemat.common.ragged import Ragged
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Split
 from cemat.schemas.rows import (
+    SCORES,
     SIDES,
     Origin,
     are_sure,
@@ -94,7 +95,7 @@ class Link:
 class Row:
     """A sentence pair or a monolingual sentence, with where it came from.
 
-    A monolingual row has no `target` and no links.
+    A monolingual row has no `target` and no links. `scores` has those that the row was given.
     """
 
     source: Sentence
@@ -106,6 +107,7 @@ class Row:
     document: int | None
     _links: list[list[int]] = field(repr=False)
     _sure: list[bool] | None = field(default=None, repr=False)
+    scores: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     def links(self, level: Level = "word") -> list[Link]:
         """Return the row's links in source order. `level` says what their spans count."""
@@ -133,7 +135,12 @@ def read_rows(block: pa.RecordBatch, swap: bool, shards: ShardFolder) -> list[Ro
     sources, *targets = (_sentences(block, side, shards) for side in names)
     links = _link_columns(block) if targets else [[[]] * len(block)]
     places = (block[name].to_pylist() for name in ("corpus", "file", "line", "url", "document"))
-    return list(map(Row, sources, targets[0] if targets else [None] * len(block), *places, *links))
+    rows = list(map(Row, sources, targets[0] if targets else [None] * len(block), *places, *links))
+    for row, own in zip(
+        rows, block[SCORES].to_pylist() if SCORES in block.column_names else (), strict=False
+    ):
+        row.scores.update((name, score) for name, score in own.items() if score is not None)
+    return rows
 
 
 def _link_columns(block: pa.RecordBatch) -> list[list[Any]]:

@@ -6,9 +6,9 @@ together with a word. The features are the same for both sides and for all langu
 
 import numpy as np
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import Bitext
-from cemat.dictionaries.statistical.compiled import compiled
 from cemat.dictionaries.statistical.model import Posteriors
 
 # `benchmarks/link_confidence.py` fits these, on half of each set of human links.

@@ -6,8 +6,8 @@ the jump from where the last such word did.
 
 import numpy as np
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.compiled import compiled
 
 # Each jump from -7 to 8 words has a weight of its own, on top of the one that all jumps share.
 BAND, BACK = 16, 7

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
-from cemat.dictionaries.statistical.compiled import compiled
 from cemat.dictionaries.statistical.counts import (
     JUMPS,
     LINKED,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.compiled import compiled
 
 # A slot has 32 bits of its key, and its place stands for more of them. An empty one's mark is 0.
 SLOT = np.dtype([("mark", np.uint32), ("count", np.float32)])

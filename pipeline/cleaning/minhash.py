@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.compiled import compiled
 from cemat.pipeline.cleaning.duplicates import BANDS, SKETCH_BITS
 from cemat.pipeline.cleaning.letters import letters
 from cemat.pipeline.text.words import strings

@@ -10,8 +10,10 @@ from cemat.common.settings import Count, Settings
 from cemat.pipeline.cleaning.filters.filter import Filter, Scorer
 from cemat.pipeline.cleaning.filters.misaligned import Misaligned
 from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
-from cemat.pipeline.cleaning.filters.registry import AnyFilter
+from cemat.pipeline.cleaning.filters.registry import FILTERS, AnyFilter
 from cemat.schemas.lengths import MAX_SUBWORDS
+
+_RULES = "duplicate", "empty", "over_cap", "ratio", "too_long", "too_short", "valid_or_test"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -36,6 +38,11 @@ class Cleaning(Settings):
     def __post_init__(self) -> None:
         if self.min_length > min(self.max_length, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
+        for each in self.filters:
+            if each.name in _RULES or not isinstance(each, FILTERS.get(each.name, object)):
+                raise CematError(
+                    f"a filter is named {each.name!r}, as one of cemat's rules is. Rename it."
+                )
         names = [each.name for each in self.filters if not isinstance(each, Filter)]
         for name in names:
             if names.count(name) > 1:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain, islice
-from operator import getitem
 from typing import Any, ClassVar
 
 from cemat.common.errors import CematError
@@ -55,7 +54,7 @@ class JsonlEntry(ColumnsEntry):
         reading.warnings += region_warnings(keys, self.wanted, reading.name) if objects else ()
         rows = lines if head else chain(leading, lines)
         scored = [str(each.column) for each in self.scores.values()]
-        scores = partial(_scores, keys=scored) if scored else None
+        scores = (lambda line: self.parse_scores(_scores(line, scored))) if scored else None
         texts = partial(_texts, keys=keys)
         yield from parsed_records(reading, rows, texts, self.order, scores=scores)
 
@@ -82,12 +81,16 @@ def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             yield prefix + key, value
 
 
+def _inner(value: Any, key: str) -> Any:
+    return None if value is None else value[key]
+
+
 def _scores(line: str, keys: Sequence[str]) -> list[object]:
     """Return the value under each key. A dot leads into an inner object."""
     record, values = json.loads(line, strict=False), []
     for key in keys:
         try:
-            values.append(record[key] if key in record else reduce(getitem, key.split("."), record))
+            values.append(record[key] if key in record else reduce(_inner, key.split("."), record))
         except (KeyError, TypeError):
             raise MalformedError(
                 f"has no {key!r} for `scores:`. Write null for no score."

@@ -50,8 +50,8 @@ class OpusEntry(RecordsEntry):
             files = [stack.enter_context(archive.open(name)) for name in names]
             members = reading.of_files([f"{path}/{name}" for name in names], files)
             rows = read_in_lockstep(members, self.encoding)
-            for number in range(len(asked), len(names)):
-                rows = with_scores(rows, members, number)
+            for file, score in enumerate(self.scores.values(), len(asked)):
+                rows = with_scores(rows, members, file, score)
             yield from rows
 
 

@@ -47,7 +47,7 @@ class ParquetEntry(ColumnsEntry):
                 zip(count(reading.source.first_line + 1), records),
                 lambda values: _decoded(values[: len(texts)]),
                 self.order,
-                scores=(lambda values: _decoded(values[len(texts) :])) if scored else None,
+                scores=(lambda v: self.parse_scores(_decoded(v[len(texts) :]))) if scored else None,
             )
 
     def row_groups(self, path: str, size: int) -> tuple[list[RowGroup], int]:

@@ -12,7 +12,7 @@ from cemat.pipeline.inputs.entry import BitextEntry
 from cemat.pipeline.inputs.fields import Wanted
 from cemat.pipeline.inputs.paths import find_files
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
-from cemat.pipeline.inputs.scores import ScoreColumns, parse_score
+from cemat.pipeline.inputs.scores import ScoreColumn, ScoreColumns
 
 T = TypeVar("T")
 _BATCH_RECORDS = 64
@@ -72,6 +72,13 @@ class ColumnsEntry(RecordsEntry):
     def given_scores(self) -> ScoreColumns:
         return self.scores
 
+    def parse_scores(self, fields: Sequence[object]) -> list[float]:
+        """Return a row's scores, given the field of each."""
+        try:
+            return list(map(ScoreColumn.parse, self.scores.values(), fields))
+        except ValueError as error:
+            raise MalformedError(str(error)) from None
+
     @property
     def wanted(self) -> Wanted:
         column_of = dict(zip(self.names(self.columns), self.columns.values(), strict=True))
@@ -99,7 +106,7 @@ def parsed_records(
     parse: Callable[[T], Sequence[str]],
     order: Sequence[int] = (),
     are_lines: bool = True,
-    scores: Callable[[T], Sequence[object]] | None = None,
+    scores: Callable[[T], Sequence[float]] | None = None,
 ) -> Iterator[Rows]:
     """Yield the rows that `parse` makes of numbered records, and count those that it refuses.
 
@@ -108,7 +115,7 @@ def parsed_records(
     order: for each of a row's sides, its place among the texts that `parse` returns, if they
         are not in that order.
     are_lines: whether the records' numbers count them, as a table's do.
-    scores: gives a record's fields that hold scores, if any do.
+    scores: gives a record's scores, if the entry has any.
     """
     languages, limit = reading.source.languages, reading.limits.line_characters
     places = order or range(len(languages))
@@ -116,15 +123,16 @@ def parsed_records(
     while batch := list(islice(remaining, _BATCH_RECORDS)):
         rows, numbers, scored = [], [], []
         for number, record in batch:
+            texts: Sequence[str] = ()
             try:
                 if isinstance(record, str) and not record.strip(" "):
                     raise SkippedError("empty")
                 texts = parse(record)
-                own = _numbers(scores(record), texts) if scores else None
+                own = scores(record) if scores else None
             except SkippedError as skipped:
                 reading.drop(languages, skipped.reason, skipped.texts, number)
             except MalformedError as error:
-                reading.drop(languages, "malformed", error.texts or (str(record),), number)
+                reading.drop(languages, "malformed", error.texts or texts or (str(record),), number)
                 first = damage if damage.count else replace(damage, first=number, cause=str(error))
                 damage = replace(first, count=damage.count + 1)
             else:
@@ -139,13 +147,3 @@ def parsed_records(
             sides = [[row[place] for row in rows] for place in places]
             yield Rows(languages, sides, numbers, scores=scored)
     reading.report(damage)
-
-
-def _numbers(fields: Sequence[object], texts: Sequence[str]) -> list[float]:
-    try:
-        return list(map(parse_score, fields))
-    except ValueError:
-        shown = ", ".join(repr(str(each)[:40]) for each in fields)
-        raise MalformedError(
-            f"has {shown} where `scores:` expects a number such as 0.75. Check its `column`.", texts
-        ) from None

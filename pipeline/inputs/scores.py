@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
@@ -15,22 +15,42 @@ from cemat.pipeline.inputs.beside import lines_beside
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 
-# `1,250` is left out: it may be over a thousand.
-_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?:[eE][-+]?\d+)?")
-_MISSING = "", "na", "n/a", "null", "none"
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_MISSING = "", "na", "n/a", "#n/a", "null", "none"
 _LARGEST = 3e38
 
 
 @dataclass(frozen=True, kw_only=True)
 class GivenScore(Settings):
-    """The range that a training row's score must be in."""
+    """The range that a training row's score must be in.
 
-    min_score: float | None = None
-    max_score: float | None = None
+    decimal_comma: `1,250` is under two.
+    """
+
+    min_score: FiniteFloat | None = None
+    max_score: FiniteFloat | None = None
+    decimal_comma: bool = False
 
     def __post_init__(self) -> None:
         if self.min_score is not None and self.excludes(self.min_score):
             raise CematError("`max_score` must be at least `min_score`.")
+
+    def parse(self, field: object) -> float:
+        """Return a field's number, or NaN if it has none. Raise `ValueError` for anything else."""
+        if (text := str(field).strip().strip('"')).lower() in _MISSING:
+            return math.nan
+        if _MAY_BE_THOUSANDS.fullmatch(text) and not self.decimal_comma:
+            raise ValueError(
+                f"the comma of the score {text!r} may mark thousands. If it is a decimal comma, "
+                "add `decimal_comma: true` to that score."
+            )
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            raise ValueError(
+                f"{text[:40]!r} is not a score such as 0.75. Check `scores:`."
+            ) from None
+        return number if math.isnan(number) else max(-_LARGEST, min(number, _LARGEST))
 
     def excludes(self, score: float) -> bool:
         """Say whether a score is out of range. A missing one is not."""
@@ -57,31 +77,28 @@ def _short_for(key: str, forms: Any) -> BeforeValidator:
     return BeforeValidator(lambda s: s if isinstance(s, Mapping) else {key: s}, forms)
 
 
-_Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+def _plain_name(name: str) -> str:
+    if not re.fullmatch("[a-z][a-z0-9_]{0,39}", name):
+        raise ValueError(f"name the score {name!r} with lower-case letters, digits and `_`.")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_plain_name)]
 ScoreColumns = dict[_Name, Annotated[ScoreColumn, _short_for("column", ScoreColumn | int | str)]]
 ScoreFiles = dict[_Name, Annotated[ScoreFile, _short_for("file", ScoreFile | str | list[str])]]
 
 
-def parse_score(value: object) -> float:
-    """Return a field's number, or NaN if it has none. Raise `ValueError` for anything else."""
-    if (text := str(value).strip().strip('"')).lower() in _MISSING:
-        return math.nan
-    number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
-    return number if math.isnan(number) else max(-_LARGEST, min(number, _LARGEST))
-
-
-def with_scores(batches: Iterator[Rows], reading: Reading, file: int) -> Iterator[Rows]:
+def with_scores(
+    batches: Iterator[Rows], reading: Reading, file: int, score: GivenScore
+) -> Iterator[Rows]:
     """Yield the rows with one more score each, from one of the source's files."""
     for rows, lines in lines_beside(batches, reading, file, "scores"):
         scores = []
         for number, line, others in zip(rows.lines, lines, rows.scores or repeat(()), strict=False):
             try:
-                scores.append([*others, parse_score(line)])
-            except ValueError:
-                raise CematError(
-                    f"{reading.source.paths[file]}:{number}: {line[:40]!r} is not a score. Write "
-                    "one number, such as 0.75, on each line."
-                ) from None
+                scores.append([*others, score.parse(line)])
+            except ValueError as error:
+                raise CematError(f"{reading.source.paths[file]}:{number}: {error}") from None
         yield rows._replace(scores=scores)
 
 
@@ -94,7 +111,11 @@ def within_range(
         given = zip(scores.items(), values, strict=True)
         return next((n for (n, s), v in given if s.excludes(v)), None)
 
+    blank = set(scores)
     for rows in batches:
+        blank = blank and blank - {
+            n for own in rows.scores for n, v in zip(scores, own, strict=True) if not math.isnan(v)
+        }
         faults = list(map(fault, rows.scores))
         for at, name in enumerate(faults):
             if name:
@@ -103,3 +124,6 @@ def within_range(
                 reading.drop(rows.languages, f"{name}_score", texts, rows.lines[at], scores=own)
         if not all(faults):
             yield rows.select([not name for name in faults])
+    reading.warnings += (
+        f"{reading.name}: no row has the score {name!r}." for name in sorted(blank)
+    )

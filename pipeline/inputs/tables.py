@@ -91,8 +91,8 @@ def laid_out(
 
     scored = [_place_of(each.column, layout, reading) for each in entry.scores.values()]
 
-    def scores(record: Record) -> list[str]:
-        return ["".join(record[1][place : place + 1]) for place in scored]
+    def scores(record: Record) -> list[float]:
+        return entry.parse_scores(["".join(record[1][place : place + 1]) for place in scored])
 
     numbered = ((row[0], row) for row in records)
     return parsed_records(reading, numbered, parse, entry.order, scores=scores if scored else None)
@@ -103,8 +103,9 @@ def _place_of(column: int | str, layout: Layout, reading: Reading) -> int:
     labels, path = [label.strip().strip('"') for label in layout.header], reading.source.paths[0]
     if isinstance(column, int) and column <= layout.width:
         return column - 1
-    if column in labels:
-        return labels.index(column)
+    alike = [n for n, label in enumerate(labels) if label.casefold() == str(column).casefold()]
+    if column in labels or len(alike) == 1:
+        return labels.index(column) if column in labels else alike[0]
     remedy = suggest(column, labels) if labels and isinstance(column, str) else ""
     raise CematError(
         f"{path}: has no column {column!r} for `scores:`. "

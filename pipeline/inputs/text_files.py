@@ -38,6 +38,14 @@ def _read_text(reading: Reading, entry: CorpusEntry, encoding: str) -> Iterator[
     return read_in_lockstep(reading, encoding)
 
 
+def _check_same_order(sides: Mapping[str, Paths], scores: Paths, base: Path) -> None:
+    """Refuse files of scores unless they are listed as the text's are, or match the same names."""
+    code, text = next(iter(sides.items()))
+    if len({len(paths) if isinstance(paths, tuple) else 1 for paths in (text, scores)}) > 1:
+        raise CematError("give the files of `scores:` as the text's are: in a list, or by a glob.")
+    pair_files({code: text, "scores": scores}, base)
+
+
 def _by_code(entry: CorpusEntry, files: Mapping[str, Paths]) -> dict[str, Paths]:
     return dict(sorted(zip(entry.codes, files.values(), strict=True)))
 
@@ -90,13 +98,15 @@ class ParallelEntry(BitextEntry):
                     f"{self.name!r} has {len(found)} file(s) of {key} for {len(pairs)} pair(s) of "
                     "files. Give one for each pair of plain text files, in the same order."
                 )
+            if key == "scores" and len(pairs) > 1:
+                _check_same_order(sides, named, base)
             pairs = [(*paths, path) for paths, path in zip(pairs, found, strict=True)]
         return [Source(paths, tuple(sides)) for paths in pairs]
 
     def read(self, reading: Reading) -> Iterator[Rows]:
         rows = _read_text(reading, self, self.encoding)
-        for number in range(len(self.scores)):
-            rows = with_scores(rows, reading, 2 + number)
+        for file, score in enumerate(self.scores.values(), 2):
+            rows = with_scores(rows, reading, file, score)
         has_links = len(reading.files) > 2 + len(self.scores)
         return with_links(rows, reading, self.codes) if has_links else rows
 

@@ -63,13 +63,17 @@ def section_lines(source: Source, job: Job) -> int | None:
     return job.shard_rows(source.entry) * (MIXED_SECTION_SHARDS if is_mixed else 1)
 
 
+def writer_of_drops(source: Source, job: Job, store: Store) -> DroppedRowWriter | None:
+    """Return what takes each row that a source's reader drops, if the recipe keeps them all."""
+    entry = job.entries[source.entry]
+    return DroppedRowWriter(entry.name, entry.split, store) if job.cleaning.keep_dropped else None
+
+
 def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store) -> ReadResult:
     """Store a source's rows in chunks, apart for each pair and for its held-out share."""
     chunkers: dict[tuple[Languages, bool], _Chunker] = {}
     entry, section = reading.source.entry, section_lines(reading.source, job)
     scores = list(job.entries[entry].given_scores)
-    if job.cleaning.keep_dropped:
-        reading.every_drop = DroppedRowWriter(reading.corpus, reading.split, store)
     for batch in batches:
         for held_out, rows in hold_out(batch, job.entries[entry].held_out):
             if (route := (rows.languages, held_out)) not in chunkers:

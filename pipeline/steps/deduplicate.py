@@ -7,7 +7,7 @@ in one partition of a shuffle. Near-duplicates meet likewise, by the bands of th
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -15,44 +15,28 @@ import pyarrow as pa
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.duplicates import (
     BANDS,
-    SKETCH_BITS,
-    as_uint64_pairs,
     duplicate_indices,
     near_duplicate_indices,
 )
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.steps.hash_test_sets import ForbiddenHashes, forbidden_files, is_forbidden
 from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard, read_comparable, read_reasons
+from cemat.pipeline.steps.pending import PendingShard
+from cemat.pipeline.steps.row_records import (
+    BAND_RECORD,
+    HASH_RECORD,
+    RowBundle,
+    split_bands,
+    split_hashes,
+)
 from cemat.pipeline.steps.shuffle import (
     MAX_TASK_BYTES,
     StoredFiles,
     bundles,
     bundles_and_partitions,
-    split_by_partition,
 )
 from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.pairs import pair_name
-
-# A row's hash, and its number in its bundle.
-_RECORD = np.dtype([("hash", "<u8", 2), ("row", "<u4")])
-# One of a row's bands, its sketch, and its number in its bundle.
-_BAND = np.dtype([("band", "<u8"), ("sketch", "<u8", SKETCH_BITS // 64), ("row", "<u4")])
-
-
-@dataclass(frozen=True, slots=True)
-class RowBundle:
-    """Consecutive shards of a group whose rows can duplicate each other.
-
-    partitions: how many the group's hashes are split into; 0 if no duplicates are sought.
-    band_partitions: likewise for its bands, by which near-duplicates are sought.
-    """
-
-    group: str
-    number: int
-    shards: tuple[PendingShard, ...]
-    partitions: int
-    band_partitions: int
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -80,12 +64,13 @@ def bundle_rows(
     """Cut a group's shards into bundles, each under a key of its own."""
     shards = sorted(group[1], key=lambda shard: shard.order)
     is_near = bool(job.cleaning.near_duplicate)
-    size = BANDS * _BAND.itemsize if is_near else _RECORD.itemsize
+    size = BANDS * BAND_RECORD.itemsize if is_near else HASH_RECORD.itemsize
     runs, partitions = bundles_and_partitions(shards, lambda shard: shard.rows * size)
-    partitions *= shards[0].corpus.is_cleaned and not shards[-1].reasons
-    exact = math.ceil(partitions * _RECORD.itemsize / size) * job.cleaning.deduplicate
+    if shards[-1].reasons or not shards[0].corpus.is_cleaned:
+        partitions = 0
+    exact = math.ceil(partitions * HASH_RECORD.itemsize / size) if job.cleaning.deduplicate else 0
     for number, members in enumerate(runs):
-        bundle = RowBundle(group[0], number, members, exact, partitions * is_near)
+        bundle = RowBundle(group[0], number, members, exact, partitions if is_near else 0)
         yield f"{group[0]}/{number}", bundle
 
 
@@ -93,67 +78,15 @@ def partition_hashes(
     keyed: tuple[str, RowBundle], job: Job, store: Store
 ) -> Iterator[tuple[str, RowPiece]]:
     """Split a bundle's row hashes, and its bands, into pieces. The key is a piece's partition."""
-    bundle, found = keyed[1], {}
+    bundle, found = keyed[1], []
     if bundle.partitions:
-        found[False] = _split_hashes(bundle, store)
+        found.append((split_hashes(bundle, store), False))
     if bundle.band_partitions and (rule := job.cleaning.near_duplicate):
-        found[True] = _split_bands(bundle, rule.min_similarity, store)
-    for is_near, done in found.items():
+        found.append((split_bands(bundle, rule.min_similarity, store), True))
+    for done, is_near in found:
         for number, (name, rows) in enumerate(zip(done.names, done.rows, strict=True)):
             piece = RowPiece(bundle.group, bundle.number, name, rows, is_near)
             yield f"{bundle.group}/{number}/{is_near}", piece
-
-
-def _split_hashes(bundle: RowBundle, store: Store) -> StoredFiles:
-    def split() -> StoredFiles:
-        hashes = store.each(lambda shard: as_uint64_pairs(store.get(shard.hashes)), bundle.shards)
-        records = np.empty(sum(map(len, hashes)), _RECORD)
-        np.concatenate(hashes, out=records["hash"])
-        records["row"] = np.arange(len(records))
-        # A shard of an earlier round has only the rows that it kept to set against later ones.
-        if bundle.shards[0].reasons:
-            records = records[np.concatenate([_is_candidate(s, store) for s in bundle.shards])]
-        return _store_pieces(records, records["hash"][:, 1], bundle.partitions, store)
-
-    inputs = [(s.hashes, s.reasons, s.over_cap) for s in bundle.shards], bundle.partitions
-    return store.cached("partition_hashes", StoredFiles, inputs, split)
-
-
-def _split_bands(bundle: RowBundle, min_similarity: float, store: Store) -> StoredFiles:
-    def bands_of(shard: PendingShard, first: int) -> Array:
-        # Importing the compiler takes time that other jobs need not spend.
-        from cemat.pipeline.cleaning.minhash import bands_and_sketches
-
-        # A row that a filter has dropped must not take its sound near-duplicate with it.
-        own = column(store.get_table(shard.row_checks), "reason")
-        rows = kept_rows(read_reasons(shard, store) if shard.reasons else own)
-        sides = [side.take(rows) for side in read_comparable(shard, store)]
-        records = np.empty((len(rows), BANDS), _BAND)
-        records["band"], sketches = bands_and_sketches(sides, min_similarity)
-        records["sketch"], records["row"] = sketches[:, None], first + rows[:, None]
-        return records.ravel()
-
-    def split() -> StoredFiles:
-        firsts = accumulate((shard.rows for shard in bundle.shards), initial=0)
-        records = np.concatenate(list(map(bands_of, bundle.shards, firsts)))
-        return _store_pieces(records, records["band"] >> 32, bundle.band_partitions, store)
-
-    rows = [(s.hashes, s.row_checks, s.reasons, s.over_cap) for s in bundle.shards]
-    inputs = rows, bundle.band_partitions, min_similarity
-    return store.cached("partition_bands", StoredFiles, inputs, split)
-
-
-def _store_pieces(records: Array, hashes: Array, partitions: int, store: Store) -> StoredFiles:
-    pieces = split_by_partition(records, hashes, partitions)
-    names = store.each(lambda piece: store.put(piece.tobytes()), pieces)
-    return StoredFiles(tuple(names), tuple(map(len, pieces)))
-
-
-def _is_candidate(shard: PendingShard, store: Store) -> Array:
-    if not shard.reasons:
-        return np.ones(shard.rows, bool)
-    is_kept: Array = read_reasons(shard, store).is_null().to_numpy(zero_copy_only=False)
-    return is_kept
 
 
 def find_duplicates(
@@ -169,7 +102,7 @@ def find_duplicates(
         return duplicate_indices(records["hash"])
 
     def find() -> StoredFiles:
-        rows = list(_later_rows(pieces, _BAND if rule else _RECORD, repeated, store))
+        rows = list(_later_rows(pieces, BAND_RECORD if rule else HASH_RECORD, repeated, store))
         names = store.each(lambda own: store.put(own.tobytes()) if len(own) else "", rows)
         return StoredFiles(tuple(names), tuple(map(len, rows)))
 

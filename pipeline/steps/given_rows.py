@@ -20,7 +20,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.inputs.entry import CorpusEntry, distinct_codes
 from cemat.pipeline.inputs.reading import Reading, Rows, Source, on_one_line
 from cemat.pipeline.inputs.stage import check_stage
-from cemat.pipeline.steps.chunks import store_rows
+from cemat.pipeline.steps.chunks import store_rows, writer_of_drops
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.read import ReadOutcome
 from cemat.pipeline.workspace.store import Store
@@ -101,6 +101,7 @@ def read_rows(
     languages, name = tuple(pair.split("-")), f"{entry.name}-{number:05d}"
     source = Source((name,), languages, entry=len(job.entries) - 1, number=number)
     reading = Reading(source, entry.name, entry.split, job.limits, [], store.get)
+    reading.every_drop = writer_of_drops(source, job, store)
     rows = check_stage(_in_order(Counter(bucket[1]), reading), entry.stage, reading)
     yield ReadOutcome(source, store_rows(rows, reading, job, store))
 

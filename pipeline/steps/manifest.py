@@ -58,6 +58,7 @@ def write_manifest(
     if job.dictionaries is not None and not dictionaries:
         warnings.append("No file in `dictionaries:` is for the recipe's languages.")
     samples = "".join(line for ledger in ledgers for line in _samples(ledger, store))
+    dropped_rows = (name for ledger in ledgers for _, name in ledger.dropped_rows)
     manifest = Manifest(
         written_by=f"cemat {version('cemat')}",
         vocabulary=assets.setup.fingerprint,
@@ -78,7 +79,7 @@ def write_manifest(
             **assets.aligner_files,
             LEXICON_FILE: assets.translations.lexicon,
             DROPPED_FILE: store.put(samples.encode(errors="backslashreplace")),
-            **dict(file for ledger in ledgers for file in _dropped_rows(ledger)),
+            **{f"{DROPPED_ROWS}{n:06d}.jsonl.gz": name for n, name in enumerate(dropped_rows)},
         },
         corpora=tuple(corpora.values()),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -103,12 +104,6 @@ def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job:
         direction=entry.only_direction,
         tagged=entry.is_tagged,
     )
-
-
-def _dropped_rows(ledger: Ledger) -> Iterator[tuple[str, str]]:
-    """Yield the path and the content of each file of all of a corpus's dropped rows."""
-    for number, (_, content) in enumerate(ledger.dropped_rows):
-        yield f"{DROPPED_ROWS}{ledger.corpus.stem}-{number:05d}.jsonl.gz", content
 
 
 def _samples(ledger: Ledger, store: Store) -> Iterator[str]:

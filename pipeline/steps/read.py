@@ -16,7 +16,7 @@ from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Sourc
 from cemat.pipeline.inputs.repair import repaired
 from cemat.pipeline.inputs.scores import within_range
 from cemat.pipeline.inputs.stage import check_stage
-from cemat.pipeline.steps.chunks import ReadResult, store_rows
+from cemat.pipeline.steps.chunks import ReadResult, store_rows, writer_of_drops
 from cemat.pipeline.steps.job import CorpusPlan, Job
 from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.steps.pending import Chunk
@@ -87,6 +87,7 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
                 sides = len(source.paths)
                 of = partial(Reading, corpus=entry.name, split=entry.split, limits=job.limits)
                 reading = of(source, files=files[:sides], assets=store.get)
+                reading.every_drop = writer_of_drops(source, job, store)
                 if source.part and source.part.head:
                     head = replace(source, part=source.part.head)
                     reading.head = of(head, files=files[sides:], assets=store.get)
@@ -99,8 +100,7 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
     settings = entry.key, entry, source.languages, job.limits, job.shard_rows(source.entry)
     step = "read_crawl" if entry.is_crawl else "read"
     inputs = identities, source.part, settings, _is_looked_at(entry, source)
-    keeps = ["keep_dropped"] * job.cleaning.keep_dropped
-    return store.cached(step, ReadResult, (*inputs, *keeps), read_anew)
+    return store.cached(step, ReadResult, (inputs, job.cleaning.keep_dropped), read_anew)
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:

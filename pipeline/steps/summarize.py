@@ -100,8 +100,9 @@ def _missing_languages(source: Source, corpora: list[CorpusPlan], job: Job) -> l
 
 def no_text_message(source: Source, languages: str, job: Job) -> str:
     """Say that a source's entry has no rows in these languages."""
+    entry = job.entries[source.entry]
+    cut = "Check that its `scores:` do not cut every row. " * bool(entry.given_scores)
     return (
-        f"The corpus {job.entries[source.entry].name!r} holds no text in {languages} that can be "
-        "used. Fetch its files again, give more, or take the language or the corpus out of the "
-        "recipe."
+        f"The corpus {entry.name!r} holds no text in {languages} that can be used. {cut}Fetch its "
+        "files again, give more, or take the language or the corpus out of the recipe."
     )

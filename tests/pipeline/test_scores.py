@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cemat import Shards
 from cemat.pipeline.cleaning.filters.embeddings import Embeddings
 from tests.helpers import (
     cemat,
@@ -78,10 +79,12 @@ def test_scores_that_came_with_the_input_are_kept_and_cut_on(tmp_path, kind):
     assert column(shards, "scores") == [{"mined": q} for q in SCORES]
     entry |= {"scores": {"mined": place | {"min_score": 0.5, "max_score": 0.7}}}
     test = entry | {"name": "t", "split": "test"}
-    succeeded(prepare(tmp_path, [entry, test], cleaning={"remove_valid_and_test": False}))
+    cleaning = {"remove_valid_and_test": False, "keep_dropped": True}
+    succeeded(prepare(tmp_path, [entry, test], cleaning=cleaning))
+    assert len(dropped(shards, "--all")) == sum(stats(shards)["dropped"].values())
     assert column(shards, "tgt_text") == [EN[1], EN[3]]
     assert column(shards, "tgt_text", "test/*") == EN
-    cut = dropped(shards, "--reason", "mined_score")
+    cut = dropped(shards, "--all", "--reason", "mined_score")
     assert [row["scores"] for row in cut] == [{"mined": 0.75}, {"mined": 0.25}]
     wrong = dict.fromkeys(place, "quality")
     refused(prepare(tmp_path, [entry | {"scores": {"mined": wrong}}]), "quality")
@@ -90,14 +93,24 @@ def test_scores_that_came_with_the_input_are_kept_and_cut_on(tmp_path, kind):
 def test_what_is_no_score_is_named(tmp_path):
     entry = parallel(tmp_path, en=EN, de=DE) | {"scores": {"mined": "q"}}
     for lines, message in (
-        (["1", "1,250", "1", "1"], "q:2: '1,250' is not a score"),
+        (["1", "1,250", "1", "1"], "q:2: the comma"),
         (["1"] * 3, "has no line 4"),
         (["1"] * 5, "only 4 lines"),
     ):
         write(tmp_path / "q", lines)
         refused(prepare(tmp_path, [entry]), message)
+    write(tmp_path / "q", ["1,250", "#N/A", "0,5", "inf"])
+    succeeded(prepare(tmp_path, [entry | {"scores": {"q": {"file": "q", "decimal_comma": True}}}]))
+    rows = Shards(tmp_path / "shards").rows()
+    assert [row.scores for row in rows][:3] == [{"q": 1.25}, {}, {"q": 0.5}]
+    write(tmp_path / "q", [""] * 4)
+    assert "no row has the score" in succeeded(prepare(tmp_path, [entry])).err
+    refused(prepare(tmp_path, [entry | {"scores": {"Q": "q"}}]), "lower-case")
+    write(tmp_path / "q2", [""] * 4)
+    two = {"parallel": {"en": ["c.en", "c.en"], "de": ["c.de", "c.de"]}, "scores": {"q": "q*"}}
+    refused(prepare(tmp_path, [entry | two]), "scores")
     entry, _ = scored_entry("tsv", tmp_path)
-    refused(prepare(tmp_path, [entry | {"scores": {"mined": 2}}]), "file:1", "expects a number")
+    refused(prepare(tmp_path, [entry | {"scores": {"mined": 2}}]), "file:1", "is not a score")
     clash = entry | {"scores": {"misaligned": 3}}
     refused(prepare(tmp_path, [clash], cleaning={"filters": ["misaligned"]}), "Rename")
 

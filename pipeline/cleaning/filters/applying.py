@@ -1,6 +1,6 @@
 """Calling a filter on batches of pairs, and checking what it answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,30 +25,28 @@ def set_up_once(rule: Criterion) -> Any:
 
 def dropped_by(rule: Filter, sides: Sides, languages: Sequence[str]) -> Array:
     """Return True for each pair that a filter drops."""
-    found = _answers(rule.drops_batch, sides, languages, set_up_once(rule), "b")
-    return _joined(found, bool, f"The filter {rule.name!r} must give True or False for each pair.")
+    answers = (rule.drops_batch(pairs, languages, set_up_once(rule)) for pairs in _batches(sides))
+    return _checked(
+        answers, sides, "b", f"The filter {rule.name!r} must give True or False"
+    ).astype(bool)
 
 
 def scored_by(rule: Scorer, sides: Sides, languages: Sequence[str], loaded: Any) -> Array:
-    """Return each pair's score, as float32."""
-    found = _answers(rule.scores, sides, languages, loaded, "iuf")
-    return _joined(found, np.float32, f"The filter {rule.name!r} must give a number for each pair.")
+    """Return each pair's score, as a finite float32 or NaN."""
+    answers = (rule.scores(pairs, languages, loaded) for pairs in _batches(sides))
+    scores = _checked(answers, sides, "iuf", f"The filter {rule.name!r} must give a number")
+    return scores.astype(float).clip(-3e38, 3e38).astype(np.float32)
 
 
-def _answers(
-    judge: Callable[..., Any], sides: Sides, languages: Sequence[str], loaded: Any, kinds: str
-) -> Iterator[Array | None]:
-    """Yield each batch's answers, or None unless each pair has one of these NumPy `kinds`."""
+def _batches(sides: Sides) -> Iterator[list[tuple[str, ...]]]:
     for start in range(0, len(sides[0]), _BATCH_ROWS):
-        pairs = list(zip(*(strings(s.slice(start, _BATCH_ROWS)) for s in sides), strict=True))
-        answers = np.asarray(judge(pairs, languages, loaded))
-        yield answers if answers.shape == (len(pairs),) and answers.dtype.kind in kinds else None
+        yield list(zip(*(strings(side.slice(start, _BATCH_ROWS)) for side in sides), strict=True))
 
 
-def _joined(batches: Iterator[Array | None], kind: type, fault: str) -> Array:
-    parts: list[Array] = [np.empty(0, kind)]
-    for answers in batches:
-        if answers is None:
-            raise CematError(fault)
-        parts.append(answers.astype(kind))
-    return np.concatenate(parts)
+def _checked(answers: Iterator[Any], sides: Sides, kinds: str, fault: str) -> Array:
+    """Join the batches' answers, refusing them unless each pair has one of these NumPy `kinds`."""
+    parts, rows = list(map(np.asarray, answers)), range(len(sides[0]))
+    for own, start in zip(parts, rows[::_BATCH_ROWS], strict=True):
+        if own.shape != (len(rows[start:][:_BATCH_ROWS]),) or own.dtype.kind not in kinds:
+            raise CematError(f"{fault} for each pair.")
+    return np.concatenate(parts or [np.empty(0)])

@@ -29,6 +29,10 @@ class Embeddings(Scorer):
     def for_workers(self, base: Path) -> Self:
         require_extra("embeddings")
         if (folder := base / Path(self.model).expanduser()).is_dir():
+            if not (folder / "modules.json").is_file():
+                raise CematError(
+                    f"{folder} has no modules.json. Give a Sentence Transformers model."
+                )
             files = (path for path in sorted(folder.rglob("*")) if path.is_file())
             contents = ((str(path.relative_to(folder)), checksum(path)) for path in files)
             return replace(self, model=str(folder), revision=fingerprint_items(contents))

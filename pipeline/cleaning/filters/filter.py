@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import FiniteFloat
+
 from cemat.common.settings import Settings
 
 
@@ -47,10 +49,10 @@ class Scorer(Criterion):
     min_score: a training pair that scores less is dropped. Changing it scores nothing again.
     """
 
-    min_score: float | None = None
+    min_score: FiniteFloat | None = None
 
     def scores(
         self, pairs: Sequence[Sequence[str]], languages: Sequence[str], loaded: Any
     ) -> Sequence[float]:
-        """Score each pair, the higher the better. `loaded` is what `set_up` returned."""
+        """Score each pair, the higher the better, or NaN. `loaded` is what `set_up` returned."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Compiling the aligner's inner loops."""
+"""Compiling inner loops."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
