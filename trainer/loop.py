@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -31,6 +32,7 @@ from cemat.trainer.run.model_folder import ModelFolder
 from cemat.trainer.run.record import claim_run_folder, model_card, run_record
 from cemat.trainer.run.saver import Saver
 from cemat.trainer.run.speed import Speedometer
+from cemat.trainer.run.truecaser import learn_cases
 from cemat.trainer.step import Stepper
 from cemat.trainer.update.compute import fit_to_machine
 from cemat.trainer.validation import Scorer, ValidationSchedule, Validator, record_validation
@@ -81,6 +83,7 @@ class Trainer:
             config.checkpoint,
             card,
             text_files,
+            partial(learn_cases, shards, streams) if self.objective.decoding else None,
             keeps_latest,
             world,
         )

@@ -1,16 +1,19 @@
 """What the commands that translate share: their flags, and translating chunk by chunk."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
 import cemat
-from cemat.cli.console import shown_warnings
+from cemat.cli.console import shown_warnings, warn
 from cemat.common.errors import require_extra
 from cemat.trainer.decoding.search import Search
+from cemat.translation.losses import LineWarning
 
 if TYPE_CHECKING:
     from cemat.translation.translator import Candidate
@@ -25,14 +28,19 @@ TargetLanguage = Annotated[
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.  [default: cuda if any]")]
 Flags = dict[str, Any]
+# The translator has read the file once.
+_OWN_GLOSSARY: Flags = {"glossary": None}
+
+
+def _option(name: str, kind: Any, default: Any, flag: str, text: str, **limits: Any) -> Parameter:
+    annotation = Annotated[kind, typer.Option(flag, help=text, **limits)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _flag(name: str, text: str, **limits: Any) -> Parameter:
     """Make the flag for one field of `Search`, with that field's type and default."""
-    kind, option = get_type_hints(Search)[name], f"--{name.replace('_', '-')}"
-    annotation = Annotated[kind, typer.Option(option, help=text, **limits)]  # type: ignore[valid-type]
-    default = getattr(Search(), name)
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    kind, default = get_type_hints(Search)[name], getattr(Search(), name)
+    return _option(name, kind, default, f"--{name.replace('_', '-')}", text, **limits)
 
 
 _SEARCH = (
@@ -51,16 +59,21 @@ _SEARCH = (
     _flag("length_beam", "Non-autoregressive: lengths to try."),
     _flag("order", "Non-autoregressive: how to fill the masks."),
 )
+_TEXT = (
+    _option("split", bool, True, "--split/--no-split", "Translate each sentence of a line alone."),
+    _option("raw", bool, False, "--raw", "Give the model each line as it is, and mend nothing."),
+    _option("glossary", Path | None, None, "--glossary", "A file of terms and their translations."),
+)
 
 
 def with_search(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags of `Search` to a command, which gets their values as its first argument."""
+    """Add the flags of `Search` and those about text to a command, as its first argument."""
 
     @wraps(command)
     def wrapper(**values: Any) -> None:
-        command({flag.name: values.pop(flag.name) for flag in _SEARCH}, **values)
+        command({flag.name: values.pop(flag.name) for flag in (*_TEXT, *_SEARCH)}, **values)
 
-    parameters = [*list(signature(command).parameters.values())[1:], *_SEARCH]
+    parameters = [*list(signature(command).parameters.values())[1:], *_TEXT, *_SEARCH]
     annotations = {parameter.name: parameter.annotation for parameter in parameters}
     wrapper.__annotations__, vars(wrapper)["__signature__"] = annotations, Signature(parameters)
     return wrapper
@@ -84,8 +97,8 @@ def load_translator(
 
         tune_process()
     with shown_warnings():
-        translator = cemat.Translator(run, device=device)
-        translator.candidates([], source, target, **search)
+        translator = cemat.Translator(run, device=device, glossary=search["glossary"])
+        translator.candidates([], source, target, **search | _OWN_GLOSSARY)
     return translator
 
 
@@ -95,6 +108,7 @@ def translate_chunks(
     source: str,
     target: str,
     search: Flags,
+    lines_before: int = 0,
 ) -> Iterator[list[list["Candidate"]]]:
     """Translate chunks of lines, and yield the candidates for each chunk's lines.
 
@@ -102,6 +116,10 @@ def translate_chunks(
     """
     for number, chunk in enumerate(chunks):
         seed = None if search["seed"] is None else (search["seed"] + number) % 2**32
-        with shown_warnings():
-            found = translator.candidates(chunk, source, target, **search | {"seed": seed})
+        flags: Flags = search | _OWN_GLOSSARY | {"seed": seed}
+        with warnings.catch_warnings(record=True) as caught:
+            found = translator.candidates(chunk, source, target, **flags)
+        for each in (warning.message for warning in caught):
+            warn(str(each.after(lines_before) if isinstance(each, LineWarning) else each))
+        lines_before += len(chunk)
         yield found

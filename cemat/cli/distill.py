@@ -22,6 +22,8 @@ from cemat.common.errors import CematError
 from cemat.common.terminal import printable
 from cemat.schemas.model_files import MODEL_FILES, find_model_file
 
+_UNRECORDED = "batch_size", "split", "raw", "glossary"
+
 
 @with_search
 def distill(
@@ -64,10 +66,13 @@ def distill(
         "input": checksum(input_file),
         "direction": [*direction, back_translate],
         "--read-as": keys or None,
-    } | {name: value for name, value in search.items() if name != "batch_size"}
+        "--no-split": not search["split"] or None,
+        "--raw": search["raw"] or None,
+        "--glossary": search["glossary"] and checksum(search["glossary"]),
+    } | {name: search[name] for name in search if name not in _UNRECORDED}
 
-    def translate(lines: Iterable[str]) -> Iterator[list[str]]:
-        found = translate_chunks(translator, chunks(lines), source, target, search)
+    def translate(lines: Iterable[str], done: int) -> Iterator[list[str]]:
+        found = translate_chunks(translator, chunks(lines), source, target, search, done)
         return ([best.text for best, *_ in chunk] for chunk in found)
 
     original, translated = (out / distillation.corpus_file(code) for code in direction)

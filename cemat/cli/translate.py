@@ -1,11 +1,13 @@
 """The `cemat translate` command, which translates stdin to stdout."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Annotated
 
 import typer
 
+from cemat.cli.console import warn
 from cemat.cli.decoding import (
     Device,
     Flags,
@@ -16,6 +18,8 @@ from cemat.cli.decoding import (
     translate_chunks,
     with_search,
 )
+from cemat.common.errors import CematError
+from cemat.translation.losses import LineWarning
 
 
 @with_search
@@ -34,13 +38,32 @@ def translate(
     device: Device = None,
 ) -> None:
     """Translate raw text from stdin to stdout, line for line."""
+    from cemat.common.lines import SAVE_AS_UTF8
     from cemat.translation.streaming import stream_chunks
 
     search |= {"n_best": n_best or 1}
     translator, numbers = load_translator(run, device, source, target, search), count(1)
     layout = "{0}\t{1:.4f}\t{2}" if n_best else "{1:.4f}\t{2}" if scores else "{2}"
-    chunks = stream_chunks(sys.stdin.buffer, "stdin")
+    unread: list[int] = []
+    chunks = _blanking_unread(stream_chunks(sys.stdin.buffer, "stdin"), unread)
     for chunk in translate_chunks(translator, chunks, source, target, search):
         numbered = zip(chunk, numbers, strict=False)
         lines = (layout.format(n, each.score, each.text) for line, n in numbered for each in line)
         print(*lines, sep="\n", flush=True)
+    if unread:
+        raise CematError(
+            f"{len(unread):,} line(s) were not UTF-8, from stdin:{unread[0]} on. {SAVE_AS_UTF8}"
+        )
+
+
+def _blanking_unread(chunks: Iterable[list[str]], unread: list[int]) -> Iterator[list[str]]:
+    """Yield the chunks with each line that is not UTF-8 blank, and its number added to `unread`."""
+    from cemat.common.lines import UNDECODABLE
+
+    before = 0
+    for chunk in chunks:
+        if own := [n for n, line in enumerate(chunk, before + 1) if UNDECODABLE in line]:
+            warn(str(LineWarning("this is not UTF-8, and gives an empty line.", own)))
+        unread += own
+        before += len(chunk)
+        yield ["" if UNDECODABLE in line else line for line in chunk]

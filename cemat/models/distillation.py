@@ -60,12 +60,12 @@ def _whole_lines(path: Path) -> int:
 
 
 def translate_rest(
-    source: Path, target: Path, translate: Callable[[Iterable[str]], Iterable[list[str]]]
+    source: Path, target: Path, translate: Callable[[Iterable[str], int], Iterable[list[str]]]
 ) -> Iterator[int]:
     """Append the translations that `target` lacks, and yield its line count as it grows."""
     yield (done := _whole_lines(target))
     with target.open("a", encoding="utf-8", newline="\n") as file:
-        for chunk in translate(islice(stream_lines(source), done, None)):
+        for chunk in translate(islice(stream_lines(source), done, None), done):
             file.writelines(f"{line}\n" for line in chunk)
             file.flush()
             yield (done := done + len(chunk))

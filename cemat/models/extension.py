@@ -22,7 +22,7 @@ from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.pipeline.text.variants import language_among
 from cemat.pipeline.text.words import strings
 from cemat.schemas.pairs import base_language
-from cemat.schemas.text_setup import vocabulary_fingerprint
+from cemat.schemas.text_setup import copy_cases, vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
 from cemat.trainer.run.model_folder import ModelFolder, Trained, save_model
 from cemat.translation.streaming import chunks
@@ -91,6 +91,7 @@ def save_extended(
     save_tokenizers(folder, load_tokenizers(start.path) | tokenizers, new.file)
     trained = start.card.trained or Trained(symbols=len(old.vocabulary), merges=old.merges)
     card = replace(start.card, vocabulary=vocabulary_fingerprint(folder), trained=trained)
+    copy_cases(start.path, folder)
     save_model(folder, model, card, folder)
 
 

@@ -17,7 +17,7 @@ from cemat.common.cache import (
 )
 from cemat.common.errors import CematError, DamagedError, require_extra
 from cemat.common.files import digest, is_remote, write_bytes
-from cemat.schemas.model_files import MODEL_FILES, MODEL_FOLDER, find_model_file
+from cemat.schemas.model_files import CASES_FILE, MODEL_FILES, MODEL_FOLDER, find_model_file
 from cemat.schemas.text_setup import TOKENIZERS_FILE, text_files
 
 
@@ -42,6 +42,7 @@ def local_model(place: str | os.PathLike[str]) -> Iterator[Path]:
                 _refresh(url, copy / name)
             for name in text_files(copy):
                 _refresh(url, copy / name)
+            _refresh_if_there(url, copy / CASES_FILE)
             yield copy
     except DamagedError as error:
         if url not in str(error):
@@ -61,6 +62,15 @@ def _find_model(place: str) -> tuple[str, str]:
         f"{place} holds no model. Give the --out of `cemat-train`, which has one after its first "
         "validation, or the `model` folder in it. Check the address and your credentials too."
     )
+
+
+def _refresh_if_there(url: str, path: Path) -> None:
+    from cemat.common import storage
+
+    if storage.is_file(storage.join(url, path.name)):
+        _refresh(url, path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _refresh(url: str, path: Path) -> None:

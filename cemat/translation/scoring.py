@@ -1,29 +1,64 @@
 """Scoring with sacreBLEU and rouge-score, on detokenized text unless a function says otherwise."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
 
+import regex
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
 
+from cemat.common.errors import CematError
 from cemat.pipeline.text.codec import load_codec
 from cemat.schemas.pairs import base_language
 
 Scores = dict[str, Any]
 Lines = Sequence[str]
 ROUGES = ("rouge1", "rouge2", "rougeL")
+# sacreBLEU's own choices.
+_OWN_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
 # Scripts without spaces between words. sacreBLEU's default would score whole clauses there.
-_BLEU_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(("ja", "km", "lo", "my", "th"), "char")
+_BY_SCRIPT = {
+    "char": regex.compile(
+        r"[\p{Hiragana}\p{Katakana}\p{Khmer}\p{Lao}\p{Myanmar}\p{Thai}\p{Tibetan}]"
+    ),
+    "zh": regex.compile(r"\p{Han}"),
+}
 _RESAMPLES = 1_000
 
 
-def bleu_metric(language: str) -> BLEU:
-    """Make sacreBLEU's metric, with the tokenizer that suits the language."""
-    return BLEU(tokenize=_BLEU_TOKENIZERS.get(base_language(language), "13a"), force=True)
+def tokenizer_for_script(references: Lines, usual: str) -> str:
+    """Name the tokenizer for text without spaces, or else the `usual` one."""
+    text = "".join(references[:1_000])
+    least = sum(map(str.isalpha, text)) / 4
+    return next((name for name, s in _BY_SCRIPT.items() if len(s.findall(text)) > least), usual)
+
+
+def bleu_metric(
+    language: str, references: Lines, asked: str | None = None, warns: bool = False
+) -> BLEU:
+    """Make BLEU with the tokenizer that is `asked` for, or sacreBLEU's own, or the script's."""
+    by_script = tokenizer_for_script(references, "13a")
+    name = asked or _OWN_TOKENIZERS.get(base_language(language), by_script)
+    try:
+        return BLEU(tokenize=name, force=True)
+    except RuntimeError:
+        remedy = f"BLEU's tokenizer {name} needs: pip install 'sacrebleu[{name[:2]}]'"
+        if asked:
+            raise CematError(remedy) from None
+        if warns:
+            warnings.warn(
+                f"{remedy}. This score uses {by_script}, and is not comparable.", stacklevel=2
+            )
+        return BLEU(tokenize=by_script, force=True)
+
+
+def _metrics(bleu: BLEU) -> dict[str, BLEU | CHRF]:
+    return {"bleu": bleu, "chrf": CHRF(), "chrf++": CHRF(word_order=2)}
 
 
 def _with_signature(name: str, metric: BLEU | CHRF, hypotheses: Lines, references: Lines) -> Scores:
@@ -32,14 +67,12 @@ def _with_signature(name: str, metric: BLEU | CHRF, hypotheses: Lines, reference
     return {name: value, f"{name}_signature": str(metric.get_signature())}
 
 
-def score(hypotheses: Lines, references: Lines, language: str) -> Scores:
-    """Return corpus BLEU and chrF, their signatures, and the number of sentences."""
-    bleu = _with_signature("bleu", bleu_metric(language), hypotheses, references)
-    return (
-        bleu
-        | _with_signature("chrf", CHRF(), hypotheses, references)
-        | {"sentences": len(references)}
-    )
+def score(hypotheses: Lines, references: Lines, bleu: BLEU) -> Scores:
+    """Return corpus BLEU, chrF and chrF++, their signatures, and the number of sentences."""
+    scores = (_with_signature(*each, hypotheses, references) for each in _metrics(bleu).items())
+    return {key: value for own in scores for key, value in own.items()} | {
+        "sentences": len(references)
+    }
 
 
 def tokenized_bleu(hypotheses: Sequence[Lines], references: Sequence[Lines]) -> Scores:
@@ -48,13 +81,13 @@ def tokenized_bleu(hypotheses: Sequence[Lines], references: Sequence[Lines]) -> 
     return _with_signature("tokenized_bleu", BLEU(tokenize="none", force=True), *sides)
 
 
-def paired_bootstrap(ours: Lines, theirs: Lines, references: Lines, language: str) -> Scores:
-    """Compare two systems' BLEU and chrF by paired bootstrap resampling.
+def paired_bootstrap(ours: Lines, theirs: Lines, references: Lines, bleu: BLEU) -> Scores:
+    """Compare two systems' scores by paired bootstrap resampling.
 
     For each metric, returns the other system's score, the difference, the p-value, and half of each
     system's 95% confidence interval.
     """
-    systems, metrics = [("a", theirs), ("b", ours)], {"bleu": bleu_metric(language), "chrf": CHRF()}
+    systems, metrics = [("a", theirs), ("b", ours)], _metrics(bleu)
     _, table = PairedTest(systems, metrics, [references], "bs", _RESAMPLES)()
     results: list[Any] = [column for name, column in table.items() if name != "System"]
     return {
@@ -77,7 +110,7 @@ def rouge(hypotheses: Lines, references: Lines, language: str) -> Scores:
     """
     from rouge_score.rouge_scorer import RougeScorer
 
-    cut = BLEU(tokenize=_BLEU_TOKENIZERS.get(base_language(language), "intl")).tokenizer
+    cut = BLEU(tokenize=tokenizer_for_script(references, "intl")).tokenizer
 
     def words(text: str) -> list[str]:
         return [word for word in cut(text.casefold()).split() if any(map(str.isalnum, word))]
@@ -101,4 +134,4 @@ def validation_bleu(
         [each if isinstance(each, str) else codec.join(each, code) for each in sentences]
         for sentences in (hypotheses, references)
     )
-    return float(bleu_metric(code).corpus_score(found, [wanted]).score)
+    return float(bleu_metric(code, wanted).corpus_score(found, [wanted]).score)

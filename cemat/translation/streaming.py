@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from cemat.common.errors import CematError
-from cemat.common.lines import decode_lines, refuse_undecodable
+from cemat.common.lines import decode_lines
 
 # A chunk is large enough for its lines to be batched by similar length.
 _CHUNK_LINES, _CHUNK_CHARACTERS = 2_000, 1_000_000
@@ -61,6 +61,9 @@ class _Watched(io.BufferedIOBase):
 
 
 def stream_chunks(stream: Any, name: object) -> Iterator[list[str]]:
-    """Read a binary stream as chunks of lines. A chunk also ends where the writer pauses."""
+    """Read a binary stream as chunks of lines. A chunk also ends where the writer pauses.
+
+    Bytes that are not UTF-8 become `UNDECODABLE`.
+    """
     watched: Any = _Watched(stream)
-    return chunks(refuse_undecodable(decode_lines(watched, name), name), watched.is_pause)
+    return chunks(decode_lines(watched, name), watched.is_pause)

@@ -37,3 +37,26 @@ def read_test_set(
             "Give one reference line for each line of input."
         )
     return lines, references
+
+
+def read_references(
+    text: Path | None, reference: Path | None, source: str | None, target: str, keys: Keys
+) -> tuple[list[str], list[str]]:
+    """Return a test set's sources and references. Without the sources' file, there are none."""
+    if text and source:
+        return read_test_set((text, reference or text), (source, target), keys)
+    if not reference:
+        raise CematError("Give --reference, or --source and an --input that has both sides.")
+    if not (references := without_final_blanks(read_text(reference, target, keys))):
+        raise CematError(f"{reference} is empty. Check the path.")
+    return [], references
+
+
+def read_translations(path: Path, language: str, count: int) -> list[str]:
+    """Read a file that must have `count` translations. Further blank lines do not count."""
+    lines = list(read_text(path, language, {}))
+    if len(lines) < count or len(without_final_blanks(lines)) > count:
+        raise CematError(
+            f"{path} has {len(lines):,} lines for {count:,} references. Give one line for each."
+        )
+    return lines[:count]

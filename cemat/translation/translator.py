@@ -2,56 +2,59 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from collections.abc import Iterable
+from itertools import chain
 from math import exp
 from statistics import fmean
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
 from cemat.common.settings import parse
 from cemat.pipeline.text.variants import closeness, language_among
-from cemat.pipeline.text.word_spans import words_of
+from cemat.schemas.cases import CaseTable
 from cemat.schemas.lengths import MAX_SUBWORDS
-from cemat.schemas.pairs import Direction, describe_directions
-from cemat.schemas.vocabulary import EOS, Vocabulary
-from cemat.trainer.decoding.search import Hypothesis, Search
+from cemat.schemas.pairs import Direction, base_language, describe_directions
+from cemat.trainer.decoding.search import Search
+from cemat.translation.glossaries import GlossarySource, glossary_entries
+from cemat.translation.lines import Candidate, translate_parts
+from cemat.translation.losses import warn_of
 from cemat.translation.remote import local_model
 from cemat.translation.runtime import open_runtime
+from cemat.translation.segments.marks import Segment
+from cemat.translation.segments.splitting import Segmenter
+from cemat.translation.segments.terms import Glossary
+from cemat.translation.spelling import KnownSpelling
 
-# The longest source that the paper trains on.
-PART_SUBWORDS = 250
+__all__ = ["Candidate", "Translator"]
 _DEFAULTS = Search()
-_SENTENCE_ENDS = frozenset(".!?。！？।؟။")
-
-
-class Candidate(NamedTuple):
-    """One translation of a line, with its score.
-
-    words: its words, as the tokenizer writes them.
-    """
-
-    text: str
-    score: float
-    words: list[str]
 
 
 class Translator:
     """A trained translator, from a run, the `model` folder in it, or a CTranslate2 export.
 
-    `path` is a folder or a URL.
+    `path` is a folder or a URL. `glossary` is a file of terms, or a mapping from each term to its
+    translation.
 
     >>> translator = Translator("run")
     >>> translator.translate(["A dog runs."], "en", "de")
     ['Ein Hund rennt.']
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        device: str | None = None,
+        glossary: GlossarySource | None = None,
+    ) -> None:
         with local_model(path) as folder:
             self._runtime = open_runtime(folder, device)
             self._name, self._codec = os.fspath(path), self._runtime.codec
+            self._cases = CaseTable.load(self._runtime.path)
         self._warned: set[str] = set()
+        self._spellings: dict[str, KnownSpelling] = {}
+        self._glossary, self._glossaries = glossary, dict[Direction, Glossary]()
 
     @property
     def directions(self) -> tuple[str, ...]:
@@ -81,24 +84,43 @@ class Translator:
         length_penalty: float = _DEFAULTS.length_penalty,
         **search: Any,
     ) -> str | list[str]:
-        """Translate one sentence, or several into a list of the same length and order.
+        """Translate one text, or several into a list of the same length and order.
 
-        A blank sentence gives "". One of more than 250 subwords is translated in parts, with
-        a warning. `search` takes the other flags of `cemat translate`, as in `iterations=4`.
+        A blank text gives "". `search` takes the other flags of `cemat translate`, as in
+        `iterations=4` or `split=False`.
         """
         search |= {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
         texts = [best.text for best, *_ in self.candidates(text, source, target, **search)]
         return texts[0] if isinstance(text, str) else texts
 
     def candidates(
-        self, lines: Iterable[str], source: str, target: str, **search: Any
+        self,
+        lines: Iterable[str],
+        source: str,
+        target: str,
+        *,
+        split: bool = True,
+        raw: bool = False,
+        glossary: GlossarySource | None = None,
+        **search: Any,
     ) -> list[list[Candidate]]:
-        """Return up to `n_best` translations of each line, with their scores, best first."""
+        """Return up to `n_best` translations of each line, with their scores, best first.
+
+        split: cut a line into sentences.
+        raw: give the model each line as it is, and return its output as it is.
+        glossary: for this call, in place of the translator's.
+        """
         direction, settings = self.direction(source, target), parse(Search, search, "the search")
-        parts = self._parts(lines, direction)
-        sources = Ragged.from_lists(list(chain.from_iterable(parts)))
-        found = iter(self._runtime.translate(sources, direction, settings))
-        return [self._joined(list(islice(found, len(line))), direction[1]) for line in parts]
+        if not (raw or direction[0] == direction[1]):
+            segmenter = self._segmenter(direction, split, glossary)
+            parts = [segmenter(line) if line.strip() else [] for line in _listed(lines)]
+        elif glossary is None and self._glossary is None:
+            parts = [[Segment(line)] for line in _listed(lines)]
+        else:
+            raise CematError("A glossary does not go with `raw`, nor with a task in one language.")
+        found, faults = translate_parts(parts, direction, settings, self._runtime, raw)
+        warn_of(faults)
+        return found
 
     def perplexity(
         self, lines: Iterable[str], references: Iterable[str], source: str, target: str
@@ -133,31 +155,22 @@ class Translator:
             warnings.warn(message, stacklevel=4)
         return [row[:MAX_SUBWORDS] for row in ids.tolist()]
 
-    def _parts(self, lines: Iterable[str], direction: Direction) -> list[list[Sequence[int]]]:
-        """Encode each line as the parts to translate: none if it is blank, several if long.
-
-        An article has one summary, so a task within one language is never split.
-        """
-        if direction[0] == direction[1]:
-            return [[row] if row else [] for row in self._encode_truncated(lines, direction[0])]
-        ids = self._codec.encode(_listed(lines), direction[0])
-        if too_long := int((ids.lengths > PART_SUBWORDS).sum()):
-            message = f"{too_long} line(s) over {PART_SUBWORDS} subwords were translated in parts."
-            warnings.warn(message, stacklevel=4)
-        return [list(split_long(row, self._codec.vocabulary)) for row in ids.tolist()]
-
-    def _joined(self, parts: list[list[Hypothesis]], language: str) -> list[Candidate]:
-        """Join the hypotheses for a line's parts into detokenized candidates.
-
-        A line's n-th candidate is the n-th of each of its parts, and has their mean score.
-        """
-        found, vocabulary = [], self._codec.vocabulary
-        for chosen in zip(*parts, strict=False):
-            tokens = [token for each in chosen for token in vocabulary.tokens(each.ids)]
-            text = self._codec.join(tokens, language)
-            words = words_of(text, language) if vocabulary.cuts_lines else tokens
-            found.append(Candidate(text, fmean(each.score for each in chosen), words))
-        return found or [Candidate("", 0.0, [])]
+    def _segmenter(
+        self, direction: Direction, split: bool, glossary: GlossarySource | None
+    ) -> Segmenter:
+        source, target = direction
+        if source not in self._spellings:
+            self._spellings[source] = KnownSpelling(self._codec, self._cases, source)
+        known, languages = self._spellings[source], (base_language(source), base_language(target))
+        terms = None
+        if glossary is not None:
+            terms = Glossary(glossary_entries(glossary, direction), languages[0])
+        elif self._glossary is not None:
+            if direction not in self._glossaries:
+                entries = glossary_entries(self._glossary, direction)
+                self._glossaries[direction] = Glossary(entries, languages[0])
+            terms = self._glossaries[direction]
+        return Segmenter(languages, known.unknown, known.truecase, split, terms)
 
     def direction(self, source: str, target: str) -> Direction:
         """Return the model's codes for a direction, refusing one that the model lacks."""
@@ -179,24 +192,3 @@ class Translator:
 
 def _listed(lines: Iterable[str]) -> list[str]:
     return [lines] if isinstance(lines, str) else list(lines)
-
-
-def split_long(ids: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sequence[int]]:
-    """Yield a line's ids in parts of at most `PART_SUBWORDS`.
-
-    A line that fits stays whole. A longer one is split into sentences, or else between words.
-    """
-    if 0 < len(ids) <= PART_SUBWORDS:
-        yield ids
-        return
-    start = last_word_end = 0
-    for end, (own, following) in enumerate(pairwise([*ids, EOS]), 1):
-        if ends_word := vocabulary.may_end_word[own] and vocabulary.may_begin_word[following]:
-            last_word_end = end
-        ends_sentence = ends_word and vocabulary.texts[own] in _SENTENCE_ENDS
-        if ends_sentence or end - start == PART_SUBWORDS:
-            cut = last_word_end if last_word_end > start else end
-            yield ids[start:cut]
-            start = cut
-    if start < len(ids):
-        yield ids[start:]

@@ -36,7 +36,7 @@ def value(number: str) -> tuple[str, ...]:
 def have_one_value(
     numbers: Sequence[str], sentences: Sequence[str], languages: Sequence[str]
 ) -> bool:
-    """Say whether two numbers are the same, or one is an hour or a count of myriads for the other."""
+    """Say whether two numbers are the same, allowing for 12-hour clocks and for myriads."""
     if value(numbers[0]) == value(numbers[1]):
         return True
     is_scaled, has_clock = leeway(sentences, languages)

@@ -17,9 +17,9 @@ from cemat.trainer.decoding.choices import Request
 from cemat.trainer.decoding.generate import generate
 from cemat.trainer.decoding.mask_predict import translate_in_parallel
 from cemat.trainer.decoding.search import Hypothesis, Search, batches_by_length
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.network.model import Transformer, with_length_slot
 
-_SCORED_TOGETHER = 16
+_SCORED_TOGETHER, _STRIDE = 16, 3
 # A beam's memory grows with the square of its width, so a very wide one gets a smaller batch.
 _BEAM_PAIRS = 2**20
 
@@ -92,15 +92,36 @@ def log_probabilities(
     targets: Ragged,
     direction: Direction,
 ) -> list[list[float]]:
-    """Score each target's subwords and its `</s>` under an autoregressive model."""
+    """Score each target's subwords and its `</s>`.
+
+    A non-autoregressive model scores each subword with its two neighbours on either side in view.
+    """
     device, found = model.positions.device, [list[float]() for _ in range(len(sources))]
     for rows in batches_by_length(sources, _SCORED_TOGETHER):
         source, target = (
             torch.from_numpy(frame(ids.take(rows), vocabulary.tags[code])).to(device)
             for ids, code in zip((sources, targets), direction, strict=True)
         )
-        states, labels = model(source, target[:, :-1], True)[1], target[:, 1:]
+        if model.lengths is None:
+            states = model(source, target[:, :-1], True)[1]
+        else:
+            states = _masked_in_turn(model, source, target, vocabulary.mask)[:, 1:]
+        labels = target[:, 1:]
         for row, own, ids in zip(rows, states, labels, strict=True):
             log_p = model.logits(own[ids != PAD]).log_softmax(1)
             found[row] = log_p.gather(1, ids[ids != PAD, None])[:, 0].tolist()
     return found
+
+
+def _masked_in_turn(model: Transformer, source: Tensor, target: Tensor, mask: int) -> Tensor:
+    """Return each target token's state from a pass in which it is masked, with every third."""
+    cache = model.start_decoding(with_length_slot(source))
+    turns = torch.arange(target.shape[1], device=target.device) % _STRIDE
+    is_word = (target != PAD) & (target != EOS) & (target != target[:, :1])
+    states = torch.stack(
+        [
+            model.decode(target.masked_fill(is_word & (turns == n), mask), cache)
+            for n in range(_STRIDE)
+        ]
+    )
+    return states.take_along_dim(turns[None, None, :, None], 0)[0]

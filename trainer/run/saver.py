@@ -1,10 +1,13 @@
 """The saving of a run as it goes: its checkpoints, and the model that it keeps."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import torch
 
+from cemat.schemas.cases import CaseTable
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.config.train import CheckpointConfig
 from cemat.trainer.data.loader import Position
@@ -20,6 +23,7 @@ class Saver:
 
     card: describes the model, except for its step.
     text_files: the folder that holds the vocabulary.
+    cases: learns the truecaser, if the model translates.
     keeps_latest: the model folder follows every checkpoint, and not only the best.
     """
 
@@ -31,12 +35,14 @@ class Saver:
         config: CheckpointConfig,
         card: ModelCard,
         text_files: Path,
+        cases: Callable[[], CaseTable] | None,
         keeps_latest: bool,
         world: World,
     ) -> None:
         self._out, self._model, self._config, self._world = out, model, config, world
         self._card, self._text_files, self._keeps_latest = card, text_files, keeps_latest
         self._tensors, self._saved_at = live_tensors(model, optimizer), 0.0
+        self._cases = cases and cache(cases)
 
     def restore(self) -> tuple[State | None, list[str]]:
         """Load the last good checkpoint on all ranks, and return its state and any warnings."""
@@ -66,5 +72,7 @@ class Saver:
         """Write this step's model if it is the one to keep, and tell the run folder of the save."""
         if state.step == state.best_step or self._keeps_latest:
             card = replace(self._card, step=state.step)
+            if self._cases and (table := self._cases()).languages:
+                table.save(self._out.path / MODEL_FOLDER)
             save_model(self._out.path / MODEL_FOLDER, self._model, card, self._text_files)
         self._out.after_save(self._config.keep)

@@ -1,0 +1,144 @@
+"""Translating the segments of many lines together, and joining each line's again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from statistics import fmean
+from typing import NamedTuple
+
+from cemat.common.ragged import Array, Ragged
+from cemat.pipeline.text.codec import Codec
+from cemat.pipeline.text.word_spans import words_of
+from cemat.schemas.lengths import MAX_SUBWORDS
+from cemat.schemas.pairs import Direction, base_language
+from cemat.schemas.vocabulary import UNK
+from cemat.trainer.decoding.search import Hypothesis, Search
+from cemat.translation.long_lines import PART_SUBWORDS, split_long
+from cemat.translation.losses import UNKNOWN, losses
+from cemat.translation.occlusion import prediction_differences
+from cemat.translation.runtime import Runtime
+from cemat.translation.segments.checking import needs_evidence
+from cemat.translation.segments.marks import Segment
+from cemat.translation.segments.restoring import restore
+from cemat.translation.segments.splitting import Part
+
+
+class Candidate(NamedTuple):
+    """One translation of a line, with its score.
+
+    words: its words, as the tokenizer writes them.
+    """
+
+    text: str
+    score: float
+    words: list[str]
+
+
+@dataclass(slots=True)
+class _Output:
+    """One translation of a segment.
+
+    scores: that of each run of ids that the segment was translated in.
+    """
+
+    segment: Segment
+    text: str
+    ids: list[int]
+    tokens: list[str]
+    scores: list[float]
+    evidence: Array | None = None
+
+
+def translate_parts(
+    lines: Sequence[Sequence[Part]],
+    direction: Direction,
+    search: Search,
+    runtime: Runtime,
+    raw: bool,
+) -> tuple[list[list[Candidate]], dict[str, list[int]]]:
+    """Return each line's candidates, and for each loss the numbers of the lines that have it.
+
+    raw: the model gets even the segments that have no words.
+    """
+    codec, is_paired = runtime.codec, direction[0] == direction[1]
+    numbered = [(n, p) for n, line in enumerate(lines, 1) for p in line if isinstance(p, Segment)]
+    texts = [s.text if raw or is_paired or s.has_words else "" for _, s in numbered]
+    rows = codec.encode(texts, direction[0]).tolist()
+    # An article has one summary, so a task within one language is never split.
+    runs = [
+        [row[:MAX_SUBWORDS]] if row and is_paired else list(split_long(row, codec.vocabulary))
+        for row in rows
+    ]
+    said = iter(runtime.translate(Ragged.from_lists([*chain(*runs)]), direction, search))
+    outputs, faults = [], defaultdict(list)
+    for (number, segment), row, own in zip(numbered, rows, runs, strict=True):
+        outputs.append(_outputs(segment, list(islice(said, len(own))), direction[1], codec))
+        for cause in _losses(row, outputs[-1][0], is_paired, search):
+            faults[cause].append(number)
+    _add_evidence([each for own in outputs for each in own], direction, runtime)
+    found = iter(outputs)
+    own_outputs = ([next(found) for p in line if isinstance(p, Segment)] for line in lines)
+    return [
+        _joined(*each, direction, codec) for each in zip(lines, own_outputs, strict=True)
+    ], faults
+
+
+def _outputs(
+    segment: Segment, runs: list[list[Hypothesis]], language: str, codec: Codec
+) -> list[_Output]:
+    """Return a segment's translations. Its n-th is the n-th of each of its runs of ids."""
+    found = []
+    for chosen in zip(*runs, strict=False):
+        tokens = [token for each in chosen for token in codec.vocabulary.tokens(each.ids)]
+        ids, scores = [i for each in chosen for i in each.ids], [each.score for each in chosen]
+        found.append(_Output(segment, codec.join(tokens, language), ids, tokens, scores))
+    return found or [_Output(segment, segment.text.strip(), [], [], [])]
+
+
+def _losses(source: list[int], best: _Output, is_paired: bool, search: Search) -> Iterator[str]:
+    if best.segment.unknown or UNK in source:
+        yield UNKNOWN
+    if is_paired and len(source) > MAX_SUBWORDS:
+        yield f"only the first {MAX_SUBWORDS:,} subwords were read."
+    if not is_paired and len(source) > PART_SUBWORDS:
+        yield f"text of over {PART_SUBWORDS} subwords was translated in parts."
+    yield from losses(source * (not is_paired and not search.max_length), best.ids)
+
+
+def _base(direction: Direction) -> tuple[str, str]:
+    return base_language(direction[0]), base_language(direction[1])
+
+
+def _add_evidence(outputs: list[_Output], direction: Direction, runtime: Runtime) -> None:
+    """Ask the model which words translate which, where that is needed and the sentence is whole."""
+    asking = [
+        each
+        for each in outputs
+        if each.segment.marks
+        and len(each.scores) == 1
+        and needs_evidence(each.segment, each.text, _base(direction))
+    ]
+    pairs = [(each.segment.text, each.ids) for each in asking]
+    for each, found in zip(asking, prediction_differences(pairs, direction, runtime), strict=True):
+        each.evidence = found
+
+
+def _joined(
+    parts: Sequence[Part], outputs: list[list[_Output]], direction: Direction, codec: Codec
+) -> list[Candidate]:
+    """Return a line's candidates. Its n-th has the n-th of each segment, and their mean score."""
+    found, language = [], direction[1]
+    for rank in range(min((len(own) for own in outputs if own[0].scores), default=1)):
+        chosen = [own[rank] if own[0].scores else own[0] for own in outputs]
+        restored = (restore(e.segment, e.text, _base(direction), e.evidence) for e in chosen)
+        text = "".join(part if isinstance(part, str) else next(restored) for part in parts)
+        if codec.vocabulary.cuts_lines:
+            words = words_of(text, language)
+        elif len(chosen) == 1 and chosen[0].scores and chosen[0].text == text:
+            words = chosen[0].tokens
+        else:
+            (words,) = codec.words([" ".join(text.split())], language).tolist()
+        scores = [score for each in chosen for score in each.scores]
+        found.append(Candidate(text, fmean(scores or [0]), words))
+    return found

@@ -1,0 +1,54 @@
+"""Checking which of a segment's marks its translation already meets."""
+
+import re
+from collections.abc import Iterator
+
+from cemat.pipeline.text.numbers import NUMBER, have_one_value
+from cemat.schemas.pairs import Direction
+from cemat.translation.segments.marks import STAND_IN, Mark, MarkKind, Segment
+from cemat.translation.segments.projection import Span
+from cemat.translation.segments.terms import occurrences
+
+STAND_INS = re.compile(rf"(?<![A-Z]){STAND_IN}\d(?!\d)")
+_REQUIRED = MarkKind.COPY, MarkKind.TERM, MarkKind.NUMBER
+
+
+def has_word(text: str) -> bool:
+    """Say whether a text is more than spaces and punctuation."""
+    return any(map(str.isalnum, text))
+
+
+def _places(mark: Mark, segment: Segment, output: str, languages: Direction) -> Iterator[Span]:
+    """Yield the spans of an output that are what a mark asks for."""
+    own, texts = segment.text[mark.start : mark.end], (segment.text, output)
+    if mark.kind is MarkKind.TERM:
+        yield from occurrences((mark.text, *mark.others), output)
+    elif mark.kind is MarkKind.COPY:
+        yield from (found.span() for found in STAND_INS.finditer(output) if found[0] == own)
+    else:
+        numbers = NUMBER.finditer(STAND_INS.sub("..", output))
+        yield from (n.span() for n in numbers if have_one_value((own, n[0]), texts, languages))
+
+
+def found_marks(segment: Segment, output: str, languages: Direction) -> dict[Mark, Span | None]:
+    """Find each stand-in, term and number in an output. A place serves only one of them."""
+    found, taken = dict[Mark, Span | None](), set[int]()
+    for mark in segment.marks:
+        if mark.kind in _REQUIRED:
+            places = _places(mark, segment, output, languages)
+            found[mark] = place = next((s for s in places if taken.isdisjoint(range(*s))), None)
+            taken.update(range(*place or (0,)))
+    return found
+
+
+def is_at_edges(mark: Mark, text: str) -> bool:
+    """Say whether a pair of tags holds all the words, or a point has none on one side."""
+    before, after = has_word(text[: mark.start]), has_word(text[mark.end :])
+    return not (before and after) if mark.kind is MarkKind.POINT else not (before or after)
+
+
+def needs_evidence(segment: Segment, output: str, languages: Direction) -> bool:
+    """Say whether restoring must know which words translate which."""
+    placed = (mark for mark in segment.marks if mark.kind not in _REQUIRED)
+    is_missing = None in found_marks(segment, output, languages).values()
+    return is_missing or not all(is_at_edges(mark, segment.text) for mark in placed)
