@@ -211,6 +211,12 @@ class Vocabulary:
         return np.array([bool(_BYTE.fullmatch(text)) for text in self.texts])
 
     @cached_property
+    def text_bytes(self) -> Array:
+        """For each id, about how many bytes of a word it spells."""
+        sizes = [len(text.replace(self.word_mark, "").encode()) for text in self.texts]
+        return np.where(self.is_byte, 1, sizes) * self.is_piece
+
+    @cached_property
     def is_attached(self) -> Array:
         """For each id, whether a word that begins with it lacks the mark of a space."""
         marks = self.word_mark in _SPACE_MARKS

@@ -97,7 +97,7 @@ def _outputs(
 
 
 def _losses(source: list[int], best: _Output, is_paired: bool, search: Search) -> Iterator[str]:
-    if best.segment.unknown or UNK in source:
+    if best.segment.unknown or (UNK in source and not best.segment.marks):
         yield UNKNOWN
     if is_paired and len(source) > MAX_SUBWORDS:
         yield f"only the first {MAX_SUBWORDS:,} subwords were read."

@@ -63,6 +63,7 @@ _PAPER_PRESET = _Preset(
     {},
     {
         "model": {"dropout": 0.3},
+        "copying": {"share": 0},
         "optimizer": {
             "warmup_steps": 4_000,
             "decay": "inverse_sqrt",

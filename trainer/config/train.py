@@ -13,6 +13,7 @@ from cemat.trainer.data.loader import DataConfig
 from cemat.trainer.network.kernels.choice import ComputeConfig, Kernels
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.noise.config import NoiseConfig
+from cemat.trainer.noise.copying import CopyingConfig
 from cemat.trainer.objectives.mass import MassConfig
 from cemat.trainer.objectives.mbart import MbartConfig
 from cemat.trainer.objectives.mrasp import MraspConfig
@@ -62,6 +63,7 @@ class TrainConfig(Settings):
     mrasp: MraspConfig = field(default_factory=MraspConfig)
     mbart: MbartConfig = field(default_factory=MbartConfig)
     unsupervised: UnsupervisedConfig = field(default_factory=UnsupervisedConfig)
+    copying: CopyingConfig = field(default_factory=CopyingConfig)
     validation: ValidationConfig = field(default_factory=ValidationConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     compute: ComputeConfig = field(default_factory=ComputeConfig)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
+from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.rows import (
     CONFIDENCES,
@@ -27,6 +28,8 @@ from cemat.schemas.vocabulary import UNK, Vocabulary
 
 # The suffixes of the columns that `read_examples` needs.
 COLUMNS = "_ids", "_word_lengths", "_subword_spans", "_keys", "_cases", "links", CONFIDENCES
+# A word of this many bytes is seldom an article or a preposition. Han characters have three.
+_LONG_WORD, _ROOM = 4, 8
 
 
 class LinkField(IntEnum):
@@ -158,6 +161,28 @@ def read_examples(
         links,
         np.empty((len(block), 0), np.int64),
     )
+
+
+def content_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> Ragged:
+    """Return the spans of the sure links between longer words, each as a row of `LinkField`s.
+
+    Such a word has its pieces to itself, and its row has room to grow.
+    """
+    names = SIDES[::-1] if swap else SIDES
+    sides = [_Side.read(block, name) for name in names]
+    words = _word_spans(block, sides, swap)
+    rows, links = words.rows, np.zeros((len(words.values), len(LinkField)), np.int64)
+    usable = np.ones(len(links), bool)
+    for name, side, own in zip(names, sides, (slice(0, 2), slice(2, 4)), strict=True):
+        pieces, spans = words_in_subwords(block, name), words.values[:, own]
+        links[:, own] = spans_of_words(pieces, rows, spans)
+        sizes = np.append(0, vocabulary.text_bytes[side.ids.values].cumsum())
+        usable &= np.diff(sizes[links[:, own] + side.ids.offsets[rows, None]])[:, 0] >= _LONG_WORD
+        usable &= _shares_no_piece(pieces)[spans - np.arange(2) + pieces.offsets[rows, None]].all(
+            axis=1
+        )
+        usable &= side.ids.lengths[rows] <= MAX_SUBWORDS - _ROOM
+    return words.with_values(links).filter(usable)
 
 
 def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged:

@@ -11,7 +11,7 @@ from cemat.schemas.manifest import Corpus
 from cemat.schemas.pairs import Direction
 from cemat.schemas.rows import SIDES
 from cemat.schemas.vocabulary import BOS, EOS, Vocabulary
-from cemat.trainer.data.examples import COLUMNS, Examples, LinkField, read_examples
+from cemat.trainer.data.examples import COLUMNS, Examples, LinkField, content_links, read_examples
 from cemat.trainer.data.streams import Reads
 
 
@@ -21,6 +21,7 @@ class Reader:
 
     lexicon: set if the examples need links.
     unaligned: every source word that the lexicon has gets a link, with no target word.
+    content_links: training rows get the links between their longer words, with no lexicon.
     passage_tokens: sentences that follow each other in a document are joined, up to this length.
     """
 
@@ -28,6 +29,7 @@ class Reader:
     lexicon: Lexicon | None = None
     unaligned: bool = False
     passage_tokens: int | None = None
+    content_links: bool = False
 
     def with_max_length(self, max_length: int) -> "Reader":
         """Return a reader whose passages have at most `max_length` subwords."""
@@ -59,6 +61,8 @@ class Reader:
         examples = read_examples(
             block, tags, swap, None if self.unaligned else self.lexicon, vocabulary
         )
+        if self.content_links and corpus.split == "train":
+            examples = replace(examples, links=content_links(block, swap, vocabulary))
         if self.unaligned:
             words = read_examples(
                 _one_side(block, swap), (tags[0], tags[0]), False, self.lexicon, vocabulary

@@ -4,16 +4,17 @@ from cemat.trainer.data.batch import PaddedBatch
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.sampling import Rng
-from cemat.trainer.objectives.task import Objective, Task, teacher_forcing
+from cemat.trainer.objectives.task import Task, teacher_forcing
+from cemat.trainer.objectives.translating import Translating
 
 
-class Autoregressive(Objective):
+class Autoregressive(Translating):
     """The objective `at`: translation with a causal decoder and teacher forcing."""
 
-    reads, decoding, pre_trains = "pairs", "autoregressive", False
+    decoding = "autoregressive"
 
     def shapes(self, examples: Examples) -> Shapes:
-        return Shapes.of(examples)
+        return self.with_room(Shapes.of(examples), examples)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
-        return teacher_forcing(batch.source, batch.target, shapes)
+        return teacher_forcing(*self.sides(batch, rng), shapes)

@@ -11,7 +11,8 @@ from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.network.model import with_length_slot
 from cemat.trainer.noise.capacity import LABEL_DEVIATIONS
 from cemat.trainer.noise.sampling import Rng, choose, fits_capacity, uniform
-from cemat.trainer.objectives.task import Labels, Objective, Task
+from cemat.trainer.objectives.task import Labels, Task
+from cemat.trainer.objectives.translating import Translating
 
 
 def uniform_masking(is_word: Tensor, rng: Rng) -> Tensor:
@@ -23,26 +24,26 @@ def uniform_masking(is_word: Tensor, rng: Rng) -> Tensor:
     return choose(is_word, (uniform(lengths, rng) * lengths).floor() + 1, rng)
 
 
-class NonAutoregressive(Objective):
+class NonAutoregressive(Translating):
     """The objective `nat`: predict a target's masked tokens and its length from the source."""
 
-    reads, decoding, pre_trains = "pairs", "mask_predict", False
+    decoding = "mask_predict"
 
     def shapes(self, examples: Examples) -> Shapes:
         lengths, (source, target) = examples.target.lengths, examples.side_tokens
         spread = LABEL_DEVIATIONS * sqrt((lengths**2).sum() / 12)
         labels = ceil((lengths + 1).sum() / 2 + spread)
         width = int(examples.source.lengths.max()) + 3
-        return Shapes(width, 0, labels, source + len(examples), target)
+        return self.with_room(Shapes(width, 0, labels, source + len(examples), target), examples)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
         """Mask part of each target. The tag and `</s>` stay visible, as in pre-training."""
-        target = batch.target
+        source, target = self.sides(batch, rng)
         is_word = (target != PAD) & (target != EOS) & (target != target[:, :1])
         drawn = uniform_masking(is_word, rng)
         masked = drawn & fits_capacity(drawn, shapes.decoder_labels)
         return Task(
-            source=with_length_slot(batch.source),
+            source=with_length_slot(source),
             target=target.masked_fill(masked, self.tokens.mask),
             causal=False,
             decoder=Labels(target.where(masked, PAD), capacity=shapes.decoder_labels),

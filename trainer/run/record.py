@@ -10,6 +10,8 @@ from cemat.common.settings import flattened
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.noise.copying import CopyingConfig
+from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
 from cemat.trainer.run.folder import CHECKPOINTS_FOLDER, RunFolder
 from cemat.trainer.run.model_folder import ModelCard, ModelFolder
@@ -29,6 +31,16 @@ def run_record(config: TrainConfig, shards: ShardFolder, init: ModelFolder | Non
     """Return what identifies a run: its settings, and the fingerprints of its shards and `init`."""
     record: Record = json.loads(json.dumps(asdict(config)))
     return record | {"shards": shards.manifest.fingerprint, "init": init and init.fingerprint}
+
+
+def copying_of(config: TrainConfig, out: RunFolder) -> CopyingConfig:
+    """Return a run's `copying:`. One that began without that setting goes on without copying."""
+    if RUN_FILE not in out.names_in() or not out.checkpoints():
+        return config.copying
+    with out.fetched(RUN_FILE) as path:
+        is_older = "copying" not in read_json(path, FORMAT_VERSION)
+    teaches = find_objective(config.objective).section == "copying"
+    return CopyingConfig(share=0) if is_older and teaches else config.copying
 
 
 def claim_run_folder(out: RunFolder, records: list[Record]) -> None:

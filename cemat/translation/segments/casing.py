@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import regex
 
-from cemat.translation.segments.marks import STAND_IN, Casing
+from cemat.schemas.stand_ins import STAND_IN
+from cemat.translation.segments.marks import Casing
 
 # Gives a word in the case in which the model knows it best.
 Truecase = Callable[[str], str]

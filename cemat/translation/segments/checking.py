@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from cemat.pipeline.text.numbers import NUMBER, have_one_value
 from cemat.schemas.pairs import Direction
-from cemat.translation.segments.marks import STAND_IN, Mark, MarkKind, Segment
+from cemat.schemas.stand_ins import STAND_IN
+from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.projection import Span
 from cemat.translation.segments.terms import occurrences
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from cemat.common.ragged import Array
 from cemat.schemas.pairs import Direction
+from cemat.schemas.stand_ins import STAND_IN
 from cemat.translation.segments.casing import capitalized, recased
 from cemat.translation.segments.checking import STAND_INS, has_word
-from cemat.translation.segments.marks import STAND_IN, Mark, MarkKind, Segment
+from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.projection import Span, best_run, link_probabilities, word_spans
 
 # A word is written over only if it is so likely to translate what is missing. Less is enough for a

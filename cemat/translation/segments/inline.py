@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cemat.pipeline.text.word_spans import segments
-from cemat.translation.segments.marks import STAND_IN, Mark, MarkKind, Segment
+from cemat.schemas.stand_ins import STAND_IN
+from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.syntax import INLINE, MAY_BE_INLINE
 
 Unknown = Callable[[str], set[str]]

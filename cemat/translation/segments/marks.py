@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-# A thing to copy stands in the model's input as this letter and a digit.
-STAND_IN = "X"
-
 
 class MarkKind(Enum):
     """What a mark asks of a translation.

@@ -10,9 +10,10 @@ import regex
 
 from cemat.pipeline.text.numbers import NUMBER
 from cemat.pipeline.text.sentences import split_sentences
+from cemat.schemas.stand_ins import DIGITS, STAND_IN
 from cemat.translation.segments.casing import Truecase, casing_of, truecased
 from cemat.translation.segments.inline import Unknown, take_out
-from cemat.translation.segments.marks import STAND_IN, Mark, MarkKind, Segment
+from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.syntax import LAYOUT, LINE_START
 from cemat.translation.segments.terms import Glossary
 
@@ -86,7 +87,7 @@ class Segmenter:
         """Number a sentence's stand-ins, mark its terms and numbers, and give it the usual case."""
         text, taken = segment.text, set[int]()
         copied = (mark for mark in segment.marks if mark.kind is MarkKind.COPY)
-        for mark, digit in zip(copied, cycle("123456789")):
+        for mark, digit in zip(copied, cycle(DIGITS)):
             text = text[: mark.end - 1] + digit + text[mark.end :]
             taken.update(range(mark.start, mark.end))
         casing = casing_of(text, self.truecase)

@@ -2,7 +2,7 @@
 
 import regex
 
-from cemat.translation.segments.marks import STAND_IN
+from cemat.schemas.stand_ins import STAND_IN
 
 _ATTRIBUTES = r"""(?:\s(?=[^<>=]{0,99}=)(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^<>"']){1,999}+|\s?/?)"""
 _BLOCKS = (

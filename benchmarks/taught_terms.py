@@ -1,7 +1,7 @@
-"""`at` that also teaches copying and terms by the links: `--objective taught:Taught`.
+"""`at` that teaches terms as well as copying: `--objective taught_terms:Taught`.
 
 In some rows, linked words become a placeholder on both sides. In others, the source shows their
-translations (Dinu et al., 2019). real_text.py sets this beside the rules alone.
+translations (Dinu et al., 2019). real_text.py sets that beside the rule for terms.
 """
 
 from dataclasses import dataclass, replace
