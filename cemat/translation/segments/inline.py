@@ -90,60 +90,70 @@ def _known(token: _Token, unknown: Unknown, language: str) -> Iterator[_Token]:
 
 
 class _Builder:
-    """Adds tokens up to plain text and marks."""
+    """Adds tokens up to plain text and marks. Spaces are held back for what follows them."""
 
     def __init__(self) -> None:
         self.parts, self.length, self.marks = list[str](), 0, list[Mark]()
         self._space, self._opened = "", list[int]()
+        # The kind of the last mark, until text or a closing tag follows it.
+        self._last: MarkKind | None = None
 
     def _write(self, text: str) -> None:
+        if self._last is MarkKind.POINT and self.length and text[0].isalnum():
+            self._space = self._space or " "
         self.parts.append(self._space + text)
-        self.length, self._space = self.length + len(self.parts[-1]), ""
+        self.length, self._space, self._last = self.length + len(self.parts[-1]), "", None
 
-    def _ends_in(self, kind: MarkKind) -> bool:
-        return bool(self.marks) and (self.marks[-1].kind, self.marks[-1].end) == (kind, self.length)
+    def _lengthen_last(self, raw: str) -> None:
+        self.marks[-1] = replace(self.marks[-1], text=self.marks[-1].text + raw)
 
     def text(self, raw: str) -> None:
-        """Add text. Its last spaces are held back, since they may belong to what follows."""
-        if words := raw.rstrip():
+        """Add text. After markup, a space that separates no words joins that markup."""
+        words = raw.strip()
+        before, _, after = raw.partition(words) if words else (raw, "", "")
+        if self._last and (not self.length or (self._last is MarkKind.PAIR and self._space)):
+            self._lengthen_last(before)
+        else:
+            self._space += before
+        if words:
             self._write(words)
-        self._space += raw[len(words) :]
+            self._space = after
 
     def copy(self, raw: str) -> None:
         """Add a stand-in. Things to copy that follow each other share one."""
-        if self._ends_in(MarkKind.COPY):
-            self.marks[-1] = replace(self.marks[-1], text=self.marks[-1].text + self._space + raw)
+        if self._last is MarkKind.COPY:
+            self._lengthen_last(self._space + raw)
             self._space = ""
         else:
             self._write(f"{STAND_IN}0")
             self.marks.append(Mark(MarkKind.COPY, self.length - 2, self.length, raw))
+            self._last = MarkKind.COPY
 
-    def point(self, raw: str, after: str) -> None:
-        """Add a point, with the space before it. One that begins the text takes the one after."""
-        space = self._space
-        if not self.length and after[:1].isspace():
-            raw += after[: len(after) - len(after.lstrip())]
-        self._space = space if after[:1].isalnum() and self.length else ""
-        self.marks.append(
-            Mark(MarkKind.POINT, self.length, self.length, space * bool(self.length) + raw)
-        )
+    def point(self, raw: str) -> None:
+        """Add a point with the space before it. Just after an opening tag, it joins that tag."""
+        if self._last is MarkKind.PAIR:
+            self._lengthen_last(raw)
+        else:
+            self.marks.append(Mark(MarkKind.POINT, self.length, self.length, self._space + raw))
+            self._space, self._last = "", MarkKind.POINT
 
     def open(self, raw: str) -> None:
         self._opened.append(len(self.marks))
         self.marks.append(Mark(MarkKind.PAIR, self.length, -1, raw))
+        self._last = MarkKind.PAIR
 
     def close(self, raw: str) -> None:
-        """Close the innermost pair. It takes in the points at its edges, or is itself a point."""
+        """Close the innermost pair, with the points at its end. Without words, it is a point."""
         pair = self.marks[at := self._opened.pop()]
-        while len(self.marks) > at + 1 and self._ends_in(MarkKind.POINT):
-            raw = self.marks.pop().text + raw
         if pair.start == self.length:
-            self.marks[at] = Mark(MarkKind.POINT, pair.start, pair.start, pair.text + raw)
+            del self.marks[at:]
+            is_first = self._opened[-1:] == [at - 1] and self.marks[-1].start == self.length
+            self._last = MarkKind.PAIR if is_first else None
+            self.point(pair.text + raw)
             return
-        opening = pair.text
-        while len(self.marks) > at + 1 and self.marks[at + 1].end == pair.start:
-            opening += f"{self.marks.pop(at + 1).text.strip()} "
-        self.marks[at] = Mark(MarkKind.PAIR, pair.start, self.length, opening, raw)
+        while (self.marks[-1].kind, self.marks[-1].end) == (MarkKind.POINT, self.length):
+            raw = self.marks.pop().text + raw
+        self.marks[at], self._last = replace(pair, end=self.length, closing=raw), None
 
 
 def take_out(text: str, unknown: Unknown, language: str) -> Segment:
@@ -153,11 +163,7 @@ def take_out(text: str, unknown: Unknown, language: str) -> Segment:
     """
     tokens = [own for token in _tokens(text) for own in _known(token, unknown, language)]
     built = _Builder()
-    for number, (kind, raw) in enumerate(tokens, 1):
-        if kind == "point":
-            built.point(raw, "".join(token.raw for token in tokens[number : number + 1]))
-        else:
-            add = {"text": built.text, "open": built.open, "close": built.close}
-            add.get(kind, built.copy)(raw)
+    for kind, raw in tokens:
+        getattr(built, "copy" if kind == "unknown" else kind)(raw)
     lacking = tuple(raw for kind, raw in tokens if kind == "unknown")
     return Segment("".join(built.parts), tuple(built.marks), unknown=lacking)
