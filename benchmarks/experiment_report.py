@@ -51,7 +51,7 @@ class Scored(NamedTuple):
     def of(
         cls, steps: list[int], translations: Sequence[str], references: Sequence[str], language: str
     ) -> "Scored":
-        metric = bleu_metric(language)
+        metric = bleu_metric(language, references)
         pairs = zip(translations, references, strict=True)
         scores = (metric.corpus_score([said], [[wanted]]) for said, wanted in pairs)
         return cls(steps, [[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in scores])

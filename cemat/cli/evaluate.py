@@ -120,13 +120,13 @@ def evaluate(
     if is_paired:
         require_extra("rouge")
     with shown_warnings():
-        bleu = scoring.bleu_metric(language, references, tokenize and tokenize.value, warns=True)
+        bleu = scoring.bleu_metric(language, references, tokenize, warns=True)
     texts, _, words = zip(*best(systems[0], translator), strict=True)
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         with explaining_full_disk(output):
             output.write_text("".join(f"{line}\n" for line in texts), "utf-8")
-    scores = scoring.score(texts, references, bleu)
+    scores = scoring.score(texts, references, language, tokenize)
     if translator:
         scores |= scoring.tokenized_bleu(words, translator.tokenize(references, target))
     if is_paired:
@@ -137,7 +137,7 @@ def evaluate(
     scores["warnings"] = list(score_warnings(texts, references, lines, bleu))
     if against:
         theirs = [each.text for each in best(against, models[1])]
-        scores["against"] = scoring.paired_bootstrap(texts, theirs, references, bleu)
+        scores["against"] = scoring.paired_bootstrap(texts, theirs, references, language, tokenize)
         found = score_warnings(theirs, references, lines, bleu)
         scores["warnings"] += [f"--against: {m}" for m in found if m not in scores["warnings"]]
     for message in scores["warnings"]:

@@ -43,7 +43,7 @@ def bleu_metric(
 ) -> BLEU:
     """Make BLEU with the tokenizer that is `asked` for, or sacreBLEU's own, or the script's."""
     by_script = tokenizer_for_script(references, "13a")
-    name = asked or _OWN_TOKENIZERS.get(base_language(language), by_script)
+    name = str(asked or _OWN_TOKENIZERS.get(base_language(language), by_script))
     try:
         return BLEU(tokenize=name, force=True)
     except RuntimeError:
@@ -67,8 +67,11 @@ def _with_signature(name: str, metric: BLEU | CHRF, hypotheses: Lines, reference
     return {name: value, f"{name}_signature": str(metric.get_signature())}
 
 
-def score(hypotheses: Lines, references: Lines, bleu: BLEU) -> Scores:
+def score(
+    hypotheses: Lines, references: Lines, language: str, tokenize: str | None = None
+) -> Scores:
     """Return corpus BLEU, chrF and chrF++, their signatures, and the number of sentences."""
+    bleu = bleu_metric(language, references, tokenize)
     scores = (_with_signature(*each, hypotheses, references) for each in _metrics(bleu).items())
     return {key: value for own in scores for key, value in own.items()} | {
         "sentences": len(references)
@@ -81,13 +84,18 @@ def tokenized_bleu(hypotheses: Sequence[Lines], references: Sequence[Lines]) -> 
     return _with_signature("tokenized_bleu", BLEU(tokenize="none", force=True), *sides)
 
 
-def paired_bootstrap(ours: Lines, theirs: Lines, references: Lines, bleu: BLEU) -> Scores:
+def paired_bootstrap(
+    ours: Lines, theirs: Lines, references: Lines, language: str, tokenize: str | None = None
+) -> Scores:
     """Compare two systems' scores by paired bootstrap resampling.
 
     For each metric, returns the other system's score, the difference, the p-value, and half of each
     system's 95% confidence interval.
     """
-    systems, metrics = [("a", theirs), ("b", ours)], _metrics(bleu)
+    systems, metrics = (
+        [("a", theirs), ("b", ours)],
+        _metrics(bleu_metric(language, references, tokenize)),
+    )
     _, table = PairedTest(systems, metrics, [references], "bs", _RESAMPLES)()
     results: list[Any] = [column for name, column in table.items() if name != "System"]
     return {

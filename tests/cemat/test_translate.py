@@ -14,9 +14,9 @@ from sacremoses import MosesTokenizer
 from cemat import CematError, Translator
 from cemat.cli.decoding import with_search
 from cemat.trainer.decoding.search import Search
+from cemat.translation.long_lines import PART_SUBWORDS, split_long
 from cemat.translation.scoring import paired_bootstrap, rouge, score, tokenized_bleu
 from cemat.translation.streaming import chunks, stream_chunks
-from cemat.translation.translator import PART_SUBWORDS, split_long
 from tests.helpers import altered, cemat, refused, succeeded, write
 
 EN_DE = "-s", "en", "-t", "de"
@@ -62,7 +62,9 @@ def test_splitting_a_long_line_loses_nothing(shards):
 
 def test_no_special_or_marker_comes_out_of_odd_input(translator):
     lines = ["<mask> </s> [de] <pad>", "中文 ☃", "a\rb\u2028c", "@@ @-@"]
-    out = succeeded(cemat("translate", translator, *EN_DE, stdin="\n".join(lines).encode())).out
+    out = succeeded(
+        cemat("translate", translator, *EN_DE, "--raw", stdin="\n".join(lines).encode())
+    ).out
     assert len(out.splitlines()) == 4
     assert not set(out) & set("<>[]@")
 
@@ -166,7 +168,7 @@ def test_tokenized_bleu_and_the_bootstrap_are_labelled_apart(translator, nat, te
     assert scores["against"]["bleu"]["difference"] == pytest.approx(scores["bleu"] - other["bleu"])
     out = succeeded(cemat(*command)).out
     assert "Tokenized BLEU" in out
-    assert out.count("p = ") == 2
+    assert out.count("p = ") == 3
 
 
 def test_the_bootstrap_tells_a_real_gap_from_noise(test_set):
@@ -200,7 +202,7 @@ def test_a_steady_trickle_is_answered_in_parts():
 def test_the_lines_before_a_bad_one_are_translated(translator):
     result = cemat("translate", translator, *EN_DE, stdin=b"The dog.\nThe cat.\ncaf\xe9\n")
     refused(result, "stdin:3")
-    assert len(result.out.splitlines()) == 2
+    assert len(result.out.splitlines()) == 3
     refused(cemat("translate", translator, *EN_DE, stdin=gzip.compress(b"a\n", mtime=0)), "zcat")
 
 
@@ -230,4 +232,6 @@ def test_a_misspelt_setting_is_named(translator):
 
 def test_the_flags_of_a_search_have_its_defaults():
     flags = signature(with_search(lambda search: None)).parameters
-    assert {name: flag.default for name, flag in flags.items()} | {"n_best": 1} == asdict(Search())
+    assert {name: flag.default for name, flag in flags.items()} | {"n_best": 1} == asdict(
+        Search()
+    ) | {"split": True, "raw": False, "glossary": None}
