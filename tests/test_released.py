@@ -8,6 +8,7 @@ import pytest
 from safetensors.torch import load_file
 
 import cemat as package
+from cemat.schemas.cases import CaseTable
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
@@ -78,3 +79,8 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert f"from step {step}" in resumed.err
     saved = load_file(run / f"checkpoints/step-{step + 1:09d}.safetensors")
     assert saved["step/tables.tied"] == step + 1
+
+
+def test_a_truecaser_knows_the_same_cases():
+    table = CaseTable.load(RELEASED / "cases-1")
+    assert [table.case_of(word, "de") for word in ("ROT", "HUND", "eu", "x")] == [0, 1, 2, None]
