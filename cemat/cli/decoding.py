@@ -79,6 +79,12 @@ def with_search(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
+def changed_flags(search: Flags) -> list[str]:
+    """List the flags that do not have their defaults."""
+    changed = (flag.name for flag in (*_TEXT, *_SEARCH) if search[flag.name] != flag.default)
+    return [f"--{name.replace('_', '-')}" for name in changed]
+
+
 def load_translator(
     run: str, device: str | None, source: str, target: str, search: Flags
 ) -> "cemat.Translator":

@@ -4,25 +4,22 @@ import json
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-import cemat
 from cemat.cli.console import ReadAs, entry_keys, local_only, shown_warnings, warn
 from cemat.cli.decoding import (
     Device,
     Flags,
     TargetLanguage,
+    changed_flags,
     load_translator,
     translate_chunks,
     with_search,
 )
 from cemat.common.errors import CematError, require_extra
 from cemat.common.files import explaining_full_disk
-
-if TYPE_CHECKING:
-    from cemat.translation.translator import Candidate
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++"}
 
@@ -80,69 +77,55 @@ def evaluate(
     if bool(run) == bool(translations):
         raise CematError("Give either a model, or a file with --translations.")
     systems = [system for system in (run or str(translations), against) if system]
-    is_file = [Path(system).is_file() or Path(system).is_fifo() for system in systems]
-    is_file[0] |= bool(translations)
-    if not all(is_file) and not (source and input_file):
-        raise CematError(
-            f"{systems[is_file.index(False)]} is not a file. A model needs --source and --input."
-        )
-    given = [
-        path for path in (input_file, reference, *map(Path, systems)) if path and path.exists()
+    files = [
+        s for s in systems if Path(s).is_file() or Path(s).is_fifo() or Path(s) == translations
     ]
-    if output and local_only(output).exists() and any(map(output.samefile, given)):
-        raise CematError(f"--output would overwrite {output}. Choose another file.")
+    _check_inputs([s for s in systems if s not in files], source, input_file, search)
+    _refuse_overwriting(output, input_file, reference, search["glossary"], *map(Path, files))
+    direction, keys = (source or "", target), entry_keys(read_as)
     with shown_warnings():
-        lines, references = read_references(
-            input_file, reference, source, target, entry_keys(read_as)
-        )
-    direction = source or "", target
-    models = [
-        None if file else load_translator(system, device, *direction, search)
-        for system, file in zip(systems, is_file, strict=True)
-    ]
+        lines, references = read_references(input_file, reference, source, target, keys)
+        texts = {file: read_translations(Path(file), target, len(references)) for file in files}
+    models = {s: load_translator(s, device, *direction, search) for s in systems if s not in files}
     require_extra("scoring")
-    from cemat.pipeline.text.languages import canonical_code
-    from cemat.translation import scoring
-    from cemat.translation.score_warnings import score_warnings
+    from cemat.translation.evaluation import Evaluation
     from cemat.translation.streaming import chunks
-    from cemat.translation.translator import Candidate
 
-    def best(system: str, model: "cemat.Translator | None") -> list["Candidate"]:
-        if model:
-            found = translate_chunks(model, chunks(lines), *direction, search)
-            return [line[0] for chunk in found for line in chunk]
-        with shown_warnings():
-            texts = read_translations(Path(system), target, len(references))
-        return [Candidate(text, 0, []) for text in texts]
-
-    language, translator = canonical_code(target), models[0]
-    is_paired = len(set(translator.direction(*direction))) == 1 if translator else source == target
-    if is_paired:
+    own = models.get(systems[0])
+    if is_paired := len(set(own.direction(*direction) if own else direction)) == 1:
         require_extra("rouge")
-    with shown_warnings():
-        bleu = scoring.bleu_metric(language, references, tokenize, warns=True)
-    texts, _, words = zip(*best(systems[0], translator), strict=True)
+    said = {}
+    for name, model in models.items():
+        found = translate_chunks(model, chunks(lines), *direction, search)
+        said[name] = [line[0] for chunk in found for line in chunk]
+        texts[name] = [best.text for best in said[name]]
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         with explaining_full_disk(output):
-            output.write_text("".join(f"{line}\n" for line in texts), "utf-8")
-    scores = scoring.score(texts, references, language, tokenize)
-    if translator:
-        scores |= scoring.tokenized_bleu(words, translator.tokenize(references, target))
-    if is_paired:
-        scores |= scoring.rouge(texts, references, language)
-    if is_paired and translator and translator.is_autoregressive:
-        with shown_warnings():
-            scores["perplexity"] = translator.perplexity(lines, references, *direction)
-    scores["warnings"] = list(score_warnings(texts, references, lines, bleu))
-    if against:
-        theirs = [each.text for each in best(against, models[1])]
-        scores["against"] = scoring.paired_bootstrap(texts, theirs, references, language, tokenize)
-        found = score_warnings(theirs, references, lines, bleu)
-        scores["warnings"] += [f"--against: {m}" for m in found if m not in scores["warnings"]]
+            output.write_text("".join(f"{line}\n" for line in texts[systems[0]]), "utf-8")
+    evaluation = Evaluation(lines, references, direction, is_paired, tokenize)
+    with shown_warnings():
+        scores = evaluation.scores(texts[systems[0]], texts.get(against or ""))
+        scores |= evaluation.model_scores(own, said[systems[0]]) if own else {}
     for message in scores["warnings"]:
         warn(message)
     print(json.dumps(scores) if as_json else "\n".join(_describe(scores)))
+
+
+def _check_inputs(models: list[str], source: str | None, text: Path | None, search: Flags) -> None:
+    """Refuse a model without a source to translate, and flags that would be ignored."""
+    if models and not (source and text):
+        raise CematError(f"{models[0]} is not a file. A model needs --source and --input.")
+    if text and not source:
+        raise CematError("Give the language of --input with --source.")
+    if not models and (changed := changed_flags(search)):
+        raise CematError(f"{changed[0]} is for a model, and nothing is translated. Leave it out.")
+
+
+def _refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
+    given = (path for path in inputs if path and path.exists())
+    if output and local_only(output).exists() and any(map(output.samefile, given)):
+        raise CematError(f"--output would overwrite {output}. Choose another file.")
 
 
 def _describe(scores: dict[str, Any]) -> Iterator[str]:

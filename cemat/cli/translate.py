@@ -1,6 +1,7 @@
 """The `cemat translate` command, which translates stdin to stdout."""
 
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Annotated
@@ -43,13 +44,28 @@ def translate(
 
     search |= {"n_best": n_best or 1}
     translator, numbers = load_translator(run, device, source, target, search), count(1)
+    from cemat.translation.code_blocks import CodeBlocks
+    from cemat.translation.lines import Candidate
+
     layout = "{0}\t{1:.4f}\t{2}" if n_best else "{1:.4f}\t{2}" if scores else "{2}"
     unread: list[int] = []
     chunks = _blanking_unread(stream_chunks(sys.stdin.buffer, "stdin"), unread)
-    for chunk in translate_chunks(translator, chunks, source, target, search):
+    blocks, code = CodeBlocks(), deque[str | None]()
+
+    def without_code(chunk: list[str]) -> list[str]:
+        is_code = [not search["raw"] and source != target and blocks(line) for line in chunk]
+        code.extend(line if own else None for line, own in zip(chunk, is_code, strict=True))
+        return ["" if own else line for line, own in zip(chunk, is_code, strict=True)]
+
+    for found in translate_chunks(translator, map(without_code, chunks), source, target, search):
+        chunk = [
+            own if (line := code.popleft()) is None else [Candidate(line, 0, [])] for own in found
+        ]
         numbered = zip(chunk, numbers, strict=False)
         lines = (layout.format(n, each.score, each.text) for line, n in numbered for each in line)
         print(*lines, sep="\n", flush=True)
+    if blocks.opened_at:
+        warn(f"Line {blocks.opened_at}: this block of code never ends, so all after it was copied.")
     if unread:
         raise CematError(
             f"{len(unread):,} line(s) were not UTF-8, from stdin:{unread[0]} on. {SAVE_AS_UTF8}"

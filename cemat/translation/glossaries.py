@@ -20,6 +20,8 @@ def glossary_entries(given: GlossarySource, direction: Direction) -> list[tuple[
     """Return each term with a translation, from a mapping or a file."""
     if isinstance(given, Mapping):
         return list(_of_mapping(given))
+    if not isinstance(given, str | os.PathLike):
+        raise CematError("A glossary is a file's path, or a mapping from terms to translations.")
     path, asked = Path(given), tuple(map(canonical_code, direction))
     named = tuple(map(canonical_code, dictionary_languages(path.name, is_own=True) or asked))
     if set(named) != set(asked):

@@ -15,7 +15,7 @@ from cemat.schemas.pairs import Direction, base_language
 from cemat.schemas.vocabulary import UNK
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.translation.long_lines import PART_SUBWORDS, split_long
-from cemat.translation.losses import UNKNOWN, losses
+from cemat.translation.losses import CUT_SHORT, IN_PARTS, UNKNOWN, losses
 from cemat.translation.occlusion import prediction_differences
 from cemat.translation.runtime import Runtime
 from cemat.translation.segments.checking import needs_evidence
@@ -63,7 +63,7 @@ def translate_parts(
     """
     codec, is_paired = runtime.codec, direction[0] == direction[1]
     numbered = [(n, p) for n, line in enumerate(lines, 1) for p in line if isinstance(p, Segment)]
-    texts = [s.text if raw or is_paired or s.has_words else "" for _, s in numbered]
+    texts = [s.text if raw or is_paired or s.is_translatable else "" for _, s in numbered]
     rows = codec.encode(texts, direction[0]).tolist()
     # An article has one summary, so a task within one language is never split.
     runs = [
@@ -79,9 +79,14 @@ def translate_parts(
     _add_evidence([each for own in outputs for each in own], direction, runtime)
     found = iter(outputs)
     own_outputs = ([next(found) for p in line if isinstance(p, Segment)] for line in lines)
-    return [
-        _joined(*each, direction, codec) for each in zip(lines, own_outputs, strict=True)
-    ], faults
+    joined = (_joined(*each, direction, codec) for each in zip(lines, own_outputs, strict=True))
+    return [own if search.sample else _distinct(own) for own in joined], faults
+
+
+def _distinct(candidates: list[Candidate]) -> list[Candidate]:
+    """Keep the first of those that have become one text."""
+    first: dict[str, Candidate] = {}
+    return [each for each in candidates if first.setdefault(each.text, each) is each]
 
 
 def _outputs(
@@ -97,13 +102,13 @@ def _outputs(
 
 
 def _losses(source: list[int], best: _Output, is_paired: bool, search: Search) -> Iterator[str]:
-    if best.segment.unknown or (UNK in source and not best.segment.marks):
+    if best.segment.has_unknown or (UNK in source and not best.segment.marks):
         yield UNKNOWN
     if is_paired and len(source) > MAX_SUBWORDS:
-        yield f"only the first {MAX_SUBWORDS:,} subwords were read."
+        yield CUT_SHORT
     if not is_paired and len(source) > PART_SUBWORDS:
-        yield f"text of over {PART_SUBWORDS} subwords was translated in parts."
-    yield from losses(source * (not is_paired and not search.max_length), best.ids)
+        yield IN_PARTS
+    yield from losses(source, best.ids, may_be_short=is_paired or bool(search.max_length))
 
 
 def _base(direction: Direction) -> tuple[str, str]:

@@ -3,8 +3,12 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
+from cemat.schemas.lengths import MAX_SUBWORDS
+
 _LINES_SHOWN = 100
 UNKNOWN = "words in characters that the model never learned are not translated."
+CUT_SHORT = f"only the first {MAX_SUBWORDS:,} subwords were read."
+IN_PARTS = "a very long sentence was translated in parts."
 TOO_SHORT = "a translation is far shorter than its source."
 LOOP = "a translation repeats itself."
 # Below this many subwords, lengths vary too much to tell. Above, few true pairs have this ratio.
@@ -46,9 +50,11 @@ def has_loop(ids: Sequence[int]) -> bool:
     return False
 
 
-def losses(source: Sequence[int], output: Sequence[int]) -> Iterator[str]:
+def losses(
+    source: Sequence[int], output: Sequence[int], may_be_short: bool = False
+) -> Iterator[str]:
     """Yield what is plainly wrong with the ids of a translation."""
-    if len(source) >= max(_TELLING_LENGTH, _RATIO * len(output)):
+    if not may_be_short and len(source) >= max(_TELLING_LENGTH, _RATIO * len(output)):
         yield TOO_SHORT
     if has_loop(output) and not has_loop(source):
         yield LOOP

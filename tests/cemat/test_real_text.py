@@ -114,6 +114,14 @@ def test_warnings_count_lines_across_chunks_and_a_bad_line_does_not_end_a_pipe(t
     ]
 
 
+def test_the_command_copies_blocks_of_code(translator):
+    lines = ["```sh", FIRST, "", "```", FIRST, "<script>", FIRST, "</script>", "~~~", FIRST]
+    result = succeeded(cemat("translate", translator, *EN_DE, stdin="\n".join(lines).encode()))
+    lines[4] = Translator(translator).translate(FIRST, "en", "de")
+    assert result.out.splitlines() == lines
+    assert "Line 9: this block of code never ends" in result.err
+
+
 def test_a_translator_keeps_the_usual_case_of_its_source_words(translator, ctranslate2, tmp_path):
     for folder in (translator / "model", ctranslate2):
         table = CaseTable.load(folder)
@@ -148,6 +156,7 @@ def test_files_are_scored_and_compared_as_sacrebleu_does(tmp_path):
     assert scores["against"]["bleu"]["p_value"] < 0.01
     command = "evaluate", "-t", "de", "--reference", tmp_path / "right"
     refused(cemat(*command, "--translations", write(tmp_path / "c", ours[1:])), "29 lines for 30")
+    refused(cemat(*command, "--translations", tmp_path / "b", "--beam", 2), "--beam is for a model")
     refused(cemat(*command), "either a model")
     refused(cemat(*command, "run"), "needs --source and --input")
 

@@ -47,11 +47,14 @@ def segmenter(terms=(), languages=LANGUAGES, lacking=unknown, **settings):
     def truecase(word):
         return word.title() if word.lower() in ("ann", "hund") else word.lower()
 
-    return Segmenter(languages, lacking, truecase, glossary=Glossary(terms, "en"), **settings)
+    return Segmenter(
+        languages, lacking, truecase, glossary=Glossary(terms, "en") if terms else None, **settings
+    )
 
 
 def sentences(text, **settings):
-    return [part.text for part in segmenter(**settings)(text) if isinstance(part, Segment)]
+    parts = segmenter(**settings)(text)
+    return [part.text for part in parts if isinstance(part, Segment) and part.text]
 
 
 def backwards(sentence):
@@ -69,7 +72,7 @@ def same(sentence):
 
 def translated(text, model, languages=LANGUAGES, **settings):
     def finished(segment):
-        output, evidence = model(segment.text) if segment.has_words else (segment.text, None)
+        output, evidence = model(segment.text) if segment.is_translatable else (segment.text, None)
         return restore(segment, output, languages, evidence)
 
     parts = segmenter(languages=languages, **settings)(text)
@@ -93,6 +96,20 @@ def translated(text, model, languages=LANGUAGES, **settings):
         ("ANN SEES THE DOG. The Dog Sees Ann", ["Ann sees the dog.", "The dog sees Ann"]),
         ("The dog sees Ann Lee and NATO", ["The dog sees Ann Lee and NATO"]),
         ("🙂 ... 12345 <b>%s</b>", []),
+        ('He said: "A dog runs. Why?" she asks.', ['He said: "A dog runs.', 'Why?" she asks.']),
+        ("AT&amp;T has größe_max and R拜3.0 too", ["X1 has X2 and X3 too"]),
+        ('A {{ a | b }} and `a | b` <a title="a | b"\nid=1>dog</a>', ["A X1 and X2 dog"]),
+        ("Use <pre> or <pre-order> for a dog", ["Use or for a dog"]),
+        (
+            "Ask jörg@müller.de, bbc.co.uk/a or src/main.rs, e.g. now",
+            ["Ask X1, X2 or X3, e.g. now"],
+        ),
+        ("A&nbsp;dog&#10;\u200f runs", ["A X1 runs"]),
+        ("It costs €10 or 365 000€ now", ["It costs X1 or X2 now"]),
+        ("|A dog|A cat|", ["A dog", "A cat"]),
+        ("A dog<sup>1</sup> runs.[2] A \\*cat\\*", ["A dog runs.", "A cat"]),
+        ("It`s 20 %ig, that`s x<y and a=b or y>z", ["It`s 20 %ig, that`s x<y and a=b or y>z"]),
+        ("Visit New Ann.", ["Visit New Ann."]),
     ],
 )
 def test_the_model_gets_plain_sentences(text, expected):
@@ -121,6 +138,8 @@ def test_splitting_can_be_turned_off_and_spaces_follow_the_target():
         ("a dog 🐶 sees", "sieht Hund 🐶 ein"),
         ("a <b>dog</b> 🐶 sees", "sieht <b>Hund</b> 🐶 ein"),
         ("🙂 a dog. 🙂", "🙂 Hund ein. 🙂"),
+        ("a RED DOG sees a car", "Auto ein sieht HUND ROT ein"),
+        ("a dog sees？", "sieht Hund ein？"),
         ("%s sees {car}", "{car} sieht %s"),
         ("THE DOG SEES www.a.org/x", "www.a.org/x SIEHT HUND DER"),
         ("The Dog Sees A Car", "Auto Ein Sieht Hund Der"),
@@ -144,6 +163,9 @@ def test_what_the_model_loses_is_written_over_its_mistake_or_after_its_neighbour
     assert translated("a %s dog", said("ein Hund", 0, 2)) == "ein %s Hund"
     assert translated("a %s dog", said("X1 X1 ein X4 Hund", 1, 1, 0, 1, 2)) == "%s ein Hund"
     assert translated("37 dogs in A380", said("73 Hunde im Bus", *range(4))) == "37 Hunde im A380"
+    assert translated("at -5 now", said("bei 5 jetzt", 0, 2, 3)) == "bei -5 jetzt"
+    assert translated("# A dog", said("Ein Hund.", 0, 1, 1)) == "# Ein Hund"
+    assert translated("a ⟨dog⟩ sees", same) == "a ⟨dog⟩ sees"
     assert translated("1,250.5 dogs", said("1.250,5 Hunde", 0, 1)) == "1.250,5 Hunde"
 
 
@@ -172,6 +194,9 @@ def test_a_term_is_left_if_it_is_there_and_else_replaces_its_words():
         translated("the red car sees a car", backwards, terms=terms)
         == "Wagen ein sieht Flitzer der"
     )
+    unseen = [("Łódź", "Lodsch"), ("Node.js", "Knoten"), ("example", "Beispiel")]
+    assert translated("Łódź sees Node.js", backwards, terms=unseen) == "Knoten sieht Lodsch"
+    assert translated("Łódź example.org", backwards, terms=unseen) == "Lodsch example.org"
     assert translated("A DOG", backwards, terms=terms) == "KÖTER EIN"
     assert translated("a dogma", backwards, terms=terms) == "dogma ein"
     assert translated("a dog", said("eines Köters", 0, 1), terms=terms) == "eines Köters"
@@ -241,7 +266,27 @@ def test_markdown_renders_to_the_same_elements():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "unit", ["<b>", "<a ", "[", "*a ", "`", "a.", "{", "🐶 a ", "%s ", "a@", "1,"]
+    "unit",
+    [
+        "<b>",
+        "<a ",
+        "[",
+        "*a ",
+        "`",
+        "a.",
+        "{",
+        "🐶 a ",
+        "%s ",
+        "a@",
+        ".",
+        "! ",
+        "<pre>",
+        "|",
+        "a/",
+        "a_",
+        'a. "B',
+        "1,",
+    ],
 )
 def test_the_work_grows_with_the_text_and_no_faster(unit):
     def seconds(count):

@@ -1,16 +1,18 @@
 """Writing capitals and title case as the model knows them, and its output as the source was."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import regex
 
 from cemat.schemas.stand_ins import STAND_IN
-from cemat.translation.segments.marks import Casing
+from cemat.translation.segments.marks import Casing, Mark, MarkKind
 
 # Gives a word in the case in which the model knows it best.
 Truecase = Callable[[str], str]
 _WORD = regex.compile(rf"(?!{STAND_IN}\d)(?<![\w'’])\p{{L}}[\p{{L}}\p{{M}}]*+(?:['’]\p{{L}}+)*")
 _LONG_IN_LOWER_CASE = regex.compile(r"(?:^|\s)\p{Ll}{5}")
+# One short word alone is more often an abbreviation.
+_IN_CAPITALS = regex.compile(r"\b(?:\p{Lu}{2,}+(?: \p{Lu}++\b)+|\p{Lu}{5,}+\b)")
 _SHORT = 4
 _DOTTED = ("tr", "az")
 
@@ -50,7 +52,8 @@ def casing_of(sentence: str, truecase: Truecase) -> Casing:
     if not common or not words[0][0].isupper():
         return Casing.PLAIN
     if len(capitals) == len(words) - 1:
-        return Casing.EVERY_WORD
+        is_title = common > 1 or len(words) > 3 or sentence[-1].isalpha()
+        return Casing.EVERY_WORD if is_title else Casing.PLAIN
     long = [word for word in words[1:] if len(word) >= _SHORT]
     is_title = common > 1 and sum(word[0].isupper() for word in long) >= 0.7 * len(long)
     return Casing.TITLE if is_title else Casing.PLAIN
@@ -64,7 +67,7 @@ def truecased(sentence: str, casing: Casing, truecase: Truecase, language: str) 
 
     def usual(found: regex.Match[str]) -> str:
         word = found[0]
-        if casing is Casing.CAPITALS or not any(map(str.isupper, word[1:])):
+        if casing is Casing.CAPITALS or (word.istitle() and truecase(word).islower()):
             word = truecase(word)
         opens = (
             first and found.start() == first.start() and sentence[: first.start()].count(" ") == 0
@@ -72,6 +75,14 @@ def truecased(sentence: str, casing: Casing, truecase: Truecase, language: str) 
         return capitalized(word, language) if opens else word
 
     return _WORD.sub(usual, sentence)
+
+
+def words_in_capitals(sentence: str, truecase: Truecase) -> Iterator[Mark]:
+    """Mark the runs of ordinary words that a sentence has in capitals, each with its usual case."""
+    for found in _IN_CAPITALS.finditer(sentence):
+        words = found[0].split(" ")
+        if any(len(word) > 2 and not truecase(word).isupper() for word in words):
+            yield Mark(MarkKind.CAPITALS, *found.span(), " ".join(map(truecase, words)))
 
 
 def recased(word: str, casing: Casing, language: str) -> str:

@@ -11,6 +11,7 @@ from cemat.translation.segments.projection import Span
 from cemat.translation.segments.terms import occurrences
 
 STAND_INS = re.compile(rf"(?<![A-Z]){STAND_IN}\d(?!\d)")
+_POINTS = MarkKind.POINT, MarkKind.LEAD
 _REQUIRED = MarkKind.COPY, MarkKind.TERM, MarkKind.NUMBER
 
 
@@ -28,7 +29,10 @@ def _places(mark: Mark, segment: Segment, output: str, languages: Direction) -> 
         yield from (found.span() for found in STAND_INS.finditer(output) if found[0] == own)
     else:
         numbers = NUMBER.finditer(STAND_INS.sub("..", output))
-        yield from (n.span() for n in numbers if have_one_value((own, n[0]), texts, languages))
+        for found in numbers:
+            has_sign = mark.text[0] != "-" or output.endswith(("-", "−", "–"), 0, found.start())
+            if has_sign and have_one_value((own, found[0]), texts, languages):
+                yield found.span()
 
 
 def found_marks(segment: Segment, output: str, languages: Direction) -> dict[Mark, Span | None]:
@@ -45,7 +49,9 @@ def found_marks(segment: Segment, output: str, languages: Direction) -> dict[Mar
 def is_at_edges(mark: Mark, text: str) -> bool:
     """Say whether a pair of tags holds all the words, or a point has none on one side."""
     before, after = has_word(text[: mark.start]), has_word(text[mark.end :])
-    return not (before and after) if mark.kind is MarkKind.POINT else not (before or after)
+    if mark.kind is MarkKind.STOP:
+        return True
+    return not (before and after) if mark.kind in _POINTS else not (before or after)
 
 
 def needs_evidence(segment: Segment, output: str, languages: Direction) -> bool:

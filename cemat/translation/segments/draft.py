@@ -7,7 +7,7 @@ import numpy as np
 from cemat.common.ragged import Array
 from cemat.schemas.pairs import Direction
 from cemat.schemas.stand_ins import STAND_IN
-from cemat.translation.segments.casing import capitalized, recased
+from cemat.translation.segments.casing import capitalized, recased, upper
 from cemat.translation.segments.checking import STAND_INS, has_word
 from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.projection import Span, best_run, link_probabilities, word_spans
@@ -67,7 +67,8 @@ class Draft:
     def _claim(self, word: OutputWord, mark: Mark) -> None:
         own = self._source_words(mark.start, mark.end)
         word.links, word.is_claimed = own / own.sum(), True
-        word.copies += (mark.text,) * (mark.kind is MarkKind.COPY)
+        if mark.kind is MarkKind.COPY:
+            word.copies += (mark.text,)
 
     def claim(self, found: dict[Mark, Span]) -> None:
         """Claim the words that already are what their marks ask for. This comes before any edit."""
@@ -113,6 +114,23 @@ class Draft:
             return place
         start = int(self._starts[self._starts < point][-1])
         return (best_run(self.inside(start, point), np.ones(place, bool)) or (0, 0))[1]
+
+    def end_with(self, stop: Mark) -> None:
+        """Write a sentence's own last mark, or none, in the place of the model's."""
+        words, place = self.words, len(self.words)
+        while place > 1 and not has_word(words[place - 1].text):
+            place -= 1
+        stops = [word for word in words[place:] if word.text in (".", "。", "।")]
+        if stops:
+            stops[-1].space, stops[-1].text = "", stop.text
+        elif stop.text:
+            words.insert(place, OutputWord("", stop.text, words[place - 1].links))
+
+    def emphasize(self, mark: Mark) -> None:
+        """Write the words that translate a span in capitals."""
+        run = best_run(self.inside(mark.start, mark.end), np.ones(len(self.words), bool))
+        for word in self.words[slice(*run or (0,))]:
+            word.text = upper(word.text, self._language)
 
     def drop_stray_stand_ins(self) -> None:
         """Delete the stand-ins that the model wrote too often, or made up."""

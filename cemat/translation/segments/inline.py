@@ -1,92 +1,11 @@
-"""Taking the markup and the things to copy out of a text."""
+"""Adding a text's tokens up to a segment: plain text, and marks for all that was taken out."""
 
-import html
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from cemat.pipeline.text.word_spans import segments
 from cemat.schemas.stand_ins import STAND_IN
 from cemat.translation.segments.marks import Mark, MarkKind, Segment
-from cemat.translation.segments.syntax import INLINE, MAY_BE_INLINE
-
-Unknown = Callable[[str], set[str]]
-# A model that lacks these marks has their plain forms.
-_PLAIN = {
-    **dict.fromkeys("‘’‚ʼ", "'"),
-    **dict.fromkeys("“”„«»", '"'),
-    **dict.fromkeys("‐‑–—", "-"),
-    **dict.fromkeys("\u00ad\u200b\ufeff", ""),
-    "…": "...",
-}
-
-
-class _Token(NamedTuple):
-    """A part of a text. Its `kind` is `text`, `unknown`, `copy`, `point`, `open` or `close`."""
-
-    kind: str
-    raw: str
-
-
-def _roles(kind: str, raw: str, name: str, before: str, after: str) -> tuple[str, bool, bool]:
-    """Return what a tag or delimiter pairs by, whether it can open, and whether it can close."""
-    if kind == "tag":
-        return f"<{name.lower()}", raw[1] != "/" and raw[-2] != "/", raw[1] == "/"
-    if kind == "link":
-        return "[", raw[0] != "]", raw[0] == "]"
-    within_word = raw in ("**", "~~")
-    opens = bool(after.strip()) and (within_word or not before.isalnum())
-    return raw, opens, bool(before.strip()) and (within_word or not after.isalnum())
-
-
-def _tokens(text: str) -> list[_Token]:
-    """Cut a text at its inline syntax, and pair its tags. A tag without a partner is a point."""
-    tokens, end = list[_Token](), 0
-    opened, places = list[tuple[str, int]](), dict[str, list[int]]()
-    for found in INLINE.finditer(text) if MAY_BE_INLINE.search(text) else ():
-        kind, raw = str(found.lastgroup), found[0]
-        tokens.append(_Token("text", text[end : found.start()]))
-        before, end = text[found.start() - 1 : found.start()], found.end()
-        if kind == "entity":
-            is_syntax = html.unescape(raw) in ("&", "<", ">", raw)
-            tokens.append(_Token("copy", raw) if is_syntax else _Token("text", html.unescape(raw)))
-        elif kind in ("copy", "point"):
-            tokens.append(_Token(kind, raw))
-        else:
-            key, opens, closes = _roles(kind, raw, found["name"], before, text[end : end + 1])
-            is_address = kind == "link" and closes and len(raw) > 1
-            tokens.append(_Token("point" if kind == "tag" or is_address else "text", raw))
-            if closes and places.get(key):
-                while (last := opened.pop())[0] != key:
-                    places[last[0]].pop()
-                first = places[key].pop()
-                if raw != "]":
-                    tokens[first], tokens[-1] = (
-                        _Token("open", tokens[first].raw),
-                        _Token("close", raw),
-                    )
-            elif opens:
-                opened.append((key, len(tokens) - 1))
-                places.setdefault(key, []).append(len(tokens) - 1)
-    return [token for token in (*tokens, _Token("text", text[end:])) if token.raw]
-
-
-def _known(token: _Token, unknown: Unknown, language: str) -> Iterator[_Token]:
-    """Cut the words and symbols with characters that the model lacks out of a text token."""
-    if token.kind != "text":
-        yield token
-        return
-    text = unicodedata.normalize("NFC", token.raw)
-    if not (lacking := unknown(text)):
-        yield _Token("text", text)
-        return
-    plain = {ord(c): _PLAIN[c] for c in lacking if c in _PLAIN and not unknown(_PLAIN[c])}
-    for word in segments(text, language):
-        if lacking.isdisjoint(word.translate(plain)):
-            yield _Token("text", word.translate(plain))
-        else:
-            yield _Token("unknown" if any(map(str.isalnum, word)) else "point", word)
+from cemat.translation.segments.tokens import Token
 
 
 class _Builder:
@@ -100,6 +19,8 @@ class _Builder:
 
     def _write(self, text: str) -> None:
         if self._last is MarkKind.POINT and self.length and text[0].isalnum():
+            if not self._space and (point := self.marks[-1]).text[0].isspace():
+                self.marks[-1] = replace(point, kind=MarkKind.LEAD, text=point.text.lstrip())
             self._space = self._space or " "
         self.parts.append(self._space + text)
         self.length, self._space, self._last = self.length + len(self.parts[-1]), "", None
@@ -137,6 +58,12 @@ class _Builder:
             self.marks.append(Mark(MarkKind.POINT, self.length, self.length, self._space + raw))
             self._space, self._last = "", MarkKind.POINT
 
+    def stop(self, raw: str) -> None:
+        """Add a full stop in the place of a sentence's own last mark."""
+        self._space = ""
+        self._write(".")
+        self.marks.append(Mark(MarkKind.STOP, self.length - 1, self.length, raw))
+
     def open(self, raw: str) -> None:
         self._opened.append(len(self.marks))
         self.marks.append(Mark(MarkKind.PAIR, self.length, -1, raw))
@@ -156,14 +83,12 @@ class _Builder:
         self.marks[at], self._last = replace(pair, end=self.length, closing=raw), None
 
 
-def take_out(text: str, unknown: Unknown, language: str) -> Segment:
-    """Return a text without its markup, and with a stand-in for each thing to copy.
-
-    unknown: gives those of a text's characters that the model lacks.
-    """
-    tokens = [own for token in _tokens(text) for own in _known(token, unknown, language)]
+def take_out(tokens: Sequence[Token]) -> Segment:
+    """Return a text without its markup, and with a stand-in for each thing to copy."""
     built = _Builder()
+    add = {"text": built.text, "copy": built.copy, "unknown": built.copy, "point": built.point}
+    add |= {"stop": built.stop, "open": built.open, "close": built.close}
     for kind, raw in tokens:
-        getattr(built, "copy" if kind == "unknown" else kind)(raw)
-    lacking = tuple(raw for kind, raw in tokens if kind == "unknown")
-    return Segment("".join(built.parts), tuple(built.marks), unknown=lacking)
+        add[kind](raw)
+    has_unknown = any(kind == "unknown" for kind, _ in tokens)
+    return Segment("".join(built.parts), tuple(built.marks), has_unknown=has_unknown)

@@ -9,6 +9,9 @@ class MarkKind(Enum):
 
     COPY: its `text` takes the place of a stand-in.
     POINT: its `text` goes after the translation of the word before it.
+    LEAD: likewise, but it touches the word after it.
+    STOP: its `text` takes the place of the translation's last full stop.
+    CAPITALS: its span's translation is written in capitals.
     PAIR: its `text` and `closing` go around the translation of its span.
     TERM: its span is translated as its `text`, or as one of the `others`.
     NUMBER: its span's value is kept.
@@ -16,6 +19,9 @@ class MarkKind(Enum):
 
     COPY = auto()
     POINT = auto()
+    LEAD = auto()
+    STOP = auto()
+    CAPITALS = auto()
     PAIR = auto()
     TERM = auto()
     NUMBER = auto()
@@ -50,16 +56,16 @@ class Segment:
     """A sentence as the model gets it.
 
     marks: an outer pair of tags comes before those within it.
-    unknown: the words that are copied since the model lacks their characters.
+    has_unknown: some words are copied since the model lacks their characters.
     """
 
     text: str
     marks: tuple[Mark, ...] = ()
     casing: Casing = Casing.PLAIN
-    unknown: tuple[str, ...] = ()
+    has_unknown: bool = False
 
     @property
-    def has_words(self) -> bool:
+    def is_translatable(self) -> bool:
         """Whether there is anything to translate."""
         stand_ins = sum(mark.kind is MarkKind.COPY for mark in self.marks)
         return sum(map(str.isalpha, self.text)) > stand_ins

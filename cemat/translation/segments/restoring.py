@@ -5,10 +5,12 @@ from collections import defaultdict
 from cemat.common.ragged import Array
 from cemat.schemas.pairs import Direction
 from cemat.translation.segments.casing import recased
-from cemat.translation.segments.checking import found_marks
+from cemat.translation.segments.checking import found_marks, has_word
 from cemat.translation.segments.draft import Draft
 from cemat.translation.segments.marks import MarkKind, Segment
 from cemat.translation.segments.tags import insertions, nested
+
+_MARKUP = MarkKind.PAIR, MarkKind.POINT, MarkKind.LEAD
 
 
 def restore(segment: Segment, output: str, languages: Direction, evidence: Array | None) -> str:
@@ -24,10 +26,19 @@ def restore(segment: Segment, output: str, languages: Direction, evidence: Array
     for mark in sorted((mark for mark in found if not found[mark]), key=lambda mark: mark.start):
         draft.supply(mark)
     draft.drop_stray_stand_ins()
+    for mark in segment.marks:
+        if mark.kind is MarkKind.CAPITALS:
+            draft.emphasize(mark)
+        elif mark.kind is MarkKind.STOP and not has_word(segment.text[mark.end :]):
+            draft.end_with(mark)
+    return with_markup(draft)
+
+
+def with_markup(draft: Draft) -> str:
+    """Return a draft's text with its segment's tags and points."""
+    markup = [mark for mark in draft.segment.marks if mark.kind in _MARKUP]
     before, after = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
-    for place, text, opens in insertions(
-        nested([m for m in segment.marks if m not in found], draft)
-    ):
+    for place, text, opens in insertions(nested(markup, draft)):
         (after if opens or after[place] else before)[place].append(text)
     words = [*((word.space, draft.written(word)) for word in draft.words), ("", "")]
     return "".join(

@@ -1,61 +1,91 @@
-"""The patterns of what is not prose: layout, markup and things to copy."""
+"""The patterns of what is not prose: layout, markup and things to copy.
+
+They are found in place, since no parser of HTML or Markdown says where in a text its elements were.
+Every repetition is bounded or possessive, so that time grows only with the text.
+"""
 
 import regex
 
 from cemat.schemas.stand_ins import STAND_IN
 
-_ATTRIBUTES = r"""(?:\s(?=[^<>=]{0,99}=)(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^<>"']){1,999}+|\s?/?)"""
+_FLAGS = regex.VERBOSE | regex.V1
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# A character of a word, in a script that has spaces between its words.
+LETTER = rf"[\w--[{UNSPACED}]]"
+_NAME = rf"[\w\---[{UNSPACED}]]{{1,64}}+"
+
+_BOOLEANS = "allowfullscreen|async|autoplay|checked|controls|defer|disabled|download|hidden|loop"
+_BOOLEANS += "|multiple|muted|open|readonly|required|selected|data-[a-z-]+"
+_VALUE = r""""[^"]{0,9999}"|'[^']{0,9999}'|[^\s<>"']{1,999}+"""
+_ATTRIBUTES = rf"(?:\s++(?:[\w:@.-]{{1,64}}+\s?=\s?(?:{_VALUE})|(?:{_BOOLEANS})\b))*+\s*+/?"
+_TAG = rf"</?(?P<name>[A-Za-z0-9][\w:.-]{{0,40}}+){_ATTRIBUTES}>"
+
+_IN_URL = r"[^\s<>\"`()\[\]\u3000-\u303f\uff00-\uffef]"
+_URL_END = r"(?<![.,;:!?'*_~’”“»«…|])"
+_OWN_START = rf"(?<!{LETTER})"
+_AFTER_SPACE = r"(?<![^\s>(\[*\"'“„«])"
+_THINGS = {
+    "backticks": r"(?<![\w`])(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?P=ticks)(?!`)",
+    "code element": r"(?i:<(?P<code>code|kbd|samp|tt|var)[\s>](?s:.{0,2000}?)</(?P=code)>)",
+    "autolink": r"<(?:\w{2,9}://|[\w.+-]{1,64}@)[^\s<>]{1,2000}>",
+    "URL": rf"""(?<![A-Za-z])(?i:[a-z]{{2,9}}://|www\.|mailto:)
+        (?:{_IN_URL}|\({_IN_URL}{{0,200}}+\))+{_URL_END}""",
+    "e-mail address": rf"{_OWN_START}{_NAME}(?:[.+]{_NAME}){{0,9}}+@{_NAME}(?:\.{_NAME}){{1,9}}+",
+    "domain or file": rf"""{_OWN_START}(?=\w\S\S)(?!\w\.)(?:{_NAME}[./]){{1,9}}(?<=\.)
+        (?!\d)[a-z0-9]{{2,4}}(?!{LETTER})(?:/{_IN_URL}*{_URL_END})?""",
+    "call": rf"{_OWN_START}{LETTER}{{1,64}}+(?:\.{LETTER}{{1,64}}+){{0,9}}+\(\)",
+    "snake case": rf"{_OWN_START}[{LETTER}--_]{{1,64}}+(?:_[{LETTER}--_]++)++",
+    "stand-in": rf"{_OWN_START}{STAND_IN}\d",
+    "flag, handle or hashtag": rf"{_AFTER_SPACE}(?:--|[@\#])[A-Za-z]{_NAME}",
+    "path": rf"{_AFTER_SPACE}(?:(?:~|\.{{0,2}})(?:/[\w.-]++){{2,}}/?|[A-Z]:\\[\w.\\-]+){_URL_END}",
+    "printf": r"""(?<!\d)(?!(?<=\d\s)%\w\w)%(?:\d\$|\(\w{1,64}\))?[-+0\#]?\d{0,3}(?:\.\d\d?)?
+        l{0,2}[sdifgxru@](?![a-z]{3})""",
+    "variable": r"(?<!\d)%\d\b|%\w{2,64}%|\$[A-Z_]{2,64}\b",
+    "braces": r"[$%\#]?(?:\{\{[^{}]{1,200}\}\}|\{%.{1,200}?%\}|\{[^\s{}]{0,64}\})",
+}
+_COPY = "|".join(_THINGS.values())
+
+_EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9\#*]\ufe0f?\u20e3"
+_JOINER = r"[\p{Emoji_Modifier}\u200d\ufe0f\U000e0020-\U000e007f]"
+_POINTS = {
+    "emoji": rf"(?:{_EMOJI})(?:{_EMOJI}|{_JOINER})*+",
+    "comment": r"<!--(?s:.{0,2000}?)-->",
+    "footnote": r"\[(?:\^\w{1,20}|\d{1,3})\](?![(\[]\D)|(?i:<sup>\W?\d{1,3}\W?</sup>)",
+    "escape": r"\\[*_`\#\[\]|~]",
+}
+_POINT = "|".join(_POINTS.values())
+_ADDRESS = r"\((?:[^()]|\([^()]{0,200}\)){0,2000}+\)|\[[^\[\]]{0,99}\]"
+INLINE = regex.compile(
+    rf"""(?P<copy>{_COPY})|(?P<point>{_POINT})|(?P<tag>{_TAG})
+    |(?P<entity>&(?:[A-Za-z]\w{{1,31}}|\#\d{{1,7}}|\#[xX][0-9A-Fa-f]{{1,6}});)
+    |(?P<link>!?\[|\](?:{_ADDRESS})?)|(?P<emphasis>\*{{1,3}}|_{{1,3}}|~~)""",
+    _FLAGS,
+)
+# Text that is only words, spaces and the usual punctuation has no match of `INLINE` or `LAYOUT`.
+MAY_HAVE_SYNTAX = regex.compile(
+    rf"[^\p{{L}}\p{{M}}0-9\ ,.;:!?'\"()’“”„«»–，。-]|\.\w|--|\(\)|:\S|{STAND_IN}\d", _FLAGS
+)
+
 _BLOCKS = (
     "article|aside|blockquote|body|br|button|caption|d[dlt]|div|figcaption|figure|footer|form"
     "|h[1-6]|head|header|hr|html|li|main|nav|[ou]l|option|p|section|table|t[dhr]|tbody|tfoot"
     "|thead|title"
 )
-_LINE_START = r"[ \t]*+(?:(?:>|\#{1,6}|[-*+•](?:\ \[[ x]\])?|\d{1,3}[.)](?=\ +\p{Lu}))\ +)++"
+_FENCE = r"[\ \t]*+(?P<fence>```|~~~)[^`\n]*+"
+_VERBATIM = r"<(?P<element>script|style|pre)(?=[\s>])"
+_BREAKS = {
+    "fenced code": rf"(?m:^{_FENCE}(?:\n(?s:.*?)^[\ \t]*+(?P=fence)++|$))",
+    "verbatim element": rf"(?is:{_VERBATIM}(?:(?!<(?P=element)[\s>]).)*?</(?P=element)>)",
+    "block tag": rf"(?i:</?(?:{_BLOCKS}){_ATTRIBUTES}>|<![a-z][^<>]{{0,999}}>)",
+    "not within these": rf"(?:{_COPY}|{_POINT}|{_TAG})(*SKIP)(*FAIL)",
+    "line break or tab": r"[\t\n\r\v\f\x85\u2028\u2029]",
+    "table": r"(?m:^)\||\|(?<=(?m:^)\|[^\n]{1,999})|(?<=\ )\|(?=\ )",
+}
 # What no sentence reaches across.
-LAYOUT = regex.compile(
-    rf"""(?ms:^[ \t]*+(```|~~~)[^`\n]*+\n.*?(?:^[ \t]*+\1|\Z))
-    |(?is:<(script|style|pre)\b.*?(?:</\2>|\Z))
-    |(?i:</?(?:{_BLOCKS}){_ATTRIBUTES}>|<![a-z][^<>]{{0,999}}>)
-    |[\t\n\r\v\f\x85\u2028\u2029]
-    |(?m:^\||\|$)|(?<=\ )\|(?=\ )""",
-    regex.VERBOSE,
-)
+LAYOUT = regex.compile("|".join(_BREAKS.values()), _FLAGS)
 # A list's bullet, a heading's hashes, or a quotation's sign.
-LINE_START = regex.compile(_LINE_START, regex.VERBOSE)
-
-_IN_URL = r"[^\s<>\"`()\[\]\u3000-\u303f\uff00-\uffef]"
-_URL_END = r"(?<![.,;:!?'*_~’”“»«…])"
-_COPIED = rf"""
-    (?P<ticks>`{{1,3}}+).{{1,2000}}?(?P=ticks)
-    |(?i:<(?P<code>code|kbd|samp|tt|var)\b.{{0,2000}}?</(?P=code)>)
-    |<(?:\w{{2,9}}://|[\w.+-]{{1,64}}@)[^\s<>]{{1,2000}}>
-    |(?<![A-Za-z0-9])(?:
-        (?i:[a-z]{{2,9}}://|www\.|mailto:)(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\))+{_URL_END}
-        |(?a:\w[\w.+-]{{0,64}}+@[\w-]{{1,64}}+(?:\.[\w-]{{1,64}}+)++)
-        |(?a:[\w-]{{1,64}}+\.){{1,5}}
-            (?:com|org|net|edu|gov|io|info|txt|pdf|html?|json|ya?ml|csv|py|js|png|jpe?g|docx?|xlsx?)
-            \b(?:/{_IN_URL}*{_URL_END})?
-        |{STAND_IN}\d(?a:\w*+)
-        |(?a:[A-Za-z][\w.]{{0,64}}+\(\)|[A-Za-z][A-Za-z0-9]{{0,64}}+(?:_[A-Za-z0-9]++)++)
-    )
-    |(?<![^\s>(\[*"'“„«])(?:--[a-z][\w-]*+|[@\#][A-Za-z]\w*+|(?:~|\.{{0,2}})(?:/[\w.-]++){{2,}}/?{_URL_END}
-        |[A-Z]:\\[\w.\\-]+{_URL_END})
-    |(?a:[A-Za-z]{{0,30}}+)(?:
-        (?<!\d)%(?:\d\$|\(\w{{1,64}}\))?[-+0\#]?\d{{0,3}}(?:\.\d\d?)?l{{0,2}}[sdifgxru@](?![a-z]{{3}})
-        |(?<!\d)%\d\b|%\w{{2,64}}%|\$[A-Z_]{{2,64}}\b
-        |[$%\#]?\{{\{{[^{{}}]{{1,200}}\}}\}}|\{{%.{{1,200}}?%\}}|[$%\#]?\{{[^\s{{}}]{{0,64}}\}}
-    )(?a:[A-Za-z0-9]*+)"""
-_EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9\#*]\ufe0f?\u20e3"
-_JOINED = r"[\p{Emoji_Modifier}\u200d\ufe0f\U000e0020-\U000e007f]"
-_ADDRESS = r"\((?:[^()]|\([^()]{0,200}\)){0,2000}+\)|\[[^\[\]]{0,99}\]"
-INLINE = regex.compile(
-    rf"""(?P<copy>{_COPIED})
-    |(?P<point>(?:{_EMOJI})(?:{_EMOJI}|{_JOINED})*+|<!--.{{0,2000}}?-->|\[\^\w{{1,20}}\])
-    |(?P<entity>&(?:[A-Za-z]\w{{1,31}}|\#\d{{1,7}}|\#[xX][0-9A-Fa-f]{{1,6}});)
-    |(?P<tag></?(?P<name>[A-Za-z0-9][\w:.-]{{0,40}}+){_ATTRIBUTES}>)
-    |(?P<link>!?\[|\](?:{_ADDRESS})?)
-    |(?P<emphasis>\*{{1,3}}|_{{1,3}}|~~)""",
-    regex.VERBOSE,
+LINE_START = regex.compile(
+    r"[\ \t]*+(?:(?:>|\#{1,6}|[-*+•](?:\ \[[\ x]\])?|\d{1,3}[.)](?=\ +\p{Lu}))\ +)++", _FLAGS
 )
-# Text without any of these has no match of `INLINE`.
-MAY_BE_INLINE = regex.compile(rf"[`<%$\#@{{&\[*_~/\\]|\w\.\w|--|\(\)|{_EMOJI}|:\S|{STAND_IN}\d")
+# A line that begins a block of code.
+OPENS_CODE = regex.compile(rf"{_FENCE}$|(?i:\s*+{_VERBATIM}(?!.*</(?P=element)>))", _FLAGS)

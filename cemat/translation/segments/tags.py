@@ -24,8 +24,9 @@ class Element:
     @property
     def order(self) -> tuple[int, Span]:
         """A tag from an earlier sentence closes first, and one into a later sentence opens last."""
-        is_pair = self.mark.kind is MarkKind.PAIR
-        return is_pair * (bool(self.mark.text) - bool(self.mark.closing)), self.run
+        if self.mark.kind is not MarkKind.PAIR or (self.mark.text and self.mark.closing):
+            return 0, self.run
+        return 1 if self.mark.text else -1, self.run
 
 
 class Insertion(NamedTuple):
@@ -71,7 +72,7 @@ def nested(marks: Sequence[Mark], draft: Draft) -> Element:
         while path[-1].mark.closing and mark.start >= path[-1].mark.end:
             path.pop()
         start, end = path[-1].run
-        if mark.kind is MarkKind.POINT:
+        if mark.kind is not MarkKind.PAIR:
             place = min(max(draft.place_after(mark.start), start), end)
             path[-1].children.append(Element(mark, (place, place)))
             continue
@@ -89,9 +90,9 @@ def insertions(root: Element) -> Iterator[Insertion]:
     waiting, place = [(root, True)], 0
     while waiting:
         element, opens = waiting.pop()
-        place, mark = max(place, element.run[not opens]), element.mark
+        place, mark = max(place, element.run[0 if opens else 1]), element.mark
         if text := mark.text if opens else mark.closing:
-            yield Insertion(place, text, opens and mark.kind is MarkKind.PAIR)
+            yield Insertion(place, text, opens and mark.kind is not MarkKind.POINT)
         if opens:
             children = sorted(element.children, key=lambda child: child.order)
             waiting += [(element, False), *((child, True) for child in reversed(children))]

@@ -7,12 +7,11 @@ import regex
 
 from cemat.translation.segments.casing import lower
 from cemat.translation.segments.marks import Mark, MarkKind
+from cemat.translation.segments.syntax import LETTER
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # In a script without spaces, a term may begin and end at any character.
-_LETTER = rf"[\w--[{_UNSPACED}]]"
-_UNIT = regex.compile(rf"{_LETTER}+|\S", regex.V1)
-_IS_LETTER = regex.compile(_LETTER, regex.V1)
+_UNIT = regex.compile(rf"{LETTER}+|\S", regex.V1)
+_IS_LETTER = regex.compile(LETTER, regex.V1)
 # An output may inflect a term by so many more letters, if the term is not very short.
 _ENDING, _SHORTEST_STEM = 2, 3
 
