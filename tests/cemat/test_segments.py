@@ -106,6 +106,7 @@ def translated(text, model, languages=LANGUAGES, **settings):
         ),
         ("A&nbsp;dog&#10;\u200f runs", ["A X1 runs"]),
         ("It costs €10 or 365 000€ now", ["It costs X1 or X2 now"]),
+        ("He is O.K.Now go", ["He is O.K.Now go"]),
         ("|A dog|A cat|", ["A dog", "A cat"]),
         ("A dog<sup>1</sup> runs.[2] A \\*cat\\*", ["A dog runs.", "A cat"]),
         ("It`s 20 %ig, that`s x<y and a=b or y>z", ["It`s 20 %ig, that`s x<y and a=b or y>z"]),

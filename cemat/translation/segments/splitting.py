@@ -132,10 +132,13 @@ def sentence_spans(text: str, language: str) -> Iterator[tuple[int, int]]:
 
 
 def _found_by_library(text: str, language: str) -> Iterator[tuple[int, int]]:
-    end = 0
+    """Yield the sentences' spans. A dot that touches the next word, as in `a.k.a.`, ends none."""
+    start = end = 0
     for sentence in split_sentences(text, language):
-        start = text.index(sentence, end)
-        yield start, (end := start + len(sentence))
+        end = text.index(sentence, end) + len(sentence)
+        if not (text[end - 1] == "." and text[end : end + 1].strip()):
+            yield start, end
+            start = end
 
 
 def _shared_out(marks: tuple[Mark, ...], spans: list[tuple[int, int]]) -> list[list[Mark]]:
