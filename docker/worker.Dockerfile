@@ -9,11 +9,10 @@ FROM apache/beam_python${PYTHON}_sdk:${BEAM} AS beam
 
 FROM python:${PYTHON}-slim
 ARG BEAM
-ARG EXTRAS=dataflow,crawl,s3,kytea,fugashi
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY . /src
 RUN sed -i "s/^apache-beam==.*/apache-beam==${BEAM}/" /src/constraints.txt \
-    && pip install --no-cache-dir -c /src/constraints.txt "/src[${EXTRAS}]" \
+    && pip install --no-cache-dir -c /src/constraints.txt '/src[dataflow,crawl,s3,kytea,fugashi]' \
     && pip check && rm -r /src
 # Dataflow starts a process for each core.
 ENV OPENBLAS_NUM_THREADS=1

@@ -137,7 +137,9 @@ def test_the_example_recipes_load(tmp_path, page, corpora):
 
 
 def test_the_cleaning_shown_is_the_default(tmp_path):
-    (text,) = examples("docs/cleaning.md", "yaml")
+    text, *others = examples("docs/cleaning.md", "yaml")
+    for other in others:
+        load_recipe(write(tmp_path / "other.yaml", other))
     corpora = "corpora: [{name: c, monolingual: {de: a}}]\n"
     shown, plain = (load_recipe(write(tmp_path / "r.yaml", t)) for t in (corpora + text, corpora))
     assert shown == plain

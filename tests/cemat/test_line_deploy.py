@@ -107,7 +107,7 @@ def test_transformers_alone_goes_from_raw_text_to_raw_text(models, kind, tmp_pat
     tag = [vocabulary.tags["en"]] * (kind != "bpe")
     wanted = [[*tag, *ids, vocabulary.roles.eos] for ids in encoder.ids(pa.array(lines)).tolist()]
     assert card["tokenizer"](lines).input_ids == wanted
-    ours = Translator(model).translate(lines, "en", "de", beam=1, max_length=8)
+    ours = Translator(model).translate(lines, "en", "de", beam=1, max_length=8, raw=True)
     assert card["translate"](lines) == ours
 
 

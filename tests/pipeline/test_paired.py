@@ -79,7 +79,7 @@ def test_a_task_within_one_language_is_learned_and_scored(generated, small_confi
     assert "ROUGE-L" in succeeded(cemat("evaluate", *command, *files)).out
     long = cemat("translate", *command, "--max-length", 4, stdin=" ".join(lines[:300]).encode())
     assert len(succeeded(long).out.split()) <= 4
-    assert "Only the first 1,021" in long.err
+    assert "Line 1: only the first 1,021" in long.err
 
 
 def test_a_directed_corpus_trains_one_way_and_can_be_tagged(tmp_path):
