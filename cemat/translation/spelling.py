@@ -24,6 +24,8 @@ class KnownSpelling:
         self._seen, self._unknown = set[str](), set[str]()
         self._is_unlearned = codec.vocabulary.is_byte.copy()
         self._is_unlearned[UNK] = True
+        ranks = np.cumsum(~self._is_unlearned)
+        self._costs = np.log(np.where(self._is_unlearned, ranks[-1] ** 2, ranks) + 1)
         self.truecase = lru_cache(2**16)(self._truecase)
 
     def unknown(self, text: str) -> set[str]:
@@ -49,9 +51,11 @@ class KnownSpelling:
     def _cheapest(self, forms: list[str]) -> int:
         """Choose a word's case by its pieces, whose ids are about in order of frequency."""
         ids = self._codec.encode(forms, self._language)
-        ranks = np.where(self._is_unlearned[ids.values], len(self._is_unlearned) ** 2, ids.values)
-        margin = _MARGIN_OF_NOUNS if self._base in _CAPITALIZES_NOUNS else _MARGIN
-        costs = np.bincount(ids.rows, np.log1p(ranks), 3) + np.array(
+        margin = _MARGIN
+        if self._base in _CAPITALIZES_NOUNS:
+            # A word that is one piece in lower case is more often an article or the like.
+            margin = _MARGIN_OF_NOUNS if ids.lengths[0] > 1 else -_MARGIN_OF_NOUNS
+        costs = np.bincount(ids.rows, self._costs[ids.values], 3) + np.array(
             [0, margin, _MARGIN_OF_CAPITALS]
         )
         return int(costs.argmin())

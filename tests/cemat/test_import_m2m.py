@@ -132,7 +132,9 @@ def test_ids_and_logits_are_those_of_transformers(imported):
 @pytest.mark.parametrize("beam", [1, 4])
 def test_translations_are_those_of_transformers(imported, beam):
     folder, codes = imported
-    ours = Translator(folder / "model").translate(LINES, *codes, beam=beam, max_length=LONGEST)
+    ours = Translator(folder / "model").translate(
+        LINES, *codes, beam=beam, max_length=LONGEST, raw=True
+    )
     assert ours == their_translations(folder, codes, beam)
     assert len(set(ours)) > 3
 
@@ -179,7 +181,7 @@ def test_what_a_user_added_to_m2m_100_is_kept_or_refused(tmp_path):
 
 def test_both_exports_translate_as_we_do(imported, tmp_path, monkeypatch):
     folder, codes = imported
-    model, search = tmp_path / "model", {"beam": 1, "max_length": LONGEST}
+    model, search = tmp_path / "model", {"beam": 1, "max_length": LONGEST, "raw": True}
     succeeded(cemat("import", folder / "hf", "--out", model, "--languages", "en,deu_Latn"))
     ours = Translator(model).candidates(LINES, "en", "de", **search)
     texts = [best.text for (best,) in ours]
