@@ -10,7 +10,7 @@ from cemat.pipeline.text.word_spans import segments
 Span = tuple[int, int]
 
 # Evidence is in nats. Each pair of words has this much, and words that are spelled alike more.
-_FLOOR, _ALIKE, _POWER = 0.4, 3.0, 1.5
+_FLOOR, _ALIKE, _POWER = 0.1, 3.0, 1.5
 _SHARED_LETTERS = 4
 
 
@@ -41,7 +41,10 @@ def link_probabilities(source: Sequence[str], target: Sequence[str], evidence: A
     """
     ours, theirs = ([word.casefold() for word in side] for side in (source, target))
     alike = np.array([[_are_alike(word, other) for other in ours] for word in theirs])
-    emissions = (evidence.clip(0) + _ALIKE * alike + _FLOOR) ** _POWER
+    # Hiding some words unsettles the whole output, so each word's evidence counts by its share.
+    evidence = evidence.clip(0)
+    weighed = 2 * evidence**2 / (evidence.sum(axis=0) + 1)
+    emissions = (weighed + _ALIKE * alike + _FLOOR) ** _POWER
     jumps = np.arange(len(source)) - np.arange(-1, len(source))[:, None]
     moves = 1 / (1 + abs(jumps - 1)) ** 2
     moves /= moves.sum(axis=1, keepdims=True)
