@@ -1,8 +1,9 @@
 """Translating the segments of many lines together, and joining each line's again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from statistics import fmean
 from typing import NamedTuple
@@ -18,7 +19,11 @@ from cemat.translation.long_lines import PART_SUBWORDS, split_long
 from cemat.translation.losses import CUT_SHORT, IN_PARTS, UNKNOWN, losses
 from cemat.translation.occlusion import prediction_differences
 from cemat.translation.runtime import Runtime
-from cemat.translation.segments.checking import needs_evidence
+from cemat.translation.segments.checking import (
+    has_all_stand_ins,
+    needs_evidence,
+    shielding_lost_numbers,
+)
 from cemat.translation.segments.marks import Segment
 from cemat.translation.segments.restoring import restore
 from cemat.translation.segments.splitting import Part
@@ -39,10 +44,12 @@ class Candidate(NamedTuple):
 class _Output:
     """One translation of a segment.
 
+    source: the segment's ids.
     scores: that of each run of ids that the segment was translated in.
     """
 
     segment: Segment
+    source: list[int]
     text: str
     ids: list[int]
     tokens: list[str]
@@ -63,7 +70,25 @@ def translate_parts(
     """
     codec, is_paired = runtime.codec, direction[0] == direction[1]
     numbered = [(n, p) for n, line in enumerate(lines, 1) for p in line if isinstance(p, Segment)]
-    texts = [s.text if raw or is_paired or s.is_translatable else "" for _, s in numbered]
+    translate = partial(_translate, direction=direction, search=search, runtime=runtime, raw=raw)
+    outputs = _keeping_numbers(translate([s for _, s in numbered]), translate, _base(direction))
+    faults = defaultdict(list)
+    for (number, _), (best, *_) in zip(numbered, outputs, strict=True):
+        for cause in _losses(best, is_paired, search):
+            faults[cause].append(number)
+    _add_evidence([each for own in outputs for each in own], direction, runtime)
+    found = iter(outputs)
+    own_outputs = ([next(found) for p in line if isinstance(p, Segment)] for line in lines)
+    joined = (_joined(*each, direction, codec) for each in zip(lines, own_outputs, strict=True))
+    return [own if search.sample else _distinct(own) for own in joined], faults
+
+
+def _translate(
+    segments: Sequence[Segment], direction: Direction, search: Search, runtime: Runtime, raw: bool
+) -> list[list[_Output]]:
+    """Return each segment's translations as the model writes them, best first."""
+    codec, is_paired = runtime.codec, direction[0] == direction[1]
+    texts = [s.text if raw or is_paired or s.is_translatable else "" for s in segments]
     rows = codec.encode(texts, direction[0]).tolist()
     # An article has one summary, so a task within one language is never split.
     runs = [
@@ -71,16 +96,24 @@ def translate_parts(
         for row in rows
     ]
     said = iter(runtime.translate(Ragged.from_lists([*chain(*runs)]), direction, search))
-    outputs, faults = [], defaultdict(list)
-    for (number, segment), row, own in zip(numbered, rows, runs, strict=True):
-        outputs.append(_outputs(segment, list(islice(said, len(own))), direction[1], codec))
-        for cause in _losses(row, outputs[-1][0], is_paired, search):
-            faults[cause].append(number)
-    _add_evidence([each for own in outputs for each in own], direction, runtime)
-    found = iter(outputs)
-    own_outputs = ([next(found) for p in line if isinstance(p, Segment)] for line in lines)
-    joined = (_joined(*each, direction, codec) for each in zip(lines, own_outputs, strict=True))
-    return [own if search.sample else _distinct(own) for own in joined], faults
+    return [
+        _outputs(segment, row, list(islice(said, len(own))), direction[1], codec)
+        for segment, row, own in zip(segments, rows, runs, strict=True)
+    ]
+
+
+def _keeping_numbers(
+    outputs: list[list[_Output]],
+    translate: Callable[[list[Segment]], list[list[_Output]]],
+    languages: Direction,
+) -> list[list[_Output]]:
+    """Translate again with stand-ins where a number was lost, and take that if they are copied."""
+    tries = (shielding_lost_numbers(own[0].segment, own[0].text, languages) for own in outputs)
+    again, kept = {n: segment for n, segment in enumerate(tries) if segment}, list(outputs)
+    for number, own in zip(again, translate([*again.values()]) if again else (), strict=True):
+        if has_all_stand_ins(own[0].segment, own[0].text, languages):
+            kept[number] = own
+    return kept
 
 
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:
@@ -90,18 +123,19 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _outputs(
-    segment: Segment, runs: list[list[Hypothesis]], language: str, codec: Codec
+    segment: Segment, source: list[int], runs: list[list[Hypothesis]], language: str, codec: Codec
 ) -> list[_Output]:
     """Return a segment's translations. Its n-th is the n-th of each of its runs of ids."""
     found = []
     for chosen in zip(*runs, strict=False):
         tokens = [token for each in chosen for token in codec.vocabulary.tokens(each.ids)]
         ids, scores = [i for each in chosen for i in each.ids], [each.score for each in chosen]
-        found.append(_Output(segment, codec.join(tokens, language), ids, tokens, scores))
-    return found or [_Output(segment, segment.text.strip(), [], [], [])]
+        found.append(_Output(segment, source, codec.join(tokens, language), ids, tokens, scores))
+    return found or [_Output(segment, source, segment.text.strip(), [], [], [])]
 
 
-def _losses(source: list[int], best: _Output, is_paired: bool, search: Search) -> Iterator[str]:
+def _losses(best: _Output, is_paired: bool, search: Search) -> Iterator[str]:
+    source = best.source
     if best.segment.has_unknown or (UNK in source and not best.segment.marks):
         yield UNKNOWN
     if is_paired and len(source) > MAX_SUBWORDS:

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from cemat.pipeline.text.numbers import have_one_value
 from cemat.translation.losses import LOOP, TOO_SHORT, losses
+from cemat.translation.segments.checking import shielding_lost_numbers
 from cemat.translation.segments.marks import Casing, Segment
 from cemat.translation.segments.projection import word_spans
 from cemat.translation.segments.restoring import restore
@@ -206,6 +207,16 @@ def test_a_term_is_left_if_it_is_there_and_else_replaces_its_words():
         translated("a dog", said("一只小狗", 0, 1), ("en", "zh"), terms=[("dog", "狗")])
         == "一只小狗"
     )
+
+
+def test_a_lost_number_gets_a_stand_in_and_the_other_marks_move():
+    (segment,) = segmenter()("a <b>A380</b> sees 7 or 12345 <i>dog</i> %s")
+    assert shielding_lost_numbers(segment, "380 7 12345", LANGUAGES) is None
+    again = shielding_lost_numbers(segment, "ein 7", LANGUAGES)
+    assert again.text == "a X9 sees 7 or X8 dog X1"
+    output, evidence = backwards(again.text)
+    wanted = "%s <i>Hund</i> 12345 or 7 sieht <b>A380</b> ein"
+    assert restore(again, output, LANGUAGES, evidence) == wanted
 
 
 def test_turkish_capitals_keep_their_dots():

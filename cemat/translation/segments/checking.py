@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cemat.pipeline.text.numbers import NUMBER, have_one_value
 from cemat.schemas.pairs import Direction
-from cemat.schemas.stand_ins import STAND_IN
+from cemat.schemas.stand_ins import DIGITS, STAND_IN
 from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.projection import Span
 from cemat.translation.segments.terms import occurrences
@@ -59,3 +60,31 @@ def needs_evidence(segment: Segment, output: str, languages: Direction) -> bool:
     placed = (mark for mark in segment.marks if mark.kind not in _REQUIRED)
     is_missing = None in found_marks(segment, output, languages).values()
     return is_missing or not all(is_at_edges(mark, segment.text) for mark in placed)
+
+
+def shielding_lost_numbers(segment: Segment, output: str, languages: Direction) -> Segment | None:
+    """Return a segment with stand-ins for the numbers that its output lacks, if it lacks any."""
+    found, (text, marks) = found_marks(segment, output, languages), (segment.text, segment.marks)
+    lost = [n for n, mark in enumerate(marks) if mark.kind is MarkKind.NUMBER and not found[mark]]
+    for number, digit in zip(lost, reversed(DIGITS), strict=False):
+        own = marks[number]
+        start = own.start - own.text.index(text[own.start : own.end])
+        end, stand_in = start + len(own.text), STAND_IN + digit
+        text, growth = text[:start] + stand_in + text[end:], len(stand_in) - len(own.text)
+        moved = [
+            replace(m, start=_moved(m.start, start, growth), end=_moved(m.end, start, growth))
+            for m in marks
+        ]
+        moved[number] = Mark(MarkKind.COPY, start, start + len(stand_in), own.text)
+        marks = tuple(moved)
+    return replace(segment, text=text, marks=marks) if lost else None
+
+
+def _moved(place: int, edited: int, growth: int) -> int:
+    return max(place + growth, edited + 1) if place > edited else place
+
+
+def has_all_stand_ins(segment: Segment, output: str, languages: Direction) -> bool:
+    """Say whether the model has copied each of a segment's stand-ins."""
+    found = found_marks(segment, output, languages)
+    return all(place for mark, place in found.items() if mark.kind is MarkKind.COPY)
