@@ -14,6 +14,7 @@ from sacremoses import MosesTokenizer
 from cemat import Shards
 from cemat.common.lines import read_lines
 from cemat.pipeline.cleaning.duplicates import duplicate_indices
+from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.registry import FILTERS
 from cemat.pipeline.cleaning.filters.wrong_language import WrongLanguage
 from cemat.pipeline.steps import shuffle
@@ -126,7 +127,7 @@ def test_the_filters_spare_true_translations_in_every_script(data):
     lines = {code: list(read_lines(path))[:100] for code, path in files.items()}
     for code in sorted(set(lines) - {"en"}):
         rows = list(zip(lines["en"], lines[code], strict=True))
-        for name, rule in ((n, rule) for n, rule in FILTERS.items() if n != "misaligned"):
+        for name, rule in ((n, rule) for n, rule in FILTERS.items() if issubclass(rule, Filter)):
             assert sum(rule().drops(row, ("en", code)) for row in rows) <= 2, (code, name)
         assert sum(WrongLanguage().drops(row, (code, "en")) for row in rows) >= 97, code
 
