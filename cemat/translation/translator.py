@@ -191,4 +191,13 @@ class Translator:
 
 
 def _listed(lines: Iterable[str]) -> list[str]:
-    return [lines] if isinstance(lines, str) else list(lines)
+    """Return the lines as a list, refusing one that no encoding can hold."""
+    listed = [lines] if isinstance(lines, str) else list(lines)
+    for number, line in enumerate(listed, 1):
+        try:
+            line.encode()
+        except UnicodeEncodeError:
+            raise CematError(
+                f"Line {number} holds a lone surrogate, so it was decoded wrongly. Mend it."
+            ) from None
+    return listed

@@ -114,6 +114,11 @@ def test_warnings_count_lines_across_chunks_and_a_bad_line_does_not_end_a_pipe(t
     ]
 
 
+def test_text_that_is_not_unicode_is_refused_with_its_line(translator):
+    with pytest.raises(CematError, match="Line 2 holds a lone surrogate"):
+        Translator(translator).translate([FIRST, "A \ud800 dog."], "en", "de")
+
+
 def test_the_command_copies_blocks_of_code(translator):
     lines = ["```sh", FIRST, "", "```", FIRST, "<script>", FIRST, "</script>", "~~~", FIRST]
     result = succeeded(cemat("translate", translator, *EN_DE, stdin="\n".join(lines).encode()))
