@@ -67,6 +67,7 @@ def test_a_model_gives_the_same_translation_and_score(name):
         ("run-1", "shards-2", ("--objective", "cemat")),
         ("run-2", "shards-3", ("--objective", "at", "--pairs", "en-de")),
         ("run-3", "shards-3", ("--objective", "at", "--pairs", "en-de")),
+        ("run-4", "shards-3", ("--objective", "at", "--pairs", "en-de")),
     ],
 )
 def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_path):
@@ -79,6 +80,13 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert f"from step {step}" in resumed.err
     saved = load_file(run / f"checkpoints/step-{step + 1:09d}.safetensors")
     assert saved["step/tables.tied"] == step + 1
+    before, now = (json.loads((each / "run.json").read_text()) for each in (RELEASED / name, run))
+    assert now["optimizer"] | before["optimizer"] == now["optimizer"]
+    assert (
+        bool(now["optimizer"]["muon_gain"])
+        == bool(now["at"]["guided_alignment"])
+        == ("at" in before)
+    )
 
 
 def test_a_truecaser_knows_the_same_cases():

@@ -17,6 +17,7 @@ from cemat.schemas.text_setup import subword_file
 from cemat.trainer.config.presets import SHAPES, preset_config, with_limit
 from cemat.trainer.config.train import TrainConfig, with_fitting_batches
 from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
+from cemat.trainer.network.initialization import mimic_translator
 from cemat.trainer.network.model import Transformer
 from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
@@ -31,6 +32,7 @@ def resolve_config(
     init: ModelFolder | None = None,
     objective: str = "",
     origin: str = "the command line",
+    earlier: dict[str, Any] | None = None,
 ) -> TrainConfig:
     """Merge a preset, config files and command-line flags into a run's settings.
 
@@ -38,6 +40,7 @@ def resolve_config(
 
     objective: the objective to use if no file or flag names one.
     origin: where errors say that the flags came from.
+    earlier: the settings of a run from an earlier release, which are laid over the preset.
     """
     written = [read_yaml(file) or {} for file in files]
     flags = {key: value for key, value in flags.items() if value is not None}
@@ -48,6 +51,7 @@ def resolve_config(
         raise CematError("A config file cannot name code to run. Give your class with --objective.")
     preset = str(chosen.get("preset", init.card.preset if init else "tiny"))
     config = preset_config(preset, str(chosen["objective"]))
+    config = parse(TrainConfig, earlier or {}, "run.json", config)
     if init and preset == init.card.preset:
         shape = {key: getattr(init.card.model, key) for key in _SHAPE_KEYS}
         config = replace(config, model=replace(config.model, **shape))
@@ -70,7 +74,8 @@ def resolve_config(
 def make_objective(shards: ShardFolder, config: TrainConfig, device: torch.device) -> Objective:
     """Build the run's objective from its own section of the config."""
     kind = find_objective(config.objective)
-    return kind(shards, kind.section and getattr(config, kind.section), device)
+    further = {name: getattr(config, name) for name in kind.further_sections}
+    return kind(shards, kind.section and getattr(config, kind.section), device, **further)
 
 
 def find_streams(shards: ShardFolder, split: Split, config: TrainConfig) -> list[Stream]:
@@ -125,6 +130,8 @@ def initial_model(
         for name, tensor in init.load(torch.device("cpu")).state_dict().items():
             if name in weights:
                 weights[name][: len(tensor)] = tensor
+    elif config.initialization == "mimetic":
+        mimic_translator(model)
     return model
 
 

@@ -79,7 +79,7 @@ class Trainer:
         self._saver = Saver(
             out,
             self.model,
-            self.step.optimizer,
+            self.step.state,
             config.checkpoint,
             card,
             text_files,
@@ -133,7 +133,7 @@ class Trainer:
                 rate = learning_rate(config.optimizer, state.step + 1, before)
                 with speed.waiting():
                     update = next(feed)
-                self.step(update.batches, rate)
+                self.step(update.batches, rate, before)
                 stopped = self._advance(update, origin)
 
                 validating = self._schedule.is_due(state, before, self.progress)

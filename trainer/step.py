@@ -1,4 +1,4 @@
-"""One update: forward and backward for each micro-batch, then an Adam step.
+"""One update: forward and backward for each micro-batch, then the optimizer's step.
 
 Where it can, the host queues the work without waiting for results, so that a GPU stays busy.
 """
@@ -25,6 +25,7 @@ from cemat.trainer.update.loss import Loss, joint_loss
 from cemat.trainer.update.loss_scale import LossScale
 from cemat.trainer.update.micro_batch import MicroBatch
 from cemat.trainer.update.micro_batcher import MicroBatcher
+from cemat.trainer.update.muon import Muon
 from cemat.trainer.update.optimizer import make_optimizer, step_unless_bad
 
 
@@ -36,10 +37,10 @@ class _WithLoss(nn.Module):
 
     def __init__(self, model: Transformer, smoothing: float) -> None:
         super().__init__()
-        self.model, self.smoothing = model, smoothing
+        self.model, self.smoothing, self.guidance = model, smoothing, 0.0
 
     def forward(self, batch: MicroBatch) -> Loss:
-        return joint_loss(self.model, batch, self.smoothing)
+        return joint_loss(self.model, batch, self.smoothing, self.guidance)
 
 
 class Stepper:
@@ -59,14 +60,18 @@ class Stepper:
         world: World,
     ) -> None:
         self.model, self.config, self.kernels, self.world = model, config, kernels, world
-        self.optimizer, self.ratios = make_optimizer(model, config.optimizer), Ratios()
+        self.muon = Muon(model, config.optimizer) if config.optimizer.muon_gain else None
+        self._momenta = self.muon.momenta if self.muon else {}
+        self.optimizer = make_optimizer(model, config.optimizer, self._momenta)
+        self.ratios, self._guidance = Ratios(), objective.guidance
         self.skips = torch.zeros(2, dtype=torch.int64, device=world.device)
         self.loss_scale = LossScale(kernels.dtype, world.device)
         self.micro_batches = MicroBatcher(
             objective, config, kernels, world.size, len(model.table("source"))
         )
         self._learn = Graphed(self._backpropagate) if kernels.graphed else self._backpropagate
-        self._network: nn.Module = _WithLoss(model, config.optimizer.label_smoothing)
+        self._with_loss = _WithLoss(model, config.optimizer.label_smoothing)
+        self._network: nn.Module = self._with_loss
         if world.size > 1:
             # torch 2.13 deprecates `broadcast_buffers` for an argument that older ones lack.
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -74,11 +79,19 @@ class Stepper:
                     self._network, broadcast_buffers=False, gradient_as_bucket_view=True
                 )
 
-    def __call__(self, batches: Sequence[LoadedBatch], rate: float) -> None:
+    @property
+    def state(self) -> dict[Tensor, dict[str, Tensor]]:
+        """The optimizers' own tensors, by weight and by name."""
+        return self.optimizer.state | {w: {"momentum": m} for w, m in self._momenta.items()}
+
+    def __call__(self, batches: Sequence[LoadedBatch], rate: float, progress: float = 0) -> None:
         """Make one update from this rank's batches, at the learning rate `rate`.
 
         The loss is divided by the number of labels in the whole update, on all ranks.
+
+        progress: the fraction of the run that is done.
         """
+        self._with_loss.guidance = self._guidance * (1 - progress)
         ratios, labels, network = Ratios(), torch.zeros_like(self.skips[0]), self._network
         for each in self.micro_batches(batches):
             _seed_dropout(each.dropout_seed, self.world.device)
@@ -133,7 +146,9 @@ class Stepper:
         overflowed = ~norm.isfinite()
         is_bad = overflowed | (labels == 0)
         step_unless_bad(self.optimizer, rate, scale, is_bad)
-        self.optimizer.zero_grad(set_to_none=not self.kernels.graphed)
+        if self.muon:
+            self.muon.step(rate * self.config.optimizer.muon_gain, scale, is_bad)
+        self.model.zero_grad(set_to_none=not self.kernels.graphed)
         self.loss_scale.update(overflowed)
         return norm, is_bad
 

@@ -11,6 +11,7 @@ from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
 from cemat.cli.distill import distill
 from cemat.cli.evaluate import evaluate
+from cemat.cli.fit import fit
 from cemat.cli.models import export, extend, import_model
 from cemat.cli.prepare import prepare
 from cemat.cli.schema import schema
@@ -20,6 +21,7 @@ from cemat.cli.translate import translate
 app = make_app()
 for command in (
     demo,
+    fit,
     prepare,
     train,
     translate,
@@ -30,7 +32,7 @@ for command in (
     export,
     schema,
 ):
-    app.command(no_args_is_help=command is train)(command)
+    app.command(no_args_is_help=command in (train, fit))(command)
 app.command("import")(import_model)
 app.add_typer(shards.app, name="shards")
 
@@ -47,7 +49,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Multilingual machine-translation pre-training. Start with `cemat demo`."""
+    """Multilingual machine-translation pre-training. Start with `cemat demo` or `cemat fit`."""
 
 
 def main() -> None:

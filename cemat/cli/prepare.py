@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cemat.cli.console import log, progress_bar
+from cemat.cli.console import log, progress_bar, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.terminal import printable
 
@@ -85,6 +85,7 @@ def prepare(
         print(f"The graph for {len(plan.sources):,} sources is {size:,} bytes. Nothing was run.")
     elif manifest := _run(plan, runner, options, workers or _cores(), detach):
         print_summary(manifest)
+        _advise(manifest, plan)
         _report_round_trip(manifest, plan)
         log.print(f"Wrote {printable(out)} in {time.monotonic() - started:.0f} s.")
 
@@ -118,6 +119,27 @@ def _run(
         with launched(plan) as job:
             run_on_beam(runner, options, job)
     return finished_manifest(job)
+
+
+def _advise(manifest: "Manifest", plan: "JobPlan") -> None:
+    """Warn of a learned vocabulary that is too large, and of pairs that nothing was to link."""
+    from cemat.schemas.pairs import is_bitext
+    from cemat.schemas.sizing import vocabulary_warnings
+    from cemat.schemas.vocabulary import VOCABULARY_FILE
+    from cemat.shards.remote import load_shards
+
+    job = plan.job
+    if VOCABULARY_FILE not in job.vocabulary.files:
+        symbols = len(load_shards(job.workspace.out).vocabulary)
+        for warning in vocabulary_warnings(manifest, symbols):
+            warn(warning)
+    pairs = [c for c in manifest.corpora if c.split == "train" and is_bitext(c.languages)]
+    is_asked = job.dictionaries is not None or job.alignment.induce or job.alignment.statistical
+    if pairs and not is_asked and not any(shard.links for c in pairs for shard in c.shards):
+        warn(
+            "No words are linked, so training cannot code-switch, guide attention or teach "
+            "copying. Write `alignment: {statistical: true}` in the recipe."
+        )
 
 
 def _report_round_trip(manifest: "Manifest", plan: "JobPlan") -> None:

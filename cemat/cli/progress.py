@@ -4,11 +4,15 @@ import signal
 from collections.abc import Callable
 
 from cemat.cli.console import log, progress_bar, results, warn
+from cemat.schemas.sizing import vocabulary_warnings
+from cemat.trainer.config.overfitting import suitable_dropout
 from cemat.trainer.loop import Trainer
 from cemat.trainer.run.metrics import LogRow
 
 # A lesser rise of the validation loss is usual while BLEU still climbs.
 _OVERFIT_RISE = 1.05
+# The share of a run after which its pace is known, and a lack of dropout that is worth a warning.
+_SETTLED, _TOO_LITTLE = 0.02, 0.1
 
 
 def introduce(trainer: Trainer) -> None:
@@ -37,6 +41,42 @@ def introduce(trainer: Trainer) -> None:
             "`alignment: {induce: true}` in the recipe and, for CeMAT on a parallel corpus, a "
             "third language."
         )
+    if config.objective == "at" and config.at.guided_alignment and not trainer.objective.guidance:
+        warn(
+            "The shards have no links, so attention is not guided, and the model learns more "
+            "slowly. Write `alignment: {statistical: true}` in the recipe."
+        )
+    if trainer.record["init"] is None:
+        for warning in vocabulary_warnings(trainer.shards.manifest, len(trainer.shards.vocabulary)):
+            warn(warning)
+
+
+def _passes(trainer: Trainer) -> float:
+    """Estimate from the run so far how often all of it will read the training rows."""
+    shards = (shard for stream in trainer.loader.streams for shard in stream.corpus.shards)
+    # A monolingual sentence is both the source and the target.
+    size = sum(s.sides[0].subwords + s.sides[-1].subwords + 4 * s.rows for s in shards)
+    return trainer.state.tokens / trainer.progress / size
+
+
+def _overfitting(trainer: Trainer, losses: list[float]) -> str | None:
+    """Say how a run overfits, or that it is bound to, and which dropout to set."""
+    if trainer.progress < _SETTLED:
+        return None
+    passes, dropout = _passes(trainer), trainer.config.model.dropout
+    suitable = suitable_dropout(passes)
+    if losses and losses[-1] > _OVERFIT_RISE * min(losses):
+        return (
+            f"The validation loss rose from {min(losses):.2f} to {losses[-1]:.2f}: the model "
+            f"overfits. A new run may do better with `model: {{dropout: "
+            f"{min(max(suitable, dropout + 0.1), 0.9):.2g}}}`."
+        )
+    if not trainer.objective.pre_trains and not losses and suitable > dropout + _TOO_LITTLE:
+        return (
+            f"This run will read each training row about {passes:,.0f} times, and is likely to "
+            f"learn them by heart. Set `model: {{dropout: {suitable:g}}}`, or use `cemat fit`."
+        )
+    return None
 
 
 def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
@@ -55,7 +95,8 @@ def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
         signal.signal(number, stop)
     trainer.world.on_first(lambda: introduce(trainer))
     last: dict[str, float] = {}
-    losses = []
+    losses: list[float] = []
+    has_warned = {False: False, True: False}
     with progress_bar() as bar:
         task = bar.add_task("Train", total=1)
         bar.update(task, completed=trainer.progress)
@@ -71,6 +112,10 @@ def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
                     losses.append(row["valid_loss"])
                 if "valid_loss" in row or is_due:
                     log.print(line)
+                # Once before the first validation, and once after.
+                if not has_warned[bool(losses)] and (warning := _overfitting(trainer, losses)):
+                    has_warned[bool(losses)] = True
+                    warn(warning)
     if too_long := last.get("rows_too_long"):
         limit = f"data.max_length ({config.data.max_length})"
         warn(f"Skipped {too_long:,} rows longer than {limit}, counted once in each epoch.")
@@ -79,11 +124,6 @@ def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
         warn(
             f"Skipped {state.skips[0]:,} updates with no finite gradient or nothing to predict."
             + usual
-        )
-    if losses and losses[-1] > _OVERFIT_RISE * min(losses):
-        warn(
-            f"The validation loss rose from {min(losses):.2f} to {losses[-1]:.2f}: the model "
-            f"overfits. A new run may do better with model.dropout above {config.model.dropout:g}."
         )
     if not trainer.is_done:
         log.print(f"Stopped at step {state.step:,}. The same command resumes.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +22,7 @@ from cemat.trainer.loop import Trainer
 from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.run.metrics import LogRow
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.run.record import copying_of
+from cemat.trainer.run.record import earlier_settings
 from cemat.trainer.validation import Scorer
 from cemat.translation.remote import local_model
 
@@ -55,8 +54,8 @@ def run_training(
         stack.enter_context(quiet_unless(world.is_first))
         if find_objective(config.objective).reads == "unpaired" and not init:
             warn("Back-translation starts from random weights. Give --init a mass or cemat run.")
-        if folder:
-            config = replace(config, copying=world.on_first(partial(copying_of, config, folder)))
+        if folder and (earlier := world.on_first(partial(earlier_settings, folder))):
+            config = resolve_config(flags, *files, init=start, earlier=earlier)
         if check or folder is None:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="cemat-")))
             checking.check(Trainer(data, scratch, config, world, start, scorer), folder)

@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from cemat.common.errors import CematError, Faults, suggest
+from cemat.common.files import is_remote
 from cemat.common.retries import rate_limited
 from cemat.pipeline.inputs.entry import CorpusEntry, distinct_codes
 from cemat.pipeline.inputs.paths import locate
@@ -51,9 +52,10 @@ def plan_job(
     recipe = replace(recipe, corpora=(*recipe.corpora, *filter(None, [rows])))
     out = locate(str(out), Path.cwd()).rstrip("/") or "/"
     try:
-        return _plan(
-            recipe, recipe_path.absolute().parent if recipe_path else Path(), out, reference
-        )
+        folder = recipe_path.absolute().parent if recipe_path else Path()
+        if is_remote(base := locate(recipe.base, folder)):
+            raise CematError("`base:` takes a local folder. Write each URL in full.")
+        return _plan(recipe, Path(base), out, reference)
     except CematError as error:
         raise CematError(f"{recipe_path}: {error}" if recipe_path else str(error)) from None
 

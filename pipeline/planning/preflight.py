@@ -36,6 +36,7 @@ class EntrySize:
 
     size: the bytes of its files as they are stored.
     text: the bytes of the sentences in them.
+    characters: those that a sample of the sentences has.
     """
 
     name: str
@@ -44,6 +45,7 @@ class EntrySize:
     size: int
     rows: int
     text: int
+    characters: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +120,7 @@ class _SourceSample:
     text: float
     languages: set[Languages]
     is_whole: bool
+    characters: set[str]
 
 
 def _size_entry(
@@ -143,7 +146,9 @@ def _size_entry(
     if len(caps) == len(languages) and rows > sum(caps.values()) > 0:
         rows, text = sum(caps.values()), text * sum(caps.values()) // rows
     files = sum(len(source.paths) for source in sources)
-    return EntrySize(entry.name, sorted(map(pair_name, languages)), files, size, rows, text)
+    characters = frozenset[str]().union(*(each.characters for _, each in samples))
+    pairs = sorted(map(pair_name, languages))
+    return EntrySize(entry.name, pairs, files, size, rows, text, characters)
 
 
 def _check_yield(
@@ -175,15 +180,17 @@ def _sample(
     """Read the start of a source."""
     details = [storage.describe(path) for path in source.paths]
     size, rows, text = sum(each["size"] or 0 for each in details), 0, 0
-    languages: set[Languages] = set()
+    languages, characters = set[Languages](), set[str]()
     with verified(list(map(open_input, source.paths, details)), whole=False) as files:
         entry = job.entries[source.entry]
         reading = Reading(source, entry.name, entry.split, job.limits, files, assets.__getitem__)
         for batch in read_entry_rows(entry, reading):
             rows += len(batch.lines)
             text += sum(len(line.encode()) for side in batch.texts for line in side)
+            characters.update(*("".join(side) for side in batch.texts))
             languages.update([batch.languages] if batch.lines else ())
             if _SAMPLE_BYTES < (read := sum(file.tell() for file in files)) < size:
-                return _SourceSample(size, rows * size / read, text * size / read, languages, False)
+                share = read / size
+                return _SourceSample(size, rows / share, text / share, languages, False, characters)
     warnings += reading.warnings
-    return _SourceSample(size, rows, text, languages, True)
+    return _SourceSample(size, rows, text, languages, True, characters)

@@ -24,8 +24,12 @@ from cemat.schemas.tars import Sample
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Recipe(Settings):
-    """A recipe: the corpora to read, and how `cemat prepare` cleans, encodes and aligns them."""
+    """A recipe: the corpora to read, and how `cemat prepare` cleans, encodes and aligns them.
 
+    base: the folder at which relative paths start, if not the recipe's own.
+    """
+
+    base: str = ""
     corpora: tuple[AnyEntry, ...] = ()
     variants: tuple[str, ...] = ()
     dictionaries: str | None = None

@@ -16,6 +16,7 @@ class OptimizerConfig(Settings):
 
     Warm-up ends after `warmup_steps`, or after `warmup_share` of the run if that is sooner.
 
+    muon_gain: if it is not 0, Muon updates the layers' matrices, at this many times the rate.
     decay_steps: the step at which a linear decay reaches 0, if that is not the run's end.
     update_tokens: tokens a side per update, on all ranks together. It replaces `accumulate`.
     accumulate: batches per update, on all ranks together.
@@ -23,6 +24,7 @@ class OptimizerConfig(Settings):
     """
 
     learning_rate: NonNegative = 5e-4
+    muon_gain: NonNegative = 0
     beta1: Annotated[float, Field(ge=0, le=0.99999)] = 0.9
     beta2: Annotated[float, Field(ge=0, le=0.99999)] = 0.98
     epsilon: NonNegative = 1e-6

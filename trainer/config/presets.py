@@ -49,6 +49,12 @@ def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
     }
 
 
+def _quick_translator(rate: float) -> dict[str, Any]:
+    """Return the settings with which a small autoregressive model learns soonest."""
+    optimizer = {"learning_rate": rate, "muon_gain": 2, "weight_decay": 0.03, "warmup_share": 0.05}
+    return {"optimizer": optimizer, "at": {"guided_alignment": 0.5}, "initialization": "mimetic"}
+
+
 _MASS_OPTIMIZER = {
     "learning_rate": 1e-4,
     "warmup_steps": 4_000,
@@ -108,7 +114,11 @@ _PRESETS = {
         10_000,
         _laptop(3e-3, 1536, 0),
         _laptop(3e-3, 640, 0),
-        dict.fromkeys(("nat", "unsupervised"), {"data": {"batch_tokens": 1536}}),  # noqa: RUF024
+        {
+            "at": _quick_translator(6e-3),
+            "nat": {"data": {"batch_tokens": 1536}},
+            "unsupervised": {"data": {"batch_tokens": 1536}},
+        },
     ),
     "small": _Preset(30_000, _laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), {}),
     "base": _PAPER_PRESET,
@@ -152,8 +162,8 @@ def with_limit(config: TrainConfig) -> TrainConfig:
 def ignored_settings(config: TrainConfig) -> list[str]:
     """Return a warning if any settings differ from the preset's but do not affect this run."""
     kind = find_objective(config.objective)
-    sections = {each.section for each in OBJECTIVES.values() if each.section} - {kind.section}
-    prefixes = [f"{section}." for section in sections]
+    sections = {s for each in OBJECTIVES.values() for s in (each.section, *each.further_sections)}
+    prefixes = [f"{s}." for s in sections - {None, kind.section, *kind.further_sections}]
     prefixes += {"pairs": ["data.monolingual"], "unpaired": ["data.bilingual"]}.get(kind.reads, [])
     prefixes += ["validation.beam"] * (kind.pre_trains or not kind.decoding)
     prefixes += ["optimizer.decay_steps"] * (config.optimizer.decay != "linear")

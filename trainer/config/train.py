@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from cemat.trainer.network.kernels.choice import ComputeConfig, Kernels
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.noise.config import NoiseConfig
 from cemat.trainer.noise.copying import CopyingConfig
+from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
 from cemat.trainer.objectives.mass import MassConfig
 from cemat.trainer.objectives.mbart import MbartConfig
 from cemat.trainer.objectives.mrasp import MraspConfig
@@ -64,10 +65,12 @@ class TrainConfig(Settings):
     mbart: MbartConfig = field(default_factory=MbartConfig)
     unsupervised: UnsupervisedConfig = field(default_factory=UnsupervisedConfig)
     copying: CopyingConfig = field(default_factory=CopyingConfig)
+    at: AutoregressiveConfig = field(default_factory=AutoregressiveConfig)
     validation: ValidationConfig = field(default_factory=ValidationConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     compute: ComputeConfig = field(default_factory=ComputeConfig)
     pairs: tuple[str, ...] = ()
+    initialization: Literal["random", "mimetic"] = "random"
     seed: Seed = 1
     max_steps: Count | None = None
     max_minutes: Annotated[float, Field(ge=0.0001)] | None = None

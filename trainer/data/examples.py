@@ -36,13 +36,14 @@ class LinkField(IntEnum):
     """The fields of an aligned pair of words. Spans count subwords from 0, ends excluded.
 
     `CASE` is the number of the lexicon's spelling that fits the source word's case and place.
+    Links that are read without a lexicon have `IS_CONTENT` in the place of `ENTRY`.
     """
 
     SOURCE_START = 0
     SOURCE_END = 1
     TARGET_START = 2
     TARGET_END = 3
-    ENTRY = 4
+    ENTRY = IS_CONTENT = 4
     CASE = 5
     TARGET_KEY = 6
 
@@ -163,16 +164,16 @@ def read_examples(
     )
 
 
-def content_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> Ragged:
-    """Return the spans of the sure links between longer words, each as a row of `LinkField`s.
+def subword_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> Ragged:
+    """Return the spans of all links, each as a row of `LinkField`s.
 
-    Such a word has its pieces to itself, and its row has room to grow.
+    `IS_CONTENT` marks the sure ones between longer words that have their pieces to themselves, in
+    a row with room to grow.
     """
     names = SIDES[::-1] if swap else SIDES
     sides = [_Side.read(block, name) for name in names]
-    words = _word_spans(block, sides, swap)
+    words, usable = _all_word_spans(block, swap)
     rows, links = words.rows, np.zeros((len(words.values), len(LinkField)), np.int64)
-    usable = np.ones(len(links), bool)
     for name, side, own in zip(names, sides, (slice(0, 2), slice(2, 4)), strict=True):
         pieces, spans = words_in_subwords(block, name), words.values[:, own]
         links[:, own] = spans_of_words(pieces, rows, spans)
@@ -182,13 +183,20 @@ def content_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> 
             axis=1
         )
         usable &= side.ids.lengths[rows] <= MAX_SUBWORDS - _ROOM
-    return words.with_values(links).filter(usable)
+    links[:, LinkField.IS_CONTENT] = usable
+    return words.with_values(links)
 
 
 def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged:
     """Return the word spans of the sure links that have one source word and overlap no other."""
     if len(sides) == 1:
         return sides[0].keys.with_values(sides[0].keys.positions[:, None] + [0, 1, 0, 1])
+    spans, is_usable = _all_word_spans(block, swap)
+    return spans.filter(is_usable)
+
+
+def _all_word_spans(block: pa.RecordBatch, swap: bool) -> tuple[Ragged, Array]:
+    """Return the word spans of all links, and which of them `_word_spans` keeps."""
     links = links_from_arrow(block["links"])
     spans = link_spans(links, swap)
     is_usable = spans.values[:, 1] - spans.values[:, 0] == 1
@@ -196,7 +204,7 @@ def _word_spans(block: pa.RecordBatch, sides: list[_Side], swap: bool) -> Ragged
         is_usable &= are_sure(links, percent)
     elif (links.values[:, ORIGIN] == Origin.GIVEN).any():
         is_usable &= are_unshared(links)
-    return spans.filter(is_usable)
+    return spans, is_usable
 
 
 def _switchable(

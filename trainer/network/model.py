@@ -67,9 +67,21 @@ class ModelConfig(Settings):
     def starts_with_eos(self) -> bool:
         return self.architecture == "m2m_100"
 
+    @property
+    def layer_weights(self) -> int:
+        """The number of weights in the matrices of all encoder and decoder layers."""
+        d, f = self.width, self.feed_forward
+        return d * (self.encoder_layers * (4 * d + 2 * f) + self.decoder_layers * (8 * d + 2 * f))
+
     def __post_init__(self) -> None:
         if self.width % self.heads or self.width % 2:
             raise CematError(f"width ({self.width}) must be even and a multiple of heads.")
+
+
+def frequencies(width: int) -> Tensor:
+    """Return the angle by which each sinusoid turns from one position to the next."""
+    half = width // 2
+    return 10_000 ** -(torch.arange(half, dtype=torch.float64) / (half - 1))
 
 
 def sinusoids(width: int) -> Tensor:
@@ -77,9 +89,7 @@ def sinusoids(width: int) -> Tensor:
 
     They are laid out as in fairseq: sines and then cosines, from position 2.
     """
-    half = width // 2
-    frequencies = 10_000 ** -(torch.arange(half, dtype=torch.float64) / (half - 1))
-    angles = (torch.arange(MAX_POSITIONS)[:, None] + _FIRST_POSITION) * frequencies
+    angles = (torch.arange(MAX_POSITIONS)[:, None] + _FIRST_POSITION) * frequencies(width)
     return torch.cat([angles.sin(), angles.cos()], dim=1).float()
 
 
@@ -251,6 +261,7 @@ class Transformer(nn.Module):
         causal: bool,
         positions: Tensor | None = None,
         attended: Tensor | None = None,
+        crossings: list[tuple[Tensor, Tensor]] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Run both stacks on packed tokens, and return their final states, [tokens, width].
 
@@ -259,10 +270,17 @@ class Transformer(nn.Module):
 
         positions: each target token's position, if they are not 0, 1, 2, ...
         attended: bool for each source token, whether the decoder may attend to it.
+        crossings: gets each layer's cross-attention queries, and its keys and values.
         """
         encoded, visible = self._encode(source), self._visible(source)
         visible = visible if attended is None else visible & attended
-        across = self._attention(target, source, False, visible)
+        to_source = self._attention(target, source, False, visible)
+
+        def across(queries: Tensor, keys_values: Tensor) -> Tensor:
+            if crossings is not None:
+                crossings.append((queries, keys_values))
+            return to_source(queries, keys_values)
+
         return encoded, self._decode(
             target.ids,
             target.columns if positions is None else positions,

@@ -70,7 +70,9 @@ class StandIns:
         """Return the source and the target, each with the same stand-ins for some linked words."""
         source_spans, target_spans = batch.links[: LinkField.TARGET_END + 1].chunk(2)
         draw = uniform(batch.monolingual, rng) / self._share
-        selected = choose(source_spans[1] > 0, (draw < 1).long() + (draw < _TWO), rng)
+        selected = choose(
+            batch.links[LinkField.IS_CONTENT] > 0, (draw < 1).long() + (draw < _TWO), rng
+        )
         selected &= fits_capacity(selected, self._room(len(selected)))
         # The digits run on from a random one, so that those of a row differ.
         first = (uniform(draw, rng) * len(DIGITS)).long()

@@ -1,20 +1,92 @@
 """Autoregressive translation: from `[tgt] y`, a causal decoder predicts `y </s>`."""
 
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from cemat.common.settings import NonNegative, Proportion, Settings
+from cemat.schemas.shards import ShardFolder
+from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.data.batch import PaddedBatch
-from cemat.trainer.data.examples import Examples
+from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.data.shapes import Shapes
-from cemat.trainer.noise.sampling import Rng
+from cemat.trainer.noise.copying import CopyingConfig
+from cemat.trainer.noise.sampling import Rng, uniform
+from cemat.trainer.noise.tables import TokenTable
 from cemat.trainer.objectives.task import Task, teacher_forcing
 from cemat.trainer.objectives.translating import Translating
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class AutoregressiveConfig(Settings):
+    """The aids of the objective `at`. By default it has none.
+
+    guided_alignment: the weight of the loss on cross-attention. It falls to 0 over the run.
+    source_dropout, target_dropout: the chance that a subword of that input is masked.
+    """
+
+    guided_alignment: NonNegative = 0
+    source_dropout: Proportion = 0
+    target_dropout: Proportion = 0
+
+
+def word_dropout(ids: Tensor, rate: float, tokens: TokenTable, rng: Rng) -> Tensor:
+    """Mask each subword with the probability `rate` (Sennrich and Zhang, 2019)."""
+    if not rate:
+        return ids
+    return ids.masked_fill(tokens.is_piece.take(ids) & (uniform(ids, rng) < rate), tokens.mask)
+
+
+def aligned_columns(batch: PaddedBatch) -> Tensor:
+    """Return for each target token the column of the source token that it translates, or 0.
+
+    The subwords of two linked words are matched in proportion, and so are the two `</s>`.
+    """
+    start, end, first, last = batch.links[: LinkField.TARGET_END + 1, :, None]
+    columns = torch.arange(batch.target.shape[1], device=start.device)[:, None]
+    middle = start + (2 * (columns - first) + 1) * (end - start) // (2 * (last - first)).clamp(
+        min=1
+    )
+    aligned = (middle * ((first <= columns) & (columns < last))).amax(2)
+    source_end = (batch.source != PAD).sum(1, keepdim=True) - 1
+    return source_end.where((batch.target == EOS) & aligned.any(1, keepdim=True), aligned)
 
 
 class Autoregressive(Translating):
     """The objective `at`: translation with a causal decoder and teacher forcing."""
 
-    decoding = "autoregressive"
+    decoding, further_sections = "autoregressive", ("at",)
+
+    def __init__(
+        self,
+        shards: ShardFolder,
+        config: CopyingConfig | None,
+        device: torch.device,
+        at: AutoregressiveConfig | None = None,
+    ) -> None:
+        super().__init__(shards, config, device)
+        self._aids = at or AutoregressiveConfig()
+        self.guidance = self._aids.guided_alignment * self.has_links
+        self.reader = replace(self.reader, all_links=bool(self.guidance))
 
     def shapes(self, examples: Examples) -> Shapes:
         return self.with_room(Shapes.of(examples), examples)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
-        return teacher_forcing(*self.sides(batch, rng), shapes)
+        if self.model and not self.model.training:
+            return teacher_forcing(batch.source, batch.target, shapes)
+        source, target = self.sides(batch, rng)
+        task = teacher_forcing(source, target, shapes)
+        if self.guidance:
+            # A stand-in moves the tokens after it, so its row's links no longer hold.
+            width = batch.source.shape[1]
+            is_intact = (source[:, :width] == batch.source).all(1, keepdim=True)
+            growth = target.shape[1] - batch.target.shape[1]
+            aligned = torch.nn.functional.pad(aligned_columns(batch)[:, 1:], (0, growth))
+            task = replace(task, aligned=aligned * is_intact)
+        return replace(
+            task,
+            source=word_dropout(task.source, self._aids.source_dropout, self.tokens, rng),
+            target=word_dropout(task.target, self._aids.target_dropout, self.tokens, rng),
+        )

@@ -49,6 +49,7 @@ class Task:
     positions: those of the decoder's inputs, if they are not 0, 1, 2, ...
     attended: bool like `source`, where the decoder may attend, if not everywhere.
     lengths: int [batch], the length predictor's labels; 0 for no label.
+    aligned: int like `target`, the source's column that each input should attend to; 0 for none.
     rates: figures for the log, each a (numerator, denominator) to be summed over batches.
     """
 
@@ -60,6 +61,7 @@ class Task:
     positions: Tensor | None = None
     attended: Tensor | None = None
     lengths: Tensor | None = None
+    aligned: Tensor | None = None
     rates: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -84,6 +86,7 @@ class Task:
             target=pad(self.target, value=EOS),
             decoder=replace(self.decoder, ids=pad(self.decoder.ids, value=PAD)),
             positions=None if self.positions is None else pad(self.positions + 1),
+            aligned=None if self.aligned is None else pad(self.aligned),
         )
 
     def part(self, number: int, parts: int) -> "Task":
@@ -110,6 +113,7 @@ class Task:
             positions=None if places is None else places.expand_as(self.target)[rows],
             attended=None if self.attended is None else self.attended[rows],
             lengths=None if self.lengths is None else self.lengths[rows] * has_rows,
+            aligned=None if self.aligned is None else self.aligned[rows] * has_rows,
             rates={} if number else self.rates,
         )
 
@@ -129,17 +133,21 @@ class Objective:
     pre_trains: it gets the preset's pre-training settings, and a run without `patience` keeps its
         latest weights rather than its best.
     section: the key of the config whose value is passed as `config`.
+    further_sections: keys of the config whose values are passed by name.
     consults_model: it calls `model`, the model in training, so its noise cannot be drawn ahead.
     switches: it code-switches, and so needs words that the lexicon can replace.
+    guidance: the weight of the guided-alignment loss at the run's start.
     """
 
     reads: ClassVar[Reads] = "all"
     decoding: ClassVar[Decoding | None] = None
     pre_trains: ClassVar[bool] = True
     section: ClassVar[str | None] = None
+    further_sections: ClassVar[tuple[str, ...]] = ()
     consults_model: ClassVar[bool] = False
     has_encoder_head: bool = False
     switches: bool = False
+    guidance: float = 0.0
     model: Transformer | None = None
 
     def __init__(self, shards: ShardFolder, config: Any, device: torch.device) -> None:

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -18,8 +17,8 @@ from cemat.trainer.run.folder import RunFolder, checkpoint_file
 from cemat.trainer.run.model_folder import crc32, save_tensors
 
 # Version 1 has no checksum, and one lane's `window` and `batch` in the place of `positions`.
-# Versions 1 and 2 have no `loss_scale`.
-FORMAT_VERSION = 3
+# Versions 1 and 2 have no `loss_scale`. Versions 1 to 3 have no `momentum/`, which is Muon's.
+FORMAT_VERSION = 4
 Tensors = dict[str, Tensor]
 
 
@@ -47,11 +46,11 @@ class State:
     unvalidated: dict[str, Any] = field(default_factory=dict)
 
 
-def live_tensors(model: Transformer, optimizer: torch.optim.Optimizer) -> Tensors:
+def live_tensors(model: Transformer, optimizer: dict[Tensor, Tensors]) -> Tensors:
     """Return the model's and the optimizer's own tensors, not copies, by their checkpoint names."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for name, parameter in model.named_parameters():
-        tensors |= {f"{kind}/{name}": moment for kind, moment in optimizer.state[parameter].items()}
+        tensors |= {f"{kind}/{name}": moment for kind, moment in optimizer[parameter].items()}
     return tensors
 
 

@@ -10,8 +10,7 @@ from cemat.common.settings import flattened
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.config.train import TrainConfig
-from cemat.trainer.noise.copying import CopyingConfig
-from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
 from cemat.trainer.objectives.task import Objective
 from cemat.trainer.run.folder import CHECKPOINTS_FOLDER, RunFolder
 from cemat.trainer.run.model_folder import ModelCard, ModelFolder
@@ -23,7 +22,12 @@ _FREE_TO_CHANGE = (
     *("validation.every", "validation.rounds", "validation.patience", "optimizer.decay_steps"),
 )
 # The values to assume for settings that an older record lacks.
-_UNRECORDED = {"data.lanes": 1, "optimizer.update_tokens": None}
+_UNRECORDED = {
+    "data.lanes": 1,
+    "optimizer.update_tokens": None,
+    "optimizer.muon_gain": 0,
+    **dict(flattened({"at": asdict(AutoregressiveConfig())})),
+}
 Record = dict[str, Any]
 
 
@@ -33,14 +37,24 @@ def run_record(config: TrainConfig, shards: ShardFolder, init: ModelFolder | Non
     return record | {"shards": shards.manifest.fingerprint, "init": init and init.fingerprint}
 
 
-def copying_of(config: TrainConfig, out: RunFolder) -> CopyingConfig:
-    """Return a run's `copying:`. One that began without that setting goes on without copying."""
+def earlier_settings(out: RunFolder) -> Record:
+    """Return the settings of the run in `out` if an earlier release began it, and else none.
+
+    They take the place of today's preset, which may differ. What that release lacked is turned off.
+    """
     if RUN_FILE not in out.names_in() or not out.checkpoints():
-        return config.copying
+        return {}
     with out.fetched(RUN_FILE) as path:
-        is_older = "copying" not in read_json(path, FORMAT_VERSION)
-    teaches = find_objective(config.objective).section == "copying"
-    return CopyingConfig(share=0) if is_older and teaches else config.copying
+        before = read_json(path, FORMAT_VERSION)
+    if "at" in before:
+        return {}
+    tuned = {key: dict(before[key]) for key in ("model", "data", "optimizer")}
+    tuned["optimizer"]["muon_gain"] = 0
+    for key in ("decay_steps", "max_skipped"):
+        tuned["optimizer"].pop(key, None)
+    off = {"at": asdict(AutoregressiveConfig()), "initialization": "random"}
+    lacks_copying = "copying" not in before and before["objective"] in ("at", "nat")
+    return tuned | off | ({"copying": {"share": 0}} if lacks_copying else {})
 
 
 def claim_run_folder(out: RunFolder, records: list[Record]) -> None:

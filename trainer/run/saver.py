@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import torch
+from torch import Tensor
 
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.model_files import MODEL_FOLDER
@@ -13,7 +13,7 @@ from cemat.trainer.config.train import CheckpointConfig
 from cemat.trainer.data.loader import Position
 from cemat.trainer.hardware.world import World
 from cemat.trainer.network.model import Transformer
-from cemat.trainer.run.checkpoint import State, live_tensors, load_latest, save_checkpoint
+from cemat.trainer.run.checkpoint import State, Tensors, live_tensors, load_latest, save_checkpoint
 from cemat.trainer.run.folder import RunFolder
 from cemat.trainer.run.model_folder import ModelCard, save_model
 
@@ -21,6 +21,7 @@ from cemat.trainer.run.model_folder import ModelCard, save_model
 class Saver:
     """The writer of a run's checkpoints and its model folder. Only rank 0 writes.
 
+    optimizer: its tensors, by weight and by name.
     card: describes the model, except for its step.
     text_files: the folder that holds the vocabulary.
     cases: learns the truecaser, if the model translates.
@@ -31,7 +32,7 @@ class Saver:
         self,
         out: RunFolder,
         model: Transformer,
-        optimizer: torch.optim.Optimizer,
+        optimizer: dict[Tensor, Tensors],
         config: CheckpointConfig,
         card: ModelCard,
         text_files: Path,

@@ -49,14 +49,11 @@ def fit_to_machine(
         free = min(world.gather(torch.cuda.mem_get_info(world.device)[0]))
         tokens = tokens_that_fit(model, symbols, kernels, free)
     config = replace(config, compute=replace(config.compute, micro_batch_tokens=tokens))
-    work = config.tokens_per_micro_batch(kernels, world.size) * _layer_weights(model)
+    if config.at.guided_alignment:
+        # Its loss pads the batch again, to a shape that a CUDA graph would not see change.
+        return config, kernels, warnings
+    work = config.tokens_per_micro_batch(kernels, world.size) * model.layer_weights
     return config, with_graphs(kernels, work, world.size), warnings
-
-
-def _layer_weights(model: ModelConfig) -> int:
-    """Return the number of weights in the matrices of all encoder and decoder layers."""
-    d, f = model.width, model.feed_forward
-    return d * (model.encoder_layers * (4 * d + 2 * f) + model.decoder_layers * (8 * d + 2 * f))
 
 
 def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_bytes: int) -> int:
@@ -64,7 +61,7 @@ def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_byt
     d, f, table = model.width, model.feed_forward, symbols * model.width
     # A weight has its gradient, Adam's two moments and a half-precision copy. The loss holds
     # a few more copies of the embedding table, and its logits.
-    weights = _layer_weights(model) + table * (1 if model.tied else 4)
+    weights = model.layer_weights + table * (1 if model.tied else 4)
     fixed = 18 * weights + 16 * table + 4 * GPU_LOGITS
     # The values that each token leaves for the backward pass. Uncompiled, nothing is fused.
     kept = (

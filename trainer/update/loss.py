@@ -9,6 +9,7 @@ from torch import Tensor
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.network.kernels.cross_entropy import smoothed_cross_entropy
 from cemat.trainer.network.model import Transformer
+from cemat.trainer.update.guided_alignment import guided_alignment_loss
 from cemat.trainer.update.micro_batch import MicroBatch
 
 
@@ -26,14 +27,17 @@ class Loss:
     heads: dict[str, tuple[Tensor, Tensor]]
 
 
-def joint_loss(model: Transformer, batch: MicroBatch, smoothing: float) -> Loss:
+def joint_loss(
+    model: Transformer, batch: MicroBatch, smoothing: float, guidance: float = 0
+) -> Loss:
     """Run the model on a micro-batch, and return λ · L_CMLM + (1 − λ) · L_MLM.
 
     Both terms are sums, to be divided later by the number of labels, |S| + |T|. A length predictor
-    adds its own sum, but no labels.
+    adds its own sum, but no labels, and so does guided alignment, with the weight `guidance`.
     """
+    crossings: list[tuple[Tensor, Tensor]] = []
     encoded, decoded = model.packed_states(
-        batch.source, batch.target, batch.causal, batch.positions, batch.attended
+        batch.source, batch.target, batch.causal, batch.positions, batch.attended, crossings
     )
     totals, heads = [], {}
     for name, states in (("decoder", decoded), ("encoder", encoded)):
@@ -47,4 +51,8 @@ def joint_loss(model: Transformer, batch: MicroBatch, smoothing: float) -> Loss:
         logits = model.length_logits(encoded.index_select(0, head.places))
         totals.append(F.cross_entropy(logits, head.ids, ignore_index=0, reduction="sum"))
         heads["length_nll"] = totals[-1].detach(), (head.ids > 0).sum()
+    if guidance and batch.aligned is not None:
+        nll, aligned = guided_alignment_loss(crossings, batch, model.config.heads)
+        totals.append(guidance * nll)
+        heads["alignment_nll"] = nll.detach(), aligned
     return Loss(torch.stack(totals).sum(), count, heads)

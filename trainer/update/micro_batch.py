@@ -80,6 +80,7 @@ class MicroBatch:
     heads: dict[str, PackedLabels]
     positions: Tensor | None
     attended: Tensor | None
+    aligned: Tensor | None = None
 
     @classmethod
     def of(cls, task: Task, sizes: Sizes | None = None) -> Self:
@@ -94,12 +95,14 @@ class MicroBatch:
             heads["length"] = PackedLabels.of(Labels(at_slot), source, sizes.rows, nothing=0)
         positions = None if task.positions is None else target.pack(task.positions, 0)
         attended = None if task.attended is None else source.pack(task.attended, False)
-        return cls(source, target, task.causal, heads, positions, attended)
+        aligned = None if task.aligned is None else target.pack(task.aligned, 0)
+        return cls(source, target, task.causal, heads, positions, attended, aligned)
 
     def tensors(self) -> list[Tensor]:
         sides = [x for s in (self.source, self.target) for x in (s.ids, s.sentences, s.columns)]
         heads = [x for head in self.heads.values() for x in (head.places, head.ids, head.weight)]
-        return [*sides, *heads, *(x for x in (self.positions, self.attended) if x is not None)]
+        optional = self.positions, self.attended, self.aligned
+        return [*sides, *heads, *(x for x in optional if x is not None)]
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -109,7 +112,7 @@ class MicroBatch:
 
 def kind_of(task: Task) -> tuple[object, ...]:
     """Return a key that is equal for tasks that can be joined."""
-    optional = (x is None for x in (task.positions, task.attended, task.lengths))
+    optional = (x is None for x in (task.positions, task.attended, task.lengths, task.aligned))
     return task.causal, task.decoder.weight, task.encoder and task.encoder.weight, *optional
 
 
@@ -132,6 +135,7 @@ def join(tasks: Sequence[Task]) -> Task:
     positions = [t.positions.expand_as(t.target) for t in tasks if t.positions is not None]
     attended = [t.attended for t in tasks if t.attended is not None]
     lengths = [t.lengths for t in tasks if t.lengths is not None]
+    aligned = [t.aligned for t in tasks if t.aligned is not None]
     return Task(
         source=rows([t.source for t in tasks], PAD),
         target=rows([t.target for t in tasks], PAD),
@@ -141,4 +145,5 @@ def join(tasks: Sequence[Task]) -> Task:
         positions=rows(positions, 0) if positions else None,
         attended=rows(attended, False) if attended else None,
         lengths=torch.cat(lengths) if lengths else None,
+        aligned=rows(aligned, 0) if aligned else None,
     )

@@ -1,5 +1,7 @@
 """The optimizer, and a step with it that skips bad gradients."""
 
+from collections.abc import Container
+
 import torch
 from torch import Tensor, nn
 
@@ -8,16 +10,19 @@ from cemat.trainer.config.optimizer import OptimizerConfig
 _FUSABLE = torch.optim.Adam, torch.optim.AdamW
 
 
-def make_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.AdamW:
-    """Build a fused AdamW for the model.
+def make_optimizer(
+    model: nn.Module, config: OptimizerConfig, taken: Container[Tensor] | None = None
+) -> torch.optim.AdamW:
+    """Build a fused AdamW for the model's weights, but for those that another optimizer has taken.
 
     Its state is allocated at once, so that a checkpoint can be read into it.
     """
     betas = config.beta1, config.beta2
+    weights = [weight for weight in model.parameters() if weight not in (taken or {})]
     optimizer = torch.optim.AdamW(
-        model.parameters(), 0.0, betas, config.epsilon, config.weight_decay, fused=True
+        weights, 0.0, betas, config.epsilon, config.weight_decay, fused=True
     )
-    for weight in model.parameters():
+    for weight in weights:
         moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
         optimizer.state[weight] = {"step": weight.new_zeros(()), **moments}
     return optimizer

@@ -1,0 +1,153 @@
+"""The work of `cemat fit`: choosing, then running the ordinary commands, then scoring."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from cemat.cli.commands import heading, run_command
+from cemat.cli.console import results, shown_warnings, warn
+from cemat.common.errors import CematError
+from cemat.common.files import write_json
+from cemat.common.locks import locked, staging_folder
+from cemat.common.terminal import printable
+from cemat.fitting import corpora, rules
+from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_yaml
+from cemat.fitting.inputs import Data, Request, draft_recipe
+from cemat.models.distillation import write_lines
+from cemat.schemas.manifest import Split
+from cemat.schemas.pairs import parse_direction
+from cemat.schemas.shards import ShardFolder
+from cemat.trainer.hardware.device import choose_device, tune_process
+from cemat.trainer.network.kernels.choice import ComputeConfig, choose_kernels
+from cemat.trainer.run.model_folder import ModelFolder
+from cemat.trainer.run.speed import peak_flops
+from cemat.translation.evaluation import Evaluation
+from cemat.translation.remote import local_model
+from cemat.translation.translator import Translator
+
+_SHOWN, _HEAD_WIDTH = 3, 32
+_SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
+
+
+def run_fit(request: Request, out: Path, device: str | None, check: bool, started: float) -> None:
+    """Do whatever of the job is not yet done in `out`, or with `check` all before training."""
+    tune_process()
+    with shown_warnings():
+        chosen = choose_device(device)
+    with locked(out, writing=True):
+        folder = FitFolder(out, request)
+        flops = peak_flops(choose_kernels(ComputeConfig(), chosen, _HEAD_WIDTH))
+        budget = rules.Budget(request.max_minutes, flops, chosen.type == "cuda")
+        heading("Preparing the text")
+        if not folder.recipe.exists():
+            _choose_recipe(folder, request, budget)
+        run_command("cemat", "prepare", folder.recipe, "--out", folder.shards)
+        if not folder.stages:
+            _choose_stages(folder, request, budget.after(time.monotonic() - started))
+        heading("The plan")
+        for stage in folder.stages:
+            _explain(folder.config(stage), stage.reasons)
+        if check:
+            results.print("Edit these files if you like. The command without --check trains.")
+            return
+        folder.publish(_train(folder, request.init, ["--device", device] if device else []))
+        _report(folder, device)
+
+
+def _explain(path: Path, reasons: Sequence[str]) -> None:
+    for line in (f"{path}:", *(f"  {reason}" for reason in reasons)):
+        results.print(printable(line), soft_wrap=True)
+
+
+def _choose_recipe(folder: FitFolder, request: Request, budget: rules.Budget) -> None:
+    draft = draft_recipe(request)
+    if draft.get("keep_text") is False:
+        raise CematError("`cemat fit` scores and back-translates text. Remove `keep_text: false`.")
+    with staging_folder(folder.path) as hidden:
+        write_yaml(path := hidden / "recipe.yaml", draft)
+        try:
+            sample = corpora.sample_corpora(draft, path, folder.shards)
+        except CematError as error:
+            cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
+            raise CematError(cause) from None
+    recipe, reasons = rules.choose_recipe(draft, sample, budget)
+    folder.write_recipe(recipe, reasons)
+    _explain(folder.recipe, reasons)
+
+
+def _choose_stages(folder: FitFolder, request: Request, budget: rules.Budget) -> None:
+    shards, start = ShardFolder(folder.shards), None
+    if request.init:
+        with local_model(request.init) as path:
+            start = ModelFolder.open(path).card.model
+    tokens = corpora.count_tokens(shards, corpora.wanted_directions(shards, request))
+    folder.write_stages(rules.choose_stages(tokens, budget, start, request.seed))
+
+
+def _train(folder: FitFolder, init: str | Path | None, device: list[str]) -> Path:
+    """Run each stage from the weights of the one before, and return the last one's run."""
+    for stage in folder.stages:
+        run, shards = folder.path / stage.name, folder.shards
+        if stage.back_translated and init:
+            heading("Back-translating")
+            shards = _back_translate(folder, init, stage.back_translated, device)
+        heading(f"Training: {stage.name}")
+        flags = "--config", folder.config(stage), *(["--init", init] if init else []), *device
+        run_command("cemat-train", shards, "--out", run, *flags)
+        init = run
+    return run
+
+
+def _back_translate(
+    folder: FitFolder, model: str | Path, subwords: dict[str, int], device: list[str]
+) -> Path:
+    """Translate so much monolingual text in each direction, and return the shards that add it."""
+    made = [folder.path / "back-translated" / name for name in subwords]
+    for out, (name, count) in zip(made, subwords.items(), strict=True):
+        (source, target), text = parse_direction(name), out.with_suffix(".txt")
+        write_lines(corpora.monolingual_lines(folder.shards, source, count), text)
+        flags = "-s", source, "-t", target, "--input", text, "--out", out, "--back-translate"
+        search = "--raw", "--beam", "1", "--batch-size", "256"
+        run_command("cemat", "distill", model, *flags, *search, *device)
+    shards = folder.path / "shards-back-translated"
+    run_command("cemat", "prepare", folder.with_back_translations(made), "--out", shards)
+    return shards
+
+
+def _report(folder: FitFolder, device: str | None) -> None:
+    """Score the model in each direction, and show the scores and a few translations."""
+    heading("Scores")
+    translator, scores = Translator(folder.path, device=device), Data()
+    shown: list[tuple[str, str, str]] = []
+    for name in translator.directions:
+        direction = parse_direction(name)
+        for split, most in _SCORED.items():
+            if not (pairs := corpora.scored_pairs(folder.shards, split, direction, most)):
+                continue
+            lines, references = ([pair[side] for pair in pairs] for side in (0, 1))
+            with shown_warnings():
+                found = translator.translate(lines, *direction)
+                own = Evaluation(lines, references, direction, False, None).scores(found, None)
+            scores.setdefault(split, {})[name] = own | {"sentences": len(lines)}
+            results.print(
+                f"{name} {split:<5}  BLEU {own['bleu']:5.1f}  chrF {own['chrf']:5.1f}  "
+                f"({len(lines):,} sentences)"
+            )
+            for message in own["warnings"]:
+                warn(f"{name}: {message}")
+            shown = shown or list(zip(lines, found, references, strict=True))[:_SHOWN]
+    write_json(folder.path / SCORES_FILE, FORMAT_VERSION, scores)
+    for row in shown:
+        texts = map(printable, row)
+        results.print(
+            "\nsource     {}\nmodel      {}\nreference  {}".format(*texts), soft_wrap=True
+        )
+    source, target = parse_direction(translator.directions[0])
+    place = printable(shlex.quote(str(folder.path)))
+    results.print(
+        f"\nThe translator is in {place}. Try:\n"
+        f"  cemat translate {place} -s {source} -t {target} < FILE\n"
+        f"  cemat export {place} --format ctranslate2 --quantization int8 --out FOLDER",
+        soft_wrap=True,
+    )

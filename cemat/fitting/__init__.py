@@ -1,0 +1,1 @@
+"""`cemat fit`: the choice of a recipe and of training stages, and the folder that holds them."""

@@ -1,0 +1,202 @@
+import json
+import random
+import shutil
+
+import pytest
+import sacrebleu
+import yaml
+
+import cemat as package
+from cemat.cli import fitting
+from cemat.common.errors import CematError
+from cemat.fitting.rules import Budget, Sample, Tokens, choose_recipe, choose_stages
+from cemat.trainer.assemble import resolve_config
+from tests.helpers import (
+    cemat,
+    cemat_train,
+    parallel,
+    prepare,
+    refused,
+    sentences,
+    succeeded,
+    write,
+    write_yaml,
+)
+from tests.test_released import RELEASED
+
+LANGUAGES = "-s", "en", "-t", "de"
+ENGLISH, GERMAN = sentences(300), sentences(300, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def commands(monkeypatch):
+    """The commands that `fit` runs. They run in this process, which is quicker."""
+    ran = []
+
+    def run_command(program, *arguments):
+        ran.append(program if program != "cemat" else arguments[0])
+        workers = ("--workers", 1) * (arguments[0] == "prepare")
+        result = (cemat if program == "cemat" else cemat_train)(*arguments, *workers)
+        if result.code:
+            raise CematError(result.err)
+
+    monkeypatch.setattr(fitting, "run_command", run_command)
+    return ran
+
+
+def files(folder):
+    return write(folder / "a.en", ENGLISH), write(folder / "a.de", GERMAN)
+
+
+def read(path):
+    return yaml.safe_load(path.read_text())
+
+
+def shorten(out, steps=3):
+    """Edit the configs as a user may."""
+    for stage in json.loads((out / "fit.json").read_text())["stages"]:
+        config = out / f"{stage['name']}.yaml"
+        write_yaml(config, read(config) | {"max_steps": steps, "validation": {"rows": 2}})
+
+
+def test_two_files_become_a_translator_by_the_real_commands(tmp_path, monkeypatch):
+    monkeypatch.undo()
+    test = write(tmp_path / "t.tsv", ["English\tGerman", *(f"{e}\t{e}" for e in sentences(3, 5))])
+    out = tmp_path / "my [fit]"
+    flags = *LANGUAGES, "--test", test, "--out", out, "--max-minutes", 0.1
+    result = succeeded(cemat("fit", *files(tmp_path), *flags))
+    scores, translator = json.loads((out / "scores.json").read_text()), package.Translator(out)
+    assert translator.directions == ("en-de",)
+    found = translator.translate(sentences(3, 5), "en", "de")
+    expected = sacrebleu.corpus_chrf(found, [sentences(3, 5)]).score
+    assert scores["test"]["en-de"]["chrf"] == pytest.approx(expected, abs=0.01)
+    assert 30 < scores["valid"]["en-de"]["sentences"] < 70
+    for phrase in ("are held out", "dropout is", "en-de valid", "reference  ", "cemat export"):
+        assert phrase in result.out
+
+
+def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, commands):
+    out, valid = tmp_path / "fit", write(tmp_path / "v.tsv", ["aa bb\tcc dd"])
+    text = write(tmp_path / "text.de", sentences(20, seed=2))
+    flags = *LANGUAGES, "--valid", valid, "--monolingual", text, "--out", out
+    command = "fit", *files(tmp_path), *flags
+    succeeded(cemat(*command, "--check"))
+    assert commands == ["prepare"]
+    assert "held_out" not in (out / "recipe.yaml").read_text()
+    shorten(out)
+    succeeded(cemat(*command))
+    assert commands[2:] == ["cemat-train", "distill", "prepare", "cemat-train"]
+    rows = package.Shards(out / "shards-back-translated")._files.manifest.corpora
+    assert [(c.direction, c.read) for c in rows if c.tagged] == [("en-de", 20)]
+    assert json.loads((out / "model/model.json").read_text())["step"] == 3
+    weights = (out / "model/model.safetensors").read_bytes()
+    succeeded(cemat(*command))
+    assert (out / "model/model.safetensors").read_bytes() == weights
+    refused(cemat(*command, "--max-minutes", 5), "another --max-minutes")
+
+    again = tmp_path / "again"
+    command = "fit", *files(tmp_path), *LANGUAGES, "--both", "--valid", valid, "--init", out
+    succeeded(cemat(*command, "--out", again, "--check"))
+    shorten(again, 1)
+    succeeded(cemat(*command, "--out", again))
+    assert package.Translator(again).directions == ("de-en", "en-de")
+    assert json.loads((again / "translator/run.json").read_text())["init"]
+
+
+def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
+    folder, out = tmp_path / "corpus", tmp_path / "elsewhere/fit"
+    corpora = [
+        parallel(folder, en=ENGLISH, de=GERMAN),
+        parallel(folder, "v", {"split": "valid"}, en=["aa"], de=["bb"]),
+        parallel(folder, "f", en=sentences(300, 3), fr=sentences(300, 4)),
+    ]
+    recipe = write_yaml(folder / "r.yaml", {"corpora": corpora, "vocabulary": {"merges": 40}})
+    words = write(tmp_path / "words.en-de.tsv", ["aa\tbb"])
+    succeeded(cemat("fit", recipe, "-s", "eng", "--word-list", words, "--out", out, "--check"))
+    written = read(out / "recipe.yaml")
+    assert (written["vocabulary"], written["word_lists"]) == ({"merges": 40}, [str(words)])
+    assert ["held_out" in entry for entry in written["corpora"]] == [False, False, True]
+    assert read(out / "translator.yaml")["pairs"] == ["en-de", "en-fr"]
+    refused(cemat("fit", recipe, "-t", "cs", "--out", tmp_path / "o"), "to cs", "en-fr")
+
+
+def test_bad_requests_name_the_cause_and_leave_the_folder_free(tmp_path):
+    (english, german), out = files(tmp_path), tmp_path / "fit"
+    short = write(tmp_path / "short.de", GERMAN[:-5])
+    alone = write_yaml(tmp_path / "r.yaml", {"corpora": [parallel(tmp_path, de=GERMAN)]})
+    for arguments, phrase in (
+        ((english, german), "-s en -t de"),
+        ((english, *LANGUAGES), "Give the de file too"),
+        ((english, german, "-s", "en", "-t", "en"), "one language"),
+        ((english, german, *LANGUAGES, "--valid", english, german), "Repeat --valid"),
+        ((english, tmp_path / "none.de", *LANGUAGES), "none.de"),
+        ((english, short, *LANGUAGES), "295"),
+        ((alone,), "no sentence pairs"),
+        ((alone, "--monolingual", german), "LANGUAGE=FILE"),
+    ):
+        assert "recipe.yaml" not in refused(cemat("fit", *arguments, "--out", out), phrase).err
+        assert not list(out.iterdir())
+    refused(cemat("fit", english, german, *LANGUAGES, "--out", tmp_path), "not empty")
+
+
+def test_a_released_folder_is_known_by_its_request(tmp_path):
+    out = shutil.copytree(RELEASED / "fit-1", tmp_path / "fit")
+    request = fitting.Request(**json.loads((out / "fit.json").read_text())["request"])
+    folder = fitting.FitFolder(out, request)
+    assert [stage.back_translated for stage in folder.stages] == [{}, {"de-en": 5000}]
+    assert resolve_config({}, folder.config(folder.stages[1])).pairs == ("en-de",)
+
+
+def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
+    rng = random.Random(0)
+    for _ in range(60):
+        own, other, text = (int(10 ** rng.uniform(2, 10)) for _ in range(3))
+        alone = {"de-en": text} if rng.random() < 0.5 else {}
+        offered = ["de-en", "en-de", "en-fr", "fr-en"]
+        tokens = Tokens(
+            ["en-de"], offered, own, own // 40, other * (rng.random() < 0.5), alone, 999
+        )
+        minutes = rng.choice([None, 0.01, 10 ** rng.uniform(0, 4)])
+        budget = Budget(minutes, 10 ** rng.uniform(10, 15), rng.random() < 0.3)
+        stages = choose_stages(tokens, budget, None, 1)
+        configs = [resolve_config({}, write_yaml(tmp_path / "c.yaml", s.config)) for s in stages]
+        assert sum(config.max_minutes for config in configs) <= (minutes or 60)
+        assert configs[-1].pairs == ("en-de",)
+        assert not stages[0].back_translated
+        assert len({(config.model.width, config.model.heads) for config in configs}) == 1
+
+
+def test_less_text_gets_fewer_symbols_and_more_dropout():
+    budget, sizes, dropouts = Budget(25, 1.7e11, False), [], []
+    for rows in (2_000, 20_000, 2_000_000):
+        sample = Sample(rows, 25 * rows, 80, {0: rows})
+        recipe, _ = choose_recipe({"corpora": [{"name": "c"}]}, sample, budget)
+        assert 50 <= recipe["corpora"][0]["held_out"] * rows <= 1000
+        sizes.append(recipe["vocabulary"]["sentencepiece"])
+        tokens = Tokens(["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1])
+        dropouts.append(choose_stages(tokens, budget, None, 1)[-1].config["model"]["dropout"])
+    assert sizes[0] < sizes[1] <= sizes[2]
+    assert dropouts[0] > dropouts[1] > dropouts[2] == 0
+    chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), budget)
+    assert chinese["vocabulary"]["sentencepiece"] > 1.5 * 3_000
+
+
+def test_prepare_and_training_warn_early_with_the_value_to_set(tmp_path):
+    sides = {
+        code: [f"{line} {line}" for line in sentences(60, seed, 1)]
+        for seed, code in enumerate(("en", "de"))
+    }
+    many = [line for seed in range(8) for line in sentences(150, seed + 2) * 2]
+    corpora = [parallel(tmp_path, **sides), parallel(tmp_path, "m", en=many)]
+    said = succeeded(prepare(tmp_path, corpora, vocabulary={"sentencepiece": 25_000})).err
+    assert "sentencepiece: 1000" in said
+    assert "statistical: true" in said
+    config = write_yaml(tmp_path / "c.yaml", {"model": {"width": 16}, "log_every": 5})
+    flags = "--objective", "at", "--max-steps", 100, "--config", config
+    said = succeeded(cemat_train(tmp_path / "shards", "--out", tmp_path / "run", *flags)).err
+    for phrase in (
+        "sentencepiece: 1000",
+        "statistical: true",
+        "by heart. Set `model: {dropout: 0.",
+    ):
+        assert said.count(phrase) == 1, said

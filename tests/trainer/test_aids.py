@@ -1,0 +1,182 @@
+"""Muon, guided alignment, word dropout and mimetic initialization."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import cemat
+from cemat.schemas.model_order import in_model_order
+from cemat.schemas.shards import ShardFolder
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.network.initialization import mimic_translator
+from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.noise.copying import CopyingConfig
+from cemat.trainer.objectives.autoregressive import Autoregressive, AutoregressiveConfig
+from cemat.trainer.objectives.task import Labels, Task, make_task
+from cemat.trainer.update.loss import joint_loss
+from cemat.trainer.update.micro_batch import MicroBatch, Sizes, join
+from cemat.trainer.update.muon import Muon, orthogonalize
+from tests.helpers import cemat_train, metrics, parallel, prepare, sentences, succeeded, write_yaml
+
+CPU, ROWS = torch.device("cpu"), 200
+SHAPE = {"encoder_layers": 1, "decoder_layers": 2, "width": 32, "feed_forward": 48, "heads": 4}
+
+
+def model_of(**changes):
+    torch.manual_seed(0)
+    config = ModelConfig(**SHAPE | {"dropout": 0, "attention_dropout": 0} | changes)
+    return Transformer(config, 400, False)
+
+
+@pytest.fixture(scope="module")
+def reversed_words(tmp_path_factory):
+    """Shards whose targets have the sources' words in reverse, and links that say so."""
+    folder, lines = tmp_path_factory.mktemp("reversed"), sentences(ROWS)
+    sides = {"en": lines, "de": [" ".join(line.split()[::-1]) for line in lines]}
+    (folder / "links").write_text((" ".join(f"{i}-{6 - i}" for i in range(7)) + "\n") * ROWS)
+    corpus = parallel(folder, settings={"stage": "tokenized", "links": "links"}, **sides)
+    valid = parallel(folder, "v", {"split": "valid"}, en=["aa bb"], de=["bb aa"])
+    succeeded(prepare(folder, [corpus, valid], vocabulary={"sentencepiece": 340}))
+    return folder / "shards"
+
+
+def task_of(folder, share=0, model=None, direction=("en", "de"), **aids):
+    shards = in_model_order(ShardFolder(folder))
+    objective = Autoregressive(
+        shards, CopyingConfig(share=share), CPU, AutoregressiveConfig(**aids)
+    )
+    objective.model, (corpus,) = model, shards.corpora("train")
+    block = shards.block(corpus.shards[0], 0)
+    examples = objective.reader(block, np.arange(ROWS), corpus, direction, shards.vocabulary)
+    return make_task(objective, examples, torch.Generator().manual_seed(1))
+
+
+@pytest.mark.parametrize("shape", [(3, 32, 32), (2, 16, 64)])
+def test_orthogonalizing_nears_the_polar_factor(shape):
+    x = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 1e-4
+    u, _, vh = torch.linalg.svd(x, full_matrices=False)
+    found = orthogonalize(x)
+    assert torch.cosine_similarity(found.flatten(1), (u @ vh).flatten(1)).min() > 0.95
+    assert torch.linalg.matrix_norm(found, 2).max() < 1.25
+    assert not orthogonalize(torch.zeros(shape)).any()
+
+
+@pytest.mark.parametrize("hidden", [16, 32, 96])
+def test_muon_moves_each_matrix_as_torchs_does_and_skips_a_bad_step(hidden):
+    model = model_of(feed_forward=hidden)
+    before, muon = deepcopy(model.state_dict()), Muon(model, OptimizerConfig(weight_decay=0.1))
+    names = [n for n, w in model.named_parameters() if w in muon.momenta]
+    assert names == [n for n, w in before.items() if "layers" in n and w.ndim == 2]
+    parts = {n: len(before[n]) // 32 if "attention" in n else 1 for n in names}
+    theirs = {n: [p.clone().requires_grad_() for p in before[n].chunk(parts[n])] for n in names}
+    reference = torch.optim.Muon(
+        [p for own in theirs.values() for p in own], 0.01, 0.1, 0.9, adjust_lr_fn="match_rms_adamw"
+    )
+    for is_bad in (False, True, False):
+        for name in names:
+            weight = model.get_parameter(name)
+            weight.grad = torch.randn_like(weight) * (float("nan") if is_bad else 3)
+            for part, gradient in zip(theirs[name], weight.grad.chunk(parts[name]), strict=True):
+                part.grad = gradient / 3
+        muon.step(0.01, torch.tensor(3.0), torch.tensor(is_bad))
+        if not is_bad:
+            reference.step()
+    for name in names:
+        ours, wanted = (
+            model.get_parameter(name) - before[name],
+            torch.cat(theirs[name]) - before[name],
+        )
+        assert (ours - wanted).norm() < 0.4 * wanted.norm(), name
+
+
+@pytest.mark.parametrize("direction", [("en", "de"), ("de", "en")])
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_each_label_is_guided_to_its_own_piece_in_the_source(reversed_words, share, direction):
+    task = task_of(reversed_words, share, direction=direction, guided_alignment=1)
+    is_guided = task.aligned > 0
+    assert task.source.gather(1, task.aligned)[is_guided].equal(task.decoder.ids[is_guided])
+    rows = is_guided.any(1)
+    assert is_guided[rows].equal(task.decoder.ids[rows] != PAD)
+    assert rows.float().mean() == pytest.approx(1 - share, abs=0.1 if share else 0)
+
+
+def test_the_guided_loss_is_that_of_the_models_own_attention(reversed_words):
+    model, task = model_of(), task_of(reversed_words, guided_alignment=1)
+    halves = [task.part(number, 2) for number in range(2)]
+    batch = MicroBatch.of(join(halves), Sizes._make(n + 5 for n in Sizes.counted(task)))
+    plain, guided = (joint_loss(model, batch, 0.1, weight) for weight in (0, 0.5))
+    seen, expected = [], 0
+    for layer in model.decoder_layers:
+        for module in (layer.cross_attention.q, layer.cross_attention.kv):
+            module.register_forward_hook(lambda _m, _i, out: seen.append(out))
+    for source, target, aligned in zip(task.source, task.target, task.aligned, strict=True):
+        seen.clear()
+        model(source[source != PAD][None], target[target != PAD][None], True)
+        for keys, queries in zip(seen[:2], seen[2:], strict=True):
+            for head in (slice(0, 8), slice(8, 16)):
+                log_p = (queries[:, head] @ keys[:, head].T / 8**0.5).log_softmax(1)
+                expected -= log_p.gather(1, aligned[aligned > 0][:, None]).sum().item() / 4
+    assert (guided.total - plain.total).item() == pytest.approx(0.5 * expected, rel=1e-3)
+    assert guided.labels == plain.labels
+
+
+def test_word_dropout_masks_inputs_alone_and_only_in_training(reversed_words):
+    rates = {"source_dropout": 0.1, "target_dropout": 0.3}
+    clean, noisy = task_of(reversed_words), task_of(reversed_words, **rates)
+    mask = in_model_order(ShardFolder(reversed_words)).vocabulary.mask
+    assert noisy.decoder.ids.equal(clean.decoder.ids)
+    for side, rate in zip(("source", "target"), rates.values(), strict=True):
+        before, after = getattr(clean, side), getattr(noisy, side)
+        changed = before != after
+        assert (after[changed] == mask).all()
+        assert not changed[:, 0].any()
+        assert changed.sum() / (before[:, 1:] > 3).sum() == pytest.approx(rate, abs=0.03)
+    assert task_of(reversed_words, model=model_of().eval(), **rates).source.equal(clean.source)
+
+
+def test_mimetic_heads_begin_by_attending_to_the_neighbours():
+    model, seen = model_of(width=128), []
+    mimic_translator(model)
+    for layers in (model.encoder_layers, model.decoder_layers):
+        layers[0].attention.qkv.register_forward_hook(lambda _m, _i, out: seen.append(out))
+    ids = torch.randint(4, 400, (1, 30))
+    model(ids, ids, False)
+    for qkv, offsets in zip(seen, ((-1, 1), (-1, -2)), strict=True):
+        queries, keys, _ = qkv.view(30, 3, 4, 32).permute(1, 2, 0, 3)
+        found = (queries @ keys.mT).argmax(2) - torch.arange(30)
+        assert tuple(found[:2].median(1).values.tolist()) == offsets
+
+
+@pytest.mark.parametrize("changes", [{"heads": 1}, {"width": 4, "heads": 2}, {"tied": False}])
+def test_mimetic_initialization_suits_any_shape(changes):
+    model = model_of(**changes)
+    mimic_translator(model)
+    ids = torch.randint(4, 400, (2, 5))
+    task = Task(source=ids, target=ids, causal=True, decoder=Labels(ids))
+    assert joint_loss(model, MicroBatch.of(replace(task)), 0.1).total.isfinite()
+    assert model.table("source").any(1).sum() == 399
+
+
+def test_a_guided_run_learns_the_links_and_resumes_exactly(reversed_words, tmp_path):
+    settings = {
+        "model": SHAPE | {"dropout": 0.1},
+        "at": {"source_dropout": 0.1},
+        "checkpoint": {"every": 30},
+        "log_every": 10,
+    }
+    config = write_yaml(tmp_path / "c.yaml", settings)
+    flags = reversed_words, "--objective", "at", "--config", config, "--max-steps", 60
+    succeeded(cemat_train(*flags, "--out", run := tmp_path / "run"))
+    losses = [row["alignment_nll"] for row in metrics(run)]
+    assert losses[-1] < 0.8 * losses[0]
+    whole = load_file(last := run / "checkpoints/step-000000060.safetensors")
+    assert whole["momentum/encoder_layers.0.attention.qkv.weight"].any()
+    last.unlink()
+    assert "from step 30" in succeeded(cemat_train(*flags, "--out", run)).err
+    assert all(tensor.equal(whole[name]) for name, tensor in load_file(last).items())
+    assert cemat.Translator(run).directions == ("de-en", "en-de")

@@ -1,0 +1,77 @@
+"""Muon (Jordan et al., 2024): momentum, orthogonalized, for the matrices of the layers.
+
+torch's own Muon computes in bfloat16, a matrix at a time, which on most CPUs takes many times as
+long as the rest of a step.
+"""
+
+from collections import defaultdict
+from math import sqrt
+
+import torch
+from torch import Tensor
+
+from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.network.layers import FeedForward, Linear
+from cemat.trainer.network.model import Transformer
+
+# The odd polynomial that each Newton-Schulz iteration applies to the singular values.
+_A, _B, _C = 3.4445, -4.7750, 2.0315
+_ITERATIONS = 3
+# AdamW's updates have about this root mean square (Liu et al., 2025).
+_ADAM_SIZE = 0.2
+
+
+def orthogonalize(x: Tensor) -> Tensor:
+    """Push the singular values of each of [matrices, rows, columns ≥ rows] towards 1.
+
+    The first iteration's products give a tight bound on the largest, so few iterations are needed.
+    """
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    gram = x @ x.mT
+    square = gram @ gram
+    bound = square.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12) ** 0.25
+    x = torch.baddbmm(x, gram * (_B / bound**2) + square * (_C / bound**4), x, beta=_A) / bound
+    for _ in range(_ITERATIONS - 1):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)
+    return x
+
+
+def _as_matrices(tensor: Tensor, rows: int, columns: int) -> Tensor:
+    """View a layer's weight as its projections, none of which has more rows than columns."""
+    is_upright = tensor.shape == (columns, rows) != (rows, columns)
+    return torch.unflatten(tensor.T if is_upright else tensor, 0, (-1, rows))
+
+
+class Muon:
+    """The optimizer of a model's linear layers. Matrices of one shape are updated together.
+
+    momenta: by weight.
+    """
+
+    def __init__(self, model: Transformer, config: OptimizerConfig) -> None:
+        self._config, width = config, model.config.width
+        self._groups: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
+        for block in model.modules():
+            for layer in (child for child in block.children() if isinstance(child, Linear)):
+                sizes = layer.weight.shape if isinstance(block, FeedForward) else (width,)
+                self._groups[min(sizes), max(sizes)].append(layer.weight)
+        self.momenta = {w: torch.zeros_like(w) for group in self._groups.values() for w in group}
+
+    @torch.no_grad()
+    def step(self, rate: float, scale: Tensor, is_bad: Tensor) -> None:
+        """Step along the gradients divided by `scale`, unless `is_bad`, without reading that."""
+        beta, size = self._config.beta1, rate * ~is_bad
+        kept = 1 - size * self._config.weight_decay
+        for shape, group in self._groups.items():
+            weights, ahead = [], []
+            for weight in group:
+                if weight.grad is not None:
+                    momentum = self.momenta[weight]
+                    gradient = momentum.where(is_bad, weight.grad / scale)
+                    nesterov = gradient.lerp_(momentum.lerp_(gradient, 1 - beta), beta)
+                    weights.append(_as_matrices(weight, *shape))
+                    ahead.append(_as_matrices(nesterov, *shape))
+            updates = orthogonalize(torch.cat(ahead)).mul_(size * _ADAM_SIZE * sqrt(shape[1]))
+            for weight, update in zip(weights, updates.split(list(map(len, ahead))), strict=True):
+                weight.mul_(kept).sub_(update)
