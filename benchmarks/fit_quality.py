@@ -6,13 +6,11 @@ also gets the same shards and minutes.
 """
 
 import argparse
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
 import yaml
-from training_aids import PLAIN
 
 from harness import (
     CEMAT,
@@ -139,7 +137,7 @@ def main() -> None:
     done = run(*CEMAT, "fit", recipe, *job.flags, "--out", model, "--max-minutes", minutes)
     print(done.stdout[done.stdout.index("== The plan") :], f"fit: {done.seconds / 60:.1f} minutes")
     if options.baseline:
-        config = write_lines(out / "plain.yaml", [json.dumps(PLAIN)])
+        config = ROOT / "recipes/training/plain-at.yaml"
         pairs = ",".join(map("-".join, job.dev))
         flags = "--objective", "at", "--config", config, "--pairs", pairs, "--max-minutes", minutes
         baseline = train(model / "shards", out / "plain", *flags)

@@ -8,15 +8,16 @@ import json
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from harness import CEMAT, CEMAT_TRAIN, ROOT, data_folder, last_row, run, write_lines
 
-_ADAM = {"muon_gain": 0, "learning_rate": 3e-3, "warmup_share": 0.25, "weight_decay": 1e-4}
+PLAIN = yaml.safe_load((ROOT / "recipes/training/plain-at.yaml").read_text())
 ROWS: dict[str, dict[str, Any]] = {
-    "no-muon": {"optimizer": _ADAM},
-    "no-guidance": {"at": {"guided_alignment": 0}},
-    "no-mimicry": {"initialization": "random"},
+    "no-muon": {"optimizer": PLAIN["optimizer"]},
+    "no-guidance": {"at": PLAIN["at"]},
+    "no-mimicry": {"initialization": PLAIN["initialization"]},
 }
-PLAIN = {key: value for row in ROWS.values() for key, value in row.items()}
 CORPORA = {"multi30k": ("en", "de", "val"), "sorbian": ("de", "hsb", "devel")}
 
 

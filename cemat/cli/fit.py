@@ -59,7 +59,7 @@ def fit(
         bool, typer.Option("--check", help="Prepare, write the configs, and stop before training.")
     ] = False,
 ) -> None:
-    """Train a translator, with settings chosen from the data and the time.
+    """Train a translator, with settings chosen for you.
 
     It writes a recipe and configs that you can edit, and runs the ordinary commands on them.
     """
@@ -67,9 +67,9 @@ def fit(
     require_extra("pipeline")
     require_extra("translate")
     from cemat.cli.fitting import run_fit
-    from cemat.fitting.inputs import Request, absolute, monolingual_text
+    from cemat.fitting.inputs import FitRequest, absolute, monolingual_text
 
-    request = Request(
+    request = FitRequest(
         files=list(map(absolute, files)),
         source=source,
         target=target,

@@ -13,7 +13,7 @@ from cemat.common.locks import locked, staging_folder
 from cemat.common.terminal import printable
 from cemat.fitting import corpora, rules
 from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_yaml
-from cemat.fitting.inputs import Data, Request, draft_recipe
+from cemat.fitting.inputs import Data, FitRequest, draft_recipe
 from cemat.models.distillation import write_lines
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import parse_direction
@@ -30,7 +30,9 @@ _SHOWN, _HEAD_WIDTH = 3, 32
 _SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
-def run_fit(request: Request, out: Path, device: str | None, check: bool, started: float) -> None:
+def run_fit(
+    request: FitRequest, out: Path, device: str | None, check: bool, started: float
+) -> None:
     """Do whatever of the job is not yet done in `out`, or with `check` all before training."""
     tune_process()
     with shown_warnings():
@@ -38,7 +40,7 @@ def run_fit(request: Request, out: Path, device: str | None, check: bool, starte
     with locked(out, writing=True):
         folder = FitFolder(out, request)
         flops = peak_flops(choose_kernels(ComputeConfig(), chosen, _HEAD_WIDTH))
-        budget = rules.Budget(request.max_minutes, flops, chosen.type == "cuda")
+        budget = rules.TimeLimit(request.max_minutes, flops, chosen.type == "cuda")
         heading("Preparing the text")
         if not folder.recipe.exists():
             _choose_recipe(folder, request, budget)
@@ -60,7 +62,7 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
         results.print(printable(line), soft_wrap=True)
 
 
-def _choose_recipe(folder: FitFolder, request: Request, budget: rules.Budget) -> None:
+def _choose_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
     draft = draft_recipe(request)
     if draft.get("keep_text") is False:
         raise CematError("`cemat fit` scores and back-translates text. Remove `keep_text: false`.")
@@ -76,7 +78,7 @@ def _choose_recipe(folder: FitFolder, request: Request, budget: rules.Budget) ->
     _explain(folder.recipe, reasons)
 
 
-def _choose_stages(folder: FitFolder, request: Request, budget: rules.Budget) -> None:
+def _choose_stages(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
     shards, start = ShardFolder(folder.shards), None
     if request.init:
         with local_model(request.init) as path:

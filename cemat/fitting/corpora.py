@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.fitting.inputs import Data, Request
-from cemat.fitting.rules import Sample, Tokens
+from cemat.fitting.inputs import Data, FitRequest
+from cemat.fitting.rules import Sample, SubwordCounts
 from cemat.pipeline.planning import preflight
 from cemat.pipeline.planning.plan import plan_job
 from cemat.pipeline.text.variants import language_among
@@ -49,7 +49,7 @@ def sample_corpora(draft: Data, path: Path, out: Path) -> Sample:
     )
 
 
-def wanted_directions(shards: ShardFolder, request: Request) -> list[Direction]:
+def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Direction]:
     """Return the directions with training pairs that fit `--source`, `--target` and `--both`."""
     offered, known = _offered(shards), shards.vocabulary.tags
     source, target = (c and language_among(c, known) for c in (request.source, request.target))
@@ -70,7 +70,7 @@ def _offered(shards: ShardFolder) -> list[Direction]:
     return sorted({d for stream in streams for d in stream.directions if is_bitext(d)})
 
 
-def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> Tokens:
+def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCounts:
     """Count the training subwords that bear on the wanted directions."""
     pairs, own, targets = {tuple(sorted(d)) for d in wanted}, 0, {t for _, t in wanted}
     other, alone, rows = 0, dict.fromkeys(targets, 0), 0
@@ -86,7 +86,7 @@ def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> Tokens:
         elif corpus.pair in targets:
             alone[corpus.pair] += sum(sides)
     offered = _offered(shards)
-    return Tokens(
+    return SubwordCounts(
         wanted=["-".join(direction) for direction in wanted],
         offered=["-".join(direction) for direction in offered],
         own=own,

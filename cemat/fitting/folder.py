@@ -13,7 +13,7 @@ from cemat.common.errors import CematError
 from cemat.common.files import read_json, write_bytes, write_json
 from cemat.common.locks import staging_folder
 from cemat.common.yaml_files import read_yaml
-from cemat.fitting.inputs import Data, Request
+from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
 from cemat.models import distillation
 from cemat.schemas.model_files import MODEL_FOLDER
@@ -33,20 +33,25 @@ def write_yaml(path: Path, data: Data, reasons: Sequence[str] = ()) -> None:
 class FitFolder:
     """The `--out` of `cemat fit`, which is either new or was begun with the same request."""
 
-    def __init__(self, path: Path, request: Request) -> None:
+    def __init__(self, path: Path, request: FitRequest) -> None:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
         self._record: Data = {"request": json.loads(json.dumps(asdict(request))), "stages": []}
-        if (path / RECORD_FILE).exists():
-            before, now = read_json(path / RECORD_FILE, FORMAT_VERSION), self._record["request"]
-            if changed := [key for key in now if before["request"].get(key) != now[key]]:
-                flags = (_FLAGS.get(key, f"--{key.replace('_', '-')}") for key in changed)
-                raise CematError(
-                    f"{path} was begun with another {' and '.join(flags)}. Repeat that command to "
-                    "resume it, edit the YAML files in it, or give --out a new folder."
-                )
+        if not (path / RECORD_FILE).exists():
+            if any(path.glob("[!.]*")):
+                raise CematError(f"{path} is not empty. Give --out a new folder.")
+            return
+        before, now = read_json(path / RECORD_FILE, FORMAT_VERSION), self._record["request"]
+        if not (changed := [key for key in now if before["request"].get(key) != now[key]]):
             self._record = before
-        elif any(path.glob("[!.]*")):
-            raise CematError(f"{path} is not empty. Give --out a new folder.")
+        elif before["stages"]:
+            flags = (_FLAGS.get(key, f"--{key.replace('_', '-')}") for key in changed)
+            raise CematError(
+                f"{path} was begun with another {' and '.join(flags)}. Repeat that command to "
+                "resume it, edit the YAML files in it, or give --out a new folder."
+            )
+        elif self.recipe.exists():
+            # That command failed before it had a plan, and this one corrects it.
+            self.recipe.replace(self.recipe.with_suffix(".old.yaml"))
 
     @property
     def stages(self) -> list[Stage]:

@@ -15,7 +15,7 @@ Data = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Request:
+class FitRequest:
     """What `cemat fit` was asked for. Every path is absolute, or a URL.
 
     files, valid, test: a file for each side, or one for both. `files` may be one recipe.
@@ -49,7 +49,7 @@ def monolingual_text(argument: str) -> list[str]:
     return [language, absolute(path)] if is_labelled else ["", absolute(argument)]
 
 
-def draft_recipe(request: Request) -> Data:
+def draft_recipe(request: FitRequest) -> Data:
     """Return the user's recipe, or one for the user's files, with all that the flags add."""
     if request.files[0].lower().endswith((".yaml", ".yml")):
         recipe = _own_recipe(request.files)
@@ -83,7 +83,7 @@ def _plain(data: Any) -> Any:
     return list(map(_plain, data)) if isinstance(data, list) else data
 
 
-def _bitext(name: str, files: Sequence[str], request: Request) -> Data:
+def _bitext(name: str, files: Sequence[str], request: FitRequest) -> Data:
     """Return the entry for a file of each side, or for one file that has both."""
     if not (request.source and request.target):
         raise CematError(f"Give the languages of {files[0]}, as in -s en -t de.")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from cemat.fitting.inputs import Data
 from cemat.schemas.sizing import suitable_symbols
 from cemat.trainer.config.overfitting import suitable_dropout
+from cemat.trainer.data.streams import TEMPERATURE, sampling_probabilities
 from cemat.trainer.network.model import ModelConfig
 
 VALID_ROWS = 1_000
@@ -17,14 +18,15 @@ _MOST_PASSES, _DEFAULT_PASSES = 400, 100
 _PAIRS_TO_FILTER = 25_000
 # The share of the peak FLOP/s that a small model reaches. The GPU's is a cautious guess.
 _CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.4, 0.005
-# Starting and last validating a stage, and scoring a direction.
-_STAGE_SECONDS, _DIRECTION_SECONDS = 12, 12
+# What is set aside for starting the stages, and for scoring each direction. A longer run
+# has a larger model, which takes longer to score.
+_STARTING_SECONDS, _DIRECTION_SECONDS, _SCORING_SHARE = 15, 8, 0.025
 # A weight's FLOPs for each token: forward and backward, on one of the two sides.
 _FLOPS_PER_WEIGHT = 3
 # Encoder and decoder layers, width and feed-forward, and the FLOPs from which each is the best.
 _SHAPES = (
     ((4, 2, 128, 256), 0),
-    ((4, 2, 192, 512), 1e14),
+    ((3, 2, 192, 512), 6e13),
     ((5, 3, 256, 768), 6e14),
     ((6, 3, 384, 1536), 5e15),
     ((6, 6, 512, 2048), 3e16),
@@ -32,7 +34,7 @@ _SHAPES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
+class TimeLimit:
     """The time that was asked for, if any, the seconds of it that are spent, and the device."""
 
     minutes: float | None
@@ -69,7 +71,7 @@ class Sample(NamedTuple):
     unvalidated: dict[int, int]
 
 
-class Tokens(NamedTuple):
+class SubwordCounts(NamedTuple):
     """The subwords of the prepared training corpora.
 
     wanted, offered: the directions to translate, and all that have pairs.
@@ -100,7 +102,7 @@ class Stage:
     back_translated: dict[str, int] = field(default_factory=dict)
 
 
-def choose_recipe(draft: Data, sample: Sample, budget: Budget) -> tuple[Data, list[str]]:
+def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data, list[str]]:
     """Fill in what a recipe leaves open, and give the reasons."""
     recipe: Data = draft | {"corpora": list(draft["corpora"])}
     reasons = []
@@ -132,83 +134,95 @@ def choose_recipe(draft: Data, sample: Sample, budget: Budget) -> tuple[Data, li
 
 
 def choose_stages(
-    tokens: Tokens, budget: Budget, start: ModelConfig | None, seed: int
+    tokens: SubwordCounts, budget: TimeLimit, start: ModelConfig | None, seed: int
 ) -> list[Stage]:
     """Choose the model, and how the time is split, batched and regularized.
 
     start: the shape of the model to start from, if there is one.
     """
-    budget = budget.after(2 * _STAGE_SECONDS + _DIRECTION_SECONDS * len(tokens.wanted))
+    scoring = len(tokens.wanted) * _DIRECTION_SECONDS + _SCORING_SHARE * budget.seconds
+    budget = budget.after(_STARTING_SECONDS + scoring)
     data = tokens.own + tokens.other + 2 * sum(tokens.monolingual.values())
     shape = {} if start else _shape(budget.flops, data)
-    weights = (start or ModelConfig(**shape)).layer_weights
-    weights += tokens.symbols * (start.width if start else shape["width"])
-    speed = budget.flops / budget.seconds / (_FLOPS_PER_WEIGHT * weights)
-    total = min(
-        budget.seconds * speed, data * (_MOST_PASSES if budget.minutes else _DEFAULT_PASSES)
-    )
-    first = _pre_training_share(tokens, total, is_continued=bool(start))
-    # Back-translating a token costs about as much as training on it once.
-    room = int(0.05 * total / max(len(tokens.monolingual), 1))
-    back = {name: min(count, room) for name, count in tokens.monolingual.items()} if first else {}
-    last = 1 - first - 2 * sum(back.values()) / total
+    model = start or ModelConfig(**shape)
+    weights = model.layer_weights + tokens.symbols * model.width
+    affordable = budget.flops / (_FLOPS_PER_WEIGHT * weights)
+    total = min(affordable, data * (_MOST_PASSES if budget.minutes else _DEFAULT_PASSES))
 
-    def stage(name: str, share: float, pairs: list[str], seen: int, why: str) -> Stage:
-        passes, minutes = share * total / seen, share * total / speed / 60
-        # The last stage also has to make up for what the first has learned by heart.
-        dropout = suitable_dropout(passes + (name == "translator") * first * total / data / 2)
-        config = {"objective": "at", "pairs": pairs, "seed": seed}
-        config |= {
-            "max_minutes": max(floor(1000 * minutes), 1) / 1000,
-            "validation": _validation(pairs),
-        }
-        config |= _continuing(dropout) if start else _from_scratch(shape, dropout, share * total)
+    stages, passes = [], 0.0
+    for part in _split(tokens, total, is_continued=bool(start)):
+        passes += _passes(part.tokens, tokens.own, part.beside)
+        minutes, dropout = budget.seconds / 60 * part.tokens / affordable, suitable_dropout(passes)
+        config: Data = {"objective": "at", "pairs": part.pairs, "seed": seed}
+        config["max_minutes"] = max(floor(1000 * minutes), 1) / 1000
+        config["validation"] = _validation(part.pairs)
+        config |= _continuing(dropout) if start else _from_scratch(shape, dropout, part.tokens)
         reasons = [
-            f"{minutes:,.1f} minutes on {why}",
-            f"That is about {passes:,.1f} passes over the data, so dropout is {dropout:g}.",
+            f"{minutes:,.1f} minutes on {part.why}",
+            f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so dropout "
+            f"is {dropout:g}.",
         ]
-        return Stage(name, config, reasons)
-
-    stages = []
-    if first:
-        why = f"all {len(tokens.offered)} directions, which teach one another."
-        stages.append(stage("pretrained", first, tokens.offered, tokens.own + tokens.other, why))
-    added = " and back-translated text" * bool(back)
-    why = f"{', '.join(tokens.wanted)}, with {tokens.rows:,} pairs{added}."
-    final = stage("translator", last, tokens.wanted, tokens.own + 2 * sum(back.values()), why)
-    stages.append(replace(final, back_translated=back))
+        stages.append(Stage(part.name, config, reasons, part.back_translated))
     if shape:
         stages[0].reasons.append(
-            f"The model has {shape['encoder_layers']} + {shape['decoder_layers']} layers of width "
-            f"{shape['width']}: a larger one would get too few steps, or too little text."
+            f"The model has {model.encoder_layers} + {model.decoder_layers} layers of width "
+            f"{model.width}: a larger one would get too few steps, or too little text."
         )
-    if total < 0.99 * budget.seconds * speed:
+    if total < affordable:
         stages[-1].reasons.append("More time would only be spent learning the pairs by heart.")
-    if tokens.monolingual and not back:
+    if tokens.monolingual and not stages[-1].back_translated:
         stages[-1].reasons.append("The time is too short to use the monolingual text.")
     return stages
+
+
+class _Portion(NamedTuple):
+    """A stage's part of the tokens to train on. `beside` counts all but the wanted pairs' own."""
+
+    name: str
+    pairs: list[str]
+    tokens: float
+    beside: int
+    back_translated: dict[str, int]
+    why: str
+
+
+def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Portion]:
+    """Split a run of `total` tokens between pre-training, back-translation and fine-tuning.
+
+    A first stage pays only with time to spare: once the wanted pairs would be read many times.
+    """
+    passes, wanted, back = total / tokens.own, ", ".join(tokens.wanted), {}
+    if tokens.monolingual and passes >= 10:
+        first, room = 0.4 * total, int(0.05 * total / len(tokens.monolingual))
+        back = {name: min(count, room) for name, count in tokens.monolingual.items()}
+    elif tokens.offered != tokens.wanted and passes >= 30 and not is_continued:
+        first = 0.5 * total
+    else:
+        return [_Portion("translator", tokens.wanted, total, 0, {}, f"{wanted}.")]
+    # Back-translating a line costs about as much as training once on the pair that it makes.
+    made, added = 2 * sum(back.values()), ", with back-translated text" * bool(back)
+    why = f"all {len(tokens.offered)} directions, which teach one another."
+    return [
+        _Portion("pretrained", tokens.offered, first, tokens.other, {}, why),
+        _Portion(
+            "translator", tokens.wanted, total - first - made, made, back, f"{wanted}{added}."
+        ),
+    ]
+
+
+def _passes(tokens: float, own: int, beside: int) -> float:
+    """Return how often a run of so many tokens reads the corpus `own`, sampled with another."""
+    return tokens * float(sampling_probabilities([own, beside], TEMPERATURE)[0]) / own
 
 
 def _shape(flops: float, tokens: float) -> Data:
     """Return the largest shape that the FLOPs can train and that so many tokens can fill."""
     fitting = (
-        s for s, least in _SHAPES if not least or (flops >= least and tokens >= 8 * s[2] ** 2)
+        s for s, least in _SHAPES if not least or (flops >= least and tokens >= 4 * s[2] ** 2)
     )
     *_, (encoder, decoder, width, hidden) = fitting
     layers = {"encoder_layers": encoder, "decoder_layers": decoder}
     return layers | {"width": width, "feed_forward": hidden, "heads": max(4, width // 64)}
-
-
-def _pre_training_share(tokens: Tokens, total: float, is_continued: bool) -> float:
-    """Return the share of a run of `total` tokens that first goes to all directions.
-
-    That pays only with time to spare: once the wanted pairs would be read many times.
-    """
-    passes = total / tokens.own
-    if tokens.monolingual and passes >= 10:
-        return 0.4
-    is_wider = tokens.offered != tokens.wanted and not is_continued
-    return 0.5 if is_wider and passes >= 30 else 0
 
 
 def _validation(pairs: list[str]) -> Data:

@@ -9,7 +9,7 @@ import yaml
 import cemat as package
 from cemat.cli import fitting
 from cemat.common.errors import CematError
-from cemat.fitting.rules import Budget, Sample, Tokens, choose_recipe, choose_stages
+from cemat.fitting.rules import Sample, SubwordCounts, TimeLimit, choose_recipe, choose_stages
 from cemat.trainer.assemble import resolve_config
 from tests.helpers import (
     cemat,
@@ -118,6 +118,8 @@ def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
     assert ["held_out" in entry for entry in written["corpora"]] == [False, False, True]
     assert read(out / "translator.yaml")["pairs"] == ["en-de", "en-fr"]
     refused(cemat("fit", recipe, "-t", "cs", "--out", tmp_path / "o"), "to cs", "en-fr")
+    succeeded(cemat("fit", recipe, "-t", "fr", "--out", tmp_path / "o", "--check"))
+    assert read(tmp_path / "o/translator.yaml")["pairs"] == ["en-fr"]
 
 
 def test_bad_requests_name_the_cause_and_leave_the_folder_free(tmp_path):
@@ -141,7 +143,7 @@ def test_bad_requests_name_the_cause_and_leave_the_folder_free(tmp_path):
 
 def test_a_released_folder_is_known_by_its_request(tmp_path):
     out = shutil.copytree(RELEASED / "fit-1", tmp_path / "fit")
-    request = fitting.Request(**json.loads((out / "fit.json").read_text())["request"])
+    request = fitting.FitRequest(**json.loads((out / "fit.json").read_text())["request"])
     folder = fitting.FitFolder(out, request)
     assert [stage.back_translated for stage in folder.stages] == [{}, {"de-en": 5000}]
     assert resolve_config({}, folder.config(folder.stages[1])).pairs == ("en-de",)
@@ -153,11 +155,11 @@ def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
         own, other, text = (int(10 ** rng.uniform(2, 10)) for _ in range(3))
         alone = {"de-en": text} if rng.random() < 0.5 else {}
         offered = ["de-en", "en-de", "en-fr", "fr-en"]
-        tokens = Tokens(
+        tokens = SubwordCounts(
             ["en-de"], offered, own, own // 40, other * (rng.random() < 0.5), alone, 999
         )
         minutes = rng.choice([None, 0.01, 10 ** rng.uniform(0, 4)])
-        budget = Budget(minutes, 10 ** rng.uniform(10, 15), rng.random() < 0.3)
+        budget = TimeLimit(minutes, 10 ** rng.uniform(10, 15), rng.random() < 0.3)
         stages = choose_stages(tokens, budget, None, 1)
         configs = [resolve_config({}, write_yaml(tmp_path / "c.yaml", s.config)) for s in stages]
         assert sum(config.max_minutes for config in configs) <= (minutes or 60)
@@ -167,13 +169,13 @@ def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
 
 
 def test_less_text_gets_fewer_symbols_and_more_dropout():
-    budget, sizes, dropouts = Budget(25, 1.7e11, False), [], []
+    budget, sizes, dropouts = TimeLimit(25, 1.7e11, False), [], []
     for rows in (2_000, 20_000, 2_000_000):
         sample = Sample(rows, 25 * rows, 80, {0: rows})
         recipe, _ = choose_recipe({"corpora": [{"name": "c"}]}, sample, budget)
         assert 50 <= recipe["corpora"][0]["held_out"] * rows <= 1000
         sizes.append(recipe["vocabulary"]["sentencepiece"])
-        tokens = Tokens(["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1])
+        tokens = SubwordCounts(["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1])
         dropouts.append(choose_stages(tokens, budget, None, 1)[-1].config["model"]["dropout"])
     assert sizes[0] < sizes[1] <= sizes[2]
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0

@@ -162,7 +162,8 @@ def test_an_update_does_not_depend_on_how_it_is_cut(shards, config, tmp_path):
 
 @pytest.mark.parametrize("clip", [None, 0.01])
 def test_an_update_is_torchs_own_on_the_mean_loss(shards, config, tmp_path, clip):
-    settings = config("at", model={"dropout": 0}, optimizer={"clip_norm": clip}, compute=EXACT)
+    plain = {"optimizer": {"clip_norm": clip, "muon_gain": 0}, "at": {"guided_alignment": 0}}
+    settings = config("at", model={"dropout": 0}, compute=EXACT, **plain)
     trainer = Trainer(shards, tmp_path, settings, CPU)
     examples, _ = next(trainer.loader.batches(Position()))
     model, batch = deepcopy(trainer.model), PaddedBatch.of(examples, CPU.device)
@@ -466,4 +467,6 @@ def test_a_rising_validation_loss_suggests_dropout(train, tmp_path, monkeypatch,
     monkeypatch.setattr(Validator, "__call__", lambda *_: {"valid_loss": next(losses)})
     settings = write_yaml(tmp_path / "c.yaml", {"validation": {"every": 1}})
     said = succeeded(train("--objective", "at", "--max-steps", 3, "--config", settings)).err
-    assert ("model.dropout" in said) == warns
+    assert (
+        "the model overfits. A new run may do better with `model: {dropout: 0." in said
+    ) == warns

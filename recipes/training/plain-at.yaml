@@ -1,0 +1,4 @@
+# `at` on `tiny` with AdamW alone, random weights and no guided alignment.
+initialization: random
+optimizer: {muon_gain: 0, learning_rate: 3.0e-3, warmup_share: 0.25, weight_decay: 1.0e-4}
+at: {guided_alignment: 0}
