@@ -3,10 +3,16 @@
 from math import sqrt
 
 from cemat.schemas.manifest import Manifest
+from cemat.schemas.vocabulary import Vocabulary
 
 _LEAST, _MOST = 1_000, 32_000
 # A vocabulary is too large at this many times the suitable size, if its symbols are also rare.
 _TOO_LARGE, _RARE = 3, 50
+
+
+def alphabet_symbols(characters: int) -> int:
+    """Return the least size that has room for so many characters, for bytes and for some merges."""
+    return 2 * characters + 300
 
 
 def suitable_symbols(words: float) -> int:
@@ -14,12 +20,13 @@ def suitable_symbols(words: float) -> int:
     return min(max(500 * round(6 * sqrt(words) / 500), _LEAST), _MOST)
 
 
-def vocabulary_warnings(manifest: Manifest, symbols: int) -> list[str]:
+def vocabulary_warnings(manifest: Manifest, vocabulary: Vocabulary) -> list[str]:
     """Return a warning if a model cannot learn so many symbols from the training corpora alone."""
     training = (corpus for corpus in manifest.corpora if corpus.split == "train")
     sides = [side for corpus in training for shard in corpus.shards for side in shard.sides]
     words, subwords = sum(side.words for side in sides), sum(side.subwords for side in sides)
-    size = suitable_symbols(words)
+    characters = len({text for text in vocabulary.texts if len(text) == 1})
+    symbols, size = len(vocabulary), max(suitable_symbols(words), alphabet_symbols(characters))
     if not words or symbols < _TOO_LARGE * size or subwords >= _RARE * symbols:
         return []
     return [

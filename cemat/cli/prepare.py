@@ -130,8 +130,7 @@ def _advise(manifest: "Manifest", plan: "JobPlan") -> None:
 
     job = plan.job
     if VOCABULARY_FILE not in job.vocabulary.files:
-        symbols = len(load_shards(job.workspace.out).vocabulary)
-        for warning in vocabulary_warnings(manifest, symbols):
+        for warning in vocabulary_warnings(manifest, load_shards(job.workspace.out).vocabulary):
             warn(warning)
     pairs = [c for c in manifest.corpora if c.split == "train" and is_bitext(c.languages)]
     is_asked = job.dictionaries is not None or job.alignment.induce or job.alignment.statistical

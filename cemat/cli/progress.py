@@ -47,7 +47,7 @@ def introduce(trainer: Trainer) -> None:
             "slowly. Write `alignment: {statistical: true}` in the recipe."
         )
     if trainer.record["init"] is None:
-        for warning in vocabulary_warnings(trainer.shards.manifest, len(trainer.shards.vocabulary)):
+        for warning in vocabulary_warnings(trainer.shards.manifest, trainer.shards.vocabulary):
             warn(warning)
 
 

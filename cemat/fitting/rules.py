@@ -5,7 +5,7 @@ from math import floor, inf
 from typing import NamedTuple, Self
 
 from cemat.fitting.inputs import Data
-from cemat.schemas.sizing import suitable_symbols
+from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
 from cemat.trainer.config.overfitting import suitable_dropout
 from cemat.trainer.data.streams import TEMPERATURE, sampling_probabilities
 from cemat.trainer.network.model import ModelConfig
@@ -108,7 +108,9 @@ def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data,
     reasons = []
     if "vocabulary" not in draft:
         width = _shape(budget.flops, inf)["width"]
-        size = max(min(suitable_symbols(sample.words), 32 * width), 2 * sample.characters + 300)
+        size = max(
+            min(suitable_symbols(sample.words), 32 * width), alphabet_symbols(sample.characters)
+        )
         recipe["vocabulary"] = {"sentencepiece": size}
         reasons.append(
             f"{size:,} subwords, so that most are met often in about {sample.words:,.0f} words, "

@@ -202,3 +202,11 @@ def test_prepare_and_training_warn_early_with_the_value_to_set(tmp_path):
         "by heart. Set `model: {dropout: 0.",
     ):
         assert said.count(phrase) == 1, said
+
+
+def test_a_large_alphabet_is_no_vocabulary_that_is_too_large(tmp_path):
+    lines = ["".join(map(chr, range(start, start + 20))) for start in range(0x4E00, 0x5C00, 20)]
+    corpora = [parallel(tmp_path, zh=lines)]
+    said = succeeded(prepare(tmp_path, corpora, vocabulary={"sentencepiece": 7_000})).err
+    assert len(package.Shards(tmp_path / "shards").symbols) > 3_500
+    assert "too many" not in said
