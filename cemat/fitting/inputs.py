@@ -72,15 +72,8 @@ def _own_recipe(files: Sequence[str]) -> Data:
         raise CematError(f"{files[0]} is a recipe, so list {files[1]} in it.")
     path = Path(files[0])
     base = locate(load_recipe(path).base, path.parent)
-    recipe: Data = _plain(read_yaml(path))
+    recipe: Data = read_yaml(path)
     return recipe | {"corpora": recipe.get("corpora", []), "base": base}
-
-
-def _plain(data: Any) -> Any:
-    """Copy parsed YAML into plain containers, none of which is shared."""
-    if isinstance(data, dict):
-        return {key: _plain(value) for key, value in data.items()}
-    return list(map(_plain, data)) if isinstance(data, list) else data
 
 
 def _bitext(name: str, files: Sequence[str], request: FitRequest) -> Data:

@@ -1,7 +1,6 @@
 """Muon, guided alignment, word dropout and mimetic initialization."""
 
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -158,7 +157,7 @@ def test_mimetic_initialization_suits_any_shape(changes):
     mimic_translator(model)
     ids = torch.randint(4, 400, (2, 5))
     task = Task(source=ids, target=ids, causal=True, decoder=Labels(ids))
-    assert joint_loss(model, MicroBatch.of(replace(task)), 0.1).total.isfinite()
+    assert joint_loss(model, MicroBatch.of(task), 0.1).total.isfinite()
     assert model.table("source").any(1).sum() == 399
 
 
