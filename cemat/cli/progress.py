@@ -51,19 +51,18 @@ def introduce(trainer: Trainer) -> None:
             warn(warning)
 
 
-def _passes(trainer: Trainer) -> float:
-    """Estimate from the run so far how often all of it will read the training rows."""
+def _epoch_tokens(trainer: Trainer) -> int:
+    """Count the tokens of one pass over a run's training rows, with their tags and `</s>`."""
     shards = (shard for stream in trainer.loader.streams for shard in stream.corpus.shards)
     # A monolingual sentence is both the source and the target.
-    size = sum(s.sides[0].subwords + s.sides[-1].subwords + 4 * s.rows for s in shards)
-    return trainer.state.tokens / trainer.progress / size
+    return sum(s.sides[0].subwords + s.sides[-1].subwords + 4 * s.rows for s in shards)
 
 
-def _overfitting(trainer: Trainer, losses: list[float]) -> str | None:
+def _overfitting(trainer: Trainer, losses: list[float], epoch: int) -> str | None:
     """Say how a run overfits, or that it is bound to, and which dropout to set."""
     if trainer.progress < _SETTLED:
         return None
-    passes, dropout = _passes(trainer), trainer.config.model.dropout
+    passes, dropout = trainer.state.tokens / trainer.progress / epoch, trainer.config.model.dropout
     suitable = suitable_dropout(passes)
     if losses and losses[-1] > _OVERFIT_RISE * min(losses):
         return (
@@ -96,7 +95,7 @@ def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
     trainer.world.on_first(lambda: introduce(trainer))
     last: dict[str, float] = {}
     losses: list[float] = []
-    has_warned = {False: False, True: False}
+    has_warned, epoch = {False: False, True: False}, _epoch_tokens(trainer)
     with progress_bar() as bar:
         task = bar.add_task("Train", total=1)
         bar.update(task, completed=trainer.progress)
@@ -113,7 +112,9 @@ def follow(trainer: Trainer, trackers: list[Callable[[LogRow], None]]) -> None:
                 if "valid_loss" in row or is_due:
                     log.print(line)
                 # Once before the first validation, and once after.
-                if not has_warned[bool(losses)] and (warning := _overfitting(trainer, losses)):
+                if not has_warned[bool(losses)] and (
+                    warning := _overfitting(trainer, losses, epoch)
+                ):
                     has_warned[bool(losses)] = True
                     warn(warning)
     if too_long := last.get("rows_too_long"):
