@@ -21,7 +21,7 @@ _EXTRA_MODULES = {
     "gcs": ("gcsfs",),
     "train": ("safetensors", "torch"),
     "translate": (*_TEXT, "sacrebleu", "safetensors", "torch"),
-    "scoring": (*_TEXT, "sacrebleu"),
+    "scoring": (*_TEXT, "fastchrf", "sacrebleu"),
     "text": _TEXT,
     "tokenizers": ("tokenizers", "transformers"),
     "ctranslate2": ("ctranslate2", *_TEXT, "sacrebleu"),

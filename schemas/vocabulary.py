@@ -223,6 +223,11 @@ class Vocabulary:
         return np.array([marks and not text.startswith(self.word_mark) for text in self.texts])
 
     @cached_property
+    def is_capital(self) -> Array:
+        """For each id, whether a word that begins with it begins with a capital."""
+        return np.array([text.removeprefix(self.word_mark)[:1].isupper() for text in self.texts])
+
+    @cached_property
     def may_end_word(self) -> Array:
         """For each id, whether a word can end with it. One does if the next `may_begin_word`."""
         if self.word_mark.startswith("</"):

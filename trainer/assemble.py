@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from cemat.common.errors import CematError
@@ -16,8 +17,10 @@ from cemat.schemas.shards import ShardFolder
 from cemat.schemas.text_setup import subword_file
 from cemat.trainer.config.presets import SHAPES, preset_config, with_limit
 from cemat.trainer.config.train import TrainConfig, with_fitting_batches
+from cemat.trainer.data.examples import linked_subwords
+from cemat.trainer.data.loader import Loader
 from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
-from cemat.trainer.network.initialization import mimic_translator
+from cemat.trainer.network.initialization import link_embeddings, mimic_translator
 from cemat.trainer.network.model import Transformer
 from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
@@ -132,7 +135,19 @@ def initial_model(
                 weights[name][: len(tensor)] = tensor
     elif config.initialization == "mimetic":
         mimic_translator(model)
+        if objective.reader.all_links and config.model.tied:
+            link_embeddings(model, *_sampled_links(shards, config, objective))
     return model
+
+
+def _sampled_links(
+    shards: ShardFolder, config: TrainConfig, objective: Objective
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the linked subwords of a run's first window, and how often it has each id."""
+    streams = training_streams(shards, config)
+    examples = Loader(shards, streams, config.data, config.seed, objective.reader).examples(0)
+    ids = torch.from_numpy(np.concatenate([examples.source.values, examples.target.values]))
+    return torch.from_numpy(linked_subwords(examples)), ids.bincount(None, len(shards.vocabulary))
 
 
 def _check_init(init: ModelFolder, shards: ShardFolder, config: TrainConfig) -> None:

@@ -55,6 +55,7 @@ _SEARCH = (
     _flag("top_k", "Sampling: draw from this many subwords."),
     _flag("top_p", "Sampling: draw from the fewest that hold this probability."),
     _flag("seed", "Sampling: the same seed gives the same output."),
+    _flag("mbr", "Draw this many samples, and take the one most like the rest."),
     _flag("iterations", "Non-autoregressive: passes of Mask-Predict."),
     _flag("length_beam", "Non-autoregressive: lengths to try."),
     _flag("order", "Non-autoregressive: how to fill the masks."),

@@ -15,6 +15,7 @@ from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language
 from cemat.schemas.vocabulary import UNK
 from cemat.trainer.decoding.search import Hypothesis, Search
+from cemat.translation.bayes_risk import minimum_bayes_risk
 from cemat.translation.long_lines import PART_SUBWORDS, split_long
 from cemat.translation.losses import CUT_SHORT, IN_PARTS, UNKNOWN, losses
 from cemat.translation.occlusion import prediction_differences
@@ -95,7 +96,8 @@ def _translate(
         [row[:MAX_SUBWORDS]] if row and is_paired else list(split_long(row, codec.vocabulary))
         for row in rows
     ]
-    said = iter(runtime.translate(Ragged.from_lists([*chain(*runs)]), direction, search))
+    decode = partial(minimum_bayes_risk, runtime) if search.mbr else runtime.translate
+    said = iter(decode(Ragged.from_lists([*chain(*runs)]), direction, search))
     return [
         _outputs(segment, row, list(islice(said, len(own))), direction[1], codec)
         for segment, row, own in zip(segments, rows, runs, strict=True)

@@ -95,6 +95,9 @@ def test_ctranslate2_takes_the_flags_of_a_search(translator, test_set, tmp_path)
     drawn = model.candidates(line, "en", "de", sample=True, temperature=5.0, n_best=5)[0]
     assert len({each.text for each in drawn}) > 1
     assert len(model.candidates(line, "en", "de", sample=True, top_k=1, n_best=2)[0]) == 2
+    assert model.translate(line, "en", "de", mbr=4, sample=True, top_k=1, beam=1) == (
+        model.translate(line, "en", "de", beam=1)
+    )
     # The short line reaches or passes its own limit, which the long one's must not lift.
     for least in range(10, 25):
         (alone,), (beside, _) = (

@@ -14,6 +14,7 @@ from sacremoses import MosesTokenizer
 from cemat import CematError, Translator
 from cemat.cli.decoding import with_search
 from cemat.trainer.decoding.search import Search
+from cemat.translation.bayes_risk import expected_chrf
 from cemat.translation.long_lines import PART_SUBWORDS, split_long
 from cemat.translation.scoring import paired_bootstrap, rouge, score, tokenized_bleu
 from cemat.translation.streaming import chunks, stream_chunks
@@ -235,3 +236,36 @@ def test_the_flags_of_a_search_have_its_defaults():
     assert {name: flag.default for name, flag in flags.items()} | {"n_best": 1} == asdict(
         Search()
     ) | {"split": True, "raw": False, "glossary": None}
+
+
+def test_expected_chrf_is_sacrebleus_against_one_sample_and_favours_the_consensus():
+    candidates = ["Der Hund findet ein Buch.", "Die Katze findet das Buch.", "Schlüssel kaufen"]
+    for sample in candidates:
+        theirs = [sacrebleu.sentence_chrf(each, [sample]).score / 100 for each in candidates]
+        assert expected_chrf(candidates, [sample]) == pytest.approx(theirs, abs=1e-4)
+    scores = expected_chrf(candidates, [*candidates, "Die Katze findet ein Buch."])
+    assert scores[2] < min(scores[:2])
+
+
+def test_mbr_takes_the_candidate_that_is_most_like_the_samples(translator, test_files):
+    lines, model = test_files[0].read_text("utf-8").splitlines()[:8], Translator(translator)
+    hot = {"sample": True, "temperature": 2.0, "seed": 3, "raw": True}
+    drawn = model.candidates(lines, "en", "de", n_best=8, **hot)
+    chosen = model.candidates(lines, "en", "de", mbr=8, **hot)
+    likeliest = model.translate(lines, "en", "de", raw=True)
+    for (best,), samples, own in zip(chosen, drawn, likeliest, strict=True):
+        texts = [each.text for each in samples]
+        scores = dict(zip([own, *texts], expected_chrf([own, *texts], texts), strict=True))
+        assert best.score == pytest.approx(scores[best.text]) == max(scores.values())
+    assert [best.text for (best,) in chosen] != likeliest
+
+
+def test_mbr_gives_the_same_lines_each_time_and_keeps_blank_ones(translator):
+    stdin = b"The dog finds a book.\n\nThe cats buy the key. The dog finds a book.\n"
+    first, second = (
+        succeeded(cemat("translate", translator, *EN_DE, "--mbr", 4, "--scores", stdin=stdin)).out
+        for _ in range(2)
+    )
+    assert first == second
+    assert [bool(line.split("\t")[1]) for line in first.splitlines()] == [True, False, True]
+    refused(cemat("translate", translator, *EN_DE, "--mbr", 1), "mbr")

@@ -111,3 +111,4 @@ def test_the_models_own_kind_chooses_the_decoder(nat, test_set, order):
     ]
     assert sum(a == b for a, b in zip(found, references, strict=True)) > len(lines) / 10
     refused(cemat("translate", nat, *flags, "--sample"), "autoregressive")
+    refused(cemat("translate", nat, *flags, "--mbr", 4), "autoregressive")

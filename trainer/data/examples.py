@@ -230,3 +230,22 @@ def _switchable(
     usable = source.is_known(rows, source_span) & target.is_known(rows, target_span)
     usable &= _shares_no_piece(pieces[0])[source_word] & lexicon.translates_beyond(entries, tags[1])
     return spans.with_values(links).filter(usable)
+
+
+def linked_subwords(examples: Examples) -> Array:
+    """Return [2, n], the ids of the subwords that links join: from each side to the other.
+
+    The subwords of two linked words are matched in proportion.
+    """
+    sides, rows = (examples.source, examples.target), examples.links.rows
+    spans = examples.links.values[:, : LinkField.TARGET_END + 1].T.reshape(2, 2, -1)
+    found = []
+    for own, other in ((0, 1), (1, 0)):
+        (start, end), (first, last) = spans[own], spans[other]
+        pieces = Ragged.from_lengths(np.empty(0), (end - start) * (last > first))
+        link = pieces.rows
+        step = np.arange(len(link)) - pieces.offsets[link]
+        across = (2 * step + 1) * (last - first)[link] // (2 * (end - start)[link])
+        places = (own, start[link] + step), (other, first[link] + across)
+        found.append([sides[n].values[sides[n].offsets[rows[link]] + at] for n, at in places])
+    return np.hstack(found).astype(np.int64)

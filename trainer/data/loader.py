@@ -144,10 +144,15 @@ class Loader:
             for stretch in order.stretches(int(quota * window), int(quota * (window + 1)))
         ]
 
-    def _window(self, number: int) -> _Window:
-        stretches = self.stretches(number) or [next(self._orders[0].stretches(0, 1)).emptied()]
+    def examples(self, window: int) -> Examples:
+        """Read a window's rows."""
+        stretches = self.stretches(window) or [next(self._orders[0].stretches(0, 1)).emptied()]
         self.shards.prefetch(stretch.shard for stretch in stretches)
-        examples = Examples.concatenate([part for each in stretches for part in self._read(each)])
+        return Examples.concatenate([part for each in stretches for part in self._read(each)])
+
+    def _window(self, number: int) -> _Window:
+        rng = self._rng(SeedPurpose.RECOMBINATION, number)
+        examples = self.reader.recombined(self.examples(number), self.shards.vocabulary, rng)
         fitting = np.flatnonzero(examples.widths - 2 <= self.config.max_length)
         rows = self._rng(SeedPurpose.WINDOW, number).permutation(fitting)
         batches = batch_by_tokens(examples, self.config.batch_tokens, rows)

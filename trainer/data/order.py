@@ -24,6 +24,7 @@ class SeedPurpose(IntEnum):
     WINDOW = 3
     BATCHES = 4
     SHARDS = 5
+    RECOMBINATION = 6
 
 
 class Stretch(NamedTuple):

@@ -12,6 +12,7 @@ from cemat.schemas.pairs import Direction
 from cemat.schemas.rows import SIDES
 from cemat.schemas.vocabulary import BOS, EOS, Vocabulary
 from cemat.trainer.data.examples import COLUMNS, Examples, LinkField, read_examples, subword_links
+from cemat.trainer.data.recombination import aligned_substitution, crossover
 from cemat.trainer.data.streams import Reads
 
 
@@ -24,6 +25,7 @@ class Reader:
     content_links: training rows get the links between their longer words, with no lexicon.
     all_links: they get every link, with those between longer words marked `IS_CONTENT`.
     passage_tokens: sentences that follow each other in a document are joined, up to this length.
+    substitution, crossover: the rates at which `recombined` makes new pairs. They need `all_links`.
     """
 
     reads: Reads = "all"
@@ -32,11 +34,23 @@ class Reader:
     passage_tokens: int | None = None
     content_links: bool = False
     all_links: bool = False
+    substitution: float = 0
+    crossover: float = 0
 
     def with_max_length(self, max_length: int) -> "Reader":
         """Return a reader whose passages have at most `max_length` subwords."""
         most = self.passage_tokens and min(self.passage_tokens, max_length)
         return replace(self, passage_tokens=most)
+
+    def recombined(
+        self, window: Examples, vocabulary: Vocabulary, rng: np.random.Generator
+    ) -> Examples:
+        """Return the examples to train on in place of those that were read."""
+        if self.crossover:
+            window = crossover(window, self.crossover, rng)
+        if self.substitution:
+            window = aligned_substitution(window, self.substitution, vocabulary, rng)
+        return window
 
     def __call__(
         self,

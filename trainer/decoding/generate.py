@@ -1,4 +1,4 @@
-"""Greedy decoding and sampling, which give one hypothesis for each source."""
+"""Greedy decoding and sampling, in which hypotheses do not compete."""
 
 import torch
 from torch import Tensor
@@ -8,6 +8,9 @@ from cemat.trainer.decoding.choices import Request, constrain, top_k
 from cemat.trainer.decoding.search import Search
 from cemat.trainer.network.model import Transformer
 from cemat.trainer.noise.sampling import Rng
+
+# Dropping finished rows copies the cache, so it waits until only this share is unfinished.
+_WORTH_DROPPING = 0.8
 
 
 def draw(log_p: Tensor, search: Search, rng: Rng) -> Tensor:
@@ -19,28 +22,28 @@ def draw(log_p: Tensor, search: Search, rng: Rng) -> Tensor:
 
 
 def generate(model: Transformer, request: Request, rng: Rng) -> tuple[Tensor, Tensor]:
-    """Decode each source greedily or by sampling, and return the ids and their scores.
+    """Decode each source `n_best` times, greedily or by sampling. Return the ids and their scores.
 
-    The ids are int [sentences, longest + 2], each row as `[tag] ids </s>`. The scores are
-    [sentences].
+    The ids are int [sentences × n_best, longest + 2], each row as `[tag] ids </s>`.
     """
-    search, longest, device = request.search, request.longest, request.source.device
-    generated = torch.full((len(longest), int(longest.max()) + 2), PAD, device=device)
-    generated[:, 0], totals = request.tags, torch.zeros(len(generated), device=device)
-    active, cache = (
-        torch.arange(len(generated), device=device),
-        model.start_decoding(request.source),
-    )
+    search, cache = request.search, model.start_decoding(request.source)
+    sentences = torch.arange(len(request.source), device=request.source.device)
+    cache.keep(sentences := sentences.repeat_interleave(search.n_best))
+    longest, active = request.longest[sentences], torch.ones_like(sentences).nonzero().flatten()
+    generated = sentences.new_full((len(longest), int(longest.max()) + 2), PAD)
+    generated[:, 0], totals = request.tags[sentences], torch.zeros_like(longest, dtype=torch.float)
+    goes_on = torch.ones_like(active, dtype=torch.bool)
     for length in range(1, generated.shape[1]):
         log_p = model.decode_step(generated[active, length - 1, None], cache)
         constrain(log_p, generated[active, 1:length], longest[active] < length, request)
         tokens = draw(log_p, search, rng) if search.sample else top_k(log_p, 1)[1]
-        generated[active, length] = tokens[:, 0]
-        totals[active] += log_p.gather(1, tokens)[:, 0]
-        if not len(going := (generated[active, length] != EOS).nonzero().flatten()):
+        generated[active, length] = tokens[:, 0].where(goes_on, PAD)
+        totals[active] += log_p.gather(1, tokens)[:, 0].where(goes_on, 0)
+        goes_on &= tokens[:, 0] != EOS
+        if not len(going := goes_on.nonzero().flatten()):
             break
-        if len(going) < len(active):
-            active = active[going]
+        if len(going) <= _WORTH_DROPPING * len(active):
+            active, goes_on = active[going], goes_on[going]
             cache.keep(going)
     steps = (generated != PAD).sum(1) - 1 + model.config.starts_with_eos
     return generated, totals / steps**search.length_penalty

@@ -40,7 +40,7 @@ class Search(Settings):
     """The settings of beam search, sampling and non-autoregressive decoding.
 
     Lengths count subwords. `iterations`, `length_beam` and `order` are for non-autoregressive
-    models.
+    models. `mbr` is the number of samples for minimum Bayes risk decoding.
     """
 
     beam: Annotated[int, Field(ge=1, le=_MAX_BEAM)] = 5
@@ -55,6 +55,7 @@ class Search(Settings):
     top_k: Count | None = None
     top_p: Annotated[float, Field(ge=0.0001, le=1)] = 1.0
     seed: Seed | None = None
+    mbr: Annotated[int, Field(ge=2, le=256)] | None = None
     iterations: Annotated[int, Field(ge=1, le=1000)] = 10
     length_beam: Annotated[int, Field(ge=1, le=1000)] = 5
     order: FillOrder = FillOrder.MASK_PREDICT

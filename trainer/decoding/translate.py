@@ -1,6 +1,5 @@
 """Translation and scoring of rows of ids, with the decoder that suits the model."""
 
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -70,12 +69,7 @@ def _generated(
 ) -> list[list[Hypothesis]]:
     """Decode each source `n_best` times, independently, so samples may repeat."""
     count = request.search.n_best
-    source, tags, longest = (
-        each.repeat_interleave(count, 0) for each in (request.source, request.tags, request.longest)
-    )
-    generated, scores = generate(
-        model, replace(request, source=source, tags=tags, longest=longest), rng
-    )
+    generated, scores = generate(model, request, rng)
     flat = [
         Hypothesis(row[1 : row.index(EOS)], score)
         for row, score in zip(generated.tolist(), scores.tolist(), strict=True)

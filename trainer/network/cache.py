@@ -110,9 +110,9 @@ class DecoderCache:
         self.ancestry = self.ancestry.take_along_dim(parents[:, None, :, None], 2)
 
     def keep(self, sentences: Tensor) -> None:
-        """Drop all but these sentences from the cache."""
+        """Drop all but these sentences. Before the first step, one may also be named often."""
         self.source = [layer.take(sentences) for layer in self.source]
         self.source_visible = self.source_visible[sentences]
         self.ancestry = self.ancestry[sentences]
-        for layer in self.past:
+        for layer in self.past if self.steps else ():
             layer.keep(sentences)

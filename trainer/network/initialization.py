@@ -8,7 +8,9 @@ import torch
 from cemat.trainer.network.layers import CrossAttention, SelfAttention
 from cemat.trainer.network.model import Transformer, frequencies
 
-_MATCHING_GAIN, _NEIGHBOUR_GAIN = 1.5, 2.0
+_MATCHING_GAIN, _NEIGHBOUR_GAIN, _LINK_GAIN = 1.5, 2.0, 1.5
+# Added to each subword's count, so that a single link weighs less.
+_UNSEEN = 2
 
 
 @torch.no_grad()
@@ -24,6 +26,22 @@ def mimic_translator(model: Transformer) -> None:
     for layers, offsets in ((model.encoder_layers, (-1, 1)), (model.decoder_layers, (-1, -2))):
         first = next(block for block in layers.modules() if isinstance(block, SelfAttention))
         _attend_to_neighbours(first, model, offsets)
+
+
+@torch.no_grad()
+def link_embeddings(model: Transformer, linked: torch.Tensor, counts: torch.Tensor) -> None:
+    """Make the embeddings of subwords that translate each other alike.
+
+    A model that copies then begins by translating word for word.
+
+    linked: [2, links], pairs of ids, in both orders. counts: how often each id occurs.
+    """
+    linked = linked[:, linked[0] != linked[1]]
+    weights = _LINK_GAIN * (counts + _UNSEEN)[linked].prod(0).rsqrt()
+    graph = torch.sparse_coo_tensor(linked, weights, (len(counts),) * 2, check_invariants=False)
+    table = model.table("source")
+    mixed = table + graph.coalesce() @ table
+    table.copy_(torch.nn.functional.normalize(mixed) * table.norm(dim=1, keepdim=True))
 
 
 def _match_and_copy(block: CrossAttention, output_signs: torch.Tensor) -> None:

@@ -23,10 +23,14 @@ class AutoregressiveConfig(Settings):
     """The aids of the objective `at`. By default it has none.
 
     guided_alignment: the weight of the loss on cross-attention. It falls to 0 over the run.
+    substitution: the chance that a linked content word is replaced with another, on both sides.
+    crossover: the chance that a pair ends with the end of another.
     source_dropout, target_dropout: the chance that a subword of that input is masked.
     """
 
     guided_alignment: NonNegative = 0
+    substitution: Proportion = 0
+    crossover: Proportion = 0
     source_dropout: Proportion = 0
     target_dropout: Proportion = 0
 
@@ -66,9 +70,14 @@ class Autoregressive(Translating):
         at: AutoregressiveConfig | None = None,
     ) -> None:
         super().__init__(shards, config, device)
-        self._aids = at or AutoregressiveConfig()
+        self._aids = at = at or AutoregressiveConfig()
         self.guidance = self._aids.guided_alignment * self.has_links
-        self.reader = replace(self.reader, all_links=bool(self.guidance))
+        self.reader = replace(
+            self.reader,
+            all_links=self.has_links and any((at.guided_alignment, at.substitution, at.crossover)),
+            substitution=at.substitution,
+            crossover=at.crossover,
+        )
 
     def shapes(self, examples: Examples) -> Shapes:
         return self.with_room(Shapes.of(examples), examples)
