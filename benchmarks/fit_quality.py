@@ -30,13 +30,17 @@ AMERICAS = "aym", "bzd", "cni", "gn", "hch", "nah", "oto", "shp", "tar"
 
 @dataclass(frozen=True)
 class Job:
-    """The corpora and flags of a fit. `dev` and `test` have each scored pair, source first."""
+    """The corpora and flags of a fit. `dev` and `test` have each scored pair, source first.
+
+    searches: the flags of each search to score, besides the default one.
+    """
 
     minutes: float
     training: list[Corpus]
     dev: list[Corpus]
     test: list[Corpus]
     flags: tuple[str, ...]
+    searches: tuple[tuple[str, ...], ...] = ()
 
 
 def captions(data: Path, out: Path) -> Job:
@@ -71,7 +75,7 @@ def americasnlp(data: Path, out: Path) -> Job:
         [{c: data / f"americasnlp/{split}.es-{t}.{c}.gz" for c in ("es", t)} for t in AMERICAS]
         for split in ("train", "dev", "test")
     )
-    return Job(180, *sets, ("-s", "es"))
+    return Job(180, *sets, ("-s", "es"), (("--mbr", "32"),))
 
 
 JOBS = {"multi30k": captions, "few": few_captions, "sorbian": sorbian, "americasnlp": americasnlp}
@@ -101,7 +105,7 @@ def with_references(files: list[Path], reference: Path, folder: Path) -> list[Pa
     ]
 
 
-def score(model: Path, files: Corpus, baseline: Path | None, folder: Path) -> float:
+def score(model: Path, files: Corpus, baseline: Path | None, folder: Path, *search: str) -> float:
     """Print a direction's scores beside any other systems', and return its chrF."""
     (source, reference), direction = files.values(), "-".join(files)
     published = [
@@ -111,7 +115,7 @@ def score(model: Path, files: Corpus, baseline: Path | None, folder: Path) -> fl
     ]
     source, reference, *others = with_references([source, reference, *published], reference, folder)
     ours = folder / f"{direction}.txt"
-    found = evaluate(model, direction, (source, reference), "--output", ours)
+    found = evaluate(model, direction, (source, reference), "--output", ours, *search)
     print(f"{direction}: BLEU {found['bleu']:.1f}, chrF {found['chrf']:.1f}")
     for other in filter(None, [*others, baseline]):
         tests = evaluate(ours, direction, (source, reference), "--against", other)["against"]
@@ -142,7 +146,10 @@ def main() -> None:
         flags = "--objective", "at", "--config", config, "--pairs", pairs, "--max-minutes", minutes
         baseline = train(model / "shards", out / "plain", *flags)
     scored = getattr(job, options.split)
-    print(f"mean chrF {fmean(score(model, f, baseline, out / 'scored') for f in scored):.1f}")
+    for search in ((), *job.searches):
+        print(f"== {' '.join(search) or 'Beam search'}")
+        chrf = [score(model, files, baseline, out / "scored", *search) for files in scored]
+        print(f"mean chrF {fmean(chrf):.1f}")
 
 
 if __name__ == "__main__":

@@ -134,6 +134,11 @@ class ShardFolder:
             with gzip.open(self.asset(name)) as file:
                 yield from map(json.loads, file)
 
+    @property
+    def has_links(self) -> bool:
+        """Whether any training pair has a link."""
+        return any(shard.links for corpus in self.corpora("train") for shard in corpus.shards)
+
     def corpora(self, split: Split) -> list[Corpus]:
         """List the corpora of a split that have any shards."""
         return [c for c in self.manifest.corpora if c.split == split and c.shards]

@@ -27,6 +27,8 @@ from cemat.translation.remote import local_model
 from cemat.translation.translator import Translator
 
 _SHOWN, _HEAD_WIDTH = 3, 32
+# The share of the references' characters under which translations are too short.
+_TOO_SHORT = 0.8
 _SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
@@ -122,6 +124,7 @@ def _report(folder: FitFolder, device: str | None) -> None:
     heading("Scores")
     translator, scores = Translator(folder.path, device=device), Data()
     shown: list[tuple[str, str, str]] = []
+    short: set[str] = set()
     for name in translator.directions:
         direction = parse_direction(name)
         for split, most in _SCORED.items():
@@ -138,12 +141,19 @@ def _report(folder: FitFolder, device: str | None) -> None:
             )
             for message in own["warnings"]:
                 warn(f"{name}: {message}")
+            if len("".join(found)) < _TOO_SHORT * len("".join(references)):
+                short.add(name)
             shown = shown or list(zip(lines, found, references, strict=True))[:_SHOWN]
     write_json(folder.path / SCORES_FILE, FORMAT_VERSION, scores)
     for row in shown:
         texts = map(printable, row)
         results.print(
             "\nsource     {}\nmodel      {}\nreference  {}".format(*texts), soft_wrap=True
+        )
+    if short:
+        warn(
+            f"{', '.join(sorted(short))}: the translations are much shorter than the references. "
+            "`--mbr 32` on `cemat translate` and `evaluate` gives fuller ones."
         )
     source, target = parse_direction(translator.directions[0])
     place = printable(shlex.quote(str(folder.path)))

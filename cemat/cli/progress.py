@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 from cemat.cli.console import log, progress_bar, results, warn
 from cemat.schemas.sizing import vocabulary_warnings
-from cemat.trainer.config.overfitting import suitable_dropout
+from cemat.trainer.config.overfitting import suitable_dropout, suitable_recombination
 from cemat.trainer.loop import Trainer
 from cemat.trainer.run.metrics import LogRow
 
 # A lesser rise of the validation loss is usual while BLEU still climbs.
 _OVERFIT_RISE = 1.05
+# A run that overfits gets the remedy for at least this many passes.
+_OVERFIT_PASSES = 12
 # The share of a run after which its pace is known, and a lack of dropout that is worth a warning.
 _SETTLED, _TOO_LITTLE = 0.02, 0.1
 
@@ -59,21 +61,30 @@ def _epoch_tokens(trainer: Trainer) -> int:
 
 
 def _overfitting(trainer: Trainer, losses: list[float], epoch: int) -> str | None:
-    """Say how a run overfits, or that it is bound to, and which dropout to set."""
+    """Say how a run overfits, or that it is bound to, and what to set."""
     if trainer.progress < _SETTLED:
         return None
-    passes, dropout = trainer.state.tokens / trainer.progress / epoch, trainer.config.model.dropout
-    suitable = suitable_dropout(passes)
-    if losses and losses[-1] > _OVERFIT_RISE * min(losses):
+    config, reader = trainer.config, trainer.objective.reader
+    passes, dropout = trainer.state.tokens / trainer.progress / epoch, config.model.dropout
+    suitable = suitable_dropout(
+        passes, is_recombined := bool(reader.substitution or reader.crossover)
+    )
+    has_risen = bool(losses) and losses[-1] > _OVERFIT_RISE * min(losses)
+    if config.objective == "at" and trainer.shards.has_links and not is_recombined:
+        rates = suitable_recombination(max(passes, _OVERFIT_PASSES))
+        remedy = f"`at: {{{', '.join(f'{key}: {rate:g}' for key, rate in rates.items())}}}`"
+    else:
+        more = min(max(suitable, dropout + _TOO_LITTLE), 0.9)
+        remedy = f"`model: {{dropout: {more:.2g}}}`"
+    if has_risen:
         return (
             f"The validation loss rose from {min(losses):.2f} to {losses[-1]:.2f}: the model "
-            f"overfits. A new run may do better with `model: {{dropout: "
-            f"{min(max(suitable, dropout + 0.1), 0.9):.2g}}}`."
+            f"overfits. A new run may do better with {remedy}."
         )
     if not trainer.objective.pre_trains and not losses and suitable > dropout + _TOO_LITTLE:
         return (
             f"This run will read each training row about {passes:,.0f} times, and is likely to "
-            f"learn them by heart. Set `model: {{dropout: {suitable:g}}}`, or use `cemat fit`."
+            f"learn them by heart. Set {remedy}, or use `cemat fit`."
         )
     return None
 

@@ -94,6 +94,7 @@ def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCou
         other=other,
         monolingual={f"{t}-{s}": alone[t] for s, t in wanted if alone[t] and (t, s) in offered},
         symbols=len(shards.vocabulary),
+        has_links=shards.has_links,
     )
 
 

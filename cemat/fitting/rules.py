@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from cemat.fitting.inputs import Data
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
-from cemat.trainer.config.overfitting import suitable_dropout
+from cemat.trainer.config.overfitting import suitable_dropout, suitable_recombination
 from cemat.trainer.data.streams import TEMPERATURE, sampling_probabilities
 from cemat.trainer.network.model import ModelConfig
 
@@ -21,6 +21,8 @@ _CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.4, 0.005
 # What is set aside for starting the stages, and for scoring each direction. A longer run
 # has a larger model, which takes longer to score.
 _STARTING_SECONDS, _DIRECTION_SECONDS, _SCORING_SHARE = 15, 8, 0.025
+# Recombined pairs are not always grammatical, which a large model may learn. None was tried.
+_WIDEST_RECOMBINED = 256
 # A weight's FLOPs for each token: forward and backward, on one of the two sides.
 _FLOPS_PER_WEIGHT = 3
 # Encoder and decoder layers, width and feed-forward, and the FLOPs from which each is the best.
@@ -87,6 +89,7 @@ class SubwordCounts(NamedTuple):
     other: int
     monolingual: dict[str, int]
     symbols: int
+    has_links: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +121,7 @@ def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data,
         )
     if "alignment" not in draft:
         recipe["alignment"] = {"statistical": True}
-        reasons.append("Words are aligned statistically: the links guide attention.")
+        reasons.append("Words are aligned statistically, to guide attention and make new pairs.")
     if "cleaning" not in draft:
         is_judged = sample.pairs >= _PAIRS_TO_FILTER and not recipe["alignment"].get("strict")
         recipe["cleaning"] = {"filters": ["copy", "mojibake", *["misaligned"] * is_judged]}
@@ -152,17 +155,18 @@ def choose_stages(
     total = min(affordable, data * (_MOST_PASSES if budget.minutes else _DEFAULT_PASSES))
 
     stages, passes = [], 0.0
+    recombines = tokens.has_links and model.width <= _WIDEST_RECOMBINED
     for part in _split(tokens, total, is_continued=bool(start)):
         passes += _passes(part.tokens, tokens.own, part.beside)
-        minutes, dropout = budget.seconds / 60 * part.tokens / affordable, suitable_dropout(passes)
+        minutes = budget.seconds / 60 * part.tokens / affordable
+        noise, why = _regularization(passes, recombines)
         config: Data = {"objective": "at", "pairs": part.pairs, "seed": seed}
         config["max_minutes"] = max(floor(1000 * minutes), 1) / 1000
         config["validation"] = _validation(part.pairs)
-        config |= _continuing(dropout) if start else _from_scratch(shape, dropout, part.tokens)
+        config |= noise if start else _from_scratch(shape, noise, part.tokens)
         reasons = [
             f"{minutes:,.1f} minutes on {part.why}",
-            f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so dropout "
-            f"is {dropout:g}.",
+            f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so {why}.",
         ]
         stages.append(Stage(part.name, config, reasons, part.back_translated))
     if shape:
@@ -194,10 +198,12 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
     A first stage pays only with time to spare: once the wanted pairs would be read many times.
     """
     passes, wanted, back = total / tokens.own, ", ".join(tokens.wanted), {}
+    # The same pairs in reverse teach less than other pairs do.
+    enough = 30 if tokens.other else 100
     if tokens.monolingual and passes >= 10:
         first, room = 0.4 * total, int(0.05 * total / len(tokens.monolingual))
         back = {name: min(count, room) for name, count in tokens.monolingual.items()}
-    elif tokens.offered != tokens.wanted and passes >= 30 and not is_continued:
+    elif tokens.offered != tokens.wanted and passes >= enough and not is_continued:
         first = 0.5 * total
     else:
         return [_Portion("translator", tokens.wanted, total, 0, {}, f"{wanted}.")]
@@ -231,27 +237,29 @@ def _validation(pairs: list[str]) -> Data:
     return {"rounds": 4, "rows": max(100, VALID_ROWS // 2 // len(pairs)), "every": 100_000}
 
 
-def _from_scratch(shape: Data, dropout: float, tokens: float) -> Data:
+def _from_scratch(shape: Data, noise: Data, tokens: float) -> Data:
     """Return the settings for a stage of so many tokens. Batches grow with their square root."""
     batch = min(max(round(0.4 * tokens**0.5 / 128) * 128, 640), 16_384)
     return {
         "initialization": "mimetic",
-        "model": shape | {"dropout": dropout},
+        "model": shape | noise["model"],
         "data": {"batch_tokens": batch},
         "optimizer": {
             "learning_rate": round(6e-3 * (128 / shape["width"]) ** 0.5, 4),
             "muon_gain": 2,
-            "weight_decay": round(0.03 + dropout / 3, 2),
+            "weight_decay": round(
+                0.03 + max(noise["model"]["dropout"] / 3, noise["at"].get("substitution", 0) / 6), 2
+            ),
             "warmup_share": 0.05,
         },
-        "at": {"guided_alignment": 0.5, **_word_dropout(dropout)},
+        "at": {"guided_alignment": 0.5, **noise["at"]},
     }
 
 
-def _continuing(dropout: float) -> Data:
-    """Return the changes to the settings that a model's own preset has."""
-    return {"model": {"dropout": dropout}, "at": _word_dropout(dropout)}
-
-
-def _word_dropout(dropout: float) -> Data:
-    return {"source_dropout": round(dropout / 2, 2), "target_dropout": dropout}
+def _regularization(passes: float, recombines: bool) -> tuple[Data, str]:
+    """Return the settings against learning the pairs by heart, and say what they do."""
+    dropout = suitable_dropout(passes, recombines)
+    at, why = suitable_recombination(passes) if recombines else {}, f"dropout is {dropout:g}"
+    if any(at.values()):
+        why = f"they are recombined into new ones by their links, and {why}"
+    return {"model": {"dropout": dropout}, "at": at}, why

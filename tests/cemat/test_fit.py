@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 
 import pytest
@@ -156,7 +157,14 @@ def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
         alone = {"de-en": text} if rng.random() < 0.5 else {}
         offered = ["de-en", "en-de", "en-fr", "fr-en"]
         tokens = SubwordCounts(
-            ["en-de"], offered, own, own // 40, other * (rng.random() < 0.5), alone, 999
+            ["en-de"],
+            offered,
+            own,
+            own // 40,
+            other * (rng.random() < 0.5),
+            alone,
+            999,
+            rng.random() < 0.7,
         )
         minutes = rng.choice([None, 0.01, 10 ** rng.uniform(0, 4)])
         budget = TimeLimit(minutes, 10 ** rng.uniform(10, 15), rng.random() < 0.3)
@@ -168,15 +176,24 @@ def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
         assert len({(config.model.width, config.model.heads) for config in configs}) == 1
 
 
-def test_less_text_gets_fewer_symbols_and_more_dropout():
+def test_less_text_gets_fewer_symbols_and_more_noise():
     budget, sizes, dropouts = TimeLimit(25, 1.7e11, False), [], []
     for rows in (2_000, 20_000, 2_000_000):
         sample = Sample(rows, 25 * rows, 80, {0: rows})
         recipe, _ = choose_recipe({"corpora": [{"name": "c"}]}, sample, budget)
         assert 50 <= recipe["corpora"][0]["held_out"] * rows <= 1000
         sizes.append(recipe["vocabulary"]["sentencepiece"])
-        tokens = SubwordCounts(["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1])
-        dropouts.append(choose_stages(tokens, budget, None, 1)[-1].config["model"]["dropout"])
+        tokens = SubwordCounts(
+            ["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1], False
+        )
+        plain, linked = (
+            choose_stages(tokens._replace(has_links=links), budget, None, 1)[-1].config
+            for links in (False, True)
+        )
+        dropouts.append(plain["model"]["dropout"])
+        assert "substitution" not in plain["at"]
+        assert bool(linked["at"]["substitution"]) == bool(dropouts[-1])
+        assert linked["model"]["dropout"] <= dropouts[-1] / 2
     assert sizes[0] < sizes[1] <= sizes[2]
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0
     chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), budget)
@@ -202,6 +219,21 @@ def test_prepare_and_training_warn_early_with_the_value_to_set(tmp_path):
         "by heart. Set `model: {dropout: 0.",
     ):
         assert said.count(phrase) == 1, said
+
+
+def test_a_run_on_links_that_will_overfit_is_told_to_recombine_until_it_does(tmp_path):
+    corpora = [parallel(tmp_path, en=ENGLISH[:40], de=ENGLISH[:40])]
+    settings = {"alignment": {"statistical": True}, "vocabulary": {"sentencepiece": 340}}
+    succeeded(prepare(tmp_path, corpora, **settings))
+
+    def warned(name, at):
+        config = write_yaml(tmp_path / name, {"model": {"width": 16}, "log_every": 5, "at": at})
+        flags = "--objective", "at", "--max-steps", 60, "--config", config
+        said = succeeded(cemat_train(tmp_path / "shards", "--out", f"{config}.run", *flags)).err
+        return re.findall("by heart. Set `(.*?)`", said)
+
+    (remedy,) = warned("first.yaml", {})
+    assert not warned("second.yaml", yaml.safe_load(remedy)["at"])
 
 
 def test_a_large_alphabet_is_no_vocabulary_that_is_too_large(tmp_path):

@@ -1,6 +1,7 @@
-"""Muon, guided alignment, word dropout and mimetic initialization."""
+"""Muon, guided alignment and mimetic initialization."""
 
 from copy import deepcopy
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from cemat.schemas.model_order import in_model_order
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.data.loader import DataConfig, Loader, Position
+from cemat.trainer.data.streams import select_streams
 from cemat.trainer.network.initialization import mimic_translator
 from cemat.trainer.network.model import ModelConfig, Transformer
 from cemat.trainer.noise.copying import CopyingConfig
@@ -44,12 +47,12 @@ def reversed_words(tmp_path_factory):
     return folder / "shards"
 
 
-def task_of(folder, share=0, model=None, direction=("en", "de"), **aids):
+def task_of(folder, share=0, direction=("en", "de"), **aids):
     shards = in_model_order(ShardFolder(folder))
     objective = Autoregressive(
         shards, CopyingConfig(share=share), CPU, AutoregressiveConfig(**aids)
     )
-    objective.model, (corpus,) = model, shards.corpora("train")
+    (corpus,) = shards.corpora("train")
     block = shards.block(corpus.shards[0], 0)
     examples = objective.reader(block, np.arange(ROWS), corpus, direction, shards.vocabulary)
     return make_task(objective, examples, torch.Generator().manual_seed(1))
@@ -124,20 +127,6 @@ def test_the_guided_loss_is_that_of_the_models_own_attention(reversed_words):
     assert guided.labels == plain.labels
 
 
-def test_word_dropout_masks_inputs_alone_and_only_in_training(reversed_words):
-    rates = {"source_dropout": 0.1, "target_dropout": 0.3}
-    clean, noisy = task_of(reversed_words), task_of(reversed_words, **rates)
-    mask = in_model_order(ShardFolder(reversed_words)).vocabulary.mask
-    assert noisy.decoder.ids.equal(clean.decoder.ids)
-    for side, rate in zip(("source", "target"), rates.values(), strict=True):
-        before, after = getattr(clean, side), getattr(noisy, side)
-        changed = before != after
-        assert (after[changed] == mask).all()
-        assert not changed[:, 0].any()
-        assert changed.sum() / (before[:, 1:] > 3).sum() == pytest.approx(rate, abs=0.03)
-    assert task_of(reversed_words, model=model_of().eval(), **rates).source.equal(clean.source)
-
-
 def test_mimetic_heads_begin_by_attending_to_the_neighbours():
     model, seen = model_of(width=128), []
     mimic_translator(model)
@@ -164,7 +153,7 @@ def test_mimetic_initialization_suits_any_shape(changes):
 def test_a_guided_run_learns_the_links_and_resumes_exactly(reversed_words, tmp_path):
     settings = {
         "model": SHAPE | {"dropout": 0.1},
-        "at": {"source_dropout": 0.1},
+        "at": {"substitution": 0.3, "crossover": 0.5},
         "checkpoint": {"every": 30},
         "log_every": 10,
     }
@@ -179,3 +168,19 @@ def test_a_guided_run_learns_the_links_and_resumes_exactly(reversed_words, tmp_p
     assert "from step 30" in succeeded(cemat_train(*flags, "--out", run)).err
     assert all(tensor.equal(whole[name]) for name, tensor in load_file(last).items())
     assert cemat.Translator(run).directions == ("de-en", "en-de")
+
+
+def test_each_window_is_recombined_afresh_into_true_pairs(reversed_words):
+    shards = in_model_order(ShardFolder(reversed_words))
+    streams, rows = select_streams(shards, "train", ["en-de"], "pairs"), []
+    for aids in ({}, {"substitution": 0.5}):
+        objective = Autoregressive(shards, None, CPU, AutoregressiveConfig(**aids))
+        loader = Loader(shards, streams, DataConfig(batch_tokens=10**6), 1, objective.reader)
+        for examples, _ in islice(loader.batches(Position()), 2):
+            sides = examples.source.tolist(), examples.target.tolist()
+            words = [[shards.vocabulary.words(row) for row in side] for side in sides]
+            assert [row[::-1] for row in words[0]] == words[1]
+            rows.append(set(map(tuple, words[0])))
+    clean, again, first, second = rows
+    assert clean == again
+    assert len(first & (clean | second)) < 0.3 * ROWS

@@ -8,7 +8,7 @@ import torch
 from cemat.trainer.network.layers import CrossAttention, SelfAttention
 from cemat.trainer.network.model import Transformer, frequencies
 
-_MATCHING_GAIN, _NEIGHBOUR_GAIN, _LINK_GAIN = 1.5, 2.0, 1.5
+_MATCHING_GAIN, _NEIGHBOUR_GAIN, _LINK_GAIN = 1.5, 2.0, 4.0
 # Added to each subword's count, so that a single link weighs less.
 _UNSEEN = 2
 

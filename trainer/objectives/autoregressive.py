@@ -12,8 +12,7 @@ from cemat.trainer.data.batch import PaddedBatch
 from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.copying import CopyingConfig
-from cemat.trainer.noise.sampling import Rng, uniform
-from cemat.trainer.noise.tables import TokenTable
+from cemat.trainer.noise.sampling import Rng
 from cemat.trainer.objectives.task import Task, teacher_forcing
 from cemat.trainer.objectives.translating import Translating
 
@@ -25,21 +24,11 @@ class AutoregressiveConfig(Settings):
     guided_alignment: the weight of the loss on cross-attention. It falls to 0 over the run.
     substitution: the chance that a linked content word is replaced with another, on both sides.
     crossover: the chance that a pair ends with the end of another.
-    source_dropout, target_dropout: the chance that a subword of that input is masked.
     """
 
     guided_alignment: NonNegative = 0
     substitution: Proportion = 0
     crossover: Proportion = 0
-    source_dropout: Proportion = 0
-    target_dropout: Proportion = 0
-
-
-def word_dropout(ids: Tensor, rate: float, tokens: TokenTable, rng: Rng) -> Tensor:
-    """Mask each subword with the probability `rate` (Sennrich and Zhang, 2019)."""
-    if not rate:
-        return ids
-    return ids.masked_fill(tokens.is_piece.take(ids) & (uniform(ids, rng) < rate), tokens.mask)
 
 
 def aligned_columns(batch: PaddedBatch) -> Tensor:
@@ -70,11 +59,12 @@ class Autoregressive(Translating):
         at: AutoregressiveConfig | None = None,
     ) -> None:
         super().__init__(shards, config, device)
-        self._aids = at = at or AutoregressiveConfig()
-        self.guidance = self._aids.guided_alignment * self.has_links
+        at = at or AutoregressiveConfig()
+        self.guidance = at.guided_alignment * shards.has_links
         self.reader = replace(
             self.reader,
-            all_links=self.has_links and any((at.guided_alignment, at.substitution, at.crossover)),
+            all_links=shards.has_links
+            and any((at.guided_alignment, at.substitution, at.crossover)),
             substitution=at.substitution,
             crossover=at.crossover,
         )
@@ -94,8 +84,4 @@ class Autoregressive(Translating):
             growth = target.shape[1] - batch.target.shape[1]
             aligned = torch.nn.functional.pad(aligned_columns(batch)[:, 1:], (0, growth))
             task = replace(task, aligned=aligned * is_intact)
-        return replace(
-            task,
-            source=word_dropout(task.source, self._aids.source_dropout, self.tokens, rng),
-            target=word_dropout(task.target, self._aids.target_dropout, self.tokens, rng),
-        )
+        return task

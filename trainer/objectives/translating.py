@@ -22,8 +22,7 @@ class Translating(Objective):
         self, shards: ShardFolder, config: CopyingConfig | None, device: torch.device
     ) -> None:
         super().__init__(shards, config, device)
-        self.has_links = any(s.links for corpus in shards.corpora("train") for s in corpus.shards)
-        share = config.share if config and self.has_links else 0
+        share = config.share if config and shards.has_links else 0
         self._stand_ins = StandIns.of(shards.vocabulary, share, device)
         self.reader = Reader(self.reads, content_links=bool(self._stand_ins))
 

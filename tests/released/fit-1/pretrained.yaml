@@ -28,5 +28,3 @@ optimizer:
   warmup_share: 0.05
 at:
   guided_alignment: 0.5
-  source_dropout: 0.09
-  target_dropout: 0.18
