@@ -193,7 +193,7 @@ def test_less_text_gets_fewer_symbols_and_more_noise():
         dropouts.append(plain["model"]["dropout"])
         assert "substitution" not in plain["at"]
         assert bool(linked["at"]["substitution"]) == bool(dropouts[-1])
-        assert linked["model"]["dropout"] <= dropouts[-1] / 2
+        assert linked["model"]["dropout"] <= max(dropouts[-1] - 0.1, 0)
     assert sizes[0] < sizes[1] <= sizes[2]
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0
     chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), budget)

@@ -178,7 +178,8 @@ def test_each_window_is_recombined_afresh_into_true_pairs(reversed_words):
         loader = Loader(shards, streams, DataConfig(batch_tokens=10**6), 1, objective.reader)
         for examples, _ in islice(loader.batches(Position()), 2):
             sides = examples.source.tolist(), examples.target.tolist()
-            words = [[shards.vocabulary.words(row) for row in side] for side in sides]
+            texts = ([shards.vocabulary.tokens(row) for row in side] for side in sides)
+            words = [["".join(row).replace("▁", " ").split() for row in side] for side in texts]
             assert [row[::-1] for row in words[0]] == words[1]
             rows.append(set(map(tuple, words[0])))
     clean, again, first, second = rows
