@@ -60,7 +60,9 @@ class Stepper:
         world: World,
     ) -> None:
         self.model, self.config, self.kernels, self.world = model, config, kernels, world
-        self.muon = Muon(model, config.optimizer) if config.optimizer.muon_gain else None
+        self.muon = (
+            Muon(model, config.optimizer, kernels.dtype) if config.optimizer.muon_gain else None
+        )
         self._momenta = self.muon.momenta if self.muon else {}
         self.optimizer = make_optimizer(model, config.optimizer, self._momenta)
         self.ratios, self._guidance = Ratios(), objective.guidance

@@ -69,9 +69,11 @@ def test_orthogonalizing_nears_the_polar_factor(shape):
 
 
 @pytest.mark.parametrize("hidden", [16, 32, 96])
-def test_muon_moves_each_matrix_as_torchs_does_and_skips_a_bad_step(hidden):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_muon_moves_each_matrix_as_torchs_does_and_skips_a_bad_step(hidden, dtype):
     model = model_of(feed_forward=hidden)
-    before, muon = deepcopy(model.state_dict()), Muon(model, OptimizerConfig(weight_decay=0.1))
+    before = deepcopy(model.state_dict())
+    muon = Muon(model, OptimizerConfig(weight_decay=0.1), dtype)
     names = [n for n, w in model.named_parameters() if w in muon.momenta]
     assert names == [n for n, w in before.items() if "layers" in n and w.ndim == 2]
     parts = {n: len(before[n]) // 32 if "attention" in n else 1 for n in names}

@@ -1,6 +1,6 @@
 """Muon (Jordan et al., 2024): momentum, orthogonalized, for the matrices of the layers.
 
-torch's own Muon computes in bfloat16, a matrix at a time, which on most CPUs takes many times as
+torch's own Muon always computes in bfloat16, a matrix at a time, which on most CPUs takes many times as
 long as the rest of a step.
 """
 
@@ -46,10 +46,12 @@ def _as_matrices(tensor: Tensor, rows: int, columns: int) -> Tensor:
 class Muon:
     """The optimizer of a model's linear layers. Matrices of one shape are updated together.
 
+    dtype: that of the run's products. float16 lacks the range, so float32 stands in for it.
     momenta: by weight.
     """
 
-    def __init__(self, model: Transformer, config: OptimizerConfig) -> None:
+    def __init__(self, model: Transformer, config: OptimizerConfig, dtype: torch.dtype) -> None:
+        self._dtype = dtype if dtype == torch.bfloat16 else torch.float32
         self._config, width = config, model.config.width
         self._groups: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
         for block in model.modules():
@@ -72,6 +74,7 @@ class Muon:
                     nesterov = gradient.lerp_(momentum.lerp_(gradient, 1 - beta), beta)
                     weights.append(_as_matrices(weight, *shape))
                     ahead.append(_as_matrices(nesterov, *shape))
-            updates = orthogonalize(torch.cat(ahead)).mul_(size * _ADAM_SIZE * sqrt(shape[1]))
+            updates = orthogonalize(torch.cat(ahead).to(self._dtype)).float()
+            updates.mul_(size * _ADAM_SIZE * sqrt(shape[1]))
             for weight, update in zip(weights, updates.split(list(map(len, ahead))), strict=True):
                 weight.mul_(kept).sub_(update)
