@@ -28,8 +28,8 @@ _FLOPS_PER_WEIGHT = 3
 # Encoder and decoder layers, width and feed-forward, and the FLOPs from which each is the best.
 _SHAPES = (
     ((4, 2, 128, 256), 0),
-    ((3, 2, 192, 512), 6e13),
-    ((5, 3, 256, 768), 6e14),
+    ((3, 2, 192, 512), 4e13),
+    ((4, 2, 256, 768), 3e14),
     ((6, 3, 384, 1536), 5e15),
     ((6, 6, 512, 2048), 3e16),
 )
