@@ -1,6 +1,6 @@
 """Our beam search beside Hugging Face's `generate` and CTranslate2, on the same weights.
 
-    python benchmarks/decode_speed.py [RUN]    # by default, the model of multi30k_bleu.py
+    python benchmarks/decode_speed.py [RUN]    # by default, the model of nat_quality.py
 
 All get the same ids, in the same batches of like lengths, with beam 5 and the same limit on length.
 """
@@ -28,7 +28,7 @@ SIZES = {64: 1_000, 1: 60}
 
 def main() -> None:
     text = lines(multi30k(data_folder("multi30k"), "val", "de")["en"])
-    run = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "out/multi30k-bleu/scratch"
+    run = Path(sys.argv[1]) if sys.argv[1:] else ROOT / "out/nat-quality/scratch"
     tune_process()
     ours = open_runtime(run, "cpu")
     ids = ours.codec.encode(text, "en").tolist()

@@ -26,7 +26,7 @@ def milliseconds(model: Translator, text: list[str], batch_size: int, search: di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=ROOT / "out/multi30k-bleu")
+    parser.add_argument("--out", type=Path, default=ROOT / "out/nat-quality")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()

@@ -28,7 +28,7 @@ STEPS = 400
 
 def main() -> None:
     data = data_folder("ntrex", "multi30k")
-    folder = Path(sys.argv[1]).absolute() if sys.argv[1:] else ROOT / "out/multi30k-bleu"
+    folder = Path(sys.argv[1]).absolute() if sys.argv[1:] else ROOT / "out/nat-quality"
     text = {code: lines(data / f"ntrex/newstest2019.{code}.gz") for code in ("en", "el")}
     with tempfile.TemporaryDirectory() as name:
         out = Path(name)

@@ -64,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "out/unsupervised")
     parser.add_argument("--steps", type=int, default=1_600)
+    parser.add_argument("--seed", type=int, default=1, help="Each needs its own --out.")
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()
     data, out, steps = data_folder("multi30k", "muse"), options.out, options.steps
@@ -84,7 +85,8 @@ def main() -> None:
     files = {code: write_lines(out / f"half.{code}", text).name for code, text in halves.items()}
     settings = {"dictionaries": str(data / "muse"), "vocabulary": {"merges": 4_000}}
     shards = prepared(out / "halves", {"monolingual": files}, data, **settings)
-    quick = "--config", write_lines(out / "quick.yaml", ["validation: {rows: 300}"])
+    common = ["validation: {rows: 300}", f"seed: {options.seed}"]
+    quick = "--config", write_lines(out / "quick.yaml", common)
     mass = train(shards, out / "mass", "--objective", "mass", "--max-steps", steps, *quick)
     report("the MASS start", as_translator(mass, out / "mass-as-it-is"))
     for share in (0.5, 0):

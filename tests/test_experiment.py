@@ -16,7 +16,7 @@ from tests.helpers import run, sentences, write_yaml
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
 
-@pytest.mark.parametrize("name", ["multi30k", "paper"])
+@pytest.mark.parametrize("name", ["multi30k", "switching", "paper"])
 def test_each_row_of_the_shipped_experiments_has_valid_settings(name):
     experiment = Experiment.load(BENCHMARKS / f"experiments/{name}.yaml")
     for key in experiment.rows:
