@@ -225,6 +225,19 @@ def test_turkish_capitals_keep_their_dots():
     )
 
 
+@pytest.mark.parametrize("text", ["ᎣᏏᏲ ᏂᎦᏓ ᏣᎳᎩ.", "MORGEN REGEN NORD", "NATO, UNESCO"])
+def test_capitals_that_are_the_usual_case_are_plain_text(text):
+    assert Segmenter(LANGUAGES, lambda _: set(), str.upper)(text) == [Segment(text)]
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "title"),
+    [("ka", "დიდი ძაღლი", "დიდი ძაღლი"), ("tr", "iki ılık", "İki Ilık")],
+)
+def test_a_title_follows_the_rules_of_the_targets_script(language, said, title):
+    assert restore(Segment("A", casing=Casing.EVERY_WORD), said, ("en", language), None) == title
+
+
 def random_text(rng, things, depth=0):
     parts = []
     for _ in range(rng.randint(1, 5)):

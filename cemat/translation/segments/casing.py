@@ -28,13 +28,15 @@ def upper(text: str, language: str) -> str:
 
 
 def capitalized(text: str, language: str) -> str:
-    """Write the first letter as a capital."""
-    return upper(text[:1], language)[:1] + text[1:]
+    """Write the first letter as a capital, unless its script opens no word with one: Georgian."""
+    first = upper("i", language) if text[:1] == "i" else text[:1].title()[:1]
+    return first + text[1:]
 
 
 def casing_of(sentence: str, truecase: Truecase) -> Casing:
     """Tell how a sentence is written.
 
+    Capitals are plain where they are the usual case, as in Cherokee or in glosses of signs.
     In a title, long words are capitalized, and some of them are neither names nor German nouns.
     """
     if _LONG_IN_LOWER_CASE.search(sentence):
@@ -46,7 +48,8 @@ def casing_of(sentence: str, truecase: Truecase) -> Casing:
         and sum(map(str.islower, letters)) <= len(letters) // 10
         and any(map(str.isupper, letters))
     ):
-        return Casing.CAPITALS
+        is_usual = sum(map(str.islower, "".join(map(truecase, words)))) <= len(letters) // 4
+        return Casing.PLAIN if is_usual else Casing.CAPITALS
     capitals = [word for word in words[1:] if word[0].isupper()]
     common = sum(word[1:].islower() and truecase(word).islower() for word in capitals)
     if not common or not words[0][0].isupper():
