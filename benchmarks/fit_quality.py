@@ -75,7 +75,8 @@ def americasnlp(data: Path, out: Path) -> Job:
         [{c: data / f"americasnlp/{split}.es-{t}.{c}.gz" for c in ("es", t)} for t in AMERICAS]
         for split in ("train", "dev", "test")
     )
-    return Job(180, *sets, ("-s", "es"), (("--mbr", "32"),))
+    flags = "-s", "es", "--word-list", str(data / "gatitos/*.tsv.gz")
+    return Job(180, *sets, flags, (("--mbr", "32"),))
 
 
 JOBS = {"multi30k": captions, "few": few_captions, "sorbian": sorbian, "americasnlp": americasnlp}

@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024): momentum, orthogonalized, for the matrices of the layers.
 
-torch's own Muon always computes in bfloat16, a matrix at a time, which on most CPUs takes many times as
-long as the rest of a step.
+torch's own Muon always computes in bfloat16, a matrix at a time, which on most CPUs takes many
+times as long as the rest of a step.
 """
 
 from collections import defaultdict
