@@ -1,6 +1,6 @@
 """What links and word lists add to `cemat fit` on a few thousand pairs, at equal time.
 
-The row `entries` also has a word list, which serves both the aligner and as training rows.
+The row `word-list` also gives the aligner a word list.
 
 Scores are on the validation sets. A rare listed word is a source word that the pairs have at most
 twice, and whose listed translation is in the reference. It counts as right if the output has one.
@@ -89,7 +89,7 @@ def recipes(job: Job, folder: Path) -> dict[str, Path]:
     rows = {"no-links": linked | {"alignment": {"statistical": False}}, "links": linked}
     if job.entries:
         path = write_lines(folder / f"words.{'-'.join(pairs)}.tsv", map("\t".join, job.entries))
-        rows["entries"] = linked | {"word_lists": str(path)}
+        rows["word-list"] = linked | {"word_lists": str(path)}
     return {row: write_lines(folder / f"{row}.yaml", [yaml.safe_dump(rows[row])]) for row in rows}
 
 

@@ -15,7 +15,6 @@ from cemat.fitting import corpora, rules
 from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_yaml
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe
 from cemat.models.distillation import write_lines
-from cemat.pipeline.planning.plan import plan_job
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import parse_direction
 from cemat.schemas.shards import ShardFolder
@@ -72,12 +71,12 @@ def _choose_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLim
     with staging_folder(folder.path) as hidden:
         write_yaml(path := hidden / "recipe.yaml", draft)
         try:
-            sample = corpora.sample_corpora(draft, plan_job(path, folder.shards))
+            sample = corpora.sample_corpora(draft, path, folder.shards)
         except CematError as error:
             cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
             raise CematError(cause) from None
     recipe, reasons = rules.choose_recipe(draft, sample, budget)
-    folder.write_recipe(recipe, reasons, sample.entries)
+    folder.write_recipe(recipe, reasons)
     _explain(folder.recipe, reasons)
 
 

@@ -1,19 +1,17 @@
 """What `cemat fit` needs to know of the corpora: before `prepare` by a sample, and then exactly."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.fitting.entries import entries_as_pairs, own_word_lists
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Sample, SubwordCounts
 from cemat.pipeline.planning import preflight
-from cemat.pipeline.planning.plan import JobPlan
+from cemat.pipeline.planning.plan import plan_job
 from cemat.pipeline.text.variants import language_among
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import Direction, is_bitext, parse_direction
+from cemat.schemas.pairs import Direction, is_bitext
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Shards
 from cemat.trainer.data.streams import select_streams
@@ -22,9 +20,9 @@ from cemat.trainer.data.streams import select_streams
 _WORD_BYTES = 6.5
 
 
-def sample_corpora(draft: Data, plan: JobPlan) -> Sample:
-    """Check the job of the recipe `draft`, and estimate its corpora's sizes."""
-    sizes = preflight.check(plan).entries
+def sample_corpora(draft: Data, path: Path, out: Path) -> Sample:
+    """Check the recipe `draft`, which is saved at `path`, and estimate its corpora's sizes."""
+    sizes = preflight.check(plan_job(path, out)).entries
     entries = list(zip(draft["corpora"], sizes, strict=True))
     training = [size for entry, size in entries if entry.get("split", "train") == "train"]
     validated = {
@@ -39,11 +37,6 @@ def sample_corpora(draft: Data, plan: JobPlan) -> Sample:
             "There are no sentence pairs to train on. With monolingual text alone, use "
             "`cemat-train --objective unsupervised`."
         )
-    rows = Counter[Direction]()
-    for size in bitexts:
-        rows.update(
-            {parse_direction(p): size.rows // len(size.pairs) for p in size.pairs if "-" in p}
-        )
     return Sample(
         pairs=min(size.rows for size in bitexts),
         words=sum(size.text for size in training) / _WORD_BYTES,
@@ -53,7 +46,6 @@ def sample_corpora(draft: Data, plan: JobPlan) -> Sample:
             for number, size in enumerate(sizes)
             if size in bitexts and not validated.issuperset(size.pairs)
         },
-        entries=entries_as_pairs(own_word_lists(plan), rows),
     )
 
 

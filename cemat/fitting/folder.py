@@ -13,7 +13,6 @@ from cemat.common.errors import CematError
 from cemat.common.files import read_json, write_bytes, write_json
 from cemat.common.locks import staging_folder
 from cemat.common.yaml_files import read_yaml
-from cemat.fitting.entries import Entries
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
 from cemat.models import distillation
@@ -59,17 +58,9 @@ class FitFolder:
         """The stages as they were chosen, or none before that. Their files may differ by now."""
         return [Stage(**each) for each in self._record["stages"]]
 
-    def write_recipe(self, recipe: Data, reasons: Sequence[str], entries: Entries) -> None:
-        """Write a recipe, with one more corpus for each pair's entries of the word lists."""
+    def write_recipe(self, recipe: Data, reasons: Sequence[str]) -> None:
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
-        base, corpora = self.path.absolute() if "base" in recipe else Path(), [*recipe["corpora"]]
-        for pair, rows in entries.items():
-            name = "-".join(("entries", *pair))
-            files = {code: str(base / f"entries/{'-'.join(pair)}.{code}.txt") for code in pair}
-            for file, words in zip(files.values(), zip(*rows, strict=True), strict=True):
-                distillation.write_lines(words, self.path / file)
-            corpora.append({"name": name, "parallel": files, "check_content": False})
-        write_yaml(self.recipe, recipe | {"corpora": corpora}, reasons)
+        write_yaml(self.recipe, recipe, reasons)
 
     def write_stages(self, stages: Sequence[Stage]) -> None:
         for stage in stages:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from math import floor, inf
 from typing import NamedTuple, Self
 
-from cemat.fitting.entries import Entries
 from cemat.fitting.inputs import Data
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
 from cemat.trainer.config.overfitting import suitable_dropout, suitable_recombination
@@ -66,14 +65,12 @@ class Sample(NamedTuple):
     pairs: the rows of the smallest bitext.
     characters: how many different ones there are.
     unvalidated: the rows of each bitext that has no validation set, by its place in the recipe.
-    entries: the word lists' entries to train on, by pair.
     """
 
     pairs: int
     words: float
     characters: int
     unvalidated: dict[int, int]
-    entries: Entries
 
 
 class SubwordCounts(NamedTuple):
@@ -138,8 +135,6 @@ def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data,
             "held_out": float(f"{held / rows:.2g}")
         }
         reasons.append(f"About {held:,.0f} pairs of {entry['name']!r} are held out to validate on.")
-    if count := sum(map(len, sample.entries.values())):
-        reasons.append(f"{count:,} entries of the word lists are also trained on, as short pairs.")
     return recipe, reasons
 
 

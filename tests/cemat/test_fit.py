@@ -10,8 +10,6 @@ import yaml
 import cemat as package
 from cemat.cli import fitting
 from cemat.common.errors import CematError
-from cemat.dictionaries.muse import parse_dictionary
-from cemat.fitting.entries import entries_as_pairs
 from cemat.fitting.rules import Sample, SubwordCounts, TimeLimit, choose_recipe, choose_stages
 from cemat.trainer.assemble import resolve_config
 from tests.helpers import (
@@ -118,39 +116,11 @@ def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
     succeeded(cemat("fit", recipe, "-s", "eng", "--word-list", words, "--out", out, "--check"))
     written = read(out / "recipe.yaml")
     assert (written["vocabulary"], written["word_lists"]) == ({"merges": 40}, [str(words)])
-    assert ["held_out" in entry for entry in written["corpora"]] == [False, False, True, False]
-    assert written["corpora"][-1]["parallel"]["de"] == str(out / "entries/de-en.de.txt")
+    assert ["held_out" in entry for entry in written["corpora"]] == [False, False, True]
     assert read(out / "translator.yaml")["pairs"] == ["en-de", "en-fr"]
     refused(cemat("fit", recipe, "-t", "cs", "--out", tmp_path / "o"), "to cs", "en-fr")
     succeeded(cemat("fit", recipe, "-t", "fr", "--out", tmp_path / "o", "--check"))
     assert read(tmp_path / "o/translator.yaml")["pairs"] == ["en-fr"]
-
-
-def test_word_lists_become_training_pairs_also_through_english(tmp_path):
-    french, german = write(tmp_path / "a.fr", ENGLISH), write(tmp_path / "a.de", GERMAN)
-    lists = [
-        write(tmp_path / "en-fr.tsv", ["dog\tchien", "cat\tchat", "owl\thibou"]),
-        write(tmp_path / "de-en.txt", ["Katze cat", "Hund dog"]),
-        write(tmp_path / "own.csv", ["French,German", '"pomme de terre",Kartoffel']),
-    ]
-    flags = [flag for path in lists for flag in ("--word-list", path)]
-    command = "fit", french, german, "-s", "fr", "-t", "de", *flags, "--check", "--out"
-    assert "3 entries" in succeeded(cemat(*command, tmp_path / "fit")).out
-    moved = (tmp_path / "fit").rename(tmp_path / "moved")
-    succeeded(cemat(*command, moved))
-    rows = package.Shards(moved / "shards").rows("train", "fr-de")
-    found = {(row.source.text, row.target.text) for row in rows} - {
-        *zip(ENGLISH, GERMAN, strict=True)
-    }
-    assert found == {("chien", "Hund"), ("chat", "Katze"), ("pomme de terre", "Kartoffel")}
-
-
-@pytest.mark.parametrize(("rows", "kept"), [(50, 10_000), (11_000, 11_000), (10**6, 12_000)])
-def test_a_long_word_list_gives_its_first_entries(rows, kept):
-    listed = [(f"w{n}", f"v{n}") for n in random.Random(1).sample(range(10**6), 12_000)]
-    words = parse_dictionary(map("\t".join, listed), "", ("en", "de"))
-    found = entries_as_pairs([words], {("de", "en"): rows, ("en", "fr"): rows})
-    assert found == {("de", "en"): [pair[::-1] for pair in listed[:kept]]}
 
 
 def test_bad_requests_name_the_cause_and_leave_the_folder_free(tmp_path):
@@ -209,7 +179,7 @@ def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
 def test_less_text_gets_fewer_symbols_and_more_noise():
     budget, sizes, dropouts = TimeLimit(25, 1.7e11, False), [], []
     for rows in (2_000, 20_000, 2_000_000):
-        sample = Sample(rows, 25 * rows, 80, {0: rows}, {})
+        sample = Sample(rows, 25 * rows, 80, {0: rows})
         recipe, _ = choose_recipe({"corpora": [{"name": "c"}]}, sample, budget)
         assert 50 <= recipe["corpora"][0]["held_out"] * rows <= 1000
         sizes.append(recipe["vocabulary"]["sentencepiece"])
@@ -226,7 +196,7 @@ def test_less_text_gets_fewer_symbols_and_more_noise():
         assert linked["model"]["dropout"] <= max(dropouts[-1] - 0.1, 0)
     assert sizes[0] < sizes[1] <= sizes[2]
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0
-    chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}, {}), budget)
+    chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), budget)
     assert chinese["vocabulary"]["sentencepiece"] > 1.5 * 3_000
 
 
