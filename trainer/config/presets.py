@@ -120,7 +120,12 @@ _PRESETS = {
             "unsupervised": {"data": {"batch_tokens": 1536}},
         },
     ),
-    "small": _Preset(30_000, _laptop(1.5e-3, 4096, 0.1), _laptop(1.5e-3, 2048, 0.1), {}),
+    "small": _Preset(
+        30_000,
+        _laptop(1.5e-3, 4096, 0.1),
+        _laptop(1.5e-3, 2048, 0.1),
+        {"at": _quick_translator(4e-3) | {"data": {"batch_tokens": 1024}}},
+    ),
     "base": _PAPER_PRESET,
     "big": _PAPER_PRESET,
     "nllb": _Preset(10_000, _CONTINUING, _CONTINUING, {}),
