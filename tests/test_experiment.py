@@ -60,7 +60,7 @@ def test_the_bootstrap_over_counts_is_sacrebleus():
 def test_a_row_gets_the_steps_that_another_made_on_this_machine(runner, tmp_path):
     runner.scores = tmp_path
     Scored([100, 30], []).save(runner.saved("cemat", 1))
-    for key, steps in ("strict", [100, 30]), ("mass", [134, 30]):
+    for key, steps in ("mbart", [100, 30]), ("mass", [134, 30]):
         budgets = [(stage["max_minutes"], stage["max_steps"]) for stage in runner.stages(key, 1)]
         assert budgets == [(None, count) for count in steps]
 

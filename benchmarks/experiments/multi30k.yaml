@@ -23,7 +23,6 @@ recipes:
       - &test {name: test, split: test, parallel: {en: *test_en, de: *test_de}}
     dictionaries: ${CEMAT_DATA}/muse
     vocabulary: {merges: 4000}
-  strict: {<<: *all, alignment: {strict: true}}
   unpaired:
     <<: *all
     corpora:
@@ -46,10 +45,9 @@ rows:
   cemat: {name: CeMAT, pretraining: &cemat {objective: cemat}, seeds: [1, 2, 3], against: scratch, paper: 7.9}
 
   # 3,000 pairs are soon learned by heart. Each start gets the dropout that did best on val.
-  scratch-dropout: {name: "From scratch, dropout 0.3", tuning: {model: &most {dropout: 0.3}}, seeds: [1, 2], against: scratch}
   scratch-long:
     name: From scratch, dropout 0.3, 24 minutes
-    tuning: {model: *most, max_minutes: 24, validation: {rounds: 12}}
+    tuning: {model: {dropout: 0.3}, max_minutes: 24, validation: {rounds: 12}}
     seeds: [3]
     against: cemat
   cemat-dropout:
@@ -84,18 +82,12 @@ rows:
     name: CeMAT at a fixed ratio of 0.15
     pretraining: {<<: *cemat, noise: {source: &fixed {low: 0.15, high: 0.15}, target: *fixed, monolingual: *fixed}}
     paper: -1.5
-  bilingual: {<<: *equal, name: CeMAT on pairs alone, pretraining: {<<: *cemat, data: {monolingual: false}}, paper: -0.5}
   monolingual: {<<: *equal, name: "CeMAT on the same text, all monolingual", pretraining: {<<: *cemat, recipe: unpaired}, paper: -1.4}
-  strict: {<<: *equal, name: CeMAT with strict links, pretraining: {<<: *cemat, recipe: strict}}
 
   mass-short:
     name: Short MASS, k = 50%
     pretraining: &short {objective: mass, max_minutes: null, max_steps: 2000}
     tuning: &brief {max_minutes: null, max_steps: 1000}
   k-one: {<<: &sweep {tuning: *brief, against: mass-short}, name: "Short MASS, k = 1", pretraining: {<<: *short, mass: {ratio: 0}}, paper: -0.9}
-  k-quarter: {<<: *sweep, name: "Short MASS, k = 25%", pretraining: {<<: *short, mass: {ratio: 0.25}}}
   k-most: {<<: *sweep, name: "Short MASS, k = 75%", pretraining: {<<: *short, mass: {ratio: 0.75}}}
-  k-all: {<<: *sweep, name: "Short MASS, k = m", pretraining: {<<: *short, mass: {ratio: 1}}, paper: -0.7}
   discrete: {<<: *sweep, name: "Short MASS, Discrete", pretraining: {<<: *short, mass: {variant: discrete}}, paper: -0.65}
-  feed: {<<: *sweep, name: "Short MASS, Feed", pretraining: {<<: *short, mass: {variant: feed}}, paper: -1.85}
-  scratch-short: {<<: *sweep, name: "From scratch, as briefly"}
