@@ -1,3 +1,4 @@
+import atexit
 import functools
 import http.server
 import logging
@@ -5,6 +6,7 @@ import os
 import runpy
 import socket
 import socketserver
+import tempfile
 import threading
 import time
 import uuid
@@ -27,6 +29,10 @@ settings.load_profile("seeded")
 OFFLINE = Path(__file__).with_name("offline")
 runpy.run_path(OFFLINE / "sitecustomize.py")
 os.environ["PYTHONPATH"] = str(OFFLINE)
+# Hugging Face reads this as it is imported, which may be while the tests are collected.
+HUB_CACHE = tempfile.TemporaryDirectory()
+atexit.register(HUB_CACHE.cleanup)
+os.environ["HF_HOME"] = HUB_CACHE.name
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_DATASETS_OFFLINE": "1"}
 # W&B's service is no Python process, so it is kept offline by its own settings.
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
@@ -59,9 +65,8 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_caches(tmp_path_factory):
-    for name in ("CEMAT_CACHE", "HF_HOME"):
-        os.environ[name] = str(tmp_path_factory.mktemp("cache"))
+def _own_cache(tmp_path_factory):
+    os.environ["CEMAT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
