@@ -11,6 +11,7 @@ from cemat.common.errors import CematError
 from cemat.common.files import write_json
 from cemat.common.locks import locked, staging_folder
 from cemat.common.terminal import printable
+from cemat.common.yaml_files import read_yaml
 from cemat.fitting import corpora, rules
 from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_yaml
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe
@@ -51,7 +52,9 @@ def run_fit(
             _choose_stages(folder, request, budget.after(time.monotonic() - started))
         heading("The plan")
         for stage in folder.stages:
-            _explain(folder.config(stage), stage.reasons)
+            path = folder.config(stage)
+            is_edited = read_yaml(path) != stage.config
+            _explain(path, ["As you have edited it."] if is_edited else stage.reasons)
         if check:
             results.print("Edit these files if you like. The command without --check trains.")
             return
@@ -160,6 +163,6 @@ def _report(folder: FitFolder, device: str | None) -> None:
     results.print(
         f"\nThe translator is in {place}. Try:\n"
         f"  cemat translate {place} -s {source} -t {target} < FILE\n"
-        f"  cemat export {place} --format ctranslate2 --quantization int8 --out FOLDER",
+        f"  cemat export {place} --format ctranslate2 --out FOLDER",
         soft_wrap=True,
     )

@@ -81,11 +81,11 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     text = write(tmp_path / "text.de", sentences(20, seed=2))
     flags = *LANGUAGES, "--valid", valid, "--monolingual", text, "--out", out
     command = "fit", *files(tmp_path), *flags
-    succeeded(cemat(*command, "--check"))
+    assert "you have edited" not in succeeded(cemat(*command, "--check")).out
     assert commands == ["prepare"]
     assert "held_out" not in (out / "recipe.yaml").read_text()
     shorten(out)
-    succeeded(cemat(*command))
+    assert succeeded(cemat(*command)).out.count("As you have edited it.") == 2
     assert commands[2:] == ["cemat-train", "distill", "prepare", "cemat-train"]
     rows = package.Shards(out / "shards-back-translated")._files.manifest.corpora
     assert [(c.direction, c.read) for c in rows if c.tagged] == [("en-de", 20)]
