@@ -462,11 +462,10 @@ def test_a_run_on_monolingual_text_alone_is_validated_on_the_pairs(shards, confi
 
 
 @pytest.mark.parametrize(("last", "warns"), [(4.1, False), (4.5, True)])
-def test_a_rising_validation_loss_suggests_dropout(train, tmp_path, monkeypatch, last, warns):
+def test_a_rising_validation_loss_suggests_recombination(train, tmp_path, monkeypatch, last, warns):
     losses = iter([5.0, 4.0, last])
     monkeypatch.setattr(Validator, "__call__", lambda *_: {"valid_loss": next(losses)})
     settings = write_yaml(tmp_path / "c.yaml", {"validation": {"every": 1}})
     said = succeeded(train("--objective", "at", "--max-steps", 3, "--config", settings)).err
-    assert (
-        "the model overfits. A new run may do better with `model: {dropout: 0." in said
-    ) == warns
+    assert ("the model overfits. A new run may do better with `" in said) == warns
+    assert ("`at: {substitution: 0." in said) == warns
