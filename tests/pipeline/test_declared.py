@@ -145,7 +145,8 @@ def test_variants_are_folded_with_a_warning_or_kept_apart(tmp_path, vocabulary):
     assert shards.translations("door", "en")["zh_Hant"] == ["門"]
     flags = "--objective", "at", "--max-steps", 1, "--pairs", "en-zh_hant"
     succeeded(cemat_train(tmp_path / "shards", "--out", tmp_path / "run", *flags))
-    assert (translator := Translator(tmp_path / "run")).directions == ("en-zh_Hant",)
+    translator = Translator(tmp_path / "run")
+    assert translator.directions == ("en-zh_Hant",)
     found = [translator.candidates(["a door"], "en", c, max_length=2) for c in ("zh-TW", "zh_Hant")]
     assert found[0] == found[1]
     both = parallel(tmp_path, "c", **{"zh-CN": ["门"], "zh-TW": ["門"]})
