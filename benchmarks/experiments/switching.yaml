@@ -42,10 +42,12 @@ rows:
     <<: &compared {seeds: [1, 2], against: none}
     name: CeMAT at the paper's rates
     pretraining: {objective: cemat}
+    steps_of: none
   official:
     <<: *compared
     name: CeMAT with every linked word of a pair switched
     pretraining: {objective: cemat, noise: {switch_bilingual: 1}}
+    steps_of: none
   translating:
     <<: *compared
     name: Translating all the pairs, in place of CeMAT
