@@ -65,8 +65,10 @@ def quiet_unless(is_heard: bool) -> Iterator[None]:
 def local_only(out: Path) -> Path:
     """Return `out`, unless it is a URL, which would quietly become a local folder such as `gs:`."""
     if out.parts and out.parts[0].endswith(":"):
-        url = str(out).replace(":/", "://", 1)
-        raise CematError(f"{url}: this takes a local path. Write to one, and upload that.")
+        url = str(out).replace(":/", ":///" if out.parts[0] == "file:" else "://", 1)
+        raise CematError(
+            f"{url}: this takes a local path, and no URL. Write to one, and copy that."
+        )
     return out
 
 

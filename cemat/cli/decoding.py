@@ -11,7 +11,7 @@ import typer
 
 import cemat
 from cemat.cli.console import shown_warnings, warn
-from cemat.common.errors import require_extra
+from cemat.common.errors import CematError, require_extra
 from cemat.trainer.decoding.search import Search
 from cemat.translation.losses import LineWarning
 
@@ -89,10 +89,14 @@ def changed_flags(search: Flags) -> list[str]:
 def load_translator(
     run: str, device: str | None, source: str, target: str, search: Flags
 ) -> "cemat.Translator":
-    """Load a translator, and check the direction and the search settings against it.
+    """Load a translator, and check the direction and the search settings against it."""
+    translator = open_translator(run, device, search)
+    checked_direction(translator, source, target, search)
+    return translator
 
-    A wrong one is thus refused before any input is waited for.
-    """
+
+def open_translator(run: str, device: str | None, search: Flags) -> "cemat.Translator":
+    """Load a translator, if the extra that its runtime needs is installed."""
     from cemat.translation.remote import local_model
     from cemat.translation.runtime import needs_torch
 
@@ -104,9 +108,33 @@ def load_translator(
 
         tune_process()
     with shown_warnings():
-        translator = cemat.Translator(run, device=device, glossary=search["glossary"])
+        return cemat.Translator(run, device=device, glossary=search["glossary"])
+
+
+def checked_direction(
+    translator: "cemat.Translator", source: str | None, target: str | None, search: Flags
+) -> tuple[str, str]:
+    """Return the languages, with the only possible one for any that is not given.
+
+    A wrong direction or search setting is refused, before any input is waited for.
+    """
+    from cemat.schemas.pairs import describe_directions, parse_direction
+
+    if not (source and target):
+        from cemat.pipeline.text.variants import directions_between
+
+        fitting = directions_between(
+            source, target, list(map(parse_direction, translator.directions))
+        )
+        if len(fitting) != 1:
+            raise CematError(
+                "Give the languages with -s and -t. The model was trained on "
+                f"{describe_directions(translator.directions)}."
+            )
+        source, target = source or fitting[0][0], target or fitting[0][1]
+    with shown_warnings():
         translator.candidates([], source, target, **search | _OWN_GLOSSARY)
-    return translator
+    return source, target
 
 
 def translate_chunks(

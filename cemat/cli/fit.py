@@ -55,6 +55,10 @@ def fit(
     read_as: ReadAs = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 1,
     device: Device = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, help="Processes that prepare the text.  [default: one per core]"),
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Prepare, write the configs, and stop before training.")
     ] = False,
@@ -83,4 +87,4 @@ def fit(
         max_minutes=max_minutes,
         seed=seed,
     )
-    run_fit(request, local_only(out), device, check, started)
+    run_fit(request, local_only(out), device, workers, check, started)

@@ -2,11 +2,14 @@
 
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+import typer
+
 from cemat.cli.commands import heading, run_command
-from cemat.cli.console import results, shown_warnings, warn
+from cemat.cli.console import log, results, shown_warnings, warn
 from cemat.common.errors import CematError
 from cemat.common.files import write_json
 from cemat.common.locks import locked, staging_folder
@@ -34,22 +37,38 @@ _SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
 def run_fit(
-    request: FitRequest, out: Path, device: str | None, check: bool, started: float
+    request: FitRequest,
+    out: Path,
+    device: str | None,
+    workers: int | None,
+    check: bool,
+    started: float,
 ) -> None:
     """Do whatever of the job is not yet done in `out`, or with `check` all before training."""
     tune_process()
     with shown_warnings():
         chosen = choose_device(device)
+    prepare = partial(
+        run_command, "cemat", "prepare", *([f"--workers={workers}"] if workers else [])
+    )
     with locked(out, writing=True):
-        folder = FitFolder(out, request)
+        with shown_warnings():
+            folder = FitFolder(out, request)
         flops = peak_flops(choose_kernels(ComputeConfig(), chosen, _HEAD_WIDTH))
         budget = rules.TimeLimit(request.max_minutes, flops, chosen.type == "cuda")
         heading("Preparing the text")
         if not folder.recipe.exists():
             _choose_recipe(folder, request, budget)
-        run_command("cemat", "prepare", folder.recipe, "--out", folder.shards)
+        try:
+            prepare(folder.recipe, "--out", folder.shards)
+        except typer.Exit as stop:
+            if stop.exit_code == 1 and not folder.stages:
+                log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
+            raise
         if not folder.stages:
             _choose_stages(folder, request, budget.after(time.monotonic() - started))
+        folder.write_missing_configs()
+        folder.refuse_outdated()
         heading("The plan")
         for stage in folder.stages:
             path = folder.config(stage)
@@ -58,7 +77,9 @@ def run_fit(
         if check:
             results.print("Edit these files if you like. The command without --check trains.")
             return
-        folder.publish(_train(folder, request.init, ["--device", device] if device else []))
+        folder.publish(
+            _train(folder, request.init, ["--device", device] if device else [], prepare)
+        )
         _report(folder, device)
 
 
@@ -68,7 +89,8 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
 
 
 def _choose_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
-    draft = draft_recipe(request)
+    with shown_warnings():
+        draft = draft_recipe(request)
     if draft.get("keep_text") is False:
         raise CematError("`cemat fit` scores and back-translates text. Remove `keep_text: false`.")
     with staging_folder(folder.path) as hidden:
@@ -92,13 +114,16 @@ def _choose_stages(folder: FitFolder, request: FitRequest, budget: rules.TimeLim
     folder.write_stages(rules.choose_stages(tokens, budget, start, request.seed))
 
 
-def _train(folder: FitFolder, init: str | Path | None, device: list[str]) -> Path:
+def _train(
+    folder: FitFolder, init: str | Path | None, device: list[str], prepare: Callable[..., str]
+) -> Path:
     """Run each stage from the weights of the one before, and return the last one's run."""
     for stage in folder.stages:
-        run, shards = folder.path / stage.name, folder.shards
+        run, shards = folder.run(stage), folder.shards
         if stage.back_translated and init:
             heading("Back-translating")
-            shards = _back_translate(folder, init, stage.back_translated, device)
+            recipe = _back_translate(folder, init, stage.back_translated, device)
+            prepare(recipe, "--out", shards := folder.back_translated_shards)
         heading(f"Training: {stage.name}")
         flags = "--config", folder.config(stage), *(["--init", init] if init else []), *device
         run_command("cemat-train", shards, "--out", run, *flags)
@@ -109,17 +134,15 @@ def _train(folder: FitFolder, init: str | Path | None, device: list[str]) -> Pat
 def _back_translate(
     folder: FitFolder, model: str | Path, subwords: dict[str, int], device: list[str]
 ) -> Path:
-    """Translate so much monolingual text in each direction, and return the shards that add it."""
-    made = [folder.path / "back-translated" / name for name in subwords]
+    """Translate so much monolingual text in each direction, and return the recipe that adds it."""
+    made = [folder.back_translated / name for name in subwords]
     for out, (name, count) in zip(made, subwords.items(), strict=True):
         (source, target), text = parse_direction(name), out.with_suffix(".txt")
         write_lines(corpora.monolingual_lines(folder.shards, source, count), text)
         flags = "-s", source, "-t", target, "--input", text, "--out", out, "--back-translate"
         search = "--raw", "--beam", "1", "--batch-size", "256"
         run_command("cemat", "distill", model, *flags, *search, *device)
-    shards = folder.path / "shards-back-translated"
-    run_command("cemat", "prepare", folder.with_back_translations(made), "--out", shards)
-    return shards
+    return folder.with_back_translations(made)
 
 
 def _report(folder: FitFolder, device: str | None) -> None:

@@ -221,3 +221,8 @@ def export(
     with local_model(run) as model, new_model(out) as folder:
         agreement = export_model(model, kind.value, quantization.value, check, folder)
     log.print(f"Wrote {printable(out)}. Checked against our decoder: {agreement}.")
+    if agreement.is_low:
+        warn(
+            "Rounding changed most of the translations. Compare the scores with `cemat evaluate "
+            "--against` on the machine that will run it, or export float32."
+        )

@@ -13,22 +13,28 @@ from cemat.cli.decoding import (
     Device,
     Flags,
     Model,
-    SourceLanguage,
-    TargetLanguage,
-    load_translator,
+    checked_direction,
+    open_translator,
     translate_chunks,
     with_search,
 )
 from cemat.common.errors import CematError
 from cemat.translation.losses import LineWarning
 
+_IMPLIED = "  [default: the only one that the model offers]"
+
 
 @with_search
 def translate(
     search: Flags,
     run: Model,
-    source: SourceLanguage,
-    target: TargetLanguage,
+    source: Annotated[
+        str | None, typer.Option("--source", "-s", help=f"The language of the input.{_IMPLIED}")
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option("--target", "-t", help=f"The language to translate into.{_IMPLIED}"),
+    ] = None,
     n_best: Annotated[
         int | None,
         typer.Option(min=1, help="Print up to so many of: line number, score, translation."),
@@ -43,7 +49,8 @@ def translate(
     from cemat.translation.streaming import stream_chunks
 
     search |= {"n_best": n_best or 1}
-    translator, numbers = load_translator(run, device, source, target, search), count(1)
+    translator, numbers = open_translator(run, device, search), count(1)
+    source, target = checked_direction(translator, source, target, search)
     from cemat.translation.code_blocks import CodeBlocks
     from cemat.translation.lines import Candidate
 

@@ -9,7 +9,7 @@ from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Sample, SubwordCounts
 from cemat.pipeline.planning import preflight
 from cemat.pipeline.planning.plan import plan_job
-from cemat.pipeline.text.variants import language_among
+from cemat.pipeline.text.variants import directions_between
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, is_bitext
 from cemat.schemas.shards import ShardFolder
@@ -51,14 +51,12 @@ def sample_corpora(draft: Data, path: Path, out: Path) -> Sample:
 
 def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Direction]:
     """Return the directions with training pairs that fit `--source`, `--target` and `--both`."""
-    offered, known = _offered(shards), shards.vocabulary.tags
-    source, target = (c and language_among(c, known) for c in (request.source, request.target))
-
-    def fits(first: str, second: str) -> bool:
-        return source in (None, first) and target in (None, second)
-
-    if wanted := [(s, t) for s, t in offered if fits(s, t) or (request.both and fits(t, s))]:
-        return wanted
+    offered, source, target = _offered(shards), request.source, request.target
+    wanted = directions_between(source, target, offered)
+    if request.both:
+        wanted += directions_between(target, source, offered)
+    if wanted:
+        return sorted(set(wanted))
     raise CematError(
         f"No training pair goes from {source or 'any language'} to {target or 'any language'}. "
         f"After cleaning there are: {', '.join(map('-'.join, offered)) or 'none'}."

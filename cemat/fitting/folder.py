@@ -3,6 +3,7 @@
 import json
 import shutil
 import textwrap
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -16,10 +17,13 @@ from cemat.common.yaml_files import read_yaml
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
 from cemat.models import distillation
+from cemat.pipeline.planning.recipe import load_recipe
 from cemat.schemas.model_files import MODEL_FOLDER
+from cemat.trainer.run import record
 
 FORMAT_VERSION = 1
 RECORD_FILE, SCORES_FILE = "fit.json", "scores.json"
+_BACK_TRANSLATED, _BACK_TRANSLATED_SHARDS = "back-translated", "shards-back-translated"
 _FLAGS = {"files": "input", "word_lists": "--word-list"}
 
 
@@ -35,6 +39,8 @@ class FitFolder:
 
     def __init__(self, path: Path, request: FitRequest) -> None:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
+        self.back_translated = path / _BACK_TRANSLATED
+        self.back_translated_shards = path / _BACK_TRANSLATED_SHARDS
         self._record: Data = {"request": json.loads(json.dumps(asdict(request))), "stages": []}
         if not (path / RECORD_FILE).exists():
             if any(path.glob("[!.]*")):
@@ -51,7 +57,8 @@ class FitFolder:
             )
         elif self.recipe.exists():
             # That command failed before it had a plan, and this one corrects it.
-            self.recipe.replace(self.recipe.with_suffix(".old.yaml"))
+            old = self.recipe.replace(self.recipe.with_suffix(".old.yaml"))
+            warnings.warn(f"The earlier command's recipe is kept as {old}.", stacklevel=2)
 
     @property
     def stages(self) -> list[Stage]:
@@ -63,10 +70,31 @@ class FitFolder:
         write_yaml(self.recipe, recipe, reasons)
 
     def write_stages(self, stages: Sequence[Stage]) -> None:
-        for stage in stages:
-            write_yaml(self.config(stage), stage.config, stage.reasons)
         self._record["stages"] = list(map(asdict, stages))
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
+
+    def write_missing_configs(self) -> None:
+        for stage in self.stages:
+            if not self.config(stage).exists():
+                write_yaml(self.config(stage), stage.config, stage.reasons)
+
+    def refuse_outdated(self) -> None:
+        """Refuse to train the first of two stages again, while what was made from it remains."""
+        first, *later = self.stages
+        made = self.back_translated, self.back_translated_shards, *map(self.run, later)
+        if not (remaining := [str(path) for path in made if path.exists()]):
+            return
+        saved, config = self.run(first) / record.RUN_FILE, read_yaml(self.config(first))
+        ran = read_json(saved, record.FORMAT_VERSION) if saved.exists() else {}
+        limits = (key for key in ("max_minutes", "max_steps") if key in config)
+        if not ran or any(config[key] != ran[key] for key in limits):
+            raise CematError(
+                f"{self.run(first)} would be trained anew or further, but later work was made "
+                f"from it. To redo that too, delete {', '.join(remaining)}."
+            )
+
+    def run(self, stage: Stage) -> Path:
+        return self.path / stage.name
 
     def config(self, stage: Stage) -> Path:
         return self.path / f"{stage.name}.yaml"
@@ -74,14 +102,19 @@ class FitFolder:
     def with_back_translations(self, folders: Sequence[Path]) -> Path:
         """Write the recipe that adds the corpora of `cemat distill` to this one's, and name it."""
         recipe, shards = dict(read_yaml(self.recipe)), str(self.shards.absolute())
-        corpora = [entry for entry in recipe["corpora"] if "monolingual" not in entry]
+        parsed = load_recipe(self.recipe).corpora
+        corpora = [
+            written
+            for written, entry in zip(recipe["corpora"], parsed, strict=True)
+            if not (entry.key == "monolingual" or entry.is_crawl or len(entry.asked) == 1)
+        ]
         for folder in folders:
             for entry in read_yaml(folder / distillation.RECIPE_FILE)["corpora"]:
                 files = {c: str(folder.absolute() / name) for c, name in entry["parallel"].items()}
                 corpora.append(entry | {"parallel": files, "check_content": False})
         recipe |= {"corpora": corpora, "vocabulary": {"reuse": shards}}
-        if recipe.get("alignment", {}).get("statistical"):
-            recipe["alignment"] = {"reuse": shards}
+        if recipe.get("alignment", {}).pop("statistical", False):
+            recipe["alignment"]["reuse"] = shards
         path = self.path / "recipe-back-translated.yaml"
         write_yaml(path, recipe, ["Made from recipe.yaml on each run. Edit that one."])
         return path

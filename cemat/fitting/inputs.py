@@ -1,5 +1,6 @@
 """The recipe that the arguments of `cemat fit` stand for, before anything is chosen."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,10 @@ def draft_recipe(request: FitRequest) -> Data:
         own = recipe.get("word_lists", [])
         recipe["word_lists"] = [*([own] if isinstance(own, str) else own), *request.word_lists]
     if request.init:
+        if "vocabulary" in recipe:
+            warnings.warn(
+                "The vocabulary of --init is used in place of the recipe's.", stacklevel=2
+            )
         recipe["vocabulary"] = {"reuse": request.init}
     return recipe
 

@@ -23,6 +23,15 @@ _CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.4, 0.005
 _STARTING_SECONDS, _DIRECTION_SECONDS, _SCORING_SHARE = 15, 8, 0.025
 # Recombined pairs are not always grammatical, which a large model may learn. None was tried.
 _WIDEST_RECOMBINED = 256
+# The passes over the wanted pairs from which a first stage pays: with monolingual text, with other
+# pairs, and with only the same pairs in reverse, which teach least.
+_PASSES_TO_BACK_TRANSLATE, _PASSES_FOR_OTHERS, _PASSES_FOR_REVERSE = 10, 30, 100
+# The first stage's share of the tokens, and its share if text is then back-translated.
+_FIRST_SHARE, _FIRST_SHARE_BEFORE_BACK = 0.5, 0.4
+# The most monolingual text to back-translate, as a share of the tokens.
+_BACK_TRANSLATED_SHARE = 0.05
+# The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
+_HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
 # A weight's FLOPs for each token: forward and backward, on one of the two sides.
 _FLOPS_PER_WEIGHT = 3
 # Encoder and decoder layers, width and feed-forward, and the FLOPs from which each is the best.
@@ -130,7 +139,7 @@ def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data,
             + (", and so are pairs whose words do not align." if is_judged else ".")
         )
     for number, rows in sample.unvalidated.items():
-        held = min(max(0.04 * rows, 50), VALID_ROWS, 0.25 * rows)
+        held = min(max(_HELD_SHARE * rows, _FEWEST_HELD), VALID_ROWS, _MOST_HELD_SHARE * rows)
         recipe["corpora"][number] = entry = recipe["corpora"][number] | {
             "held_out": float(f"{held / rows:.2g}")
         }
@@ -198,23 +207,22 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
     A first stage pays only with time to spare: once the wanted pairs would be read many times.
     """
     passes, wanted, back = total / tokens.own, ", ".join(tokens.wanted), {}
-    # The same pairs in reverse teach less than other pairs do.
-    enough = 30 if tokens.other else 100
-    if tokens.monolingual and passes >= 10:
-        first, room = 0.4 * total, int(0.05 * total / len(tokens.monolingual))
+    enough = _PASSES_FOR_OTHERS if tokens.other else _PASSES_FOR_REVERSE
+    if tokens.monolingual and passes >= _PASSES_TO_BACK_TRANSLATE:
+        first = _FIRST_SHARE_BEFORE_BACK * total
+        room = int(_BACK_TRANSLATED_SHARE * total / len(tokens.monolingual))
         back = {name: min(count, room) for name, count in tokens.monolingual.items()}
     elif tokens.offered != tokens.wanted and passes >= enough and not is_continued:
-        first = 0.5 * total
+        first = _FIRST_SHARE * total
     else:
         return [_Portion("translator", tokens.wanted, total, 0, {}, f"{wanted}.")]
     # Back-translating a line costs about as much as training once on the pair that it makes.
-    made, added = 2 * sum(back.values()), ", with back-translated text" * bool(back)
-    why = f"all {len(tokens.offered)} directions, which teach one another."
+    made = 2 * sum(back.values())
+    why_first = f"all {len(tokens.offered)} directions, which teach one another."
+    why_last = f"{wanted}, with back-translated text." if back else f"{wanted}."
     return [
-        _Portion("pretrained", tokens.offered, first, tokens.other, {}, why),
-        _Portion(
-            "translator", tokens.wanted, total - first - made, made, back, f"{wanted}{added}."
-        ),
+        _Portion("pretrained", tokens.offered, first, tokens.other, {}, why_first),
+        _Portion("translator", tokens.wanted, total - first - made, made, back, why_last),
     ]
 
 
@@ -240,6 +248,8 @@ def _validation(pairs: list[str]) -> Data:
 def _from_scratch(shape: Data, noise: Data, tokens: float) -> Data:
     """Return the settings for a stage of so many tokens. Batches grow with their square root."""
     batch = min(max(round(0.4 * tokens**0.5 / 128) * 128, 640), 16_384)
+    # Weight decay grows with the stronger of the two kinds of noise.
+    decay = 0.03 + max(noise["model"]["dropout"] / 3, noise["at"].get("substitution", 0) / 6)
     return {
         "initialization": "mimetic",
         "model": shape | noise["model"],
@@ -247,9 +257,7 @@ def _from_scratch(shape: Data, noise: Data, tokens: float) -> Data:
         "optimizer": {
             "learning_rate": round(6e-3 * (128 / shape["width"]) ** 0.5, 4),
             "muon_gain": 2,
-            "weight_decay": round(
-                0.03 + max(noise["model"]["dropout"] / 3, noise["at"].get("substitution", 0) / 6), 2
-            ),
+            "weight_decay": round(decay, 2),
             "warmup_share": 0.05,
         },
         "at": {"guided_alignment": 0.5, **noise["at"]},

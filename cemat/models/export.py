@@ -32,6 +32,11 @@ class Agreement(NamedTuple):
     difference: float
     same: float
 
+    @property
+    def is_low(self) -> bool:
+        """Whether most translations differ, which int8 can do to a weak model on some CPUs."""
+        return self.same < 0.5
+
     def __str__(self) -> str:
         return (
             f"{self.same:.0%} of the greedy translations are the same, and log-probabilities "

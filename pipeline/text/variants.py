@@ -5,7 +5,7 @@ A variant that is kept apart has a name such as `zh_Hant`, since `-` joins a dir
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain, combinations
 
 from langcodes import Language
 from langcodes.data_dicts import MACROLANGUAGES
@@ -53,6 +53,15 @@ def language_among(code: str, known: Collection[str]) -> str:
     if len(own) > 1:
         raise CematError(f"{code!r} could be {' or '.join(own)}. Name one of them.")
     return own[0] if own else language
+
+
+def directions_between(
+    source: str | None, target: str | None, offered: Collection[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Return the offered directions from `source` into `target`. None stands for any language."""
+    known = set(chain.from_iterable(offered))
+    source, target = (code and language_among(code, known) for code in (source, target))
+    return [(s, t) for s, t in offered if source in (None, s) and target in (None, t)]
 
 
 def _is_member(name: str, language: str) -> bool:

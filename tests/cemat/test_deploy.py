@@ -81,6 +81,18 @@ def test_ctranslate2_translates_as_we_do(
     )
 
 
+def test_an_export_warns_if_rounding_changed_most_translations(translator, tmp_path, monkeypatch):
+    from cemat.models import export as exporting
+
+    def said(name):
+        flags = "--format", "ctranslate2", "--quantization", "int8", "--out", tmp_path / name
+        return succeeded(cemat("export", translator, *flags)).err
+
+    for same in (0.9, 0.04):
+        monkeypatch.setattr(exporting, "agreement", lambda *_, s=same: exporting.Agreement(0.1, s))
+        assert ("export float32" in said(str(same))) == (same < 0.5)
+
+
 def test_ctranslate2_takes_the_flags_of_a_search(translator, test_set, tmp_path):
     check = write(tmp_path / "check", test_set[0])
     folder = export(translator, "ctranslate2", tmp_path / "ct2", "--check", check)

@@ -64,10 +64,11 @@ def test_two_files_become_a_translator_by_the_real_commands(tmp_path, monkeypatc
     monkeypatch.undo()
     test = write(tmp_path / "t.tsv", ["English\tGerman", *(f"{e}\t{e}" for e in sentences(3, 5))])
     out = tmp_path / "my [fit]"
-    flags = *LANGUAGES, "--test", test, "--out", out, "--max-minutes", 0.1
+    flags = *LANGUAGES, "--test", test, "--out", out, "--max-minutes", 0.1, "--workers", 1
     result = succeeded(cemat("fit", *files(tmp_path), *flags))
     scores, translator = json.loads((out / "scores.json").read_text()), package.Translator(out)
     assert translator.directions == ("en-de",)
+    assert "prepare --workers=1" in result.err
     found = translator.translate(sentences(3, 5), "en", "de")
     expected = sacrebleu.corpus_chrf(found, [sentences(3, 5)]).score
     assert scores["test"]["en-de"]["chrf"] == pytest.approx(expected, abs=0.01)
@@ -80,6 +81,7 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     out, valid = tmp_path / "fit", write(tmp_path / "v.tsv", ["aa bb\tcc dd"])
     text = write(tmp_path / "text.de", sentences(20, seed=2))
     flags = *LANGUAGES, "--valid", valid, "--monolingual", text, "--out", out
+    flags += "--monolingual", write(tmp_path / "more.jsonl", ['{"de": "Ein Satz steht hier."}'])
     command = "fit", *files(tmp_path), *flags
     assert "you have edited" not in succeeded(cemat(*command, "--check")).out
     assert commands == ["prepare"]
@@ -88,12 +90,25 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     assert succeeded(cemat(*command)).out.count("As you have edited it.") == 2
     assert commands[2:] == ["cemat-train", "distill", "prepare", "cemat-train"]
     rows = package.Shards(out / "shards-back-translated")._files.manifest.corpora
-    assert [(c.direction, c.read) for c in rows if c.tagged] == [("en-de", 20)]
+    assert [(c.direction, c.read) for c in rows if c.tagged] == [("en-de", 21)]
+    assert {c.pair for c in rows} == {"de-en"}
     assert json.loads((out / "model/model.json").read_text())["step"] == 3
     weights = (out / "model/model.safetensors").read_bytes()
     succeeded(cemat(*command))
     assert (out / "model/model.safetensors").read_bytes() == weights
     refused(cemat(*command, "--max-minutes", 5), "another --max-minutes")
+    write_yaml(first := out / "pretrained.yaml", read(first) | {"max_steps": 5})
+    later = [
+        str(out / name) for name in ("back-translated", "shards-back-translated", "translator")
+    ]
+    refused(cemat(*command), f"delete {', '.join(later)}.")
+    for folder in later:
+        shutil.rmtree(folder)
+    succeeded(cemat(*command))
+    assert json.loads((out / "pretrained/model/model.json").read_text())["step"] == 5
+    assert (out / "model/model.safetensors").read_bytes() != weights
+    shutil.rmtree(out / "pretrained")
+    refused(cemat(*command), "trained anew")
 
     again = tmp_path / "again"
     command = "fit", *files(tmp_path), *LANGUAGES, "--both", "--valid", valid, "--init", out
@@ -102,6 +117,18 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     succeeded(cemat(*command, "--out", again))
     assert package.Translator(again).directions == ("de-en", "en-de")
     assert json.loads((again / "translator/run.json").read_text())["init"]
+
+    def translated(model, *languages):
+        return cemat("translate", model, *languages, stdin=ENGLISH[0].encode())
+
+    assert succeeded(translated(out)).out == succeeded(translated(out, *LANGUAGES)).out
+    assert succeeded(translated(again, "-t", "deu")).out == translated(again, *LANGUAGES).out
+    refused(translated(again), "-s and -t", "de-en")
+    refused(translated(out, "-s", "de"), "-s and -t", "en-de")
+
+    entries = {"corpora": [parallel(tmp_path, en=ENGLISH, de=GERMAN)], "vocabulary": {"merges": 9}}
+    recipe, flags = write_yaml(tmp_path / "r.yaml", entries), ("--init", out, "--check")
+    assert "in place of the" in succeeded(cemat("fit", recipe, *flags, "--out", again / "r")).err
 
 
 def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
@@ -119,7 +146,10 @@ def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
     assert ["held_out" in entry for entry in written["corpora"]] == [False, False, True]
     assert read(out / "translator.yaml")["pairs"] == ["en-de", "en-fr"]
     refused(cemat("fit", recipe, "-t", "cs", "--out", tmp_path / "o"), "to cs", "en-fr")
-    succeeded(cemat("fit", recipe, "-t", "fr", "--out", tmp_path / "o", "--check"))
+    corrected = "fit", recipe, "-t", "fr", "--out", tmp_path / "o", "--check"
+    assert "recipe.old.yaml" in succeeded(cemat(*corrected)).err
+    (tmp_path / "o/translator.yaml").unlink()
+    succeeded(cemat(*corrected))
     assert read(tmp_path / "o/translator.yaml")["pairs"] == ["en-fr"]
 
 
@@ -140,6 +170,17 @@ def test_bad_requests_name_the_cause_and_leave_the_folder_free(tmp_path):
         assert "recipe.yaml" not in refused(cemat("fit", *arguments, "--out", out), phrase).err
         assert not list(out.iterdir())
     refused(cemat("fit", english, german, *LANGUAGES, "--out", tmp_path), "not empty")
+    refused(cemat("fit", english, german, *LANGUAGES, "--out", out.as_uri()), out.as_uri())
+
+
+def test_back_translations_are_aligned_as_the_recipe_says(tmp_path):
+    out = shutil.copytree(RELEASED / "fit-1", tmp_path / "fit")
+    request = fitting.FitRequest(**json.loads((out / "fit.json").read_text())["request"])
+    corpora = [parallel(tmp_path, en=ENGLISH, de=GERMAN)]
+    alignment = {"statistical": True, "induce": True}
+    write_yaml(out / "recipe.yaml", {"corpora": corpora, "alignment": alignment})
+    made = read(fitting.FitFolder(out, request).with_back_translations([]))
+    assert made["alignment"] == {"induce": True, "reuse": str(out / "shards")}
 
 
 def test_a_released_folder_is_known_by_its_request(tmp_path):

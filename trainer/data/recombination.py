@@ -12,6 +12,8 @@ from cemat.schemas.vocabulary import BOS, Vocabulary
 from cemat.trainer.data.examples import Examples, LinkField
 
 _SPANS = LinkField.TARGET_END + 1
+# Crossed pairs are cut within about this share of their lengths from each other.
+_CUT_JITTER = 0.2
 
 
 def aligned_substitution(
@@ -25,6 +27,7 @@ def aligned_substitution(
     spans, sides = _flat_spans(examples), (examples.source, examples.target)
     content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
     kinds = _kinds(examples)[examples.links.rows[content]]
+    # A pair of words is known by a sum of random numbers, one for each of its subwords.
     words = np.zeros(len(content), np.int64)
     for ids, (start, end) in zip(sides, spans[..., content], strict=True):
         first = ids.values[start]
@@ -34,6 +37,7 @@ def aligned_substitution(
     order = np.lexsort((words, kinds))
     distinct = order[_opens_group(words[order]) | _opens_group(kinds[order])]
     chosen = np.flatnonzero(rng.random(len(content)) < rate)
+    # Each chosen link draws from the range of `distinct` that is of its own kind.
     lowest, highest = kinds[distinct].searchsorted([kinds[chosen], kinds[chosen] + 1])
     old, new = content[chosen], content[distinct[rng.integers(lowest, highest)]]
 
@@ -60,23 +64,22 @@ def crossover(examples: Examples, share: float, rng: np.random.Generator) -> Exa
     The two are of one direction, and are cut about equally far in.
     """
     rows, cuts = consistent_cuts(examples)
+    # One cut of each row is drawn, and then a share of the rows.
     order = rng.permutation(len(rows))
     drawn = order[np.unique(rows[order], return_index=True)[1]]
     drawn = drawn[rng.random(len(drawn)) < share]
     rows, cuts = rows[drawn], cuts[:, drawn]
     kinds = _kinds(examples)[rows]
-    order = np.lexsort(
-        (cuts[0] / examples.source.lengths[rows] + 0.2 * rng.random(len(rows)), kinds)
-    )
+    depths = cuts[0] / examples.source.lengths[rows] + _CUT_JITTER * rng.random(len(rows))
+    order = np.lexsort((depths, kinds))
     rows, opens = rows[order], _opens_group(kinds[order])
     # Within a kind, each row takes the end of the next, and the last that of the first.
     following = np.arange(1, len(rows) + 1)
     following[np.roll(opens, -1)] = np.flatnonzero(opens)
 
-    donors, at = (
-        np.arange(len(examples)),
-        np.stack([examples.source.lengths, examples.target.lengths]),
-    )
+    # A row that was not drawn is cut at its end, and takes its own empty tail.
+    donors = np.arange(len(examples))
+    at = np.stack([examples.source.lengths, examples.target.lengths])
     donors[rows], at[:, rows] = rows[following], cuts[:, order]
     links = examples.links
     in_head = links.values[:, LinkField.SOURCE_START] < at[0, links.rows]
@@ -99,6 +102,7 @@ def consistent_cuts(examples: Examples) -> tuple[Array, Array]:
     spans = _flat_spans(examples)
     order = spans[0, 0].argsort(kind="stable")
     rows, spans = examples.links.rows[order], spans[..., order]
+    # Between two links, on each side: where all earlier links end, and the first later one begins.
     ended = np.maximum.accumulate(spans[:, 1], 1)[:, :-1]
     begun = np.minimum.accumulate(spans[:, 0, ::-1], 1)[:, ::-1][:, 1:]
     is_cut = (ended <= begun).all(0) & (rows[1:] == rows[:-1])
