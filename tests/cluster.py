@@ -11,12 +11,16 @@ import logging
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 NAMES = "s3", "launcher", "scheduler", "worker1", "worker2"
 ADDRESSES = {name: f"10.16.0.{number}" for number, name in enumerate(NAMES, 1)}
@@ -30,6 +34,7 @@ _NEW_HOST = "unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"
 _ENVIRONMENT = {
     "PATH": _PATH,
     "LANG": "C.UTF-8",
+    "PYTHONFAULTHANDLER": "1",
     "PYTHONPATH": str(Path(__file__).with_name("offline")),
     "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", ""),
     "CEMAT_TEST_HOSTS": " ".join(ADDRESSES.values()),
@@ -74,6 +79,13 @@ class Process:
         """Wait for the program to end, and return its exit code."""
         return self.popen.wait(PATIENCE_SECONDS)
 
+    def abort(self):
+        """End the program if it still runs, so that its output ends with each thread's stack."""
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self.popen.pid).children():
+                child.send_signal(signal.SIGABRT)
+        self.wait()
+
     def wait_for(self, phrase, *needed, times=1):
         """Wait until the program has printed a phrase. Fail if it or a `needed` one ends first."""
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -101,6 +113,12 @@ class Network:
     def __enter__(self):
         self._hold("switch", _NEW_NETWORK, "ip link add name switch up type bridge")
         return self
+
+    def show_stacks(self):
+        """Abort all programs and print their output, to explain a hang."""
+        for process in reversed(self._processes):
+            process.abort()
+            print(process.popen.args[-8:], process.output, sep="\n")
 
     def __exit__(self, *_):
         for holder in self._holders.values():

@@ -4,11 +4,14 @@ Beam's own runner for Dask keeps only the last sink, ignores Reshuffle and has n
 """
 
 import argparse
+import gc
 import logging
 import pickle
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from cemat.common.errors import CematError, require_extra
@@ -63,7 +66,7 @@ def _map_on_workers(
     import distributed
 
     dumps = distributed.protocol.pickle.dumps
-    pickled_function = dumps(function)
+    pickled_function = dumps(partial(_call_on_worker, function))
 
     # A nested function is pickled as code, and not as a name to import.
     def task(pickled_item: bytes) -> Any:
@@ -76,6 +79,34 @@ def _map_on_workers(
         del futures
         for batch in finished.batches():
             yield from client.gather(batch)
+
+
+def _call_on_worker(function: Callable[[Any], Any], item: Any) -> Any:
+    if sys.version_info < (3, 12):
+        _guard_profiler()
+    return function(item)
+
+
+@cache
+def _guard_profiler() -> None:
+    """Keep the garbage collector out of `sys._current_frames`, which Dask's profiler calls.
+
+    On Python 3.11 a collection there deadlocks with a thread that starts or ends, as those that
+    reach a bucket do (CPython's issue 106883). The worker then hangs, and the job with it.
+    """
+    unguarded, one_at_a_time = sys._current_frames, threading.Lock()
+
+    def current_frames() -> Any:
+        with one_at_a_time:
+            was_enabled = gc.isenabled()
+            gc.disable()
+            try:
+                return unguarded()
+            finally:
+                if was_enabled:
+                    gc.enable()
+
+    sys._current_frames = current_frames
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Jobs run as on a cluster: on separate hosts that have only the wheel, and share only S3."""
 
+import gc
 import importlib
 import operator
 import sys
@@ -78,9 +79,12 @@ def site(_namespaces, wheel, tmp_path_factory):  # noqa: F811
 
 
 @pytest.fixture
-def network(_namespaces, tmp_path):
+def network(_namespaces, tmp_path, request):
+    failures = request.session.testsfailed
     with Network(tmp_path) as network:
         yield network
+        if request.session.testsfailed > failures:
+            network.show_stacks()
 
 
 def test_beams_worker_processes_give_the_local_runs_bytes(site, network, tmp_path):
@@ -151,6 +155,22 @@ def loopback_dask():
     options = f"--dask_client_address={cluster.scheduler_address}", "--dask_connection_timeout=3"
     with cluster, dask_pool(options, 1) as pool:
         yield cluster, pool
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="It collects only between bytecodes.")
+def test_no_garbage_is_collected_while_a_workers_stacks_are_read(loopback_dask):
+    def may_collect(_):
+        during = []
+        sys.addaudithook(
+            lambda event, _: event == "sys._current_frames" and during.append(gc.isenabled())
+        )
+        assert sys._current_frames()
+        return set(during)
+
+    cluster, pool = loopback_dask
+    cluster.scale(1)
+    cluster.wait_for_workers(1)
+    assert list(pool(may_collect, [None])) == [{False}]
 
 
 class NeedsAMissingModule:
