@@ -45,6 +45,13 @@ def test_the_saved_scores_give_the_table_in_the_docs(runner):
     )
 
 
+def test_the_saved_scores_of_switching_give_its_table_in_the_docs(runner, tmp_path):
+    scores = BENCHMARKS / "experiments/switching"
+    *table, _, _ = type(runner)(scores.with_suffix(".yaml"), tmp_path, scores, "val").report()
+    assert len(table) == 6
+    assert "\n".join(table) in (BENCHMARKS.parent / "docs/experiment.md").read_text("utf-8")
+
+
 def test_the_bootstrap_over_counts_is_sacrebleus():
     right = sentences(60)
     first, second = [*right[:30], *sentences(30, seed=1)], [*sentences(22, seed=2), *right[22:]]
