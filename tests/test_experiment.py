@@ -45,9 +45,10 @@ def test_the_saved_scores_give_the_table_in_the_docs(runner):
     )
 
 
-def test_the_saved_scores_of_switching_give_its_table_in_the_docs(runner, tmp_path):
+@pytest.mark.usefixtures("runner")
+def test_the_saved_scores_of_switching_give_its_table_in_the_docs(tmp_path):
     scores = BENCHMARKS / "experiments/switching"
-    *table, _, _ = type(runner)(scores.with_suffix(".yaml"), tmp_path, scores, "val").report()
+    *table, _, _ = Runner(scores.with_suffix(".yaml"), tmp_path, scores, "val").report()
     assert len(table) == 6
     assert "\n".join(table) in (BENCHMARKS.parent / "docs/experiment.md").read_text("utf-8")
 
