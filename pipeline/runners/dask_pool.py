@@ -92,7 +92,7 @@ def _guard_profiler() -> None:
     """Keep the garbage collector out of `sys._current_frames`, which Dask's profiler calls.
 
     On Python 3.11 a collection there deadlocks with a thread that starts or ends, as those that
-    reach a bucket do (CPython's issue 106883). The worker then hangs, and the job with it.
+    reach a bucket do (CPython gh-106883). The worker then hangs, and the job with it.
     """
     unguarded, one_at_a_time = sys._current_frames, threading.Lock()
 
