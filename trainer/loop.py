@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
+from math import inf
 from pathlib import Path
 
 import torch
@@ -108,12 +109,20 @@ class Trainer:
         return self.progress == 1 or self.is_out_of_patience
 
     def updates(self) -> Generator[Update]:
-        """Return this rank's batches of each update from the state's position on, prefetched."""
+        """Yield this rank's batches of each update from the state's position on, prefetched.
+
+        Once recombination ends, reading goes on from the same position in the pairs as written.
+        """
         plan, world = self.config.plan(self.world.size), self.world
-        start = [Position(*each) for each in self.state.positions]
-        own = plan.parts_of(world.rank, world.size)
-        ahead = updates(self.loader, self.objective.shapes, start, plan, own, world.device)
-        return prefetched(ahead, _UPDATES_AHEAD)
+        positions = {lane: Position(*each) for lane, each in enumerate(self.state.positions)}
+        own, shapes = plan.parts_of(world.rank, world.size), self.objective.shapes
+        recombined = self.loader, self.config.at.recombine_until
+        for loader, end in (recombined, (self.loader.as_written(), inf)):
+            ahead = updates(loader, shapes, list(positions.values()), plan, own, world.device)
+            with closing(prefetched(ahead, _UPDATES_AHEAD)) as feed:
+                while self.progress < end:
+                    positions |= (update := next(feed)).positions
+                    yield update
 
     def run(self) -> Iterator[LogRow | None]:
         """Train to the end, and after each update yield its log row, or None if it has none."""

@@ -12,9 +12,12 @@ import cemat
 from cemat.schemas.model_order import in_model_order
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
+from cemat.trainer.assemble import resolve_config
 from cemat.trainer.config.optimizer import OptimizerConfig
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.streams import select_streams
+from cemat.trainer.hardware.world import World
+from cemat.trainer.loop import Trainer
 from cemat.trainer.network.initialization import mimic_translator
 from cemat.trainer.network.model import ModelConfig, Transformer
 from cemat.trainer.noise.copying import CopyingConfig
@@ -152,10 +155,11 @@ def test_mimetic_initialization_suits_any_shape(changes):
     assert model.table("source").any(1).sum() == 399
 
 
-def test_a_guided_run_learns_the_links_and_resumes_exactly(reversed_words, tmp_path):
+@pytest.mark.parametrize("until", [0.25, 0.75])
+def test_a_guided_run_learns_the_links_and_resumes_exactly(reversed_words, tmp_path, until):
     settings = {
         "model": SHAPE | {"dropout": 0.1},
-        "at": {"substitution": 0.3, "crossover": 0.5},
+        "at": {"substitution": 0.3, "crossover": 0.5, "recombine_until": until},
         "checkpoint": {"every": 30},
         "log_every": 10,
     }
@@ -187,3 +191,18 @@ def test_each_window_is_recombined_afresh_into_true_pairs(reversed_words):
     clean, again, first, second = rows
     assert clean == again
     assert len(first & (clean | second)) < 0.3 * ROWS
+
+
+@pytest.mark.parametrize("until", [0, 0.5, 1])
+def test_a_run_ends_on_the_pairs_as_written(reversed_words, tmp_path, until):
+    def sources(out, **at):
+        flags = {"objective": "at", "model": SHAPE, "max_steps": 8, "at": at}
+        config = resolve_config(flags | {"data": {"batch_tokens": 10**5}})
+        trainer = Trainer(ShardFolder(reversed_words), tmp_path / out, config, World(CPU))
+        for update in islice(trainer.updates(), 8):
+            yield update.batches[0].batch.source.tolist()
+            trainer.state.step += 1
+
+    found = sources("recombined", substitution=0.5, crossover=0.5, recombine_until=until)
+    is_written = [ours == plain for ours, plain in zip(found, sources("plain"), strict=True)]
+    assert is_written == [step >= 8 * until for step in range(8)]

@@ -9,9 +9,10 @@ so a run can start anywhere. The windows are dealt out to lanes, which ranks can
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -123,6 +124,12 @@ class Loader:
             f"The training rows are all longer than data.max_length ({self.config.max_length} "
             "subwords). Raise it, or split the text into sentences."
         )
+
+    def as_written(self) -> Self:
+        """Return a loader of the same rows that recombines none, and shares `too_long`."""
+        plain = copy(self)
+        plain.reader = replace(self.reader, substitution=0, crossover=0)
+        return plain
 
     def has_links(self) -> bool:
         """Say whether a sample of any corpus has a word that could be code-switched."""

@@ -24,11 +24,13 @@ class AutoregressiveConfig(Settings):
     guided_alignment: the weight of the loss on cross-attention. It falls to 0 over the run.
     substitution: the chance that a linked content word is replaced with another, on both sides.
     crossover: the chance that a pair ends with the end of another.
+    recombine_until: the fraction of the run after which those two stop.
     """
 
     guided_alignment: NonNegative = 0
     substitution: Proportion = 0
     crossover: Proportion = 0
+    recombine_until: Proportion = 1
 
 
 def aligned_columns(batch: PaddedBatch) -> Tensor:
