@@ -116,8 +116,8 @@ class Trainer:
         plan, world = self.config.plan(self.world.size), self.world
         positions = {lane: Position(*each) for lane, each in enumerate(self.state.positions)}
         own, shapes = plan.parts_of(world.rank, world.size), self.objective.shapes
-        recombined = self.loader, self.config.at.recombine_until
-        for loader, end in (recombined, (self.loader.as_written(), inf)):
+        ends = self.config.at.recombine_until, inf
+        for loader, end in zip((self.loader, self.loader.as_written()), ends, strict=True):
             ahead = updates(loader, shapes, list(positions.values()), plan, own, world.device)
             with closing(prefetched(ahead, _UPDATES_AHEAD)) as feed:
                 while self.progress < end:

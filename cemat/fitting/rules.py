@@ -268,6 +268,6 @@ def _regularization(passes: float, recombines: bool) -> tuple[Data, str]:
     """Return the settings against learning the pairs by heart, and say what they do."""
     dropout = suitable_dropout(passes, recombines)
     at, why = suitable_recombination(passes) if recombines else {}, f"dropout is {dropout:g}"
-    if any(at.values()):
+    if at.get("crossover"):
         why = f"they are recombined into new ones by their links, and {why}"
     return {"model": {"dropout": dropout}, "at": at}, why

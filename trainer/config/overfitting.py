@@ -12,9 +12,16 @@ def suitable_dropout(passes: float, is_recombined: bool) -> float:
 
 
 def suitable_recombination(passes: float) -> dict[str, float]:
-    """Return the settings of `at` for a run that reads each linked pair so many times."""
+    """Return the settings of `at` for a run that reads each linked pair so many times.
+
+    The last few passes, up to a third of the run, read the pairs as they were written.
+    """
     excess = passes / _WITHOUT_RECOMBINING
-    return {"substitution": _rising(excess, 0.11, 0.4), "crossover": _rising(excess, 0.35, 1)}
+    return {
+        "substitution": _rising(excess, 0.11, 0.4),
+        "crossover": _rising(excess, 0.35, 1),
+        "recombine_until": round(1 - 1 / max(excess, 3), 2),
+    }
 
 
 def _rising(excess: float, per_doubling: float, most: float) -> float:
