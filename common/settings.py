@@ -80,6 +80,9 @@ class Settings:
 def _check_keys(data: Mapping[str, Any], known: Collection[str]) -> None:
     for key in data:
         if key not in known:
+            section, _, inner = str(key).partition(".")
+            if section in known:
+                raise _SettingError(f"unknown key. Put `{inner}:` under `{section}:`.", key)
             raise _SettingError(f"unknown key. {suggest(key, known)}", key)
 
 

@@ -26,6 +26,7 @@ CEMAT = {"objective": "cemat"}
             "seed: 1\nmodel:\n  heads: 4\n  widht: 8",
             "4: model.widht: unknown key. Did you mean 'width'?",
         ),
+        ("seed: 1\nmodel.width: 8", "2: model.width: unknown key. Put `width:` under `model:`."),
         ("noise:\n  source:\n    low: a", "3: noise.source.low: expected a number, found 'a'."),
         ("seed: 1\nnoise: {source: {low: 0.5}}", "2: noise.source: 0.5 to 0.2 is not a range"),
         ("seed: 1\nmax_steps: 0", "2: max_steps: is 0, but must be at least 1."),

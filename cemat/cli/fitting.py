@@ -2,6 +2,7 @@
 
 import shlex
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,13 +21,14 @@ from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_y
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe
 from cemat.models.distillation import write_lines
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import parse_direction
+from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.hardware.device import choose_device, tune_process
 from cemat.trainer.network.kernels.choice import ComputeConfig, choose_kernels
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.trainer.run.speed import peak_flops
 from cemat.translation.evaluation import Evaluation
+from cemat.translation.losses import LineWarning
 from cemat.translation.remote import local_model
 from cemat.translation.translator import Translator
 
@@ -145,6 +147,17 @@ def _back_translate(
     return folder.with_back_translations(made)
 
 
+def _translate(translator: Translator, lines: list[str], direction: Direction) -> list[str]:
+    """Translate, and count the lines of each warning: they are in no file of the user's."""
+    with warnings.catch_warnings(record=True) as caught:
+        found = translator.translate(lines, *direction)
+    for each in (warning.message for warning in caught):
+        if isinstance(each, LineWarning):
+            each = f"In {len(each.lines):,} of {len(lines):,} sentences, {each.cause}"
+        warn(f"{'-'.join(direction)}: {each}")
+    return found
+
+
 def _report(folder: FitFolder, device: str | None) -> None:
     """Score the model in each direction, and show the scores and a few translations."""
     heading("Scores")
@@ -158,7 +171,7 @@ def _report(folder: FitFolder, device: str | None) -> None:
                 continue
             lines, references = ([pair[side] for pair in pairs] for side in (0, 1))
             with shown_warnings():
-                found = translator.translate(lines, *direction)
+                found = _translate(translator, lines, direction)
                 own = Evaluation(lines, references, direction, False, None).scores(found, None)
             scores.setdefault(split, {})[name] = own | {"sentences": len(lines)}
             results.print(

@@ -34,6 +34,12 @@ def write_yaml(path: Path, data: Data, reasons: Sequence[str] = ()) -> None:
     write_bytes(path, (comments + text).encode())
 
 
+def _as_given(key: str, value: object) -> str:
+    """Name a field of the request by its flag, with its value."""
+    flag = _FLAGS.get(key, f"--{key.replace('_', '-')}")
+    return f"{flag} ({json.dumps(value, ensure_ascii=False) if value else 'none'})"
+
+
 class FitFolder:
     """The `--out` of `cemat fit`, which is either new or was begun with the same request."""
 
@@ -50,7 +56,7 @@ class FitFolder:
         if not (changed := [key for key in now if before["request"].get(key) != now[key]]):
             self._record = before
         elif before["stages"]:
-            flags = (_FLAGS.get(key, f"--{key.replace('_', '-')}") for key in changed)
+            flags = (_as_given(key, before["request"].get(key)) for key in changed)
             raise CematError(
                 f"{path} was begun with another {' and '.join(flags)}. Repeat that command to "
                 "resume it, edit the YAML files in it, or give --out a new folder."

@@ -170,8 +170,8 @@ def doubts(sample: Sequence[Rows], entry: CorpusEntry, reading: Reading) -> Iter
     if is_doubted and seem_swapped(own, list(map(judge, words, languages[::-1]))):
         yield (
             f"{' and '.join(dict.fromkeys(names))}: the sides seem swapped, with {languages[1]!r} "
-            f"in the place of {languages[0]!r}. Swap the two languages in the recipe, or in the "
-            f"file's header. {unless}"
+            f"in the place of {languages[0]!r}. Swap the two languages in the command or "
+            f"recipe, or in the file's header. {unless}"
         )
         return
     for name, language, (verdict, seems) in zip(names, languages, own, strict=True):

@@ -75,6 +75,8 @@ def test_two_files_become_a_translator_by_the_real_commands(tmp_path, monkeypatc
     assert 30 < scores["valid"]["en-de"]["sentences"] < 70
     for phrase in ("are held out", "dropout is", "en-de valid", "reference  ", "cemat export"):
         assert phrase in result.out
+    assert re.search(r"en-de: In \d+ of \d+ sentences, ", result.err)
+    assert not re.search(r"Lines? \d", result.err)
 
 
 def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, commands):
@@ -96,7 +98,9 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     weights = (out / "model/model.safetensors").read_bytes()
     succeeded(cemat(*command))
     assert (out / "model/model.safetensors").read_bytes() == weights
-    refused(cemat(*command, "--max-minutes", 5), "another --max-minutes")
+    refused(cemat(*command, "--max-minutes", 5), "another --max-minutes (none)")
+    moved = shutil.copy(command[1], tmp_path / "moved.en")
+    refused(cemat("fit", moved, *command[2:]), str(command[1]))
     write_yaml(first := out / "pretrained.yaml", read(first) | {"max_steps": 5})
     later = [
         str(out / name) for name in ("back-translated", "shards-back-translated", "translator")
@@ -234,6 +238,7 @@ def test_less_text_gets_fewer_symbols_and_more_noise():
         dropouts.append(plain["model"]["dropout"])
         assert "substitution" not in plain["at"]
         assert bool(linked["at"]["substitution"]) == bool(dropouts[-1])
+        assert 0.66 < linked["at"]["recombine_until"] <= 1
         assert linked["model"]["dropout"] <= max(dropouts[-1] - 0.1, 0)
     assert sizes[0] < sizes[1] <= sizes[2]
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0

@@ -142,8 +142,9 @@ class ModelFolder:
                 "run that it was exported from."
             )
         raise CematError(
-            f"{run_or_model} holds no model. Give the --out folder of `cemat-train`, "
-            "which has one after its first validation, or the `model` folder in it."
+            f"{run_or_model} holds no model. `cemat fit` leaves one in its --out once it has "
+            "finished, and `cemat-train` after its first validation. Give that folder, or the "
+            "`model` folder in it."
         )
 
     @property

@@ -89,8 +89,8 @@ def check_resumable(out: RunFolder, record: Record) -> None:
         before = read_json(path, FORMAT_VERSION)
     if changes := _changes(before, record, _FREE_TO_CHANGE):
         raise CematError(
-            f"{out.name} holds a run with other settings: {changes}. Repeat its command to resume "
-            f"it, or choose {remedy}."
+            f"{out.name} holds a run with other settings: {changes}. Put them back to resume "
+            f"it, delete it to start again, or choose {remedy}."
         )
 
 
