@@ -1,5 +1,6 @@
 """CUDA graphs, which launch all the kernels of a micro-batch in one call."""
 
+import gc
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -57,8 +58,12 @@ class Graphed(Generic[In, Out]):
         The real call does the compiling and allocating that a capture may not. The capture itself
         runs nothing.
         """
-        self._recordings.pop(inputs.kind, None)
         torch.cuda.synchronize()
+        # Destroying a graph frees the cuBLAS workspace that the others of its stream use, and
+        # spoils any capture that is under way. So all go together, and garbage goes first.
+        if inputs.kind in self._recordings:
+            self._recordings.clear()
+        gc.collect()
         with torch.cuda.stream(self._stream):
             outputs = self._function(inputs)
         graph = torch.cuda.CUDAGraph()
