@@ -37,7 +37,7 @@ def write_yaml(path: Path, data: Data, reasons: Sequence[str] = ()) -> None:
 def _as_given(key: str, value: object) -> str:
     """Name a field of the request by its flag, with its value."""
     flag = _FLAGS.get(key, f"--{key.replace('_', '-')}")
-    return f"{flag} ({json.dumps(value, ensure_ascii=False) if value else 'none'})"
+    return f"{flag} ({'none' if value is None else json.dumps(value, ensure_ascii=False)})"
 
 
 class FitFolder:
