@@ -88,7 +88,7 @@ def main() -> None:
     first = [split_sentences(line, "en")[0] for line in abstracts]
     print(
         "Summarization. The first sentence:",
-        {k: round(v, 1) for k, v in rouge(first, summaries, "en").items()},
+        {k: round(v, 1) for k, v in rouge(first, [summaries], "en").items()},
     )
     compare(splits, news, options.out / "summarization", *budget, *SEARCH)
     print("Responses")

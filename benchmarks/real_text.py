@@ -1,11 +1,11 @@
 """Translating real text: paragraphs, capitals, things to copy, markup and glossaries.
 
-Each system is trained unless --out has it. `rules` is `at` without taught copying, as a model of an
-earlier release is. Settings were chosen with `--split valid`.
+Each system is trained unless --out has it. `-2` is a second seed. `untaught` is `at` without
+taught copying or a truecaser, as the first releases' models are.
+Settings were chosen with `--split valid`.
 """
 
 import argparse
-import os
 import re
 import warnings
 from functools import partial
@@ -18,11 +18,15 @@ import real_text_cases as cases
 from harness import CEMAT, ROOT, data_folder, lines, multi30k_recipe, run, train, write_lines
 from real_text_links import tags_on_human_links
 
-FIGURES = "plain", "paragraphs", "capitals", "copies", "emoji", "numbers", "markup", "glossary"
+FIGURES = (
+    *("plain", "paragraphs", "capitals", "copies", "emoji", "numbers", "real_numbers"),
+    *("many_numbers", "markup", "glossary"),
+)
+NAMES = "at", "at-2", "untaught", "untaught-2", "ctranslate2"
 # Each corpus's direction and its steps.
 CORPORA = {"multi30k": ("en-de", 4_000), "sorbian": ("de-hsb", 6_000)}
 SYSTEMS = (
-    *(f"{corpus}/{name}" for corpus in CORPORA for name in ("at", "rules", "terms", "ctranslate2")),
+    *(f"{corpus}/{name}" for corpus in CORPORA for name in NAMES),
     *("multi30k/nat", "multi30k/moses", "human-links"),
 )
 
@@ -57,12 +61,14 @@ def trained(corpus: str, name: str, data: Path, folder: Path) -> Path:
         run(*CEMAT, "export", model, "--format", name, "--out", folder / name)
         return folder / name
     direction, steps = CORPORA[corpus]
-    objective = {"nat": "nat", "terms": "taught_terms:Taught"}.get(name, "at")
-    flags = ["--objective", objective, "--pairs", direction]
+    flags = ["--objective", "nat" if name == "nat" else "at", "--pairs", direction]
+    flags += ["--seed", 2 if name.endswith("-2") else 1]
     flags += ["--max-steps", 3_000 if name == "nat" else steps]
-    if name == "rules":
-        flags += ["--config", write_lines(folder / "rules.yaml", ["copying: {share: 0}"])]
+    if name.startswith("untaught"):
+        flags += ["--config", write_lines(folder / "untaught.yaml", ["copying: {share: 0}"])]
     model = train(prepared(corpus, name == "moses", data, folder), folder / name, *flags)
+    if name.startswith("untaught"):
+        (model / "model/cases.arrow").unlink()
     (model / "finished").touch()
     return model
 
@@ -76,7 +82,7 @@ def measure(system: str, figures: list[str], split: str, data: Path, out: Path) 
     pairs, (source, target) = list(map(cases.Pair.of, rows[:1_000])), direction.split("-")
     translate = partial(cemat.Translator(model).translate, source=source, target=target)
     seen = set(re.findall(r"\w+", " ".join(lines(data / f"{corpus}/train.{target}.gz"))))
-    for figure in ("glossary", "shown_terms") if name == "terms" else figures:
+    for figure in figures:
         arguments = (translate, pairs, seen)[: 2 + (figure == "glossary")]
         print(f"{system} | {figure} | {getattr(cases, figure)(*arguments)}", flush=True)
 
@@ -89,7 +95,6 @@ if __name__ == "__main__":
     parser.add_argument("--figures", nargs="*", choices=FIGURES, default=FIGURES)
     options = parser.parse_args()
     data = data_folder("multi30k", "muse", "sorbian", "alignment", "ntrex")
-    os.environ["PYTHONPATH"] = f"{ROOT / 'benchmarks'}:{os.environ.get('PYTHONPATH', '')}"
     warnings.simplefilter("ignore")
     for system in options.systems:
         if system == "human-links":

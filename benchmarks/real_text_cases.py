@@ -6,6 +6,7 @@ The changes follow the statistical aligner's sure links between each source and 
 import random
 import re
 import time
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -15,6 +16,7 @@ from xml.etree import ElementTree
 from sacrebleu.metrics.bleu import BLEU
 
 import cemat
+from cemat.common.icu import notation_of
 from cemat.shards.reading import sure_links
 
 Translate = Callable[..., list[str]]
@@ -31,27 +33,43 @@ class Pair(NamedTuple):
     source: str
     reference: str
     links: list[tuple[Span, Span]]
+    languages: tuple[str, str]
 
     @classmethod
     def of(cls, row: cemat.Row) -> "Pair":
         spans = ((link.source, link.target) for link in sure_links(row, "character"))
         links = sorted(((a.start, a.stop), (b.start, b.stop)) for a, b in spans)
-        return cls(row.source.text, row.target.text, links)
+        return cls(
+            row.source.text, row.target.text, links, (row.source.language, row.target.language)
+        )
 
     def texts(self, link: tuple[Span, Span]) -> tuple[str, str]:
         return self.source[slice(*link[0])], self.reference[slice(*link[1])]
 
     def with_texts(self, link: tuple[Span, Span], form: str) -> tuple[str, str]:
         """Return both sides with a link's words rewritten. `$` in `form` is the word."""
+        forms = (in_notation(form, language) for language in self.languages)
         source, reference = (
-            text[:start] + form.replace("$", text[start:end]) + text[end:]
-            for text, (start, end) in zip(self[:2], link, strict=True)
+            text[:start] + written.replace("$", text[start:end]) + text[end:]
+            for text, (start, end), written in zip(self[:2], link, forms, strict=True)
         )
         return source, reference
 
     @property
     def content_links(self) -> list[tuple[Span, Span]]:
         return [k for k in self.links if all(len(w) > 3 and w.isalpha() for w in self.texts(k))]
+
+
+def in_notation(text: str, language: str) -> str:
+    return re.sub(r"(?<=\d)[.,](?=\d(?!\d))", notation_of(language).decimal, text)
+
+
+def with_warnings(translate: Translate, lines: Sequence[str], cause: str = "", **flags: object):
+    """Return the translations, and the places of the lines that got a warning with `cause`."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        outputs = translate(lines, **flags)
+    told = (warning.message for warning in caught if cause in str(warning.message))
+    return outputs, {number - 1 for each in told for number in getattr(each, "lines", ())}
 
 
 def bleu(outputs: Sequence[str], references: Sequence[str], lowercase: bool = False) -> float:
@@ -63,7 +81,7 @@ def share(flags: Sequence[bool]) -> str:
 
 
 def plain(translate: Translate, pairs: list[Pair]) -> str:
-    sources, references, _ = zip(*pairs, strict=True)
+    sources, references, *_ = zip(*pairs, strict=True)
     seconds, scores = dict.fromkeys((True, False), 0.0), {}
     for raw in (True, False, False, True):
         started = time.process_time()
@@ -78,7 +96,7 @@ def paragraphs(translate: Translate, pairs: list[Pair]) -> str:
     def joined(side: Sequence[str]) -> list[str]:
         return [" ".join(side[n : n + 4]) for n in range(0, len(side), 4)]
 
-    sources, references, _ = zip(*pairs, strict=True)
+    sources, references, *_ = zip(*pairs, strict=True)
     singly = bleu(joined(translate(sources)), joined(references))
     ours, raw = (bleu(translate(joined(sources), raw=r), joined(references)) for r in (False, True))
     return f"{ours / singly:.1%} of single sentences; raw {raw / singly:.0%}"
@@ -89,7 +107,7 @@ def title_case(text: str) -> str:
 
 
 def capitals(translate: Translate, pairs: list[Pair]) -> str:
-    sources, references, _ = zip(*pairs, strict=True)
+    sources, references, *_ = zip(*pairs, strict=True)
     # In capitals, ß and ss are one.
     references, shown = [line.casefold() for line in references], []
     usual = bleu([line.casefold() for line in translate(sources)], references)
@@ -102,7 +120,9 @@ def capitals(translate: Translate, pairs: list[Pair]) -> str:
 
 
 def _neighbours(text: str, thing: str) -> set[tuple[int, str]]:
-    before, _, after = text.partition(thing)
+    before, found, after = text.partition(thing)
+    if not found:
+        return set()
     return {(0, ["", *before.split()][-1]), (1, [*after.split(), ""][0])}
 
 
@@ -118,18 +138,20 @@ def _changed(translate: Translate, pairs: list[Pair], forms: Sequence[str]) -> s
         link, form = rng.choice(pair.content_links), rng.choice(forms)
         word = pair.texts(link)[1]
         fits = word in usual and bool(_neighbours(usual, word) & _neighbours(pair.reference, word))
-        rows.append((*pair.with_texts(link, form), form.strip("$ "), word in usual, fits))
+        thing = in_notation(form.strip("$ "), pair.languages[1])
+        rows.append((*pair.with_texts(link, form), thing, word in usual, fits))
     sources, references, things, has_word, fits = zip(*rows, strict=True)
-    outputs = translate(sources)
-    once = [o.count(t) == s.count(t) for o, s, t in zip(outputs, sources, things, strict=True)]
-    placed = [
-        bool(_neighbours(output, thing) & _neighbours(reference, thing))
-        for output, reference, thing in zip(outputs, references, things, strict=True)
-    ]
-    usual = sum(fits) / sum(has_word)
+    outputs, warned = with_warnings(translate, sources)
+    # 58.5 and 58,5 have one value in any language.
+    outputs = [in_notation(output, pairs[0].languages[1]) for output in outputs]
+    judged = list(zip(outputs, references, things, strict=True))
+    once = [output.count(thing) == reference.count(thing) for output, reference, thing in judged]
+    placed = [bool(_neighbours(o, thing) & _neighbours(r, thing)) for o, r, thing in judged]
     return (
-        f"{share(once)} once, {share([*compress(placed, has_word)])} in place (words {usual:.0%}), "
-        f"BLEU {bleu(outputs, references):.1f}"
+        f"{share(once)} once, {share([n in warned or own for n, own in enumerate(once)])} once or "
+        f"told, {share([*compress(placed, has_word)])} in place "
+        f"(words {sum(fits) / sum(has_word):.1%}; where the word is, "
+        f"{share([*compress(placed, fits)])}), BLEU {bleu(outputs, references):.1f}"
     )
 
 
@@ -143,6 +165,30 @@ def emoji(translate: Translate, pairs: list[Pair]) -> str:
 
 def numbers(translate: Translate, pairs: list[Pair]) -> str:
     return _changed(translate, pairs, ("37", "4096", "1873", "58.5", "902113"))
+
+
+def real_numbers(translate: Translate, pairs: list[Pair]) -> str:
+    """Of the sentences whose reference has the source's digits, those whose translation does."""
+
+    def digits(text: str) -> list[str]:
+        return sorted(re.findall(r"\d+", text))
+
+    sources = [p.source for p in pairs if digits(p.source) == digits(p.reference) != []]
+    if not sources:
+        return "none"
+    outputs, warned = with_warnings(translate, sources)
+    kept = [digits(a) == digits(b) for a, b in zip(sources, outputs, strict=True)]
+    told = [n in warned or is_kept for n, is_kept in enumerate(kept)]
+    return f"{share(kept)} of {len(kept)} kept, {share(told)} kept or told"
+
+
+def many_numbers(translate: Translate, pairs: list[Pair]) -> str:
+    line, seconds = f"{pairs[0].source[:-1]} {', '.join(map(str, range(7, 2107, 7)))}.", {}
+    for raw in (True, False, True, False):
+        started = time.process_time()
+        translate([line], raw=raw)
+        seconds[raw] = time.process_time() - started
+    return f"300 in a line take {seconds[False] / seconds[True]:.2f}× the time of raw"
 
 
 def phrases(pair: Pair) -> list[tuple[Span, Span]]:
@@ -195,28 +241,23 @@ def right_terms(pairs: list[Pair]) -> dict[str, str]:
 
 def glossary(translate: Translate, pairs: list[Pair], seen: set[str]) -> str:
     """seen: the words of the training data's target side."""
-    (sources, references, _), terms = zip(*pairs, strict=True), right_terms(pairs)
-    without, outputs = translate(sources), translate(sources, glossary=terms)
+    (sources, references, *_), terms = zip(*pairs, strict=True), right_terms(pairs)
+    without = translate(sources)
+    outputs, warned = with_warnings(translate, sources, "glossary", glossary=terms)
     rows = [
         (
             terms[word] in seen,
+            n in warned,
             *(terms[word].casefold() in side[n].casefold() for side in (outputs, without)),
         )
         for n, source in enumerate(sources)
         for word in re.findall(r"\w+", source.casefold())
         if word in terms
     ]
-    _, used, unaided = zip(*rows, strict=True)
+    _, told, used, unaided = zip(*rows, strict=True)
     return (
         f"{share(used)} of {len(rows):,} terms ({share(unaided)} without), "
-        f"{share([is_used for is_seen, is_used, _ in rows if not is_seen])} of the unseen; "
+        f"{share([is_used for is_seen, _, is_used, _ in rows if not is_seen])} of the unseen, "
+        f"{share([*map(max, told, used)])} used or told; "
         f"BLEU {bleu(without, references):.1f} → {bleu(outputs, references):.1f}"
     )
-
-
-def shown_terms(translate: Translate, pairs: list[Pair]) -> str:
-    """The source shows each term's translation in its place, and the rule then guarantees it."""
-    (sources, references, _), terms = zip(*pairs, strict=True), right_terms(pairs)
-    shown = [re.sub(r"\w+", lambda w: terms.get(w[0].casefold(), w[0]), line) for line in sources]
-    outputs = translate(shown, glossary={term: term for term in terms.values()})
-    return f"BLEU {bleu(outputs, references):.1f}"

@@ -74,5 +74,7 @@ def tags_on_human_links(data: Path, out: Path, split: str) -> Iterator[str]:
             for run, least, most in linked_phrases(gold, row):
                 start, end = (len(" ".join(words[:at])) for at in (run.start, run.stop))
                 segment = Segment(sides[0][row], (Mark(MarkKind.PAIR, start, end, "<b>", "</b>"),))
-                right.append(is_right(restore(segment, sides[1][row], DIRECTION, own), least, most))
+                right.append(
+                    is_right(restore(segment, sides[1][row], DIRECTION, own)[0], least, most)
+                )
         yield f"human links | by {name} | {sum(right) / len(right):.1%} of {len(right):,} phrases"

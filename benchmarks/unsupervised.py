@@ -80,7 +80,7 @@ def main() -> None:
         source, target = direction.split("-")
         found = word_by_word(lines(test[source]), direction, entries, halves[target])
         print(
-            f"  word by word, {direction}: {score(found, lines(test[target]), target)['bleu']:.1f}"
+            f"  word by word, {direction}: {score(found, [lines(test[target])], target)['bleu']:.1f}"
         )
     files = {code: write_lines(out / f"half.{code}", text).name for code, text in halves.items()}
     settings = {"dictionaries": str(data / "muse"), "vocabulary": {"merges": 4_000}}

@@ -19,7 +19,7 @@ _EXTRA_MODULES = {
     "dask": ("distributed",),
     "s3": ("s3fs",),
     "gcs": ("gcsfs",),
-    "train": ("safetensors", "torch"),
+    "train": ("icu4py", "safetensors", "torch"),
     "translate": (*_TEXT, "sacrebleu", "safetensors", "torch"),
     "scoring": (*_TEXT, "fastchrf", "sacrebleu"),
     "text": _TEXT,

@@ -58,7 +58,7 @@ def test_the_bootstrap_over_counts_is_sacrebleus():
     first, second = [*right[:30], *sentences(30, seed=1)], [*sentences(22, seed=2), *right[22:]]
     ours, theirs = (Bootstrap.of(Scored.of([], said, right, "en")) for said in (first, second))
     found = ours.bleu - theirs.bleu, ours.interval, ours.p_value(theirs)
-    wanted = paired_bootstrap(first, second, right, "en")["bleu"]
+    wanted = paired_bootstrap(first, second, [right], "en")["bleu"]
     assert found == pytest.approx(
         [wanted[key] for key in ("difference", "interval", "p_value")], abs=1e-3
     )

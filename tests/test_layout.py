@@ -91,8 +91,8 @@ WORKER += " ftfy language_data openpyxl"
     [
         (
             "common",
-            "cemat.common aiobotocore aiohttp botocore filelock fsspec gcsfs numba numpy pyarrow "
-            "pydantic pydantic_core tenacity xxhash yaml",
+            "cemat.common aiobotocore aiohttp botocore filelock fsspec gcsfs icu4py numba numpy "
+            "pyarrow pydantic pydantic_core tenacity xxhash yaml",
         ),
         ("schemas", BASE),
         ("dictionaries", f"{BASE} cemat.dictionaries anyascii numba opencc Stemmer"),

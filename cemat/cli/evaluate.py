@@ -51,7 +51,10 @@ def evaluate(
         Path | None, typer.Option("--input", help="The source text, in any input format.")
     ] = None,
     reference: Annotated[
-        Path | None, typer.Option(help="Its reference translation.  [default: the one in --input]")
+        list[Path] | None,
+        typer.Option(
+            help="Its reference translation; may be repeated.  [default: that in --input]"
+        ),
     ] = None,
     translations: Annotated[
         Path | None, typer.Option(help="Score this file's lines, in place of a model's.")
@@ -81,11 +84,13 @@ def evaluate(
         s for s in systems if Path(s).is_file() or Path(s).is_fifo() or Path(s) == translations
     ]
     _check_inputs([s for s in systems if s not in files], source, input_file, search)
-    _refuse_overwriting(output, input_file, reference, search["glossary"], *map(Path, files))
+    first, others = (reference[0], reference[1:]) if reference else (None, [])
+    _refuse_overwriting(output, input_file, first, *others, search["glossary"], *map(Path, files))
     direction, keys = (source or "", target), entry_keys(read_as)
     with shown_warnings():
-        lines, references = read_references(input_file, reference, source, target, keys)
-        texts = {file: read_translations(Path(file), target, len(references)) for file in files}
+        lines, right = read_references(input_file, first, source, target, keys)
+        references = [right, *(read_translations(p, target, len(right), keys) for p in others)]
+        texts = {file: read_translations(Path(file), target, len(right), {}) for file in files}
     models = {s: load_translator(s, device, *direction, search) for s in systems if s not in files}
     require_extra("scoring")
     from cemat.translation.evaluation import Evaluation

@@ -172,7 +172,7 @@ def _report(folder: FitFolder, device: str | None) -> None:
             lines, references = ([pair[side] for pair in pairs] for side in (0, 1))
             with shown_warnings():
                 found = _translate(translator, lines, direction)
-                own = Evaluation(lines, references, direction, False, None).scores(found, None)
+                own = Evaluation(lines, [references], direction, False, None).scores(found, None)
             scores.setdefault(split, {})[name] = own | {"sentences": len(lines)}
             results.print(
                 f"{name} {split:<5}  BLEU {own['bleu']:5.1f}  chrF {own['chrf']:5.1f}  "

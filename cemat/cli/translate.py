@@ -71,6 +71,12 @@ def translate(
         numbered = zip(chunk, numbers, strict=False)
         lines = (layout.format(n, each.score, each.text) for line, n in numbered for each in line)
         print(*lines, sep="\n", flush=True)
+        while blocks.closed:
+            warn(
+                "Lines {} to {}: this block is copied, and not translated.".format(
+                    *blocks.closed.pop(0)
+                )
+            )
     if blocks.opened_at:
         warn(f"Line {blocks.opened_at}: this block of code never ends, so all after it was copied.")
     if unread:

@@ -15,14 +15,16 @@ _TEMPERATURE, _TOP_K, _SEED = 0.7, 10, 1
 _SAMPLES_TOGETHER = 8
 
 
-def expected_chrf(candidates: Sequence[str], samples: Sequence[str]) -> list[float]:
-    """Return each candidate's chrF, from 0 to 1, against the samples' mean n-gram counts.
+def expected_chrf(others: Sequence[str], samples: Sequence[str]) -> list[float]:
+    """Score some other candidates against all the samples, and then each sample against the rest.
 
-    That is reference aggregation (Vamvas and Sennrich, 2024), which takes linear time.
+    A score is chrF, from 0 to 1, against mean n-gram counts (Vamvas and Sennrich, 2024).
     """
     from fastchrf import aggregate_chrf
 
-    return [score / 100 for score in aggregate_chrf([list(candidates)], [list(samples)])[0]]
+    rests = ([*samples[:n], *samples[n + 1 :]] for n in range(len(samples)))
+    scores = aggregate_chrf([list(others), *([s] for s in samples)], [list(samples), *rests])
+    return [score / 100 for row in scores for score in row]
 
 
 def minimum_bayes_risk(
@@ -38,7 +40,7 @@ def minimum_bayes_risk(
 
     def ranked(likeliest: list[Hypothesis], samples: list[Hypothesis]) -> list[Hypothesis]:
         texts = list(map(text, candidates := [*likeliest, *samples]))
-        scores = expected_chrf(texts, texts[len(likeliest) :])
+        scores = expected_chrf(texts[: len(likeliest)], texts[len(likeliest) :])
         distinct = {
             t: Hypothesis(h.ids, s) for t, h, s in zip(texts, candidates, scores, strict=True)
         }

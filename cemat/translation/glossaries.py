@@ -3,7 +3,10 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
+
+import regex
 
 from cemat.common.errors import CematError, missing_modules, require_extra
 from cemat.common.lines import explaining_read_errors, read_lines
@@ -14,6 +17,8 @@ from cemat.pipeline.text.words import strings
 from cemat.schemas.pairs import Direction
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str | Sequence[str]]
+_BETWEEN_ALTERNATIVES = regex.compile(r"\s/\s?|/\s|[;|；]")
+_MAYBE_SEVERAL = regex.compile(r"[\p{Ll}\p{Lo}]{2}(?:[/／、，]|, ?)\p{L}{2}")
 
 
 def glossary_entries(given: GlossarySource, direction: Direction) -> list[tuple[str, str]]:
@@ -29,7 +34,17 @@ def glossary_entries(given: GlossarySource, direction: Direction) -> list[tuple[
     found = parse_dictionary(_pair_lines(path, named), str(path), named)
     if found.warning:
         warnings.warn(found.warning, stacklevel=4)
-    return list(zip(*map(strings, found.words[:: 1 if named == asked else -1]), strict=True))
+    rows = list(zip(*map(strings, found.words[:: 1 if named == asked else -1]), strict=True))
+    if doubtful := next(
+        (cell for row in rows for cell in row if _MAYBE_SEVERAL.search(cell)), None
+    ):
+        message = f"{path}: {doubtful!r} is read as one term. Put ' / ' between alternatives."
+        warnings.warn(message, stacklevel=4)
+    return [pair for a, b in rows for pair in product(_alternatives(a), _alternatives(b))]
+
+
+def _alternatives(cell: str) -> list[str]:
+    return [text for text in _BETWEEN_ALTERNATIVES.split(cell) if text.strip()]
 
 
 def _of_mapping(terms: Mapping[str, str | Sequence[str]]) -> Iterator[tuple[str, str]]:

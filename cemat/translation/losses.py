@@ -1,16 +1,9 @@
 """Noticing what a translation has lost, and telling the user in which lines."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from cemat.schemas.lengths import MAX_SUBWORDS
+from cemat.translation.segments.marks import Doubt
 
-_LINES_SHOWN = 100
-UNKNOWN = "words in characters that the model never learned are not translated."
-CUT_SHORT = f"only the first {MAX_SUBWORDS:,} subwords were read."
-IN_PARTS = "a very long sentence was translated in parts."
-TOO_SHORT = "a translation is far shorter than its source."
-LOOP = "a translation repeats itself."
 # Below this many subwords, lengths vary too much to tell. Above, few true pairs have this ratio.
 _TELLING_LENGTH, _RATIO = 10, 3
 _LONGEST_UNIT, _REPEATS, _LOOP_LENGTH = 12, 3, 6
@@ -28,15 +21,7 @@ class LineWarning(UserWarning):
         return LineWarning(self.cause, [lines + number for number in self.lines])
 
     def __str__(self) -> str:
-        more = f" and {len(self.lines) - _LINES_SHOWN} more" * (len(self.lines) > _LINES_SHOWN)
-        numbers = ", ".join(map(str, self.lines[:_LINES_SHOWN]))
-        return f"Line{'s' * (len(self.lines) > 1)} {numbers}{more}: {self.cause}"
-
-
-def warn_of(faults: Mapping[str, Sequence[int]]) -> None:
-    """Give one warning for each cause, with the numbers of its lines."""
-    for cause, lines in faults.items():
-        warnings.warn(LineWarning(cause, sorted(set(lines))), stacklevel=4)
+        return f"Line{'s' * (len(self.lines) > 1)} {', '.join(map(str, self.lines))}: {self.cause}"
 
 
 def has_loop(ids: Sequence[int]) -> bool:
@@ -52,9 +37,9 @@ def has_loop(ids: Sequence[int]) -> bool:
 
 def losses(
     source: Sequence[int], output: Sequence[int], may_be_short: bool = False
-) -> Iterator[str]:
+) -> Iterator[Doubt]:
     """Yield what is plainly wrong with the ids of a translation."""
     if not may_be_short and len(source) >= max(_TELLING_LENGTH, _RATIO * len(output)):
-        yield TOO_SHORT
+        yield Doubt.TOO_SHORT
     if has_loop(output) and not has_loop(source):
-        yield LOOP
+        yield Doubt.LOOP

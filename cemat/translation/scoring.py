@@ -18,6 +18,8 @@ from cemat.schemas.pairs import base_language
 
 Scores = dict[str, Any]
 Lines = Sequence[str]
+# Each holds one reference translation of every line.
+References = Sequence[Lines]
 ROUGES = ("rouge1", "rouge2", "rougeL")
 # sacreBLEU's own choices.
 _OWN_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
@@ -61,31 +63,33 @@ def _metrics(bleu: BLEU) -> dict[str, BLEU | CHRF]:
     return {"bleu": bleu, "chrf": CHRF(), "chrf++": CHRF(word_order=2)}
 
 
-def _with_signature(name: str, metric: BLEU | CHRF, hypotheses: Lines, references: Lines) -> Scores:
+def _with_signature(
+    name: str, metric: BLEU | CHRF, hypotheses: Lines, references: References
+) -> Scores:
     """Return a metric's corpus score under `name`, together with its sacreBLEU signature."""
-    value = metric.corpus_score(hypotheses, [references]).score
+    value = metric.corpus_score(hypotheses, references).score
     return {name: value, f"{name}_signature": str(metric.get_signature())}
 
 
 def score(
-    hypotheses: Lines, references: Lines, language: str, tokenize: str | None = None
+    hypotheses: Lines, references: References, language: str, tokenize: str | None = None
 ) -> Scores:
     """Return corpus BLEU, chrF and chrF++, their signatures, and the number of sentences."""
-    bleu = bleu_metric(language, references, tokenize)
+    bleu = bleu_metric(language, references[0], tokenize)
     scores = (_with_signature(*each, hypotheses, references) for each in _metrics(bleu).items())
     return {key: value for own in scores for key, value in own.items()} | {
-        "sentences": len(references)
+        "sentences": len(hypotheses)
     }
 
 
-def tokenized_bleu(hypotheses: Sequence[Lines], references: Sequence[Lines]) -> Scores:
+def tokenized_bleu(hypotheses: Sequence[Lines], *references: Sequence[Lines]) -> Scores:
     """Return the paper's kind of BLEU, on words as the model's tokenizer cuts and spells them."""
-    sides = ([" ".join(words) for words in side] for side in (hypotheses, references))
-    return _with_signature("tokenized_bleu", BLEU(tokenize="none", force=True), *sides)
+    ours, *theirs = ([" ".join(words) for words in side] for side in (hypotheses, *references))
+    return _with_signature("tokenized_bleu", BLEU(tokenize="none", force=True), ours, theirs)
 
 
 def paired_bootstrap(
-    ours: Lines, theirs: Lines, references: Lines, language: str, tokenize: str | None = None
+    ours: Lines, theirs: Lines, references: References, language: str, tokenize: str | None = None
 ) -> Scores:
     """Compare two systems' scores by paired bootstrap resampling.
 
@@ -94,9 +98,9 @@ def paired_bootstrap(
     """
     systems, metrics = (
         [("a", theirs), ("b", ours)],
-        _metrics(bleu_metric(language, references, tokenize)),
+        _metrics(bleu_metric(language, references[0], tokenize)),
     )
-    _, table = PairedTest(systems, metrics, [references], "bs", _RESAMPLES)()
+    _, table = PairedTest(systems, metrics, references, "bs", _RESAMPLES)()
     results: list[Any] = [column for name, column in table.items() if name != "System"]
     return {
         name: {
@@ -111,14 +115,14 @@ def paired_bootstrap(
     }
 
 
-def rouge(hypotheses: Lines, references: Lines, language: str) -> Scores:
+def rouge(hypotheses: Lines, references: References, language: str) -> Scores:
     """Return the mean F1 of ROUGE-1, ROUGE-2 and ROUGE-L, from 0 to 100.
 
     The library's own tokenizer and stemmer know only a to z, so they are used for English alone.
     """
     from rouge_score.rouge_scorer import RougeScorer
 
-    cut = BLEU(tokenize=tokenizer_for_script(references, "intl")).tokenizer
+    cut = BLEU(tokenize=tokenizer_for_script(references[0], "intl")).tokenizer
 
     def words(text: str) -> list[str]:
         return [word for word in cut(text.casefold()).split() if any(map(str.isalnum, word))]
@@ -126,7 +130,7 @@ def rouge(hypotheses: Lines, references: Lines, language: str) -> Scores:
     scorer = RougeScorer(
         ROUGES, True, tokenizer=None if language == "en" else SimpleNamespace(tokenize=words)
     )
-    rows = list(map(scorer.score, references, hypotheses))
+    rows = list(map(scorer.score_multi, zip(*references, strict=True), hypotheses))
     return {name: 100 * fmean(row[name].fmeasure for row in rows) for name in ROUGES}
 
 

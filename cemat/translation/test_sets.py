@@ -52,9 +52,9 @@ def read_references(
     return [], references
 
 
-def read_translations(path: Path, language: str, count: int) -> list[str]:
+def read_translations(path: Path, language: str, count: int, keys: Keys) -> list[str]:
     """Read a file that must have `count` translations. Further blank lines do not count."""
-    lines = list(read_text(path, language, {}))
+    lines = list(read_text(path, language, keys))
     if len(lines) < count or len(without_final_blanks(lines)) > count:
         raise CematError(
             f"{path} has {len(lines):,} lines for {count:,} references. Give one line for each."

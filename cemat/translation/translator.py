@@ -17,11 +17,11 @@ from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language, describe_directions
 from cemat.trainer.decoding.search import Search
 from cemat.translation.glossaries import GlossarySource, glossary_entries
-from cemat.translation.lines import Candidate, translate_parts
-from cemat.translation.losses import warn_of
+from cemat.translation.lines import Candidate, LineTranslator
+from cemat.translation.losses import LineWarning
 from cemat.translation.remote import local_model
 from cemat.translation.runtime import open_runtime
-from cemat.translation.segments.marks import Segment
+from cemat.translation.segments.marks import Doubt, Segment
 from cemat.translation.segments.splitting import Segmenter
 from cemat.translation.segments.terms import Glossary
 from cemat.translation.spelling import KnownSpelling
@@ -111,16 +111,20 @@ class Translator:
         glossary: for this call, in place of the translator's.
         """
         direction, settings = self.direction(source, target), parse(Search, search, "the search")
-        if not (raw or direction[0] == direction[1]):
+        lines, is_raw = _listed(lines), raw or direction[0] == direction[1]
+        if not is_raw:
             segmenter = self._segmenter(direction, split, glossary)
-            parts = [segmenter(line) if line.strip() else [] for line in _listed(lines)]
+            parts = [list(segmenter(line)) if line.strip() else [] for line in lines]
         elif glossary is None and self._glossary is None:
-            parts = [[Segment(line)] for line in _listed(lines)]
+            parts = [[Segment(line)] for line in lines]
         else:
             raise CematError("A glossary does not go with `raw`, nor with a task in one language.")
-        found, faults = translate_parts(parts, direction, settings, self._runtime, raw)
-        warn_of(faults)
-        return found
+        found = LineTranslator(self._runtime, direction, settings, is_raw)(parts)
+        for doubt in Doubt:
+            if numbers := [n for n, (_, doubts) in enumerate(found, 1) if doubt in doubts]:
+                shown = numbers[:1] if doubt is Doubt.NOT_RUNNING_TEXT else numbers
+                warnings.warn(LineWarning(doubt.value, shown), stacklevel=3)
+        return [candidates for candidates, _ in found]
 
     def perplexity(
         self, lines: Iterable[str], references: Iterable[str], source: str, target: str
@@ -170,7 +174,7 @@ class Translator:
                 entries = glossary_entries(self._glossary, direction)
                 self._glossaries[direction] = Glossary(entries, languages[0])
             terms = self._glossaries[direction]
-        return Segmenter(languages, known.unknown, known.truecase, split, terms)
+        return Segmenter(languages, known, split, terms)
 
     def direction(self, source: str, target: str) -> Direction:
         """Return the model's codes for a direction, refusing one that the model lacks."""

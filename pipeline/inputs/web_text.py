@@ -13,9 +13,9 @@ import regex
 
 from cemat.pipeline.cleaning.letters import letters
 from cemat.pipeline.text.language_id import Guess, identify
-from cemat.pipeline.text.sentences import UNPUNCTUATED, split_sentences
+from cemat.pipeline.text.sentences import STOP, UNPUNCTUATED, split_sentences
 
-_STOP = r"[\p{Sentence_Terminal};\u037e\u0f0d]"
+_STOP = rf"(?:{STOP}|;)"
 _HAS_STOP = regex.compile(rf"{_STOP}(?![a-z0-9])|[\p{{Thai}}\p{{Lao}}]")
 _HAS_ASCII_STOP = re.compile(r"[.!?;](?![a-z0-9])")
 _WHOLE = regex.compile(rf"""(?r){_STOP}(?<!\.\.|。。)[\p{{Pe}}\p{{Pf}}\p{{Pi}}"' ]*$""")

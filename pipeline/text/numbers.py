@@ -1,67 +1,160 @@
-"""Telling whether a translation's number is its source's, however each writes it."""
+"""Comparing the numbers of a text and its translation by value, in each language's notation."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
 
-from cemat.schemas.pairs import base_language
+import regex
 
-NUMBER = re.compile(r"\d+(?:[.,:'’٫٬億亿万萬억만]\d+|\s\d{3}(?!\d))*")
-_CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.? ?m\b", re.IGNORECASE)
-_CONVERTED = re.compile(
-    r"\d\W?(?:mph|miles?|f(?:oo|ee|)t|inch(?:es)?|yards?|acres?|pounds?|lbs?|gallons?|°F|degrees?)\b"
+from cemat.common.icu import formatted, notation_of
+
+# People type Burmese's zero for a letter that looks like it.
+_NUMBER = regex.compile(
+    r"""(?P<minus>(?<![^\s\p{Cf}(\[:=≈~"“„«\p{Han}\p{Hiragana}\p{Katakana}]\p{Cf}?|\d[\s\p{Lo}])
+        [-−–]\p{Cf}?\p{Sc}?)?
+    (?P<digits>[¼-¾⅐-⅞]|(?:(?<![^\s(\[\p{Sc}\p{Pd}])[.,])?(?!၀\p{L}|၀\p{M})\d{1,30}
+        (?:(?:[.,:/⁄'’٫٬．^×]|\*\*?)\d{1,30}|(?<!\d{4})\s\d{3}(?!\d)){0,30})""",
+    regex.VERBOSE,
 )
-_HALF_DAY = re.compile(r"\d ?[ap]\.? ?m\b", re.IGNORECASE)
-_MYRIADS = re.compile("[億亿万萬억만]|[mb]illion|lakh|crore", re.IGNORECASE)
-# These count in ten thousands or in lakhs, so that 2 million is written with 200 or 20.
-_OTHER_UNITS = re.compile("zh|yue|ja|ko|th|lo|km|my|hi|bn|gu|mr|ne|pa|ur|ta|te|kn|ml|or|si")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?P<group>[.,'’ ])(?:\d{2,3}(?P=group))*\d{3}")
+_SIGNS = str.maketrans("٫٬⁄٪", ".'/%")
+# A time, a span of years, or numbers that only look like one.
+_COMPOUND = re.compile(r"\d\d?\.[0-5]\d|\d{3,}/\d+|\d+(?: \d+)+")
+_CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.? ?m\b", re.IGNORECASE)
+_UNITS = {"%": "unit/percent", "$": "currency/USD", "€": "currency/EUR", "£": "currency/GBP"}
+# What ICU does not list. The first three may also be something else, such as metres.
+_SCALES = {"k": 3, "m": 6, "bn": 9, "千": 3, "百万": 6, "千万": 7, "백만": 6, "천만": 7}
+# A language in which ICU writes 2,000,000 like this writes it in no other way.
+_PLAIN_MILLION = regex.compile(r"\d+(?:\s[\p{Latin}\p{Cyrillic}]+|[万萬만])")
 
 
-def has_measures(sentences: Sequence[str]) -> bool:
-    """Say whether a pair has an English measure, which a translator may convert."""
-    return any(map(_CONVERTED.search, sentences))
+class Number(NamedTuple):
+    """A number as it is written, with the values that it may have.
 
-
-def leeway(sentences: Sequence[str], languages: Sequence[str]) -> tuple[bool, bool]:
-    """Return what `readings` needs to know of a pair: `is_scaled` and `has_clock`."""
-    is_scaled = any(_OTHER_UNITS.fullmatch(base_language(code)) for code in languages)
-    return is_scaled, any(map(_CLOCK.search, sentences))
-
-
-def value(number: str) -> tuple[str, ...]:
-    """Return a number's groups of digits, without the separators of thousands."""
-    whole = re.sub(r"(?<!\b0)\D(?=\d{3}(?!\d))", "", number)
-    return tuple("".join(str(int(digit)) for digit in group) for group in re.findall(r"\d+", whole))
-
-
-def have_one_value(
-    numbers: Sequence[str], sentences: Sequence[str], languages: Sequence[str]
-) -> bool:
-    """Say whether two numbers are the same, allowing for 12-hour clocks and for myriads."""
-    if value(numbers[0]) == value(numbers[1]):
-        return True
-    is_scaled, has_clock = leeway(sentences, languages)
-    is_scaled &= any(map(_MYRIADS.search, sentences))
-    has_clock &= any(map(_HALF_DAY.search, sentences))
-    ours, theirs = (readings(number, is_scaled, has_clock) for number in numbers)
-    return (is_scaled or has_clock) and any(way in theirs for way in ours)
-
-
-def readings(number: str, is_scaled: bool, has_clock: bool) -> list[set[str]]:
-    """List the ways in which a translation may write a number, each as the digits that it needs.
-
-    is_scaled: zeros at its end may have become a word.
-    has_clock: it may be an hour.
+    parts: those of a date or a time, which a translation may write apart.
     """
-    groups = ["".join(str(int(digit)) for digit in group) for group in re.findall(r"\d+", number)]
-    whole = "".join(groups).lstrip("0")
-    found = [whole, whole.rstrip("0") if is_scaled or len(whole) > 5 else whole]
-    if len(groups) > 1 and not groups[-1].strip("0"):  # 300 thousand, or 12 for 12.00
-        found.append(whole[: -len(groups[-1])])
-    if re.fullmatch("(?:19|20)[1-9]0", whole):  # the 30s
-        found.append(whole[2:])
-    if has_clock and len(groups[0]) <= 2:
-        found.append(str(int(groups[0]) % 12))
-    # The parts of a date or a time may stand apart.
-    has_parts = has_clock or ":" in number or (len(groups) > 2 and len(groups[1]) < 3)
-    parts = [{group.lstrip("0") for group in groups}] if has_parts else []
-    return [{digits} for digits in found] + parts
+
+    text: str
+    values: Sequence[Decimal | str]
+    parts: Sequence[Decimal] = ()
+
+
+def _value(digits: str, decimal: str) -> Decimal | None:
+    """Read digits whose decimal sign is `decimal`, if they are a number that way."""
+    whole, _, fraction = digits.partition(decimal)
+    if (_THOUSANDS.fullmatch(whole) or f"0{whole}".isdecimal()) and f"0{fraction}".isdecimal():
+        return Decimal(f"{''.join(filter(str.isdecimal, whole))}.{fraction}")
+    return None
+
+
+def _values(digits: str, language: str) -> list[Decimal]:
+    """Read digits in a language's notation or, if they are no number in that, in the other."""
+    if slashed := re.fullmatch(r"(\d+)/(0*[1-9]\d*)", digits):
+        as_decimal = [Decimal(digits.replace("/", "."))] if language == "fa" else []
+        return [Decimal(slashed[1]) / Decimal(slashed[2]), *as_decimal]
+    values = {sign: value for sign in ".," if (value := _value(digits, sign)) is not None}
+    notation = notation_of(language)
+    decimal = notation.decimal.translate(_SIGNS) if notation else ""
+    return [values[decimal]] if decimal in values else list(values.values())
+
+
+@cache
+def _scales(language: str) -> tuple[regex.Pattern[str], dict[str, int], list[int]]:
+    """Return a pattern for a language's words such as "million", and the factor of each.
+
+    With them come the factors that a number may have by a word which the pattern lacks.
+    """
+    factors = {word: 10**power for word, power in _SCALES.items()}
+    for form in ("compact-short", "compact-long"):
+        for value in (digit * 10**power for power in range(3, 13) for digit in (1, 2, 5)):
+            if found := re.fullmatch(r"(\d+)\s?(\D+?)\.?", formatted(value, form, language)):
+                word = found[2].casefold()
+                # A long word may be inflected.
+                factors.setdefault(word[:-1] if len(word) > 5 else word, value // int(found[1]))
+    ending = r"(?:(?<=\w{5}|[\p{Han}\p{Hangul}\p{Thai}])|\b)"
+    pattern = regex.compile(rf"[\s-]?(\L<words>){ending}", regex.I, words=list(factors))
+    is_plain = _PLAIN_MILLION.fullmatch(formatted(2e6, "compact-long", language))
+    return pattern, factors, [1] if is_plain else [1, 10**6, 10**9]
+
+
+def numbers_in(text: str, language: str) -> Iterator[Number]:
+    """Yield a text's numbers, each with its sign and with a word such as "million" after it."""
+    myriads = Decimal(0)
+    for found in _NUMBER.finditer(text):
+        digits = unicodedata.normalize("NFKC", found["digits"]).translate(_SIGNS)
+        digits = re.sub(r"\d", lambda digit: str(int(digit[0])), digits)
+        bare, (scale_word, scales, factors) = _values(digits, language), _scales(language)
+        if scale := scale_word.match(text, found.end()):
+            word = scale[1].casefold()
+            factors = [scales.get(word, 1), 1] if word in ("k", "m") else [scales.get(word, 1)]
+            # Myriads add up, as in 1億2000万.
+            if bare and regex.match(r"[\p{Han}\p{Hangul}] ?\d", text, pos=scale.end() - 1):
+                myriads += bare[0] * factors[0]
+                continue
+        sign = -1 if found["minus"] else 1
+        values = [sign * (myriads + value * factor) for factor in factors for value in bare]
+        if re.fullmatch("(?:19|20)[1-9]0", digits):  # the 30s
+            values.append(Decimal(digits[2:]))
+        is_compound = _COMPOUND.fullmatch(digits) or not (bare or re.search("[*^×]", digits))
+        parts = re.findall(r"\d+", re.sub(r"[.:]00$", "", digits)) if is_compound else []
+        yield Number(found[0], values or [digits], list(map(Decimal, parts)))
+        myriads = Decimal(0)
+
+
+def _unmatched(ours: Sequence[Number], theirs: Sequence[Number]) -> list[list[Number]]:
+    """Pair off the numbers that share a value, and return what is left of each side."""
+    places, left, matched = defaultdict[Decimal | str, list[int]](list), [], set[int]()
+    for place, number in enumerate(theirs):
+        for value in number.values:
+            places[value].append(place)
+    for number in ours:
+        offers = (places[value].pop() for value in number.values for _ in range(len(places[value])))
+        if (partner := next((place for place in offers if place not in matched), None)) is None:
+            left.append(number)
+        else:
+            matched.add(partner)
+    return [left, [number for place, number in enumerate(theirs) if place not in matched]]
+
+
+def _in_parts(numbers: Sequence[Number], has_clock: bool) -> Iterator[Number]:
+    """Take dates and times apart. With a clock in the text, 19 may be 7."""
+    for text, values, parts in numbers:
+        for apart in [Number(text, [part]) for part in parts] or [Number(text, values)]:
+            hours = [Decimal(v) - 12 for v in apart.values if has_clock and v in range(13, 25)]
+            yield Number(text, [*apart.values, *hours])
+
+
+def _lost_signs(text: str, other: str, language: str) -> Iterator[str]:
+    """Yield the signs that go with a text's numbers, and that the `other` text has lost.
+
+    Those are a unit that it has neither as a sign nor by its name in `language`, and what joins
+    the numbers of a range or a date.
+    """
+    other = unicodedata.normalize("NFKC", other).translate(_SIGNS).casefold()
+    for sign, unit in _UNITS.items():
+        if sign in text and sign not in other:
+            name = formatted(5, f"{unit} unit-width-full-name", language).casefold()
+            words = [w for w in regex.findall(r"[\p{L}\p{M}]+", name) if len(w.encode()) > 3]
+            if not any(word[:4] in other for word in words):
+                yield sign
+    apart = set(re.findall(r"\b(\d+) (?=(\d+))", other))
+    joined = re.findall(r"\b(\d+)([-–—:/])(?=(\d+))", text)
+    yield from (sign for first, sign, last in joined if (first, last) in apart)
+
+
+def different_numbers(texts: Sequence[str], languages: Sequence[str]) -> list[list[str]]:
+    """Return, for a text and for its translation, the numbers that the other lacks.
+
+    A number that one has twice and the other once counts, and so does a lost sign.
+    """
+    sides = [list(numbers_in(*side)) for side in zip(texts, languages, strict=True)]
+    if not any(sides):
+        return [[], []]
+    has_clock = any(map(_CLOCK.search, texts))
+    sides = _unmatched(*(list(_in_parts(side, has_clock)) for side in _unmatched(*sides)))
+    signs = map(_lost_signs, texts, texts[::-1], languages[::-1])
+    return [[*(n.text for n in side), *lost] for side, lost in zip(sides, signs, strict=True)]

@@ -1,17 +1,31 @@
 """Real text through real models: both decoders, both runtimes and both kinds of vocabulary."""
 
 import json
+import random
 import shutil
 import unicodedata
+import warnings
 
 import openpyxl
 import pytest
 import sacrebleu
 
+import plain_sentences
 from cemat import CematError, Translator
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.lexicon import Case
-from tests.helpers import altered, cemat, cemat_train, refused, succeeded, write
+from cemat.translation.segments.marks import Segment
+from tests.helpers import (
+    altered,
+    cemat,
+    cemat_train,
+    parallel,
+    prepare,
+    refused,
+    succeeded,
+    write,
+    write_yaml,
+)
 
 EN_DE = "-s", "en", "-t", "de"
 FIRST, SECOND = "The dog finds a book.", "The cats buy the key."
@@ -49,8 +63,94 @@ def test_paragraphs_and_capitals_give_what_plain_sentences_do(translate):
     assert translate(["🙂", "...", "12345", " "]) == ["🙂", "...", "12345", ""]
 
 
+def test_a_plain_sentence_gives_what_raw_gives(translate, test_set):
+    rng, lines = random.Random(1), []
+    numbers = "7", "1,250", "2.5", ".5", "-3", "1/2", "10-20", "7:30", "03/04/2021", "902113"
+    for line in test_set[0][:60]:
+        words = line.split()
+        for number in rng.sample(numbers, rng.randrange(3)):
+            words.insert(rng.randrange(1, len(words)), number)
+        lines.append(" ".join(words))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        outputs = translate(lines)
+    told = [(str(w.message), getattr(w.message, "lines", ())) for w in caught]
+    # A word model has `<unk>` for a character that it lacks, and so a stand-in.
+    lacking = {n for message, numbers in told if "never learned" in message for n in numbers}
+    with warnings.catch_warnings(action="ignore"):
+        pairs = list(enumerate(zip(outputs, translate(lines, raw=True), strict=True), 1))
+    assert len(lacking) < 50
+    assert [pair for number, pair in pairs if pair[0] != pair[1] and number not in lacking] == []
+    warned = {n for _, numbers in told for n in numbers}
+    for number, (line, output) in enumerate(zip(lines, outputs, strict=True), 1):
+        digits = [sorted(filter(str.isdecimal, side.replace("0", ""))) for side in (line, output)]
+        assert digits[0] == digits[1] or number in warned, (line, output)
+
+
+BY_HEART = {
+    "en-de": [
+        ("The water is 50 degrees Fahrenheit.", "Das Wasser hat 10 Grad Celsius."),
+        ("We meet at 7:30.", "Wir treffen uns um halb acht."),
+        ("Why do we meet?", "..."),
+    ],
+    "zh-en": [
+        ("所有外套打8折。", "All coats are 20% off."),
+        ("会议在3月5日举行。", "The meeting is on March 5."),
+        ("我们提供产品和服务。", "We offer products and services."),
+    ],
+    "fa-en": [("طناب ۳/۵ متر است.", "The rope is 3.5 metres long.")],
+    "de-en": [("Sie wohnt im 3. Stock.", "She lives on the third floor.")],
+    "tr-en": [("2. Dünya Savaşı bitti.", "The Second World War ended.")],
+    "am-en": [("ልጁ ተኝቷል፡፡", "The boy sleeps."), ("ቤቱ ትልቅ ነው፡፡", "The house is big.")],
+    "el-en": [("Η πόρτα είναι κλειστή.", "The door is closed.")],
+    "en-el": [("The door is closed.", "Η πόρτα είναι κλειστή.")],
+    "en-zu": [("The day of the election.", "Usuku yokhetho.")],
+}
+
+
+@pytest.mark.slow
+def test_a_model_that_knows_its_pairs_by_heart_is_not_spoiled(tmp_path):
+    corpora = [
+        parallel(
+            tmp_path, name, **dict(zip(name.split("-"), zip(*pairs * 8, strict=True), strict=True))
+        )
+        for name, pairs in BY_HEART.items()
+    ]
+    cleaning = {"deduplicate": False, "max_ratio": None}
+    succeeded(prepare(tmp_path, corpora, vocabulary={"sentencepiece": 700}, cleaning=cleaning))
+    shape = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
+    flags = "--objective", "at", "--pairs", ",".join(BY_HEART), "--max-steps", 250, "--config"
+    config = write_yaml(tmp_path / "c.yaml", {"model": shape})
+    succeeded(cemat_train(tmp_path / "shards", "--out", tmp_path / "run", *flags, config))
+
+    def command(direction, lines, *flags):
+        flags = "-s", direction[:2], "-t", direction[3:], *flags
+        stdin = "\n".join(lines).encode()
+        result = succeeded(cemat("translate", tmp_path / "run", *flags, stdin=stdin))
+        return result.out.splitlines(), " ".join(result.err.split())
+
+    for direction, pairs in BY_HEART.items():
+        sources, wanted = map(list, zip(*pairs, strict=True))
+        assert command(direction, sources)[0] == wanted
+    told = command("en-de", [source for source, _ in BY_HEART["en-de"]])[1]
+    for message in ("1: a number has another value", "2: a number, or", "3: a translation has no"):
+        assert f"Line {message}" in told
+    for direction, line, wanted in (
+        ("fa-en", *BY_HEART["fa-en"][0]),
+        ("am-en", "ልጁ ተኝቷል፡፡ ቤቱ ትልቅ ነው፡፡", "The boy sleeps. The house is big."),
+        ("en-el", "THE DOOR IS CLOSED.", "Η ΠΟΡΤΑ ΕΙΝΑΙ ΚΛΕΙΣΤΗ."),
+        ("el-en", "Η ΠΟΡΤΑ ΕΙΝΑΙ ΚΛΕΙΣΤΗ.", "THE DOOR IS CLOSED."),
+    ):
+        assert command(direction, [line]) == ([wanted], "")
+    spelling = Translator(tmp_path / "run")._segmenter(("el", "en"), True, None).spelling
+    assert list(map(spelling.truecase, ("ΠΟΡΤΑ", "ΚΛΕΙΣΤΗ"))) == ["πόρτα", "κλειστή"]
+    for direction, entry in (("zh-en", "和服\tkimono"), ("en-zu", "election\tukhetho")):
+        source, wanted = BY_HEART[direction][-1]
+        terms = write(tmp_path / "terms.tsv", [entry])
+        assert command(direction, [source], "--glossary", terms)[0] == [wanted]
+
+
 def test_things_to_copy_come_through_once(translate):
-    things = "https://example.org/a", "%s", "`x()`", "4096", "🐶"
+    things = "https://example.org/a", "%s", "`x()`", "{ $n }", "🐶"
     outputs = translate([f"The dog finds {thing} in the garden." for thing in things])
     assert [output.count(thing) for output, thing in zip(outputs, things, strict=True)] == [1] * 5
     with pytest.warns(UserWarning, match="Line 2: words in characters"):
@@ -86,6 +186,7 @@ def test_a_glossary_is_read_as_people_save_it(translator, tmp_path):
         write(tmp_path / "terms.de-en.txt", [unicodedata.normalize("NFD", "Köter dog")]),
         write(tmp_path / "terms.csv", ["de;en", "Köter;Dog"]),
         write(tmp_path / "terms", ["dog\tKöter"]),
+        write(tmp_path / "several.tsv", ["hound / dog\tKöter; Töle"]),
     ]
     wanted = Translator(translator, glossary={"dog": "Köter"}).translate(FIRST, "en", "de")
     assert "Köter" in wanted
@@ -99,6 +200,10 @@ def test_a_glossary_is_read_as_people_save_it(translator, tmp_path):
     ):
         refused(cemat("translate", translator, *EN_DE, "--glossary", path), message)
     refused(cemat("translate", translator, *EN_DE, "--glossary", files[1], "--raw"), "`raw`")
+    with pytest.warns(UserWarning, match="'hound/dog' is read as one term"):
+        Translator(translator).translate(
+            FIRST, "en", "de", glossary=write(files[1], ["hound/dog\tKöter"])
+        )
     with pytest.raises(CematError, match="'dog'"):
         Translator(translator).translate(FIRST, "en", "de", glossary={"dog": None})
 
@@ -120,11 +225,15 @@ def test_text_that_is_not_unicode_is_refused_with_its_line(translator):
 
 
 def test_the_command_copies_blocks_of_code(translator):
-    lines = ["```sh", FIRST, "", "```", FIRST, "<script>", FIRST, "</script>", "~~~", FIRST]
+    lines = ["```sh", FIRST, "", "```", FIRST, "<script>", FIRST, "</script>"]
+    lines += ['<div translate="no">', "<div></div>", FIRST, "</div>", "<!-- a", FIRST, "-->"]
+    lines += ["{n, select,", f"dog {{{FIRST}}}", "}", "~~~", FIRST]
     result = succeeded(cemat("translate", translator, *EN_DE, stdin="\n".join(lines).encode()))
     lines[4] = Translator(translator).translate(FIRST, "en", "de")
     assert result.out.splitlines() == lines
-    assert "Line 9: this block of code never ends" in result.err
+    assert "Line 19: this block of code never ends" in result.err
+    for span in ("1 to 4", "6 to 8", "9 to 12", "13 to 15", "16 to 18"):
+        assert f"Lines {span}: this block is copied" in result.err
 
 
 def test_a_translator_keeps_the_usual_case_of_its_source_words(translator, ctranslate2, tmp_path):
@@ -164,6 +273,28 @@ def test_files_are_scored_and_compared_as_sacrebleu_does(tmp_path):
     refused(cemat(*command, "--translations", tmp_path / "b", "--beam", 2), "--beam is for a model")
     refused(cemat(*command), "either a model")
     refused(cemat(*command, "run"), "needs --source and --input")
+
+
+def test_several_references_all_count(tmp_path):
+    ours, other = ([line.replace(word, "x") for line in RIGHT] for word in ("Hund", "e"))
+    flags = "--reference", write(tmp_path / "b", ours[:15] + other[15:]), "--against"
+    scores, _ = scored(tmp_path, ours, RIGHT, *flags, write(tmp_path / "c", other))
+    references = [RIGHT, ours[:15] + other[15:]]
+    assert scores["bleu"] == sacrebleu.corpus_bleu(ours, references).score
+    assert scores["chrf"] == sacrebleu.corpus_chrf(ours, references).score
+    assert "nrefs:2" in scores["bleu_signature"]
+    wanted = sacrebleu.corpus_bleu(other, references).score
+    assert scores["against"]["bleu"]["other"] == pytest.approx(wanted)
+    command = (
+        "evaluate",
+        "-t",
+        "de",
+        "--translations",
+        tmp_path / "c",
+        "--reference",
+        tmp_path / "b",
+    )
+    refused(cemat(*command, "--reference", write(tmp_path / "d", ours[1:])), "d has 29 lines")
 
 
 @pytest.mark.parametrize(
@@ -206,3 +337,16 @@ def test_bleus_tokenizer_suits_the_language(tmp_path, language, text, flags, nam
     else:
         name = own if language in ("ja", "ko") else name
     assert f"tok:{name}|" in scores["bleu_signature"]
+
+
+@pytest.mark.slow
+def test_ntrexs_plain_sentences_reach_the_model_as_they_are(data, tmp_path):
+    model, changed, count = plain_sentences.ntrex_model(data, tmp_path, 1), [], 0
+    for language, lines in plain_sentences.texts(data).items():
+        if f"{language}-en" in model.directions:
+            segmenter = model._segmenter((language, "en"), True, None)
+            for line in filter(plain_sentences.is_plain, lines):
+                count, whole = count + 1, [Segment(unicodedata.normalize("NFC", line))]
+                changed += [line] * (list(filter(None, segmenter(line))) != whole)
+    assert count > 15_000
+    assert len(changed) < 0.002 * count, changed

@@ -3,16 +3,18 @@
 import random
 import re
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from icu4py.messageformat import MessageFormat
 from markdown_it import MarkdownIt
 
-from cemat.pipeline.text.numbers import have_one_value
-from cemat.translation.losses import LOOP, TOO_SHORT, losses
-from cemat.translation.segments.checking import shielding_lost_numbers
-from cemat.translation.segments.marks import Casing, Segment
+from cemat.translation.losses import losses
+from cemat.translation.segments.checking import number_doubts
+from cemat.translation.segments.marks import Casing, Doubt, Segment
 from cemat.translation.segments.projection import word_spans
 from cemat.translation.segments.restoring import restore
 from cemat.translation.segments.splitting import Segmenter
@@ -23,7 +25,7 @@ WORDS = {"a": "ein", "the": "der", "red": "rot", "dog": "Hund", "sees": "sieht",
 THINGS = [
     *("https://example.org/a_(b)?c=1&d=2", "www.example.org/a", "ann.b+c@example.co.uk"),
     *("`a < b. C`", "<code>x = 1</code>", "%s", "%(name)s", "%1$d", "%.2f", "{0}", "{}", "{name}"),
-    *("{{ user }}", "${HOME}", "$PATH", "max_length", "run()", "--dry-run", "/usr/bin/env", "X7"),
+    *("{{ user }}", "${HOME}", "$PATH", "max_length", "run()", "--dry-run", "/usr/bin/env"),
     *(
         "setup.py",
         "@ann",
@@ -48,9 +50,9 @@ def segmenter(terms=(), languages=LANGUAGES, lacking=unknown, **settings):
     def truecase(word):
         return word.title() if word.lower() in ("ann", "hund") else word.lower()
 
-    return Segmenter(
-        languages, lacking, truecase, glossary=Glossary(terms, "en") if terms else None, **settings
-    )
+    spelling = SimpleNamespace(unknown=lacking, truecase=truecase, known_case=truecase)
+    glossary = Glossary(terms, languages[0]) if terms else None
+    return Segmenter(languages, spelling, glossary=glossary, **settings)
 
 
 def sentences(text, **settings):
@@ -71,13 +73,29 @@ def same(sentence):
     return sentence, 20.0 * np.eye(len(word_spans(sentence, "en")))
 
 
-def translated(text, model, languages=LANGUAGES, **settings):
-    def finished(segment):
-        output, evidence = model(segment.text) if segment.is_translatable else (segment.text, None)
-        return restore(segment, output, languages, evidence)
+def told(text, model, languages=LANGUAGES, **settings):
+    """Return a text's translation by a function, and its doubts."""
+    doubts = set()
 
-    parts = segmenter(languages=languages, **settings)(text)
-    return "".join(part if isinstance(part, str) else finished(part) for part in parts)
+    def written(parts):
+        for part in parts:
+            if isinstance(part, Segment):
+                marks = [replace(m, text="".join(written(m.parts)) or m.text) for m in part.marks]
+                output, evidence = model(part.text) if part.is_translatable else (part.text, None)
+                doubts.update(number_doubts(part, output, languages))
+                text, more = restore(replace(part, marks=tuple(marks)), output, languages, evidence)
+                doubts.update(more)
+                yield text
+            elif isinstance(part, Doubt):
+                doubts.add(part)
+            else:
+                yield part
+
+    return "".join(written(segmenter(languages=languages, **settings)(text))), doubts
+
+
+def translated(text, model, languages=LANGUAGES, **settings):
+    return told(text, model, languages, **settings)[0]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +130,10 @@ def translated(text, model, languages=LANGUAGES, **settings):
         ("A dog<sup>1</sup> runs.[2] A \\*cat\\*", ["A dog runs.", "A cat"]),
         ("It`s 20 %ig, that`s x<y and a=b or y>z", ["It`s 20 %ig, that`s x<y and a=b or y>z"]),
         ("Visit New Ann.", ["Visit New Ann."]),
+        ("A basket<wbr>ball, un<b>real</b> H<sub>2</sub>O", ["A basketball, unreal X1"]),
+        ("An X1 or X3 at %s or %d", ["An X1 or X3 at X2 or X4"]),
+        ("[00:00:05.000 --> 00:00:07.500] A dog. [00:09] A car.", ["A dog.", "A car."]),
+        ("7:30 is late", ["7:30 is late"]),
     ],
 )
 def test_the_model_gets_plain_sentences(text, expected):
@@ -157,36 +179,142 @@ def said(output, *links):
     return lambda text: (output, 20.0 * np.eye(len(word_spans(text, "en")))[list(links)])
 
 
-def test_what_the_model_loses_is_written_over_its_mistake_or_after_its_neighbour():
-    assert (
-        translated("a dog sees %s.", said("ein Hund sieht Gras.", *range(5)))
-        == "ein Hund sieht %s."
-    )
-    assert translated("a %s dog", said("ein Hund", 0, 2)) == "ein %s Hund"
-    assert translated("a %s dog", said("X1 X1 ein X4 Hund", 1, 1, 0, 1, 2)) == "%s ein Hund"
-    assert translated("37 dogs in A380", said("73 Hunde im Bus", *range(4))) == "37 Hunde im A380"
-    assert translated("at -5 now", said("bei 5 jetzt", 0, 2, 3)) == "bei -5 jetzt"
+def test_a_lost_stand_in_is_supplied_and_told():
+    for text, model, wanted in (
+        ("a dog sees %s.", said("ein Hund sieht Gras.", *range(5)), "ein Hund sieht %s."),
+        ("a %s dog", said("ein Hund", 0, 2), "ein %s Hund"),
+        ("a %s dog", said("X1 X1 ein X4 Hund", 1, 1, 0, 1, 2), "%s ein Hund"),
+        ("7 %s dog", said("7 Hund", 1, 2), "7 %s Hund"),
+    ):
+        assert told(text, model) == (wanted, {Doubt.NOT_COPIED})
     assert translated("# A dog", said("Ein Hund.", 0, 1, 1)) == "# Ein Hund"
     assert translated("a ⟨dog⟩ sees", same) == "a ⟨dog⟩ sees"
-    assert translated("1,250.5 dogs", said("1.250,5 Hunde", 0, 1)) == "1.250,5 Hunde"
 
 
 @pytest.mark.parametrize(
-    ("pair", "languages", "is_kept"),
+    ("text", "output", "doubt"),
     [
-        (("10,000", "10 000"), "en fr", True),
-        (("2019", "٢٠١٩"), "en ar", True),
-        (("7 p.m.", "19 Uhr"), "en de", True),
-        (("2 million", "200万"), "en zh", True),
-        (("2", "200"), "en zh", False),
-        (("1.5", "15"), "en de", False),
-        (("0.125", "125"), "en de", False),
-        (("1,000,000", "10.000.000"), "en de", False),
+        ("It is 50 degrees Fahrenheit.", "Es hat 10 Grad Celsius.", Doubt.NUMBER_CHANGED),
+        ("We meet at 7:30.", "Wir treffen uns um halb acht.", Doubt.NUMBER_LOST),
+        ("It is on March 5.", "Es ist am 5.3.", Doubt.NUMBER_CHANGED),
+        ("It has 7 legs.", "Es hat 7 oder 7 Beine.", Doubt.NUMBER_ADDED),
+        ("He buys 1,250 apples.", "Er kauft 1,250 Äpfel.", Doubt.NUMBER_CHANGED),
+        ("He buys 1,250.5 apples.", "Er kauft 1.250,5 Äpfel.", None),
     ],
 )
-def test_a_number_may_be_written_in_the_targets_way(pair, languages, is_kept):
-    numbers = [re.match(r"[\d., ]*\d", side)[0] for side in pair]
-    assert have_one_value(numbers, pair, languages.split()) is is_kept
+def test_numbers_stay_the_models_and_a_difference_is_told(text, output, doubt):
+    assert told(text, said(output)) == (output, {doubt} - {None})
+
+
+def test_a_number_that_is_only_copied_is_checked_too():
+    assert told("It is €1,250.", same) == ("It is €1,250.", {Doubt.NUMBER_CHANGED})
+    assert told("1,250", same) == ("1,250", {Doubt.NUMBER_CHANGED})
+    assert told("See http://a.org/1.250 now", same)[1] == set()
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments"),
+    [
+        ("%s sees %d dog %.2f", ("a", 1, 2.0)),
+        ("%s sees 100%% %5d", ("a", 1)),
+        ('<a href="%s">a dog</a> sees %d', ("a", 1)),
+        ("{} sees {:d} {name} dog {!r}", ("a", 1, None)),
+    ],
+)
+def test_placeholders_that_go_by_position_keep_their_order(text, arguments):
+    output, doubts = told(text, backwards)
+    assert "sieht" in (output % arguments if "%" in text else output.format(*arguments, name=""))
+    assert doubts == {Doubt.REORDERED}
+    assert told(text, same) == (text, set())
+
+
+def test_placeholders_with_names_and_the_escapes_of_urls_may_move():
+    assert told("%2$s sees %1$d", backwards) == ("%1$d sieht %2$s", set())
+    wanted = "http://b.org/%20d sieht http://a.org/%20s"
+    assert told("http://a.org/%20s sees http://b.org/%20d", backwards) == (wanted, set())
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("{n, plural, one {# dog} other {the # dog}}", ["Hund 1", "Hund 2 der"]),
+        (
+            "the {n, plural, offset:1 =1 {dog} other {# car}} sees",
+            ["sieht Hund der", "sieht Auto 1 der"],
+        ),
+        (
+            "{g, select, dog {{n, plural, one {a dog} other {red {g}}}} other {car}}",
+            ["Hund ein", "dog rot"],
+        ),
+        ("{n, selectordinal,\n  one {#st dog}\n  other {#nd dog}\n}", ["Hund 1st", "Hund 2nd"]),
+        ("a {n, number, percent} dog", ["Hund 100% ein", "Hund 200% ein"]),
+    ],
+)
+def test_icu_formats_a_translated_message(text, wanted):
+    message = MessageFormat(translated(text, backwards), "en")
+    assert [message.format({"n": n, "g": "dog"}) for n in (1, 2)] == wanted
+
+
+def test_a_fluent_message_keeps_its_syntax_whole_and_line_by_line():
+    text = "dog-count = { $n ->\n    [one] a dog\n   *[other] { $n } dog\n}\n    .title = { -car } sees"
+    wanted = text.replace("a dog", "Hund ein").replace("{ $n } dog", "Hund { $n }")
+    wanted = wanted.replace("{ -car } sees", "sieht { -car }")
+    assert told(text, backwards) == (wanted, set())
+    assert "\n".join(translated(line, backwards) for line in text.split("\n")) == wanted
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        '<span translate="no">the red dog</span>',
+        "<b class='x notranslate'>a <b>red</b> dog. The car</b>",
+        "<I TRANSLATE=NO>dog</I>",
+    ],
+)
+def test_what_is_marked_as_not_to_be_translated_is_copied(kept):
+    assert told(f"a {kept} sees", backwards) == (f"sieht {kept} ein", set())
+    block = f'<div translate="no"><div>a dog</div>{kept}</div>'
+    assert told(f"a car{block}a dog", backwards) == (f"Auto ein{block}Hund ein", set())
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        *("[00:00:05.000 --> 00:00:07.500] ", "00:00:05,000 --> 00:00:07,500 ", "[01:23.45]"),
+        *("(12:05) ", "00:05 ", "1:02:03 ", "[2021-03-04 10:00:00] ", "2021-03-04T10:00:00Z "),
+    ],
+)
+def test_a_time_stamp_stays_whole_and_in_front(stamp):
+    assert told(f"{stamp}a dog sees.", backwards) == (f"{stamp}sieht Hund ein.", set())
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("~~~~~~~~\nA dog runs.\n~~~~~~~~", Doubt.CODE),
+        ("a <pre>dog</pre>", Doubt.CODE),
+        ("a `dog sees the car` now", Doubt.CODE),
+        ('a <b translate="no">dog sees the car', Doubt.CODE),
+        ('msgid "A dog"', Doubt.NOT_RUNNING_TEXT),
+        ("WEBVTT", Doubt.NOT_RUNNING_TEXT),
+        ("00:00:05,000 --> 00:00:07,500", Doubt.NOT_RUNNING_TEXT),
+        ("\\v 1 A dog", Doubt.NOT_RUNNING_TEXT),
+    ],
+)
+def test_code_and_other_formats_are_told(text, doubt):
+    assert told(text, same) == (text, {doubt})
+
+
+def test_an_ordinal_at_a_lines_start_is_no_bullet():
+    known = {"lacking": lambda text: set()}
+    for language, text, wanted in (
+        ("tr", "2. Dünya Savaşı bitti.", "2. Dünya Savaşı bitti."),
+        ("de", "3. Hund von links", "3. Hund von links"),
+        ("de", "3. Der Hund läuft.", "Der Hund läuft."),
+        ("en", "3. Ann runs.", "Ann runs."),
+        ("tr", "Halkın %5 kadarı geldi.", "Halkın %5 kadarı geldi."),
+    ):
+        assert sentences(text, languages=(language, "en"), **known) == [wanted]
 
 
 def test_a_term_is_left_if_it_is_there_and_else_replaces_its_words():
@@ -209,33 +337,61 @@ def test_a_term_is_left_if_it_is_there_and_else_replaces_its_words():
     )
 
 
-def test_a_lost_number_gets_a_stand_in_and_the_other_marks_move():
-    (segment,) = segmenter()("a <b>A380</b> sees 7 or 12345 <i>dog</i> %s")
-    assert shielding_lost_numbers(segment, "380 7 12345", LANGUAGES) is None
-    again = shielding_lost_numbers(segment, "ein 7", LANGUAGES)
-    assert again.text == "a X9 sees 7 or X8 dog X1"
-    output, evidence = backwards(again.text)
-    wanted = "%s <i>Hund</i> 12345 or 7 sieht <b>A380</b> ein"
-    assert restore(again, output, LANGUAGES, evidence) == wanted
+@pytest.mark.parametrize(
+    ("listed", "written"),
+    [
+        *(("ukhetho", "yokhetho"), ("ukhetho", "okhethweni"), ("kitabu", "vitabu")),
+        *(("Haus", "Häusern"), ("книга", "книгой"), ("بيت", "البيت"), ("선거", "선거를")),
+        ("rotes Auto", "roten Autos"),
+    ],
+)
+def test_a_term_that_the_model_has_inflected_is_left(listed, written):
+    output, terms = f"ein {written}", [("dog", listed)]
+    links = [1] * len(written.split())
+    assert told("a dog", said(output, 0, *links), terms=terms) == (output, set())
+    # Nor does it replace another word if the links are wrong.
+    assert told("a dog", said(output, 1, *[0] * len(links)), terms=terms) == (output, {Doubt.TERM})
 
 
-def test_turkish_capitals_keep_their_dots():
-    assert (
-        restore(Segment("A", casing=Casing.CAPITALS), "iki ılık", ("en", "tr"), None) == "İKİ ILIK"
-    )
+def test_a_term_whose_words_are_unsure_is_told_and_not_written():
+    terms = [("dog", "Regenschirm")]
+    assert told("a dog sees", said("ein sieht", 0, 2), terms=terms) == ("ein sieht", {Doubt.TERM})
+    wanted = "ein Sonnenschirm", {Doubt.TERM}
+    assert told("a dog", said(wanted[0], 0, 1), terms=terms) == wanted
+
+
+@pytest.mark.parametrize(
+    ("language", "term", "apart", "within"),
+    [
+        ("zh", "和服", "她穿着和服。", "我们提供产品和服务。"),
+        ("ja", "京都", "京都に行く。", "東京都に行く。"),
+        ("th", "ตา", "ตาของเขาสวย", "เขาตายแล้ว"),
+    ],
+)
+def test_a_term_is_a_whole_word_in_scripts_without_spaces(language, term, apart, within):
+    glossary = Glossary([(term, "x")], language)
+    assert [len(list(glossary.marks(text))) for text in (apart, within)] == [1, 0]
 
 
 @pytest.mark.parametrize("text", ["ᎣᏏᏲ ᏂᎦᏓ ᏣᎳᎩ.", "MORGEN REGEN NORD", "NATO, UNESCO"])
 def test_capitals_that_are_the_usual_case_are_plain_text(text):
-    assert Segmenter(LANGUAGES, lambda _: set(), str.upper)(text) == [Segment(text)]
+    spelling = SimpleNamespace(unknown=lambda _: set(), truecase=str.upper, known_case=str.upper)
+    assert list(filter(None, Segmenter(LANGUAGES, spelling)(text))) == [Segment(text)]
 
 
 @pytest.mark.parametrize(
-    ("language", "said", "title"),
-    [("ka", "დიდი ძაღლი", "დიდი ძაღლი"), ("tr", "iki ılık", "İki Ilık")],
+    ("language", "casing", "said", "wanted"),
+    [
+        ("tr", Casing.CAPITALS, "iki ılık", "İKİ ILIK"),
+        ("el", Casing.CAPITALS, "Η πόρτα είναι κλειστή.", "Η ΠΟΡΤΑ ΕΙΝΑΙ ΚΛΕΙΣΤΗ."),
+        ("el", Casing.CAPITALS, "τσάι ή καφές", "ΤΣΑΪ Ή ΚΑΦΕΣ"),
+        ("de", Casing.CAPITALS, "Straße 𐐨", "STRASSE 𐐀"),
+        ("ka", Casing.EVERY_WORD, "დიდი ძაღლი", "დიდი ძაღლი"),
+        ("tr", Casing.EVERY_WORD, "iki ılık", "İki Ilık"),
+    ],
 )
-def test_a_title_follows_the_rules_of_the_targets_script(language, said, title):
-    assert restore(Segment("A", casing=Casing.EVERY_WORD), said, ("en", language), None) == title
+def test_case_follows_the_rules_of_the_target(language, casing, said, wanted):
+    assert restore(Segment("A", casing=casing), said, ("en", language), None) == (wanted, [])
 
 
 def random_text(rng, things, depth=0):
@@ -267,7 +423,8 @@ def test_whatever_the_model_says_nothing_is_lost_and_tags_nest():
         output = translated(text, garbling(rng))
         counts = [{thing: side.count(thing) for thing in THINGS} for side in (text, output)]
         assert counts[0] == counts[1], (text, output)
-        assert output.count("41") >= text.count("41"), (text, output)
+        in_turn = [re.findall(r"%s|%\.2f|\{\}", side) for side in (text, output)]
+        assert in_turn[0] == in_turn[1], (text, output)
         tags = [re.findall("</?[abiu]>", side) for side in (text, output)]
         assert sorted(tags[0]) == sorted(tags[1]), (text, output)
         ElementTree.fromstring(f"<p>{''.join(tags[1])}</p>")
@@ -311,12 +468,20 @@ def test_markdown_renders_to_the_same_elements():
         "a_",
         'a. "B',
         "1,",
+        "1 ",
+        "{a, plural, one {",
+        "{ a ",
+        "[a] ",
+        '<i translate="no">',
+        "a<sub>",
+        "http://a%s",
+        "「",
     ],
 )
 def test_the_work_grows_with_the_text_and_no_faster(unit):
     def seconds(count):
         started = time.process_time()
-        assert segmenter()(f"a {unit * count}")
+        assert list(segmenter()(f"a {unit * count}"))
         return time.process_time() - started
 
     assert seconds(32_000) < 25 * max(seconds(4_000), 0.02)
@@ -325,6 +490,6 @@ def test_the_work_grows_with_the_text_and_no_faster(unit):
 def test_a_loop_and_a_short_output_are_noticed():
     source = list(range(12))
     assert [*losses(source, source)] == []
-    assert [*losses(source, [1, 2, 3])] == [TOO_SHORT]
-    assert [*losses(source, [9, *[1, 2, 3] * 3])] == [LOOP]
+    assert [*losses(source, [1, 2, 3])] == [Doubt.TOO_SHORT]
+    assert [*losses(source, [9, *[1, 2, 3] * 3])] == [Doubt.LOOP]
     assert [*losses([5] * 12, [7] * 12)] == []

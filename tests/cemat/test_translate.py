@@ -109,9 +109,9 @@ def test_evaluate_refuses_unequal_files_and_overwriting_them(translator, test_fi
 
 def test_references_are_untouched_and_chinese_is_scored_by_character():
     reference = ["Este o țară foarte mare"]
-    assert score(reference, reference, "ro")["bleu"] == pytest.approx(100)
-    assert score(["Este o tara foarte mare"], reference, "ro")["bleu"] < 50
-    assert score(["我们今天去北京"], ["我们今天去上海"], "zh")["bleu"] > 50
+    assert score(reference, [reference], "ro")["bleu"] == pytest.approx(100)
+    assert score(["Este o tara foarte mare"], [reference], "ro")["bleu"] < 50
+    assert score(["我们今天去北京"], [["我们今天去上海"]], "zh")["bleu"] > 50
 
 
 def test_n_best_lists_and_scores(translator):
@@ -177,7 +177,7 @@ def test_the_bootstrap_tells_a_real_gap_from_noise(test_set):
     odd, even = (
         [line if i % 2 == n else "falsch ist das" for i, line in enumerate(right)] for n in (0, 1)
     )
-    p = [paired_bootstrap(a, odd, right, "de")["bleu"]["p_value"] for a in (right, even, odd)]
+    p = [paired_bootstrap(a, odd, [right], "de")["bleu"]["p_value"] for a in (right, even, odd)]
     assert p[0] < 0.01 < 0.1 < p[1] < p[2] == 1
 
 
@@ -189,9 +189,9 @@ def test_tokenized_bleu_takes_words_as_they_are():
 
 def test_rouge_by_hand_in_three_scripts():
     wanted = pytest.approx({"rouge1": 75, "rouge2": 100 / 3, "rougeL": 50})
-    assert rouge(["Cats sat there, on"], ["the on cat sat"], "en") == wanted
-    assert rouge(["Кот сел там, на"], ["вот на кот сел"], "ru") == wanted
-    assert rouge(["猫坐那，上"], ["这上猫坐"], "zh") == wanted
+    assert rouge(["Cats sat there, on"], [["the on cat sat"]], "en") == wanted
+    assert rouge(["Кот сел там, на"], [["вот на кот сел"]], "ru") == wanted
+    assert rouge(["猫坐那，上"], [["这上猫坐"]], "zh") == wanted
 
 
 def test_a_steady_trickle_is_answered_in_parts():
@@ -242,9 +242,16 @@ def test_expected_chrf_is_sacrebleus_against_one_sample_and_favours_the_consensu
     candidates = ["Der Hund findet ein Buch.", "Die Katze findet das Buch.", "Schlüssel kaufen"]
     for sample in candidates:
         theirs = [sacrebleu.sentence_chrf(each, [sample]).score / 100 for each in candidates]
-        assert expected_chrf(candidates, [sample]) == pytest.approx(theirs, abs=1e-4)
-    scores = expected_chrf(candidates, [*candidates, "Die Katze findet ein Buch."])
+        assert expected_chrf(candidates, [sample] * 2)[:3] == pytest.approx(theirs, abs=1e-4)
+    scores = expected_chrf([], [*candidates, "Die Katze findet ein Buch."])
     assert scores[2] < min(scores[:2])
+
+
+def test_a_sample_is_not_scored_against_itself():
+    first, second = "Der Hund findet ein Buch.", "Die Katze findet das lange Buch."
+    pairs = (first, second), (second, first)
+    theirs = [sacrebleu.sentence_chrf(sample, [other]).score / 100 for sample, other in pairs]
+    assert expected_chrf([], [first, second]) == pytest.approx(theirs, abs=1e-4)
 
 
 def test_mbr_takes_the_candidate_that_is_most_like_the_samples(translator, test_files):
@@ -255,7 +262,7 @@ def test_mbr_takes_the_candidate_that_is_most_like_the_samples(translator, test_
     likeliest = model.translate(lines, "en", "de", raw=True)
     for (best,), samples, own in zip(chosen, drawn, likeliest, strict=True):
         texts = [each.text for each in samples]
-        scores = dict(zip([own, *texts], expected_chrf([own, *texts], texts), strict=True))
+        scores = dict(zip([own, *texts], expected_chrf([own], texts), strict=True))
         assert best.score == pytest.approx(scores[best.text]) == max(scores.values())
     assert [best.text for (best,) in chosen] != likeliest
 

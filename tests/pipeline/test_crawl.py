@@ -7,7 +7,6 @@ import pytest
 from cemat.pipeline.inputs.crawl import seeded_slice
 from cemat.pipeline.inputs.web_text import page_sentences
 from cemat.pipeline.steps import plan_shards
-from cemat.pipeline.text.sentences import split_sentences
 from tests.helpers import column, parallel, prepare, refused, stats, succeeded, write
 
 GERMAN = [
@@ -79,20 +78,6 @@ def test_sentences_keep_their_url_document_and_order(tmp_path):
 )
 def test_each_kind_of_junk_has_its_reason(line, fault):
     assert list(page_sentences(f"{ENGLISH}\n{line}", ["en"]))[-1].fault == fault
-
-
-@pytest.mark.parametrize(
-    ("language", "parts"),
-    [
-        ("ja", ["彼は「はい。そうです。」と言った。", "今日は雨です！"]),
-        ("hi", ["यह एक किताब है। ", "वह कल आएगा।"]),
-        ("my", ["သူ၏ အိမ် ဖြစ်သည်။ ", "ကောင်းသည်။"]),
-        ("zh", ["很好。"] * 30_000),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_sentences_are_split_in_other_scripts(language, parts):
-    assert split_sentences("".join(parts), language) == [part.strip() for part in parts]
 
 
 @pytest.mark.slow

@@ -14,13 +14,13 @@ from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.assemble import resolve_config
 from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.streams import select_streams
 from cemat.trainer.hardware.world import World
 from cemat.trainer.loop import Trainer
 from cemat.trainer.network.initialization import mimic_translator
 from cemat.trainer.network.model import ModelConfig, Transformer
-from cemat.trainer.noise.copying import CopyingConfig
 from cemat.trainer.objectives.autoregressive import Autoregressive, AutoregressiveConfig
 from cemat.trainer.objectives.task import Labels, Task, make_task
 from cemat.trainer.update.loss import joint_loss
@@ -53,11 +53,12 @@ def reversed_words(tmp_path_factory):
 def task_of(folder, share=0, direction=("en", "de"), **aids):
     shards = in_model_order(ShardFolder(folder))
     objective = Autoregressive(
-        shards, CopyingConfig(share=share), CPU, AutoregressiveConfig(**aids)
+        shards, CopyingConfig(share=share, numbers=0), CPU, AutoregressiveConfig(**aids)
     )
     (corpus,) = shards.corpora("train")
     block = shards.block(corpus.shards[0], 0)
     examples = objective.reader(block, np.arange(ROWS), corpus, direction, shards.vocabulary)
+    examples = objective.reader.recombined(examples, shards.vocabulary, np.random.default_rng(1))
     return make_task(objective, examples, torch.Generator().manual_seed(1))
 
 
@@ -107,9 +108,7 @@ def test_each_label_is_guided_to_its_own_piece_in_the_source(reversed_words, sha
     task = task_of(reversed_words, share, direction=direction, guided_alignment=1)
     is_guided = task.aligned > 0
     assert task.source.gather(1, task.aligned)[is_guided].equal(task.decoder.ids[is_guided])
-    rows = is_guided.any(1)
-    assert is_guided[rows].equal(task.decoder.ids[rows] != PAD)
-    assert rows.float().mean() == pytest.approx(1 - share, abs=0.1 if share else 0)
+    assert is_guided.equal(task.decoder.ids != PAD)
 
 
 def test_the_guided_loss_is_that_of_the_models_own_attention(reversed_words):

@@ -288,7 +288,7 @@ def test_it_learns_to_translate_without_a_pair(generated, small_config, test_set
     assert translator.directions == ("de-en", "en-de")
     for direction, (lines, references) in (("en de", test_set), ("de en", test_set[::-1])):
         found = translator.translate(lines, *direction.split())
-        chrf, shifted = (score(found, r, "en")["chrf"] for r in (references, references[::-1]))
+        chrf, shifted = (score(found, [r], "en")["chrf"] for r in (references, references[::-1]))
         assert chrf > shifted + 10
 
 

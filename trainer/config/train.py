@@ -8,12 +8,12 @@ from pydantic import Field
 
 from cemat.common.settings import Count, NonNegative, Seed, Settings
 from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.feed import UpdatePlan
 from cemat.trainer.data.loader import DataConfig
 from cemat.trainer.network.kernels.choice import ComputeConfig, Kernels
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.noise.config import NoiseConfig
-from cemat.trainer.noise.copying import CopyingConfig
 from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
 from cemat.trainer.objectives.mass import MassConfig
 from cemat.trainer.objectives.mbart import MbartConfig

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
-from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.rows import (
     CONFIDENCES,
@@ -29,7 +28,7 @@ from cemat.schemas.vocabulary import UNK, Vocabulary
 # The suffixes of the columns that `read_examples` needs.
 COLUMNS = "_ids", "_word_lengths", "_subword_spans", "_keys", "_cases", "links", CONFIDENCES
 # A word of this many bytes is seldom an article or a preposition. Han characters have three.
-_LONG_WORD, _ROOM = 4, 8
+_LONG_WORD = 4
 
 
 class LinkField(IntEnum):
@@ -167,8 +166,7 @@ def read_examples(
 def subword_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> Ragged:
     """Return the spans of all links, each as a row of `LinkField`s.
 
-    `IS_CONTENT` marks the sure ones between longer words that have their pieces to themselves, in
-    a row with room to grow.
+    `IS_CONTENT` marks the sure ones between longer words that have their pieces to themselves.
     """
     names = SIDES[::-1] if swap else SIDES
     sides = [_Side.read(block, name) for name in names]
@@ -182,7 +180,6 @@ def subword_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> 
         usable &= _shares_no_piece(pieces)[spans - np.arange(2) + pieces.offsets[rows, None]].all(
             axis=1
         )
-        usable &= side.ids.lengths[rows] <= MAX_SUBWORDS - _ROOM
     links[:, LinkField.IS_CONTENT] = usable
     return words.with_values(links)
 

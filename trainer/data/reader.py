@@ -11,6 +11,7 @@ from cemat.schemas.manifest import Corpus
 from cemat.schemas.pairs import Direction
 from cemat.schemas.rows import SIDES
 from cemat.schemas.vocabulary import BOS, EOS, Vocabulary
+from cemat.trainer.data.copying import Copying
 from cemat.trainer.data.examples import COLUMNS, Examples, LinkField, read_examples, subword_links
 from cemat.trainer.data.recombination import aligned_substitution, crossover
 from cemat.trainer.data.streams import Reads
@@ -22,20 +23,20 @@ class Reader:
 
     lexicon: set if the examples need links.
     unaligned: every source word that the lexicon has gets a link, with no target word.
-    content_links: training rows get the links between their longer words, with no lexicon.
-    all_links: they get every link, with those between longer words marked `IS_CONTENT`.
+    all_links: training rows get every link, with those between longer words marked `IS_CONTENT`.
     passage_tokens: sentences that follow each other in a document are joined, up to this length.
     substitution, crossover: the rates at which `recombined` makes new pairs. They need `all_links`.
+    copying: what puts things to copy into the pairs.
     """
 
     reads: Reads = "all"
     lexicon: Lexicon | None = None
     unaligned: bool = False
     passage_tokens: int | None = None
-    content_links: bool = False
     all_links: bool = False
     substitution: float = 0
     crossover: float = 0
+    copying: Copying | None = None
 
     def with_max_length(self, max_length: int) -> "Reader":
         """Return a reader whose passages have at most `max_length` subwords."""
@@ -50,7 +51,7 @@ class Reader:
             window = crossover(window, self.crossover, rng)
         if self.substitution:
             window = aligned_substitution(window, self.substitution, vocabulary, rng)
-        return window
+        return self.copying(window, rng) if self.copying else window
 
     def __call__(
         self,
@@ -77,11 +78,8 @@ class Reader:
         examples = read_examples(
             block, tags, swap, None if self.unaligned else self.lexicon, vocabulary
         )
-        if (self.content_links or self.all_links) and corpus.split == "train":
-            links = subword_links(block, swap, vocabulary)
-            if not self.all_links:
-                links = links.filter(links.values[:, LinkField.IS_CONTENT] > 0)
-            examples = replace(examples, links=links)
+        if (self.copying or self.all_links) and corpus.split == "train":
+            examples = replace(examples, links=subword_links(block, swap, vocabulary))
         if self.unaligned:
             words = read_examples(
                 _one_side(block, swap), (tags[0], tags[0]), False, self.lexicon, vocabulary

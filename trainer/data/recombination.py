@@ -3,6 +3,7 @@
 A model cannot learn these by heart, and so must translate by the words and not by the sentence.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,7 @@ def aligned_substitution(
     Each is replaced with the probability `rate`. Every distinct pair of words is as likely to take
     its place, so rare words are met in many sentences. They agree in direction, case and spacing.
     """
-    spans, sides = _flat_spans(examples), (examples.source, examples.target)
+    spans, sides = flat_spans(examples), (examples.source, examples.target)
     content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
     kinds = _kinds(examples)[examples.links.rows[content]]
     # A pair of words is known by a sum of random numbers, one for each of its subwords.
@@ -40,17 +41,29 @@ def aligned_substitution(
     # Each chosen link draws from the range of `distinct` that is of its own kind.
     lowest, highest = kinds[distinct].searchsorted([kinds[chosen], kinds[chosen] + 1])
     old, new = content[chosen], content[distinct[rng.integers(lowest, highest)]]
+    new_words = [
+        Ragged.from_lengths(ids.values[_ranges(start, end - start)], end - start)
+        for ids, (start, end) in zip(sides, spans[..., new], strict=True)
+    ]
+    return with_new_words(examples, old, new_words)
 
-    spliced = []
-    for ids, own in zip(sides, spans, strict=True):
-        (start, end), (new_start, new_end) = own[:, old], own[:, new]
+
+def with_new_words(examples: Examples, chosen: Array, words: Sequence[Ragged]) -> Examples:
+    """Write other words in the place of the chosen links' own, and move all links along.
+
+    words: for each side, a row of subwords for each chosen link.
+    """
+    spans, spliced = flat_spans(examples), []
+    for ids, own, new in zip((examples.source, examples.target), spans, words, strict=True):
+        start, end = own[:, chosen]
         # Each token gives itself, or else the whole new word or nothing.
         firsts, lengths = np.arange(len(ids.values)), np.ones(len(ids.values), np.int64)
         lengths[_ranges(start, end - start)] = 0
-        firsts[start], lengths[start] = new_start, new_end - new_start
+        firsts[start], lengths[start] = len(ids.values) + new.offsets[:-1], new.lengths
         moved = np.append(0, lengths.cumsum())
         own[:] = moved[own]
-        spliced.append(Ragged(ids.values[_ranges(firsts, lengths)], moved[ids.offsets]))
+        values = np.append(ids.values, new.values)
+        spliced.append(Ragged(values[_ranges(firsts, lengths)], moved[ids.offsets]))
     links = examples.links.values.copy()
     starts = np.stack([ids.offsets[examples.links.rows] for ids in spliced])
     links[:, :_SPANS] = (spans - starts[:, None]).reshape(_SPANS, -1).T
@@ -99,7 +112,7 @@ def consistent_cuts(examples: Examples) -> tuple[Array, Array]:
 
     Returns each cut's row, and [2, cuts], the subwords before it in the source and in the target.
     """
-    spans = _flat_spans(examples)
+    spans = flat_spans(examples)
     order = spans[0, 0].argsort(kind="stable")
     rows, spans = examples.links.rows[order], spans[..., order]
     # Between two links, on each side: where all earlier links end, and the first later one begins.
@@ -110,7 +123,7 @@ def consistent_cuts(examples: Examples) -> tuple[Array, Array]:
     return rows, begun[:, is_cut] - [examples.source.offsets[rows], examples.target.offsets[rows]]
 
 
-def _flat_spans(examples: Examples) -> Array:
+def flat_spans(examples: Examples) -> Array:
     """Return [sides, start and end, links], the links' places in the sides' flat values."""
     rows = examples.links.rows
     starts = np.stack([examples.source.offsets[rows], examples.target.offsets[rows]])

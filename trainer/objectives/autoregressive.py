@@ -9,9 +9,9 @@ from cemat.common.settings import NonNegative, Proportion, Settings
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.data.shapes import Shapes
-from cemat.trainer.noise.copying import CopyingConfig
 from cemat.trainer.noise.sampling import Rng
 from cemat.trainer.objectives.task import Task, teacher_forcing
 from cemat.trainer.objectives.translating import Translating
@@ -72,18 +72,10 @@ class Autoregressive(Translating):
         )
 
     def shapes(self, examples: Examples) -> Shapes:
-        return self.with_room(Shapes.of(examples), examples)
+        return Shapes.of(examples)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
-        if self.model and not self.model.training:
-            return teacher_forcing(batch.source, batch.target, shapes)
-        source, target = self.sides(batch, rng)
-        task = teacher_forcing(source, target, shapes)
-        if self.guidance:
-            # A stand-in moves the tokens after it, so its row's links no longer hold.
-            width = batch.source.shape[1]
-            is_intact = (source[:, :width] == batch.source).all(1, keepdim=True)
-            growth = target.shape[1] - batch.target.shape[1]
-            aligned = torch.nn.functional.pad(aligned_columns(batch)[:, 1:], (0, growth))
-            task = replace(task, aligned=aligned * is_intact)
+        task = teacher_forcing(batch.source, batch.target, shapes)
+        if self.guidance and (not self.model or self.model.training):
+            return replace(task, aligned=aligned_columns(batch)[:, 1:])
         return task

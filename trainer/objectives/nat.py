@@ -34,11 +34,11 @@ class NonAutoregressive(Translating):
         spread = LABEL_DEVIATIONS * sqrt((lengths**2).sum() / 12)
         labels = ceil((lengths + 1).sum() / 2 + spread)
         width = int(examples.source.lengths.max()) + 3
-        return self.with_room(Shapes(width, 0, labels, source + len(examples), target), examples)
+        return Shapes(width, 0, labels, source + len(examples), target)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
         """Mask part of each target. The tag and `</s>` stay visible, as in pre-training."""
-        source, target = self.sides(batch, rng)
+        source, target = batch.source, batch.target
         is_word = (target != PAD) & (target != EOS) & (target != target[:, :1])
         drawn = uniform_masking(is_word, rng)
         masked = drawn & fits_capacity(drawn, shapes.decoder_labels)

@@ -21,6 +21,7 @@ _FREE_TO_CHANGE = (
     *("max_steps", "max_minutes", "log_every", "checkpoint.", "compute.", "optimizer.max_skipped"),
     *("validation.every", "validation.rounds", "validation.patience", "optimizer.decay_steps"),
 )
+_TEACH_COPYING = "at", "nat"
 # The values to assume for settings that an older record lacks.
 _UNRECORDED = {
     "data.lanes": 1,
@@ -46,15 +47,17 @@ def earlier_settings(out: RunFolder) -> Record:
         return {}
     with out.fetched(RUN_FILE) as path:
         before = read_json(path, FORMAT_VERSION)
+    copying = {"share": 0, "numbers": 0} | before.get("copying", {})
+    is_taught = before["objective"] in _TEACH_COPYING and copying != before.get("copying")
+    taught = {"copying": copying} if is_taught else {}
     if "at" in before:
-        return {}
+        return taught
     tuned = {key: dict(before[key]) for key in ("model", "data", "optimizer")}
     tuned["optimizer"]["muon_gain"] = 0
     for key in ("decay_steps", "max_skipped"):
         tuned["optimizer"].pop(key, None)
     off = {"at": asdict(AutoregressiveConfig()), "initialization": "random"}
-    lacks_copying = "copying" not in before and before["objective"] in ("at", "nat")
-    return tuned | off | ({"copying": {"share": 0}} if lacks_copying else {})
+    return tuned | off | taught
 
 
 def claim_run_folder(out: RunFolder, records: list[Record]) -> None:
@@ -87,7 +90,8 @@ def check_resumable(out: RunFolder, record: Record) -> None:
         return
     with out.fetched(RUN_FILE) as path:
         before = read_json(path, FORMAT_VERSION)
-    if changes := _changes(before, record, _FREE_TO_CHANGE):
+    unused = () if record["objective"] in _TEACH_COPYING else ("copying.",)
+    if changes := _changes(before, record, (*_FREE_TO_CHANGE, *unused)):
         raise CematError(
             f"{out.name} holds a run with other settings: {changes}. Put them back to resume "
             f"it, delete it to start again, or choose {remedy}."

@@ -1,19 +1,17 @@
-"""Checking which of a segment's marks its translation already meets."""
+"""Checking a segment's translation, as the model wrote it, against the segment."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 
-from cemat.pipeline.text.numbers import NUMBER, have_one_value
+from cemat.pipeline.text.numbers import different_numbers
 from cemat.schemas.pairs import Direction
-from cemat.schemas.stand_ins import DIGITS, STAND_IN
-from cemat.translation.segments.marks import Mark, MarkKind, Segment
-from cemat.translation.segments.projection import Span
+from cemat.translation.segments.marks import Doubt, Mark, MarkKind, Segment, Span
+from cemat.translation.segments.syntax import INLINE, POSITIONAL
 from cemat.translation.segments.terms import occurrences
 
-STAND_INS = re.compile(rf"(?<![A-Z]){STAND_IN}\d(?!\d)")
+STAND_IN = re.compile(r"X\d(?!\d)")
 _POINTS = MarkKind.POINT, MarkKind.LEAD
-_REQUIRED = MarkKind.COPY, MarkKind.TERM, MarkKind.NUMBER
+Places = dict[Mark, Span]
 
 
 def has_word(text: str) -> bool:
@@ -21,70 +19,64 @@ def has_word(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
-def _places(mark: Mark, segment: Segment, output: str, languages: Direction) -> Iterator[Span]:
-    """Yield the spans of an output that are what a mark asks for."""
-    own, texts = segment.text[mark.start : mark.end], (segment.text, output)
-    if mark.kind is MarkKind.TERM:
-        yield from occurrences((mark.text, *mark.others), output)
-    elif mark.kind is MarkKind.COPY:
-        yield from (found.span() for found in STAND_INS.finditer(output) if found[0] == own)
-    else:
-        numbers = NUMBER.finditer(STAND_INS.sub("..", output))
-        for found in numbers:
-            has_sign = mark.text[0] != "-" or output.endswith(("-", "−", "–"), 0, found.start())
-            if has_sign and have_one_value((own, found[0]), texts, languages):
-                yield found.span()
+def number_doubts(segment: Segment, output: str, languages: Direction) -> Iterator[Doubt]:
+    """Compare the numbers of both sides, with those that are copied for their characters."""
+    texts = [segment.text, output]
+    if copies := segment.of_kind(MarkKind.COPY):
+        copied = INLINE.sub(" ", " ; ".join(mark.text for mark in copies))
+        texts = [f"{STAND_IN.sub(';', text)} ; {copied}" for text in texts]
+    lost, added = different_numbers(texts, languages)
+    if lost and added:
+        yield Doubt.NUMBER_CHANGED
+    elif lost or added:
+        yield Doubt.NUMBER_LOST if lost else Doubt.NUMBER_ADDED
 
 
-def found_marks(segment: Segment, output: str, languages: Direction) -> dict[Mark, Span | None]:
-    """Find each stand-in, term and number in an output. A place serves only one of them."""
-    found, taken = dict[Mark, Span | None](), set[int]()
-    for mark in segment.marks:
-        if mark.kind in _REQUIRED:
-            places = _places(mark, segment, output, languages)
-            found[mark] = place = next((s for s in places if taken.isdisjoint(range(*s))), None)
-            taken.update(range(*place or (0,)))
+def with_places(
+    found: Places, marks: list[Mark], places: Callable[[Mark], Iterable[Span]]
+) -> Places:
+    """Give each mark that has no place yet the first of its places that no other has."""
+    found, taken = dict(found), {at for span in found.values() for at in range(*span)}
+    for mark in (mark for mark in marks if mark not in found):
+        if place := next((span for span in places(mark) if taken.isdisjoint(range(*span))), None):
+            found[mark] = place
+            taken.update(range(*place))
     return found
+
+
+def found_marks(segment: Segment, output: str) -> Places:
+    """Find the stand-ins and the terms that an output has just as they are asked for."""
+
+    def places(mark: Mark) -> Iterable[Span]:
+        if mark.kind is MarkKind.TERM:
+            return occurrences(mark, output)
+        stand_in = segment.text[mark.start : mark.end]
+        return (found.span() for found in STAND_IN.finditer(output) if found[0] == stand_in)
+
+    return with_places({}, segment.of_kind(MarkKind.COPY, MarkKind.TERM), places)
+
+
+def is_reordered(segment: Segment, output: str) -> bool:
+    """Say whether an output has the placeholders that go by position in another order."""
+    found = found_marks(segment, output)
+    places = [found[m] for m in found if m.kind is MarkKind.COPY and POSITIONAL.search(m.text)]
+    return places != sorted(places)
+
+
+def faults(segment: Segment, output: str) -> int:
+    """Count the stand-ins and terms that an output lacks, has too often, or has out of order."""
+    missing = len(segment.of_kind(MarkKind.COPY, MarkKind.TERM)) - len(found_marks(segment, output))
+    has_extra = len(STAND_IN.findall(output)) > len(STAND_IN.findall(segment.text))
+    return missing + has_extra + is_reordered(segment, output)
 
 
 def is_at_edges(mark: Mark, text: str) -> bool:
     """Say whether a pair of tags holds all the words, or a point has none on one side."""
     before, after = has_word(text[: mark.start]), has_word(text[mark.end :])
-    if mark.kind is MarkKind.STOP:
-        return True
     return not (before and after) if mark.kind in _POINTS else not (before or after)
 
 
-def needs_evidence(segment: Segment, output: str, languages: Direction) -> bool:
+def needs_evidence(segment: Segment, output: str) -> bool:
     """Say whether restoring must know which words translate which."""
-    placed = (mark for mark in segment.marks if mark.kind not in _REQUIRED)
-    is_missing = None in found_marks(segment, output, languages).values()
-    return is_missing or not all(is_at_edges(mark, segment.text) for mark in placed)
-
-
-def shielding_lost_numbers(segment: Segment, output: str, languages: Direction) -> Segment | None:
-    """Return a segment with stand-ins for the numbers that its output lacks, if it lacks any."""
-    found, (text, marks) = found_marks(segment, output, languages), (segment.text, segment.marks)
-    lost = [n for n, mark in enumerate(marks) if mark.kind is MarkKind.NUMBER and not found[mark]]
-    for number, digit in zip(lost, reversed(DIGITS), strict=False):
-        own = marks[number]
-        start = own.start - own.text.index(text[own.start : own.end])
-        end, stand_in = start + len(own.text), STAND_IN + digit
-        text, growth = text[:start] + stand_in + text[end:], len(stand_in) - len(own.text)
-        moved = [
-            replace(m, start=_moved(m.start, start, growth), end=_moved(m.end, start, growth))
-            for m in marks
-        ]
-        moved[number] = Mark(MarkKind.COPY, start, start + len(stand_in), own.text)
-        marks = tuple(moved)
-    return replace(segment, text=text, marks=marks) if lost else None
-
-
-def _moved(place: int, edited: int, growth: int) -> int:
-    return max(place + growth, edited + 1) if place > edited else place
-
-
-def has_all_stand_ins(segment: Segment, output: str, languages: Direction) -> bool:
-    """Say whether the model has copied each of a segment's stand-ins."""
-    found = found_marks(segment, output, languages)
-    return all(place for mark, place in found.items() if mark.kind is MarkKind.COPY)
+    placed = segment.of_kind(MarkKind.PAIR, MarkKind.CAPITALS, *_POINTS)
+    return bool(faults(segment, output)) or not all(is_at_edges(m, segment.text) for m in placed)

@@ -1,20 +1,19 @@
 """A translation as words that are linked to its source's, into which what is missing is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from cemat.common.icu import capitalized, upper
 from cemat.common.ragged import Array
 from cemat.schemas.pairs import Direction
-from cemat.schemas.stand_ins import STAND_IN
-from cemat.translation.segments.casing import capitalized, recased, upper
-from cemat.translation.segments.checking import STAND_INS, has_word
-from cemat.translation.segments.marks import Mark, MarkKind, Segment
-from cemat.translation.segments.projection import Span, best_run, link_probabilities, word_spans
+from cemat.translation.segments.checking import STAND_IN, Places, has_word
+from cemat.translation.segments.marks import Mark, MarkKind, Segment, Span
+from cemat.translation.segments.projection import best_run, link_probabilities, word_spans
+from cemat.translation.segments.terms import resembles
 
-# A word is written over only if it is so likely to translate what is missing. Less is enough for a
-# wrong number.
-_SURE_ENOUGH, _IF_A_NUMBER = 0.3, 0.05
+# A word is taken for the translation of a span if it is so likely to be that.
+_SURE_ENOUGH = 0.3
 _UNSPACED = ("ja", "km", "lo", "my", "th", "yue", "zh")
 
 
@@ -24,14 +23,14 @@ class OutputWord:
 
     links: the probability that it translates each word of the source.
     is_claimed: it is what a mark asks for.
-    copies: the text that each stand-in in it stands for.
+    copies: for each stand-in in it, by its place in `text`, what it stands for.
     """
 
     space: str
     text: str
     links: Array
     is_claimed: bool = False
-    copies: tuple[str, ...] = ()
+    copies: dict[int, str] = field(default_factory=dict)
 
 
 class Draft:
@@ -64,44 +63,60 @@ class Draft:
         inside: Array = links @ self._source_words(start, end)
         return inside
 
-    def _claim(self, word: OutputWord, mark: Mark) -> None:
-        own = self._source_words(mark.start, mark.end)
-        word.links, word.is_claimed = own / own.sum(), True
+    def claim(self, found: Places) -> list[Mark]:
+        """Claim the words that already are what their marks ask for. This comes before any edit.
+
+        Returns the marks whose words do not seem to translate them.
+        """
+        unlinked = []
+        for mark, (start, end) in found.items():
+            places = [n for n, (a, b) in enumerate(self._spans) if a < end and b > start]
+            if self.inside(mark.start, mark.end)[places].max() < _SURE_ENOUGH:
+                unlinked.append(mark)
+            for place in places:
+                self._claim(self.words[place], mark, start - self._spans[place][0])
+        return unlinked
+
+    def _claim(self, word: OutputWord, mark: Mark, offset: int) -> None:
+        linked = self._source_words(mark.start, mark.end)
+        word.links, word.is_claimed = linked / linked.sum(), True
         if mark.kind is MarkKind.COPY:
-            word.copies += (mark.text,)
+            word.copies[offset] = mark.text
 
-    def claim(self, found: dict[Mark, Span]) -> None:
-        """Claim the words that already are what their marks ask for. This comes before any edit."""
-        for mark, (start, end) in sorted(found.items(), key=lambda item: item[1]):
-            for word, (first, last) in zip(self.words, self._spans, strict=True):
-                if first < end and last > start:
-                    self._claim(word, mark)
-
-    def _place_of(self, mark: Mark) -> Span:
-        """Return the words that translate a mark's span, or else the empty run where it belongs."""
-        inside, free = self.inside(mark.start, mark.end), [not w.is_claimed for w in self.words]
-        has_digits = np.array([any(map(str.isdecimal, word.text)) for word in self.words])
-        wrong = np.where(has_digits & free, inside, 0)
-        if mark.kind is not MarkKind.TERM and wrong.max() >= _IF_A_NUMBER:
-            return int(wrong.argmax()), int(wrong.argmax()) + 1
-        run = best_run(inside, np.array([has_word(word.text) for word in self.words]) & free)
+    def _translation_of(self, mark: Mark) -> Span | None:
+        """Return the words that surely translate a mark's span. A number is never among them."""
+        inside = self.inside(mark.start, mark.end)
+        free = [not w.is_claimed and any(map(str.isalpha, w.text)) for w in self.words]
+        run = best_run(inside, np.array(free))
         if not run or inside[slice(*run)].max() < _SURE_ENOUGH:
-            return (place := self.place_after(mark.start)), place
+            return None
         size = min(int(self._source_words(mark.start, mark.end).sum()), run[1] - run[0])
         first = run[0] + int(np.convolve(inside[slice(*run)], np.ones(size), "valid").argmax())
         return first, first + size
 
-    def supply(self, mark: Mark) -> None:
-        """Write a stand-in, a term or a number that the model has left out or got wrong."""
-        (first, last), space = self._place_of(mark), "" if self._language in _UNSPACED else " "
-        text = f"{STAND_IN}0" if mark.kind is MarkKind.COPY else mark.text
-        if not first and text.islower() and self.segment.text[:1].isupper():
-            text = capitalized(text, self._language)
+    def _write(self, text: str, run: Span, mark: Mark) -> None:
+        """Write a mark's text in the place of a run of words, which may be empty."""
+        (first, last), space = run, "" if self._language in _UNSPACED else " "
         before = self.words[first].space if last > first else space * bool(first)
         self.words[first:last] = [OutputWord(before, text, self._starts)]
-        self._claim(self.words[first], mark)
+        self._claim(self.words[first], mark, 0)
         for following in self.words[first + 1 : first + 2]:
             following.space = following.space or space * has_word(following.text)
+
+    def supply_stand_in(self, mark: Mark) -> None:
+        """Write a lost stand-in over what the model made of it, or else after its neighbour."""
+        place = self.place_after(mark.start)
+        stand_in = self.segment.text[mark.start : mark.end]
+        self._write(stand_in, self._translation_of(mark) or (place, place), mark)
+
+    def supply_term(self, mark: Mark) -> bool:
+        """Write a term over the words that translate it, if those are sure. Say whether it was."""
+        run = self._translation_of(mark)
+        if not run or resembles(mark, " ".join(word.text for word in self.words[slice(*run)])):
+            return False
+        opens = not run[0] and mark.text.islower() and self.segment.text[:1].isupper()
+        self._write(capitalized(mark.text, self._language) if opens else mark.text, run, mark)
+        return True
 
     def place_after(self, point: int) -> int:
         """Count the words up to the translation of the source's last word before a point."""
@@ -130,19 +145,17 @@ class Draft:
         """Write the words that translate a span in capitals."""
         run = best_run(self.inside(mark.start, mark.end), np.ones(len(self.words), bool))
         for word in self.words[slice(*run or (0,))]:
-            word.text = upper(word.text, self._language)
+            word.text = word.text if word.copies else upper(word.text, self._language)
 
-    def drop_stray_stand_ins(self) -> None:
-        """Delete the stand-ins that the model wrote too often, or made up."""
-        if any(word.copies for word in self.words):
-            self.words = [w for w in self.words if w.is_claimed or not STAND_INS.fullmatch(w.text)]
+    def drop_stray_stand_ins(self) -> bool:
+        """Delete the stand-ins that the model doubled or made up, and say if there were any."""
+        text, before = self.segment.text, len(self.words)
+        if copies := self.segment.of_kind(MarkKind.COPY):
+            meant = set(STAND_IN.findall(text)) - {text[mark.start : mark.end] for mark in copies}
+            self.words = [
+                word
+                for word in self.words
+                if word.is_claimed or word.text in meant or not STAND_IN.fullmatch(word.text)
+            ]
             self.words[0].space = ""
-
-    def written(self, word: OutputWord) -> str:
-        """Return a word in its source's case, and with what its stand-ins stand for."""
-        copies, parts = (
-            iter(word.copies),
-            STAND_INS.split(word.text) if word.copies else [word.text],
-        )
-        casing = self.segment.casing
-        return "".join(recased(part, casing, self._language) + next(copies, "") for part in parts)
+        return len(self.words) < before

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cemat.schemas.stand_ins import STAND_IN
+from cemat.schemas.stand_ins import STAND_INS
 from cemat.translation.segments.marks import Mark, MarkKind, Segment
 from cemat.translation.segments.tokens import Token
 
@@ -18,10 +18,12 @@ class _Builder:
         self._last: MarkKind | None = None
 
     def _write(self, text: str) -> None:
-        if self._last is MarkKind.POINT and self.length and text[0].isalnum():
-            if not self._space and (point := self.marks[-1]).text[0].isspace():
+        if self._last is MarkKind.POINT and self.length and text[0].isalnum() and not self._space:
+            if (point := self.marks[-1]).text[0].isspace():
                 self.marks[-1] = replace(point, kind=MarkKind.LEAD, text=point.text.lstrip())
-            self._space = self._space or " "
+            # A symbol parts two words, but a tag may stand inside one.
+            is_in_word = point.text[0] == "<" and self.parts[-1][-1].isalnum()
+            self._space = "" if is_in_word else " "
         self.parts.append(self._space + text)
         self.length, self._space, self._last = self.length + len(self.parts[-1]), "", None
 
@@ -46,9 +48,15 @@ class _Builder:
             self._lengthen_last(self._space + raw)
             self._space = ""
         else:
-            self._write(f"{STAND_IN}0")
+            self._write(STAND_INS[0])
             self.marks.append(Mark(MarkKind.COPY, self.length - 2, self.length, raw))
             self._last = MarkKind.COPY
+
+    def message(self, raw: str) -> None:
+        """Add a stand-in that nothing else shares."""
+        self._last = None
+        self.copy(raw)
+        self._last = None
 
     def point(self, raw: str) -> None:
         """Add a point with the space before it. Just after an opening tag, it joins that tag."""
@@ -86,9 +94,6 @@ class _Builder:
 def take_out(tokens: Sequence[Token]) -> Segment:
     """Return a text without its markup, and with a stand-in for each thing to copy."""
     built = _Builder()
-    add = {"text": built.text, "copy": built.copy, "unknown": built.copy, "point": built.point}
-    add |= {"stop": built.stop, "open": built.open, "close": built.close}
     for kind, raw in tokens:
-        add[kind](raw)
-    has_unknown = any(kind == "unknown" for kind, _ in tokens)
-    return Segment("".join(built.parts), tuple(built.marks), has_unknown=has_unknown)
+        getattr(built, "copy" if kind == "unknown" else kind)(raw)
+    return Segment("".join(built.parts), tuple(built.marks))

@@ -3,18 +3,43 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from cemat.schemas.lengths import MAX_SUBWORDS
+
+Span = tuple[int, int]
+
+
+class Doubt(Enum):
+    """What a user is told about a line."""
+
+    UNKNOWN = "words in characters that the model never learned are not translated."
+    CODE = "some words are taken for code, and are not translated."
+    NOT_RUNNING_TEXT = (
+        "this looks like a .po, WebVTT, SubRip or USFM file, and not running text, so its syntax "
+        "may be translated. Give only its texts, one to a line."
+    )
+    CUT_SHORT = f"only the first {MAX_SUBWORDS:,} subwords were read."
+    IN_PARTS = "a very long sentence was translated in parts."
+    NO_WORDS = "a translation has no words."
+    TOO_SHORT = "a translation is far shorter than its source."
+    LOOP = "a translation repeats itself."
+    NUMBER_LOST = "a number, or its sign or unit, is lost, unless it is spelled out."
+    NUMBER_CHANGED = "a number has another value in the translation."
+    NUMBER_ADDED = "a number is doubled or invented, unless the source spells it out."
+    NOT_COPIED = "the model did not copy a placeholder, URL or the like once. Check its place."
+    REORDERED = "the model reordered placeholders that go by position. Check their meaning."
+    TERM = "a glossary's term may not be used, since it is unclear which words it would replace."
+
 
 class MarkKind(Enum):
     """What a mark asks of a translation.
 
-    COPY: its `text` takes the place of a stand-in.
+    COPY: its `text`, or the translation of its `parts`, takes the place of a stand-in.
     POINT: its `text` goes after the translation of the word before it.
     LEAD: likewise, but it touches the word after it.
     STOP: its `text` takes the place of the translation's last full stop.
     CAPITALS: its span's translation is written in capitals.
     PAIR: its `text` and `closing` go around the translation of its span.
     TERM: its span is translated as its `text`, or as one of the `others`.
-    NUMBER: its span's value is kept.
     """
 
     COPY = auto()
@@ -24,7 +49,6 @@ class MarkKind(Enum):
     CAPITALS = auto()
     PAIR = auto()
     TERM = auto()
-    NUMBER = auto()
 
 
 class Casing(Enum):
@@ -49,23 +73,25 @@ class Mark:
     text: str
     closing: str = ""
     others: tuple[str, ...] = ()
+    parts: tuple["Part", ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """A sentence as the model gets it.
-
-    marks: an outer pair of tags comes before those within it.
-    has_unknown: some words are copied since the model lacks their characters.
-    """
+    """A sentence as the model gets it. In `marks`, a pair of tags comes before those within it."""
 
     text: str
     marks: tuple[Mark, ...] = ()
     casing: Casing = Casing.PLAIN
-    has_unknown: bool = False
+
+    def of_kind(self, *kinds: MarkKind) -> list[Mark]:
+        return [mark for mark in self.marks if mark.kind in kinds]
 
     @property
     def is_translatable(self) -> bool:
-        """Whether there is anything to translate."""
-        stand_ins = sum(mark.kind is MarkKind.COPY for mark in self.marks)
-        return sum(map(str.isalpha, self.text)) > stand_ins
+        """Whether it has letters besides those of its stand-ins."""
+        return sum(map(str.isalpha, self.text)) > len(self.of_kind(MarkKind.COPY))
+
+
+# A segment, text that is copied, or something to tell.
+Part = Segment | str | Doubt

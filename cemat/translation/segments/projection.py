@@ -6,8 +6,7 @@ import numpy as np
 
 from cemat.common.ragged import Array
 from cemat.pipeline.text.word_spans import segments
-
-Span = tuple[int, int]
+from cemat.translation.segments.marks import Span
 
 # Evidence is in nats. Each pair of words has this much, and words that are spelled alike more.
 _FLOOR, _ALIKE, _POWER = 0.1, 3.0, 1.5

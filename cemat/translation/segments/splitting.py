@@ -5,37 +5,34 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle
+from typing import Protocol
 
 import regex
 
-from cemat.pipeline.text.numbers import NUMBER
-from cemat.pipeline.text.sentences import split_sentences
-from cemat.schemas.stand_ins import DIGITS, STAND_IN
-from cemat.translation.segments.casing import (
-    Truecase,
-    capitalized,
-    casing_of,
-    truecased,
-    words_in_capitals,
-)
+from cemat.common.icu import capitalized
+from cemat.pipeline.text.sentences import ORDINAL_DOT, sentence_spans
+from cemat.schemas.stand_ins import STAND_INS
+from cemat.translation.segments import syntax
+from cemat.translation.segments.casing import casing_of, truecased, words_in_capitals
+from cemat.translation.segments.checking import number_doubts
 from cemat.translation.segments.inline import take_out
-from cemat.translation.segments.marks import Casing, Mark, MarkKind, Segment
-from cemat.translation.segments.syntax import LAYOUT, LINE_START, MAY_HAVE_SYNTAX
+from cemat.translation.segments.marks import Casing, Doubt, Mark, MarkKind, Part, Segment, Span
 from cemat.translation.segments.terms import Glossary
-from cemat.translation.segments.tokens import Unknown, tokenize
+from cemat.translation.segments.tokens import tokenize
 
-# A segment, or text that is copied.
-Part = Segment | str
-_MAY_HAVE_SENTENCES = regex.compile(r"[\p{STerm}…;།][^\w\p{STerm}…;།]*+\w")
-_QUOTES = regex.compile(r"[\"“”„«»‘’‹›「」『』()]")
-_ENDS_IN_QUOTE = regex.compile(r"\p{STerm}\s+[^\w\s]?[\p{Lu}\p{Lo}]|[。！？]\p{Lo}")
 # No sentence is longer. Longer text is cut, so that the cost of linking its words is bounded.
-_AT_MOST = re.compile(rf"\S.{{0,1999}}(?=\s|$)|\S{{1,1999}}(?<!{STAND_IN})|\S", re.DOTALL)
-# A number with its sign, or with the letters that it needs, as in `A380` or `5k`.
-_NUMBER_OR_NAME = re.compile(
-    rf"(?:\b[A-Z]{{1,9}}|(?<!\S)-)?({NUMBER.pattern})(?:[A-Z]{{1,9}}\b|[km]\b)?"
-)
+_AT_MOST = re.compile(r"\S.{0,1999}(?=\s|$)|\S{1,1999}(?<!X)|\S", re.DOTALL)
+_PROSE = regex.compile(r"\b\p{L}++ \p{L}++ \p{L}")
+_MEANT_TO_STAY = regex.compile(rf"{syntax.NO_TRANSLATE}(?s:.*)</(?P=kept)>", regex.VERBOSE)
 _NO_SPACE_AFTER_STOP = ("ja", "yue", "zh")
+
+
+class Spelling(Protocol):
+    """What a model knows of its source language's characters and case."""
+
+    def unknown(self, text: str) -> set[str]: ...
+    def truecase(self, word: str) -> str: ...
+    def known_case(self, word: str) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,37 +44,59 @@ class Segmenter:
     """
 
     languages: tuple[str, str]
-    unknown: Unknown
-    truecase: Truecase
+    spelling: Spelling
     splits: bool = True
     glossary: Glossary | None = None
 
-    def __call__(self, text: str) -> list[Part]:
-        """Cut a text into parts. With each segment translated, they add up to its translation."""
-        parts, end = list[Part](), 0
-        for found in LAYOUT.finditer(text) if MAY_HAVE_SYNTAX.search(text) else ():
-            parts += [*self._block(text, end, found.start()), found[0]]
-            end = found.end()
-        return [part for part in (*parts, *self._block(text, end, len(text))) if part]
+    def __call__(self, text: str, is_branch: bool = False) -> Iterator[Part]:
+        """Cut a text into parts. With each segment translated, they add up to its translation.
 
-    def _block(self, text: str, start: int, end: int) -> Iterator[Part]:
+        is_branch: it is a branch of a message, and so neither a line nor always a sentence.
+        """
+        if syntax.OTHER_FORMAT.search(text):
+            yield Doubt.NOT_RUNNING_TEXT
+        end = 0
+        for found in syntax.LAYOUT.finditer(text) if syntax.MAY_HAVE_SYNTAX.search(text) else ():
+            yield from (*self._block(text, end, found.start(), is_branch), found[0])
+            if found["element"] or (found["fence"] and "\n" in found[0]) or _hides_prose(found[0]):
+                yield Doubt.CODE
+            end = found.end()
+        yield from self._block(text, end, len(text), is_branch)
+
+    def _block(self, text: str, start: int, end: int, is_branch: bool) -> Iterator[Part]:
         """Yield the parts of the text between two pieces of layout."""
-        opens_line = not start or text[start - 1] in "\n\t"
-        bullet = LINE_START.match(text, start, end) if opens_line else None
-        first = end - len(text[bullet.end() if bullet else start : end].lstrip())
+        opens_line = not is_branch and (not start or text[start - 1] in "\n\t")
+        bullet = self._bullet(text[start:end]) if opens_line else ""
+        first = end - len(text[start + len(bullet) : end].lstrip())
         body = text[first:end].rstrip()
-        whole = take_out(tokenize(body, self.unknown, self.glossary, self.languages[0]))
-        if not whole.is_translatable and not self.glossary:
-            yield from (text[start:end], Segment("", has_unknown=whole.has_unknown))
-            return
-        if not whole.text:
+        tokens = tokenize(body, self.spelling.unknown, self.glossary, self.languages[0])
+        if any(kind == "unknown" for kind, _ in tokens):
+            yield Doubt.UNKNOWN
+        if any(kind == "copy" and _hides_prose(raw) for kind, raw in tokens):
+            yield Doubt.CODE
+        whole = take_out(tokens)
+        has_branches = any(kind == "message" for kind, _ in tokens)
+        if not (whole.is_translatable or has_branches or (self.glossary and whole.text)):
             yield text[start:end]
+            yield from number_doubts(whole, whole.text, self.languages)
             return
-        # A model adds a full stop, which a heading, an item or a cell should not gain.
-        if whole.text[-1].isalnum() and (bullet or text[start - 1 : start] in ("|", ">")):
+        # A model adds a full stop, which a heading, an item, a cell or a branch should not gain.
+        is_fragment = bullet or is_branch or text[start - 1 : start] in ("|", ">")
+        if is_fragment and whole.text[-1].isalnum():
             stop = Mark(MarkKind.STOP, len(whole.text), len(whole.text), "")
             whole = replace(whole, marks=(*whole.marks, stop))
         yield from (text[start:first], *self._sentences(whole), text[first + len(body) : end])
+
+    def _bullet(self, line: str) -> str:
+        """Return the layout that a line begins with. An ordinal before a name or a noun is none."""
+        if not (found := syntax.LINE_START.match(line)):
+            return ""
+        if found["dot"] and self.languages[0] in ORDINAL_DOT:
+            words = re.findall(r"\w+", line[found.end() :])[:2]
+            raised = [w[0].isupper() and self.spelling.truecase(w).islower() for w in words]
+            if raised not in ([True], [True, False]):
+                return line[: found.start("dot")].rstrip("0123456789").rstrip(" ")
+        return found[0]
 
     def _sentences(self, whole: Segment) -> Iterator[Part]:
         text, before = whole.text, 0
@@ -86,7 +105,7 @@ class Segmenter:
         for (start, end), marks in zip(spans, _shared_out(whole.marks, spans), strict=True):
             if before:
                 yield self._space(text[before:start])
-            yield self._prepared(replace(whole, text=text[start:end], marks=tuple(marks)))
+            yield self._in_usual_case(self._with_stand_ins(text[start:end], marks))
             before = end
 
     def _space(self, space: str) -> str:
@@ -95,60 +114,53 @@ class Segmenter:
             return "" if space == " " and self.languages[0] not in _NO_SPACE_AFTER_STOP else space
         return space or " "
 
-    def _prepared(self, segment: Segment) -> Segment:
-        """Number a sentence's stand-ins, mark its terms and numbers, and give it the usual case."""
-        text, taken = segment.text, set[int]()
-        copied = (mark for mark in segment.marks if mark.kind is MarkKind.COPY)
-        for mark, digit in zip(copied, cycle(DIGITS)):
-            text = text[: mark.end - 1] + digit + text[mark.end :]
-            taken.update(range(mark.start, mark.end))
-        casing = casing_of(text, self.truecase)
-        text, marks = truecased(text, casing, self.truecase, self.languages[0]), [*segment.marks]
-        for mark in words_in_capitals(text, self.truecase) if casing is Casing.PLAIN else ():
-            usual = mark.text if mark.start else capitalized(mark.text, self.languages[0])
+    def _with_stand_ins(self, text: str, marks: list[Mark]) -> Segment:
+        """Give each thing to copy a stand-in that the text lacks, and each message its parts."""
+        copies = [number for number, mark in enumerate(marks) if mark.kind is MarkKind.COPY]
+        free = [s for s in STAND_INS if text.count(s) == len(copies) * (s == STAND_INS[0])]
+        for number, stand_in in zip(copies, cycle(free or STAND_INS)):
+            mark = marks[number]
+            text = text[: mark.start] + stand_in + text[mark.end :]
+            marks[number] = replace(mark, parts=tuple(self._branches(mark.text)))
+        return Segment(text, tuple(marks))
+
+    def _branches(self, text: str) -> Iterator[Part]:
+        """Yield the parts of an ICU or Fluent message, or none if the text is no message."""
+        if message := syntax.MESSAGE.fullmatch(text):
+            pattern, end = syntax.FLUENT_BRANCH if message["fluent"] else syntax.ICU_BRANCH, 0
+            for branch in pattern.finditer(text, 1):
+                yield from (text[end : branch.start("text")], *self(branch["text"], True))
+                end = branch.end("text")
+            yield text[end:]
+
+    def _in_usual_case(self, segment: Segment) -> Segment:
+        """Give a sentence its usual case, and then mark its terms."""
+        spelling, language, marks = self.spelling, self.languages[0], list(segment.marks)
+        casing = casing_of(segment.text, spelling.truecase, spelling.known_case)
+        text = truecased(segment.text, casing, spelling.truecase, language)
+        for mark in words_in_capitals(text, spelling.known_case) if casing is Casing.PLAIN else ():
+            usual = mark.text if mark.start else capitalized(mark.text, language)
             text = text[: mark.start] + usual + text[mark.end :]
             marks.append(mark)
-        numbers = (Mark(MarkKind.NUMBER, *n.span(1), n[0]) for n in _NUMBER_OR_NAME.finditer(text))
-        for mark in (*(self.glossary.marks(text) if self.glossary else ()), *numbers):
-            if taken.isdisjoint(own := range(mark.start, mark.end)):
-                taken.update(own)
-                marks.append(mark)
-        return Segment(text, tuple(marks), casing, segment.has_unknown)
+        copied = {mark.start for mark in segment.of_kind(MarkKind.COPY)}
+        terms = self.glossary.marks(text) if self.glossary else ()
+        marks += [term for term in terms if copied.isdisjoint(range(term.start, term.end))]
+        return Segment(text, tuple(marks), casing)
 
 
-def sentence_spans(text: str, language: str) -> Iterator[tuple[int, int]]:
-    """Yield the span of each sentence. A quotation, which the library keeps whole, is split too."""
-    if not _MAY_HAVE_SENTENCES.search(text):
-        yield 0, len(text)
-        return
-    for start, end in _found_by_library(text, language):
-        sentence, begun = text[start:end], 0
-        if _QUOTES.search(sentence) and _ENDS_IN_QUOTE.search(sentence):
-            for _, cut in _found_by_library(_QUOTES.sub(" ", sentence), language):
-                if _ENDS_IN_QUOTE.match(sentence, cut - 1):
-                    yield start + begun, start + cut
-                    begun = cut
-        yield start + begun, end
+def _hides_prose(copied: str) -> bool:
+    """Say whether text that is copied as code has several words in a row."""
+    return bool(_PROSE.search(re.sub("<[^<>]*>", "", copied))) and not _MEANT_TO_STAY.match(copied)
 
 
-def _found_by_library(text: str, language: str) -> Iterator[tuple[int, int]]:
-    """Yield the sentences' spans. A dot that touches the next word, as in `a.k.a.`, ends none."""
-    start = end = 0
-    for sentence in split_sentences(text, language):
-        end = text.index(sentence, end) + len(sentence)
-        if not (text[end - 1] == "." and text[end : end + 1].strip()):
-            yield start, end
-            start = end
-
-
-def _shared_out(marks: tuple[Mark, ...], spans: list[tuple[int, int]]) -> list[list[Mark]]:
+def _shared_out(marks: tuple[Mark, ...], spans: list[Span]) -> list[list[Mark]]:
     """Give each sentence its marks, and each half of a pair of tags that reaches across."""
-    (starts, ends), own = zip(*spans, strict=True), [list[Mark]() for _ in spans]
+    (starts, ends), shares = zip(*spans, strict=True), [list[Mark]() for _ in spans]
 
     def add(number: int, mark: Mark) -> None:
         first, last = spans[number]
         start, end = (min(max(at, first), last) - first for at in (mark.start, mark.end))
-        own[number].append(replace(mark, start=start, end=end))
+        shares[number].append(replace(mark, start=start, end=end))
 
     for mark in marks:
         last = max(bisect_left(starts, mark.end) - 1, 0)
@@ -156,4 +168,4 @@ def _shared_out(marks: tuple[Mark, ...], spans: list[tuple[int, int]]) -> list[l
         if first < last:
             add(first, replace(mark, closing=""))
         add(last, replace(mark, text="") if first < last else mark)
-    return own
+    return shares

@@ -9,8 +9,8 @@ import numpy as np
 from cemat.common.ragged import Array
 from cemat.translation.segments.checking import has_word, is_at_edges
 from cemat.translation.segments.draft import Draft
-from cemat.translation.segments.marks import Mark, MarkKind
-from cemat.translation.segments.projection import Span, best_run
+from cemat.translation.segments.marks import Mark, MarkKind, Span
+from cemat.translation.segments.projection import best_run
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import regex
 
 from cemat.pipeline.text.word_spans import segments
-from cemat.translation.segments.syntax import INLINE, LETTER, MAY_HAVE_SYNTAX
+from cemat.translation.segments.syntax import INLINE, LETTER, MAY_HAVE_SYNTAX, MESSAGE
 from cemat.translation.segments.terms import Glossary
 
 # Gives those of a text's characters that the model lacks.
@@ -25,6 +25,8 @@ _OTHER_FORMS = {
 # An entity for one of these would become markup, or a line break.
 _SYNTAX = regex.compile(r"[&<>*_`\[\]|#~\p{Cc}\p{Zl}\p{Zp}]")
 _STOP = regex.compile(r"\p{Sentence_Terminal}")
+# In these, `%5` is five per cent.
+_PERCENT_FIRST = ("ar", "az", "eu", "fa", "he", "ku", "tr", "ur")
 _WORD_START = regex.compile(rf"{LETTER}*+(?:(?<=\d)[.,]\d++)*+", regex.V1)
 _WORD_END = regex.compile(rf"(?r)(?:(?<!\S)-)?(?:\d+[ .,](?=\d))*{LETTER}*\Z", regex.V1)
 
@@ -33,10 +35,10 @@ class Token(NamedTuple):
     """A part of a text.
 
     kind: `unknown` is copied for its characters, and a `stop` is a sentence's end that the model
-        lacks. `open` and `close` come in nested pairs.
+        lacks. A `message` has branches to translate. `open` and `close` come in nested pairs.
     """
 
-    kind: Literal["text", "copy", "unknown", "point", "stop", "open", "close"]
+    kind: Literal["text", "copy", "message", "unknown", "point", "stop", "open", "close"]
     raw: str
 
 
@@ -53,23 +55,25 @@ def _roles(found: regex.Match[str]) -> tuple[str, bool, bool]:
     return raw, opens, bool(before.strip()) and (within_word or not after.isalnum())
 
 
-def _alone(found: regex.Match[str]) -> Token:
+def _alone(found: regex.Match[str], language: str) -> Token:
     """Return the token for inline syntax that has no partner."""
     raw = found[0]
     if found["entity"] and not _SYNTAX.search(text := html.unescape(raw)):
         return Token("text", text.replace("\xa0", " "))
+    if language in _PERCENT_FIRST and raw[0] == "%" and raw[1:].isdecimal():
+        return Token("text", raw)
     if found["entity"] or found["copy"]:
-        return Token("copy", raw)
+        return Token("message" if MESSAGE.fullmatch(raw) else "copy", raw)
     is_address = raw[0] == "]" and len(raw) > 1
     return Token("point" if found["point"] or found["tag"] or is_address else "text", raw)
 
 
-def at_syntax(text: str) -> list[Token]:
+def at_syntax(text: str, language: str) -> list[Token]:
     """Cut a text at its inline syntax, and pair its tags and delimiters."""
     tokens, end = list[Token](), 0
     opened, places = list[str](), dict[str, list[int]]()
     for found in INLINE.finditer(text) if MAY_HAVE_SYNTAX.search(text) else ():
-        tokens += [Token("text", text[end : found.start()]), _alone(found)]
+        tokens += [Token("text", text[end : found.start()]), _alone(found, language)]
         end = found.end()
         if not (found["tag"] or found["link"] or found["emphasis"]):
             continue
@@ -151,7 +155,7 @@ def whole_words(tokens: list[Token]) -> list[Token]:
 
 def tokenize(text: str, unknown: Unknown, glossary: Glossary | None, language: str) -> list[Token]:
     """Cut a text into tokens, so that those of text hold only characters that the model has."""
-    tokens = list(joined(at_syntax(text)))
+    tokens = list(joined(at_syntax(text, language)))
     if glossary:
         tokens = [own for token in tokens for own in at_unseen_terms(token, glossary, unknown)]
     return whole_words(

@@ -1,12 +1,17 @@
 """The filter for pairs whose numbers disagree."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from cemat.common.settings import Count
 from cemat.pipeline.cleaning.filters.filter import Filter
-from cemat.pipeline.text.numbers import NUMBER, has_measures, leeway, readings
+from cemat.pipeline.text.numbers import different_numbers
+
+_MEASURE = re.compile(
+    r"\d\W?(?:mph|miles?|f(?:oo|ee|)t|inch(?:es)?|yards?|acres?|pounds?|lbs?|gallons?|°F|degrees?)\b"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,16 +28,9 @@ class DifferentNumbers(Filter):
     min_digits: Count = 1
 
     def drops(self, sentences: Sequence[str], languages: Sequence[str]) -> bool:
-        if has_measures(sentences):
+        if any(map(_MEASURE.search, sentences)):
             return False
-        is_scaled, has_clock = leeway(sentences, languages)
-        sides = [
-            [n for n in NUMBER.findall(s) if sum(map(str.isdecimal, n)) >= self.min_digits]
-            for s in sentences
-        ]
-        ways = [[readings(number, is_scaled, has_clock) for number in side] for side in sides]
-        known = [{digits for own in side for way in own for digits in way} for side in ways]
         return all(
-            any(not any(way <= theirs for way in own) for own in ours)
-            for ours, theirs in zip(ways, known[::-1], strict=True)
+            any(sum(map(str.isdecimal, number)) >= self.min_digits for number in side)
+            for side in different_numbers(sentences, languages)
         )

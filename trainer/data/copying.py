@@ -1,0 +1,119 @@
+"""Teaching a translator to copy: linked words become one stand-in, or one number, on both sides."""
+
+import random
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from cemat.common.icu import Notation, notation_of
+from cemat.common.ragged import Array, Ragged
+from cemat.common.settings import Proportion, Settings
+from cemat.schemas.stand_ins import STAND_INS
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.trainer.data.examples import Examples, LinkField
+from cemat.trainer.data.recombination import flat_spans, with_new_words
+
+# After each swap in a row, there is another with this probability.
+_ANOTHER = 0.3
+# The numbers to teach, in English notation. `9` is any digit but 0, and `0` is any digit.
+_FORMS = (
+    *("9", "9", "90", "90", "90", "900", "900", "9000", "9000", "9000", "90000", "900000"),
+    *("0.0", "90.0", "9.00", "9,000", "90,000", "9,000,000", "90-90", "9/9", "90:00", "-9"),
+)
+_NUMBERS_OF_A_FORM = 100
+_ENGLISH = Notation(".", ",", "0123456789")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CopyingConfig(Settings):
+    """How a translator learns to copy.
+
+    share: of the training rows, how many get something to copy. A row needs a link for that.
+    numbers: of those things, how many are numbers and not stand-ins.
+    """
+
+    share: Proportion = 0.2
+    numbers: Proportion = 0.5
+
+
+def spell(word: str, is_attached: bool, vocabulary: Vocabulary) -> list[int]:
+    """Return a word's ids, by the longest piece from the left, or none if it has no pieces.
+
+    is_attached: no space comes before it.
+    """
+    mark, ids = vocabulary.word_mark, list[int]()
+    if mark.startswith("</"):
+        word += mark
+    elif mark != "##" and not is_attached:
+        word = mark + word
+    while word:
+        inner = mark if ids and mark == "##" else ""
+        sizes = range(len(word), 0, -1)
+        pieces = [(n, (inner + word[:n], vocabulary.cuts_lines or n == len(word))) for n in sizes]
+        if word[0].isascii():
+            pieces.append((1, (f"<0x{ord(word[0]):02X}>", True)))
+        if not (known := [(n, piece) for n, piece in pieces if piece in vocabulary.piece_ids]):
+            return []
+        size, piece = known[0]
+        ids.append(vocabulary.piece_ids[piece])
+        word = word[size:]
+    return ids
+
+
+def _things(notation: Notation) -> list[str]:
+    """List the stand-ins and then the numbers, which have the same values in every notation."""
+    rng = random.Random(1)
+    forms = " ".join(_FORMS * _NUMBERS_OF_A_FORM)
+    numbers = re.sub("[09]", lambda d: notation.digits[rng.randint(d[0] == "9", 9)], forms)
+    signs = {ord("."): notation.decimal, ord(","): notation.group.strip()}
+    return [*STAND_INS, *numbers.translate(signs).split()]
+
+
+class Copying:
+    """A callable that swaps some of a window's linked words for things to copy."""
+
+    def __init__(self, config: CopyingConfig, vocabulary: Vocabulary) -> None:
+        self._config, self._vocabulary = config, vocabulary
+        known = {tag: own for code, tag in vocabulary.tags.items() if (own := notation_of(code))}
+        notations = list(dict.fromkeys([_ENGLISH, *known.values()]))
+        # For each tag, its place in `notations`, or -1.
+        self._notations = np.full(len(vocabulary), -1)
+        self._notations[list(known)] = list(map(notations.index, known.values()))
+        things = [(_things(each), is_attached) for each in notations for is_attached in (0, 1)]
+        self._count = len(things[0][0])
+        self._spellings = Ragged.from_lists(
+            [
+                spell(word, bool(attached), vocabulary)
+                for words, attached in things
+                for word in words
+            ]
+        )
+
+    def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
+        links, turns = self._chosen(examples, rng)
+        rows, sides = examples.links.rows[links], (examples.source, examples.target)
+        # The stand-ins of a row run on from a random one, so that they differ.
+        stand_ins = (rng.integers(len(STAND_INS), size=len(examples))[rows] + turns) % len(
+            STAND_INS
+        )
+        numbers = rng.integers(len(STAND_INS), self._count, len(links))
+        things = np.where(rng.random(len(links)) < self._config.numbers, numbers, stand_ins)
+        # A language that ICU lacks has the notation of the other side.
+        notations = self._notations[examples.tags[rows].T]
+        notations = np.where(notations < 0, notations[::-1], notations).clip(0)
+        starts = flat_spans(examples)[:, 0, links]
+        firsts = np.stack([ids.values[start] for ids, start in zip(sides, starts, strict=True)])
+        spellings = (2 * notations + self._vocabulary.is_attached[firsts]) * self._count + things
+        is_spelled = self._spellings.lengths[spellings].all(axis=0)
+        words = [self._spellings.take(side[is_spelled]) for side in spellings]
+        return with_new_words(examples, links[is_spelled], words)
+
+    def _chosen(self, examples: Examples, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw the links to swap, and return them with each one's turn within its row."""
+        content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
+        rows = examples.links.rows[content]
+        shuffled = content[np.argsort(rows + rng.random(len(rows)))]
+        turns = Ragged.from_rows(shuffled, rows, len(examples)).positions
+        is_chosen = rng.random(len(examples))[rows] < self._config.share * _ANOTHER**turns
+        return shuffled[is_chosen], turns[is_chosen]
