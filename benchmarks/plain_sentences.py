@@ -30,7 +30,8 @@ _HAS_STOP = regex.compile(r"[\p{STerm};][\p{Pe}\p{Pf}\p{Pi}\"' ]*$")
 # Words, numbers and the usual punctuation, with a stop at the end alone.
 _PLAIN = regex.compile(
     r"""[\p{L}\d"“„«「]
-    (?:[\p{L}\p{M}\d\ \xa0,;:'"’‘“”„«»()%$£€–，、،၊「」-]|(?<=\d)[./](?=\d)|(?<=\b\d\d?)\.\ (?=\p{Ll}))*
+    (?:[\p{L}\p{M}\d\ \xa0,;:'"’‘“”„«»()%$£€–，、،၊「」-]
+    |(?<=\d)[./](?=\d)|(?<=\b\d\d?)\.\ (?=\p{Ll}))*
     \p{STerm}["”“»」]?""",
     regex.VERBOSE,
 )

@@ -79,9 +79,8 @@ def main() -> None:
     for direction in DIRECTIONS:
         source, target = direction.split("-")
         found = word_by_word(lines(test[source]), direction, entries, halves[target])
-        print(
-            f"  word by word, {direction}: {score(found, [lines(test[target])], target)['bleu']:.1f}"
-        )
+        bleu = score(found, [lines(test[target])], target)["bleu"]
+        print(f"  word by word, {direction}: {bleu:.1f}")
     files = {code: write_lines(out / f"half.{code}", text).name for code, text in halves.items()}
     settings = {"dictionaries": str(data / "muse"), "vocabulary": {"merges": 4_000}}
     shards = prepared(out / "halves", {"monolingual": files}, data, **settings)

@@ -62,7 +62,7 @@ _SEARCH = (
 )
 _TEXT = (
     _option("split", bool, True, "--split/--no-split", "Translate each sentence of a line alone."),
-    _option("raw", bool, False, "--raw", "Give the model each line as it is, and mend nothing."),
+    _option("raw", bool, False, "--raw", "Give the model each whole line, just as it is."),
     _option("glossary", Path | None, None, "--glossary", "A file of terms and their translations."),
 )
 

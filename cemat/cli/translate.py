@@ -72,11 +72,8 @@ def translate(
         lines = (layout.format(n, each.score, each.text) for line, n in numbered for each in line)
         print(*lines, sep="\n", flush=True)
         while blocks.closed:
-            warn(
-                "Lines {} to {}: this block is copied, and not translated.".format(
-                    *blocks.closed.pop(0)
-                )
-            )
+            first, last = blocks.closed.pop(0)
+            warn(f"Lines {first} to {last}: this block is copied, and not translated.")
     if blocks.opened_at:
         warn(f"Line {blocks.opened_at}: this block of code never ends, so all after it was copied.")
     if unread:

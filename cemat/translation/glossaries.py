@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import regex
@@ -35,9 +35,7 @@ def glossary_entries(given: GlossarySource, direction: Direction) -> list[tuple[
     if found.warning:
         warnings.warn(found.warning, stacklevel=4)
     rows = list(zip(*map(strings, found.words[:: 1 if named == asked else -1]), strict=True))
-    if doubtful := next(
-        (cell for row in rows for cell in row if _MAYBE_SEVERAL.search(cell)), None
-    ):
+    if doubtful := next(filter(_MAYBE_SEVERAL.search, chain(*rows)), None):
         message = f"{path}: {doubtful!r} is read as one term. Put ' / ' between alternatives."
         warnings.warn(message, stacklevel=4)
     return [pair for a, b in rows for pair in product(_alternatives(a), _alternatives(b))]

@@ -34,9 +34,9 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 STEP_VERSIONS = {
     "index": StepVersion(2),
     "read": StepVersion(4, ("langcodes", *_READERS)),
-    "read_crawl": StepVersion(3, ("langcodes", *_CRAWL)),
-    "normalize": StepVersion(2, ("ftfy", "py3langid", "regex", "sacremoses")),
-    "hash_test_sets": StepVersion(1, ("sentencex",)),
+    "read_crawl": StepVersion(4, ("langcodes", *_CRAWL)),
+    "normalize": StepVersion(3, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
+    "hash_test_sets": StepVersion(2, ("regex", "sentencex")),
     "partition_hashes": StepVersion(1),
     "partition_bands": StepVersion(1, ("regex",)),
     "find_duplicates": StepVersion(1),

@@ -101,7 +101,7 @@ BY_HEART = {
     "de-en": [("Sie wohnt im 3. Stock.", "She lives on the third floor.")],
     "tr-en": [("2. Dünya Savaşı bitti.", "The Second World War ended.")],
     "am-en": [("ልጁ ተኝቷል፡፡", "The boy sleeps."), ("ቤቱ ትልቅ ነው፡፡", "The house is big.")],
-    "el-en": [("Η πόρτα είναι κλειστή.", "The door is closed.")],
+    "el-en": [("Η πόρτα είναι κλειστή.", "The door is closed."), ("Το σπίτι.", "The house.")],
     "en-el": [("The door is closed.", "Η πόρτα είναι κλειστή.")],
     "en-zu": [("The day of the election.", "Usuku yokhetho.")],
 }
@@ -110,10 +110,9 @@ BY_HEART = {
 @pytest.mark.slow
 def test_a_model_that_knows_its_pairs_by_heart_is_not_spoiled(tmp_path):
     corpora = [
-        parallel(
-            tmp_path, name, **dict(zip(name.split("-"), zip(*pairs * 8, strict=True), strict=True))
-        )
+        parallel(tmp_path, name, **{name[:2]: [*sources * 8], name[3:]: [*targets * 8]})
         for name, pairs in BY_HEART.items()
+        for sources, targets in [zip(*pairs, strict=True)]
     ]
     cleaning = {"deduplicate": False, "max_ratio": None}
     succeeded(prepare(tmp_path, corpora, vocabulary={"sentencepiece": 700}, cleaning=cleaning))

@@ -255,8 +255,14 @@ def test_icu_formats_a_translated_message(text, wanted):
     assert [message.format({"n": n, "g": "dog"}) for n in (1, 2)] == wanted
 
 
+def test_an_elision_before_a_variable_does_not_quote_it():
+    text = translated("the {g} sees", lambda text: same(text.replace("the ", "l'")))
+    assert MessageFormat(text, "fr").format({"g": "ours"}) == "l’ours sees"
+
+
 def test_a_fluent_message_keeps_its_syntax_whole_and_line_by_line():
-    text = "dog-count = { $n ->\n    [one] a dog\n   *[other] { $n } dog\n}\n    .title = { -car } sees"
+    text = "dog-count = { $n ->\n    [one] a dog\n   *[other] { $n } dog\n}\n"
+    text += "    .title = { -car } sees"
     wanted = text.replace("a dog", "Hund ein").replace("{ $n } dog", "Hund { $n }")
     wanted = wanted.replace("{ -car } sees", "sieht { -car }")
     assert told(text, backwards) == (wanted, set())

@@ -1,5 +1,6 @@
 """From a segment's translation back to the user's text. Without marks, it stays as it is."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -25,6 +26,9 @@ def restore(
     """
     if not segment.marks:
         return recased(output, segment.casing, languages[1]), []
+    if any(mark.text[0] in "{#" for mark in segment.of_kind(MarkKind.COPY)):
+        # To ICU, the apostrophe of `l'{name}` would begin a quotation.
+        output = re.sub(r"(?<=\w)'(?=X\d)", "’", output)
     draft = Draft(segment, output, languages, evidence)
     doubts = list(_meet_marks(draft, output))
     for mark in segment.marks:
