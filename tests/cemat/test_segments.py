@@ -256,7 +256,7 @@ def test_icu_formats_a_translated_message(text, wanted):
 
 
 def test_an_elision_before_a_variable_does_not_quote_it():
-    text = translated("the {g} sees", lambda text: same(text.replace("the ", "l'")))
+    text = translated("the {g} sees", lambda text: (text.replace("the ", "l'"), None))
     assert MessageFormat(text, "fr").format({"g": "ours"}) == "l’ours sees"
 
 
