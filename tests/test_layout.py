@@ -80,9 +80,9 @@ def test_no_modules_import_each_other():
 BASE = "cemat.common cemat.schemas numpy pyarrow pydantic"
 TEXT = (
     f"{BASE} cemat.pipeline.text fugashi jieba langcodes Mykytea py3langid sacremoses sentencex "
-    "icu4py sentencepiece subword_nmt tokenizers transformers unidic_lite"
+    "icu4py regex sentencepiece subword_nmt tokenizers transformers unidic_lite"
 )
-WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc regex resiliparse xxhash"
+WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc resiliparse xxhash"
 WORKER += " ftfy language_data openpyxl"
 
 

@@ -16,7 +16,7 @@ GERMAN = [
     "Der Zug nach Berlin fährt heute eine Stunde später ab.",
     "Warum hast du mir das nicht schon früher gesagt?",
 ]
-CHINESE = ["他说：“今天的天气很好。我们出去走走吧！”", "我们明天早上一起去图书馆看书。"]
+CHINESE = ["他说：“今天的天气很好，我们出去走走吧！”", "我们明天早上一起去图书馆看书。"]
 ENGLISH = "The council has approved a plan to build two new schools."
 
 
