@@ -21,7 +21,7 @@ _FORMS = (
     *("9", "9", "90", "90", "90", "900", "900", "9000", "9000", "9000", "90000", "900000"),
     *("0.0", "90.0", "9.00", "9,000", "90,000", "9,000,000", "90-90", "9/9", "90:00", "-9"),
 )
-_NUMBERS_OF_A_FORM = 100
+_NUMBERS_OF_A_FORM = 300
 _ENGLISH = Notation(".", ",", "0123456789")
 
 
@@ -61,13 +61,20 @@ def spell(word: str, is_attached: bool, vocabulary: Vocabulary) -> list[int]:
     return ids
 
 
+def _number(form: str, rng: random.Random) -> str:
+    """Draw a number from a few digits, since it is a repeated digit that a model miscounts."""
+    few = "0" + "".join(rng.choices("123456789", k=3))
+    return re.sub("[09]", lambda digit: rng.choice(few[digit[0] == "9" :]), form)
+
+
 def _things(notation: Notation) -> list[str]:
     """List the stand-ins and then the numbers, which have the same values in every notation."""
     rng = random.Random(1)
-    forms = " ".join(_FORMS * _NUMBERS_OF_A_FORM)
-    numbers = re.sub("[09]", lambda d: notation.digits[rng.randint(d[0] == "9", 9)], forms)
-    signs = {ord("."): notation.decimal, ord(","): notation.group.strip()}
-    return [*STAND_INS, *numbers.translate(signs).split()]
+    numbers = " ".join(_number(form, rng) for form in _FORMS * _NUMBERS_OF_A_FORM)
+    signs = zip(
+        ".,0123456789", [notation.decimal, notation.group.strip(), *notation.digits], strict=True
+    )
+    return [*STAND_INS, *numbers.translate(str.maketrans(dict(signs))).split()]
 
 
 class Copying:
