@@ -32,13 +32,13 @@ Place = str | os.PathLike[str]
 class Prepare(beam.PTransform):  # type: ignore[misc]
     """Runs a recipe, as `cemat prepare` does. Its one element is `out`, once that is published."""
 
-    def __init__(self, recipe_path: Place, out: Place) -> None:
+    def __init__(self, recipe_path: Place, out: Place, *, work: Place | None = None) -> None:
         super().__init__()
-        self._recipe, self._out = Path(recipe_path), os.fspath(out)
+        self._plan = partial(plan_job, Path(recipe_path), os.fspath(out), work=work)
 
     def expand(self, start: PBegin) -> PCollection[str]:
         _check_is_start(start, "Prepare")
-        job = _claimed(plan_job(self._recipe, self._out), start.pipeline)
+        job = _claimed(self._plan(), start.pipeline)
         return write_shards(read_files(start, job), job)
 
 
@@ -49,6 +49,7 @@ class WriteToShards(beam.PTransform):  # type: ignore[misc]
 
     recipe: gives the settings. Any corpora that it lists are prepared along with the rows.
     name, split, held_out, stage: as for a corpus in a recipe.
+    work: as `--work` of `cemat prepare`.
     """
 
     def __init__(
@@ -60,18 +61,19 @@ class WriteToShards(beam.PTransform):  # type: ignore[misc]
         split: Split = "train",
         held_out: float = 0.0,
         stage: str = "raw",
+        work: Place | None = None,
     ) -> None:
         super().__init__()
-        self._recipe, self._out = Path(recipe) if recipe else None, os.fspath(out)
         settings = {"name": name, "split": split, "held_out": held_out, "stage": stage}
-        self._entry = parse(RowsEntry, settings, "WriteToShards")
+        entry, path = parse(RowsEntry, settings, "WriteToShards"), Path(recipe) if recipe else None
+        self._plan = partial(plan_job, path, os.fspath(out), rows=entry, work=work)
 
     def expand(self, rows: PCollection[Any]) -> PCollection[str]:
         if not isinstance(rows, PCollection):
             raise CematError("WriteToShards takes a collection: write `rows | WriteToShards(…)`.")
         if not rows.is_bounded:
             raise CematError("WriteToShards needs all its rows, so it cannot end a stream.")
-        job = _claimed(plan_job(self._recipe, self._out, rows=self._entry), rows.pipeline)
+        job = _claimed(self._plan(), rows.pipeline)
         read = rows | ReadRows(job)
         if any(job.source_counts):
             read = (read, read_files(rows.pipeline, job)) | beam.Flatten()

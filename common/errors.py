@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from cemat.common.secrets import without_secrets
+
 _TEXT = "icu4py", "jieba", "langcodes", "regex", "sacremoses", "sentencepiece", "sentencex"
 _REMOTE = "aiohttp", "fsspec", "tenacity"
 _READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "xxhash"
@@ -36,6 +38,9 @@ _EXTRA_MODULES = {
 
 class CematError(Exception):
     """Bad input or a bad request. The message names the cause and the remedy."""
+
+    def __init__(self, *parts: object) -> None:
+        super().__init__(*without_secrets(parts))
 
 
 class DamagedError(CematError):

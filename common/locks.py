@@ -1,11 +1,13 @@
 """Locks on local folders, which keep a job that writes apart from all other jobs."""
 
 import fcntl
+import logging
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from cemat.common.errors import CematError
@@ -61,6 +63,15 @@ def _try_lock(descriptor: int, exclusive: bool) -> bool:
         # filelock's shared lock is a database that each reader must write to.
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
-        # Any other error means a network file system that has no such locks.
-        return not isinstance(error, BlockingIOError)
+        if isinstance(error, BlockingIOError):
+            return False
+        _warn_once(error.strerror)
     return True
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    message = (
+        "warning: This file system has no locks (%s). Let only one job at a time use a folder."
+    )
+    logging.getLogger("cemat").warning(message, cause)

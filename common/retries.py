@@ -14,6 +14,7 @@ import tenacity
 
 from cemat.common.errors import CematError
 from cemat.common.files import DISK_FULL
+from cemat.common.secrets import without_secrets
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -136,7 +137,7 @@ def with_retries(operation: Callable[Concatenate[str, P], T]) -> Callable[Concat
         is_long = state.attempt_number % _REMINDER_EVERY == _REMINDER_AFTER
         if is_long and (retries := _rate_limit_retries.get() or 0) > state.attempt_number:
             message = "%s: the server limits the rate. Asking again, up to %d times (`retries:`)."
-            logging.getLogger("cemat").warning(message, state.args[0], retries)
+            logging.getLogger("cemat").warning(message, without_secrets(state.args[0]), retries)
         return _wait(state.attempt_number)
 
     repeated = tenacity.retry(
@@ -152,6 +153,7 @@ def with_retries(operation: Callable[Concatenate[str, P], T]) -> Callable[Concat
         except CematError:
             raise
         except Exception as error:
-            raise _explain(error, path) from error
+            # The library's own message may hold the URL's secrets.
+            raise _explain(error, path) from None
 
     return call

@@ -131,6 +131,12 @@ def files_under(folder: str) -> list[str]:
 
 
 @with_retries
+def size_under(folder: str) -> int:
+    """Return the bytes of all the files under a folder."""
+    return int(_filesystem(folder).du(join(folder, "")))
+
+
+@with_retries
 def names_in(folder: str) -> list[str]:
     """List the names of a folder's files and subfolders, or none if it does not exist."""
     try:
@@ -201,13 +207,16 @@ def create(url: str, data: bytes) -> bool:
 
 @with_retries
 def move(source: str, target: str) -> None:
-    """Move a local file, or an object in a bucket by copying and then deleting it."""
-    if is_url(source):
-        _filesystem(source).cp_file(source, target)
-        remove(source)
-    else:
+    """Move a file. To or from a bucket, it is copied and then deleted."""
+    if not (is_url(source) or is_url(target)):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, target)
+        return
+    if urlsplit(source).scheme == urlsplit(target).scheme:
+        _filesystem(source).cp_file(source, target)
+    else:
+        write_bytes(target, read_bytes(source))
+    remove(source)
 
 
 @with_retries

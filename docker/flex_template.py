@@ -23,6 +23,7 @@ def launch(
     context: typer.Context,
     recipe: Annotated[str, typer.Option(help="A URL, or a path in the image.")],
     out: Annotated[str, typer.Option(help="The folder for the shards.")],
+    work: Annotated[str | None, typer.Option(help="The work folder.")] = None,
 ) -> None:
     """Describe a recipe's job to Dataflow. All other options go to Beam."""
     # Of two images, Beam takes the later, which is the user's.
@@ -31,7 +32,7 @@ def launch(
         path = Path(recipe)
         if storage.is_url(recipe):
             (path := Path(folder, "recipe.yaml")).write_bytes(storage.read_bytes(recipe))
-        prepare(path, out, options, runner="dataflow", detach=True)
+        prepare(path, out, options, work, runner="dataflow", detach=True)
 
 
 def main() -> None:

@@ -16,6 +16,8 @@ from cemat.schemas.model_files import CASES_FILE
 
 FORMAT_VERSION = 1
 _VERSION = "cemat.format_version"
+# Anyone with the model can test whether its table has a word, such as a name.
+_LEAST_COUNT = 5
 _SCHEMA = pa.schema(
     {"language": pa.string(), "keys": pa.list_(pa.int64()), "cases": pa.list_(pa.uint8())},
     {_VERSION: str(FORMAT_VERSION)},
@@ -23,10 +25,12 @@ _SCHEMA = pa.schema(
 
 
 def usual_cases(keys: Array, cases: Array) -> tuple[Array, Array]:
-    """Return the distinct keys of some words, sorted, and the commonest `Case` of each."""
+    """Return the sorted keys of the words that are not rare, and each one's usual case."""
     distinct, numbers = np.unique(keys, return_inverse=True)
     counts = np.bincount(numbers * len(Case) + cases, minlength=len(distinct) * len(Case))
-    return distinct, counts.reshape(-1, len(Case)).argmax(axis=1).astype(np.uint8)
+    is_common = np.bincount(numbers) >= _LEAST_COUNT
+    usual = counts.reshape(-1, len(Case)).argmax(axis=1).astype(np.uint8)
+    return distinct[is_common], usual[is_common]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,7 @@ class CaseTable:
         write_bytes(folder / CASES_FILE, table_bytes(table))
 
     def case_of(self, word: str, language: str) -> Case | None:
-        """Return a word's usual case, or None if the text never had it within a sentence."""
+        """Return a word's usual case, or None if the text seldom had it within a sentence."""
         keys, cases = self.languages.get(language, (np.empty(0), np.empty(0)))
         place = int(keys.searchsorted(key := word_keys([word])[0]))
         return Case(cases[place]) if place < len(keys) and keys[place] == key else None

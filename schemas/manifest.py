@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from cemat.common.errors import CematError
 from cemat.common.files import fingerprint_items, json_bytes, parse_json
+from cemat.common.secrets import without_secrets
 from cemat.common.settings import parse
 from cemat.schemas.pairs import pair_name
 
@@ -127,6 +128,8 @@ class Manifest:
     def __post_init__(self) -> None:
         for name in self.assets:
             check_inside(name)
+        for name in ("settings", "warnings", "bad_files"):
+            object.__setattr__(self, name, without_secrets(getattr(self, name)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -222,6 +225,11 @@ def _parse_shards(data: bytes, start: int, end: int) -> Iterator[Shard]:
         cut = end if found < 0 else found
         yield from _adapter(list[Shard]).validate_json(b"[%b]" % data[start:cut])
         start = cut + len(",")
+
+
+def as_shown(dropped_row: dict[str, Any], keep_text: bool) -> dict[str, Any]:
+    """Return a dropped row's record, without its text if the shards keep none."""
+    return dropped_row if keep_text else dropped_row | {"text": []}
 
 
 def add_counts(counts: Iterable[dict[str, int]]) -> dict[str, int]:

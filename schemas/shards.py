@@ -23,6 +23,7 @@ from cemat.schemas.manifest import (
     Manifest,
     Shard,
     Split,
+    as_shown,
 )
 from cemat.schemas.tars import TAR, read_tar_block
 from cemat.schemas.text_setup import TOKENIZERS_FILE, check_vocabulary, subword_file, text_files
@@ -120,7 +121,10 @@ class ShardFolder:
     def dropped_samples(self) -> list[dict[str, Any]]:
         if DROPPED_FILE not in self.manifest.assets:
             raise CematError(f"{self.name} has no samples of dropped rows. Prepare it again.")
-        return [json.loads(line) for line in read_lines(self.asset(DROPPED_FILE))]
+        return list(map(self._dropped_row, read_lines(self.asset(DROPPED_FILE))))
+
+    def _dropped_row(self, line: str | bytes) -> dict[str, Any]:
+        return as_shown(json.loads(line), self.manifest.keep_text)
 
     def dropped_rows(self) -> Iterator[dict[str, Any]]:
         """Yield every dropped row, which the shards have if their recipe asked for that."""
@@ -132,7 +136,7 @@ class ShardFolder:
             )
         for name in names:
             with gzip.open(self.asset(name)) as file:
-                yield from map(json.loads, file)
+                yield from map(self._dropped_row, file)
 
     @property
     def has_links(self) -> bool:

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,18 +17,32 @@ from rich.text import Text
 
 from cemat.common.errors import CematError, require_extra
 from cemat.common.files import DISK_FULL, is_remote
+from cemat.common.secrets import without_secrets
 from cemat.common.terminal import printable
 
 if TYPE_CHECKING:
     from cemat.trainer.run.folder import RunFolder
 
+# This variable names a pipe that ends when the command which started this one dies.
+LIFELINE = "CEMAT_LIFELINE"
 ReadAs = Annotated[
     str | None,
     typer.Option(help="A recipe's keys for reading the files, as in 'columns: {en: 2, de: 3}'."),
 ]
+
+
+class _Log(Console):
+    """A console that prints no URL's secrets."""
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        for text in (each for each in objects if isinstance(each, Text)):
+            text.plain = without_secrets(text.plain)
+        super().print(*without_secrets(objects), **options)
+
+
 # Markup is off, so `[de]` in a corpus or a path stays text.
 results = Console(markup=False, highlight=False, emoji=False)
-log = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+log = _Log(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def entry_keys(read_as: str | None) -> dict[str, Any]:
@@ -100,6 +115,8 @@ def run(app: typer.Typer, name: str) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if lifeline := os.environ.pop(LIFELINE, None):
+        threading.Thread(target=_die_at_end_of, args=[int(lifeline)], daemon=True).start()
     try:
         app(prog_name=name)
     except CematError as error:
@@ -108,6 +125,11 @@ def run(app: typer.Typer, name: str) -> None:
         cause = os.strerror(error.errno) if error.errno else str(error)
         remedy = " Make room on its disk, and run the command again." * (error.errno in DISK_FULL)
         _fail(f"{error.filename}: {cause}.{remedy}" if error.filename else f"{cause}.{remedy}")
+
+
+def _die_at_end_of(pipe: int) -> None:
+    os.read(pipe, 1)
+    os._exit(1)
 
 
 def _fail(message: str) -> None:

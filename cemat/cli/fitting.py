@@ -1,5 +1,6 @@
 """The work of `cemat fit`: choosing, then running the ordinary commands, then scoring."""
 
+import os
 import shlex
 import time
 import warnings
@@ -17,8 +18,9 @@ from cemat.common.locks import locked, staging_folder
 from cemat.common.terminal import printable
 from cemat.common.yaml_files import read_yaml
 from cemat.fitting import corpora, rules
-from cemat.fitting.folder import FORMAT_VERSION, SCORES_FILE, FitFolder, write_yaml
-from cemat.fitting.inputs import Data, FitRequest, draft_recipe
+from cemat.fitting.folder import SCORES_FILE, SCORES_VERSION, FitFolder, write_yaml
+from cemat.fitting.inputs import Data, FitRequest, draft_recipe, with_variables
+from cemat.fitting.versions import input_versions
 from cemat.models.distillation import write_lines
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, parse_direction
@@ -35,6 +37,7 @@ from cemat.translation.translator import Translator
 _SHOWN, _HEAD_WIDTH = 3, 32
 # The share of the references' characters under which translations are too short.
 _TOO_SHORT = 0.8
+_SECRETS = "`cemat fit` sets each ${CEMAT_SECRET_n} to a password or a query of the given URLs."
 _SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
@@ -59,8 +62,7 @@ def run_fit(
         flops = peak_flops(choose_kernels(ComputeConfig(), chosen, _HEAD_WIDTH))
         budget = rules.TimeLimit(request.max_minutes, flops, chosen.type == "cuda")
         heading("Preparing the text")
-        if not folder.recipe.exists():
-            _choose_recipe(folder, request, budget)
+        _settle_recipe(folder, request, budget)
         try:
             prepare(folder.recipe, "--out", folder.shards)
         except typer.Exit as stop:
@@ -90,9 +92,22 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
         results.print(printable(line), soft_wrap=True)
 
 
-def _choose_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
+def _settle_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
+    """Keep the folder's recipe if it is for the inputs as they are now, and else choose one."""
+    versions = partial(input_versions, folder.recipe, folder.shards, request.own_recipe)
     with shown_warnings():
-        draft = draft_recipe(request)
+        draft, secrets = with_variables(draft_recipe(request))
+        os.environ.update(secrets)
+        if folder.recipe.exists():
+            folder.follow_inputs(versions())
+    if not folder.recipe.exists():
+        _choose_recipe(folder, draft, budget, bool(secrets))
+        folder.follow_inputs(versions())
+
+
+def _choose_recipe(
+    folder: FitFolder, draft: Data, budget: rules.TimeLimit, has_secrets: bool
+) -> None:
     if draft.get("keep_text") is False:
         raise CematError("`cemat fit` scores and back-translates text. Remove `keep_text: false`.")
     with staging_folder(folder.path) as hidden:
@@ -103,6 +118,7 @@ def _choose_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLim
             cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
             raise CematError(cause) from None
     recipe, reasons = rules.choose_recipe(draft, sample, budget)
+    reasons += [_SECRETS] * has_secrets
     folder.write_recipe(recipe, reasons)
     _explain(folder.recipe, reasons)
 
@@ -183,7 +199,7 @@ def _report(folder: FitFolder, device: str | None) -> None:
             if len("".join(found)) < _TOO_SHORT * len("".join(references)):
                 short.add(name)
             shown = shown or list(zip(lines, found, references, strict=True))[:_SHOWN]
-    write_json(folder.path / SCORES_FILE, FORMAT_VERSION, scores)
+    write_json(folder.path / SCORES_FILE, SCORES_VERSION, scores)
     for row in shown:
         texts = map(printable, row)
         results.print(

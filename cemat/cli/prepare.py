@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import filesize
 
 from cemat.cli.console import log, progress_bar, warn
 from cemat.common.errors import CematError, require_extra
@@ -27,6 +28,12 @@ def prepare(
     out: Annotated[str, typer.Option(help="The folder for the shards: a path, gs:// or s3://.")],
     beam_options: Annotated[
         list[str] | None, typer.Argument(metavar="[-- BEAM OPTIONS]", help="For --runner.")
+    ] = None,
+    work: Annotated[
+        str | None,
+        typer.Option(
+            help="The folder for restarts, which holds raw text.  [default: beside --out]"
+        ),
     ] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Local processes.  [default: one per core]")
@@ -69,7 +76,7 @@ def prepare(
         raise CematError("--detach needs --runner dataflow.")
     # Beam tells the root logger of each cloud client that it finds incomplete, needed or not.
     logging.root.addFilter(_is_not_from_beam)
-    plan = plan_job(recipe, out, reference)
+    plan = plan_job(recipe, out, reference, work=work)
     options = dataflow_options(plan, options) if on_dataflow else options
     if check:
         from cemat.pipeline.planning import preflight
@@ -87,6 +94,7 @@ def prepare(
         print_summary(manifest)
         _advise(manifest, plan)
         _report_round_trip(manifest, plan)
+        _report_work_folder(plan.job.workspace.work)
         log.print(f"Wrote {printable(out)} in {time.monotonic() - started:.0f} s.")
 
 
@@ -157,6 +165,15 @@ def _report_round_trip(manifest: "Manifest", plan: "JobPlan") -> None:
         if VOCABULARY_FILE in plan.job.vocabulary.files:
             remedy = "Only a model from scratch can avoid that, with `sentencepiece:` and a size."
         log.print(f"Lines that would not come back as typed, in a sample: {listed}. {remedy}")
+
+
+def _report_work_folder(work: str) -> None:
+    from cemat.common.storage import size_under
+
+    log.print(
+        f"The work folder {printable(work)} takes {filesize.decimal(size_under(work))}. It holds "
+        "the raw text, and serves only to make the next run quick. You may delete it."
+    )
 
 
 def _is_not_from_beam(record: logging.LogRecord) -> bool:

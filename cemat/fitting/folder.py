@@ -13,15 +13,18 @@ import yaml
 from cemat.common.errors import CematError
 from cemat.common.files import read_json, write_bytes, write_json
 from cemat.common.locks import staging_folder
+from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
+from cemat.fitting.versions import Versions, changed_files
 from cemat.models import distillation
 from cemat.pipeline.planning.recipe import load_recipe
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.run import record
 
-FORMAT_VERSION = 1
+# Version 2 adds the versions of the inputs.
+FORMAT_VERSION, SCORES_VERSION = 2, 1
 RECORD_FILE, SCORES_FILE = "fit.json", "scores.json"
 _BACK_TRANSLATED, _BACK_TRANSLATED_SHARDS = "back-translated", "shards-back-translated"
 _FLAGS = {"files": "input", "word_lists": "--word-list"}
@@ -47,12 +50,13 @@ class FitFolder:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
         self.back_translated = path / _BACK_TRANSLATED
         self.back_translated_shards = path / _BACK_TRANSLATED_SHARDS
-        self._record: Data = {"request": json.loads(json.dumps(asdict(request))), "stages": []}
+        now = without_secrets(json.loads(json.dumps(asdict(request))))
+        self._record: Data = {"request": now, "stages": []}
         if not (path / RECORD_FILE).exists():
             if any(path.glob("[!.]*")):
                 raise CematError(f"{path} is not empty. Give --out a new folder.")
             return
-        before, now = read_json(path / RECORD_FILE, FORMAT_VERSION), self._record["request"]
+        before = without_secrets(read_json(path / RECORD_FILE, FORMAT_VERSION))
         if not (changed := [key for key in now if before["request"].get(key) != now[key]]):
             self._record = before
         elif before["stages"]:
@@ -61,10 +65,27 @@ class FitFolder:
                 f"{path} was begun with another {' and '.join(flags)}. Repeat that command to "
                 "resume it, edit the YAML files in it, or give --out a new folder."
             )
-        elif self.recipe.exists():
-            # That command failed before it had a plan, and this one corrects it.
-            old = self.recipe.replace(self.recipe.with_suffix(".old.yaml"))
-            warnings.warn(f"The earlier command's recipe is kept as {old}.", stacklevel=2)
+        else:
+            self._set_plan_aside("The command has changed")
+
+    def _set_plan_aside(self, cause: str) -> None:
+        paths = (path for path in (self.recipe, *map(self.config, self.stages)) if path.exists())
+        if old := ", ".join(str(path.replace(path.with_suffix(".old.yaml"))) for path in paths):
+            warnings.warn(f"{cause}, so the plan is made anew. The old is in {old}.", stacklevel=3)
+        self._record |= {"inputs": {}, "stages": []}
+
+    def follow_inputs(self, versions: Versions) -> None:
+        """Record the inputs' versions. If one has changed, give the plan up or refuse to go on."""
+        if changed := ", ".join(changed_files(self._record.get("inputs", {}), versions)):
+            if any(self.run(stage).exists() for stage in self.stages):
+                raise CematError(
+                    f"{changed} changed after training began in {self.path}. Put it back to "
+                    "resume, or give --out a new folder."
+                )
+            self._set_plan_aside(f"{changed} changed")
+        else:
+            self._record["inputs"] = versions
+        write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
 
     @property
     def stages(self) -> list[Stage]:

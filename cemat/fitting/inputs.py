@@ -1,15 +1,17 @@
 """The recipe that the arguments of `cemat fit` stand for, before anything is chosen."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cemat.common.errors import CematError
+from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
 from cemat.pipeline.inputs.files import format_of
-from cemat.pipeline.inputs.paths import locate
+from cemat.pipeline.inputs.paths import expand_variables, locate
 from cemat.pipeline.planning.recipe import load_recipe
 
 Data = dict[str, Any]
@@ -37,6 +39,10 @@ class FitRequest:
     max_minutes: float | None
     seed: int
 
+    @property
+    def own_recipe(self) -> str | None:
+        return self.files[0] if self.files[0].lower().endswith((".yaml", ".yml")) else None
+
 
 def absolute(path: str) -> str:
     """Resolve a path of the command line, so that it holds from any folder."""
@@ -52,7 +58,7 @@ def monolingual_text(argument: str) -> list[str]:
 
 def draft_recipe(request: FitRequest) -> Data:
     """Return the user's recipe, or one for the user's files, with all that the flags add."""
-    if request.files[0].lower().endswith((".yaml", ".yml")):
+    if request.own_recipe:
         recipe = _own_recipe(request.files)
     else:
         recipe = {"corpora": [_bitext("train", request.files, request)]}
@@ -70,6 +76,13 @@ def draft_recipe(request: FitRequest) -> Data:
             )
         recipe["vocabulary"] = {"reuse": request.init}
     return recipe
+
+
+def with_variables(recipe: Data) -> tuple[Data, dict[str, str]]:
+    """Return a recipe with a variable for each secret of its URLs, and the variables' values."""
+    names = defaultdict[str, str](lambda: f"CEMAT_SECRET_{len(names) + 1}")
+    hidden = without_secrets(recipe, lambda secret: f"${{{names[secret]}}}")
+    return hidden, {name: expand_variables(secret) for secret, name in names.items()}
 
 
 def _own_recipe(files: Sequence[str]) -> Data:

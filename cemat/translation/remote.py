@@ -17,6 +17,7 @@ from cemat.common.cache import (
 )
 from cemat.common.errors import CematError, DamagedError, require_extra
 from cemat.common.files import digest, is_remote, write_bytes
+from cemat.common.secrets import without_secrets
 from cemat.schemas.model_files import CASES_FILE, MODEL_FILES, MODEL_FOLDER, find_model_file
 from cemat.schemas.text_setup import TOKENIZERS_FILE, text_files
 
@@ -45,7 +46,7 @@ def local_model(place: str | os.PathLike[str]) -> Iterator[Path]:
             _refresh_if_there(url, copy / CASES_FILE)
             yield copy
     except DamagedError as error:
-        if url not in str(error):
+        if without_secrets(url) not in str(error):
             raise
         shutil.rmtree(copy, ignore_errors=True)
         raise DamagedError(f"{error} The next try fetches it anew.") from None

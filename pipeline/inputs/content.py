@@ -196,10 +196,9 @@ def _changed_lines(
 ) -> str:
     """Describe the lines that mending changes, if there are at `least` so many, or return ""."""
     starts = zip(numbers, (line[:1_000] for line in lines), strict=True)
-    if len(changed := [(n, line) for n, line in starts if mend(line) != line]) < max(1, least):
+    if len(changed := [number for number, line in starts if mend(line) != line]) < max(1, least):
         return ""
-    number, line = changed[0]
-    return f"{number}: {line[:60]!r}, like {len(changed) / len(lines):.0%} of a sample,"
+    return f"{changed[0]}: this line, like {len(changed) / len(lines):.0%} of a sample,"
 
 
 def look_at_content(

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from cemat.common.errors import CematError, missing_modules, require_extra
 from cemat.common.lines import (
@@ -23,7 +24,7 @@ FORMAT_OF_SUFFIX = {
 } | {
     **dict.fromkeys(("xlf", "sdlxliff", "mqxliff", "mxliff"), "xliff"),
     **dict.fromkeys(("sgm", "sgml", "xml"), "parallel"),
-    "ndjson": "jsonl",
+    **dict.fromkeys(("json", "ndjson"), "jsonl"),
     "xlsm": "xlsx",
     "zip": "opus",
 }
@@ -33,7 +34,8 @@ Keys = Mapping[str, Any]
 
 
 def format_of(name: str) -> str | None:
-    """Return the recipe's key for a file of this name, or None for plain text."""
+    """Return the recipe's key for a file of this name or URL, or None for plain text."""
+    name = urlsplit(name).path if name.lower().startswith(("http://", "https://")) else name
     return FORMAT_OF_SUFFIX.get(Path(without_compression(name)).suffix[1:].lower())
 
 

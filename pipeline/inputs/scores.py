@@ -47,9 +47,7 @@ class GivenScore(Settings):
         try:
             number = float(text.replace(",", "."))
         except ValueError:
-            raise ValueError(
-                f"{text[:40]!r} is not a score such as 0.75. Check `scores:`."
-            ) from None
+            raise ValueError("a field is not a score such as 0.75. Check `scores:`.") from None
         return number if math.isnan(number) else max(-_LARGEST, min(number, _LARGEST))
 
     def excludes(self, score: float) -> bool:

@@ -1,5 +1,6 @@
 """Planning a job from a recipe. Every path is found and every asset checked before work starts."""
 
+import os
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -19,6 +20,7 @@ from cemat.pipeline.steps.given_rows import RowsEntry
 from cemat.pipeline.steps.job import Alignment, Job, check_corpora
 from cemat.pipeline.text.languages import are_kin, canonical_code
 from cemat.pipeline.text.variants import folding_warning, name_in_job, variant_name
+from cemat.pipeline.workspace.places import work_folder
 from cemat.pipeline.workspace.program import program_versions
 from cemat.pipeline.workspace.store import Workspace
 from cemat.schemas.pairs import Languages, is_bitext, pair_name
@@ -42,25 +44,29 @@ def plan_job(
     out: str | Path,
     reference: bool = False,
     rows: RowsEntry | None = None,
+    work: str | os.PathLike[str] | None = None,
 ) -> JobPlan:
     """Load a recipe, find and check its files, and plan the job that writes to `out`.
 
     reference: use the plain reference libraries in place of the fast implementations.
     rows: the entry for a pipeline's own rows, which need no recipe and no other corpus.
+    work: the work folder, if not the usual one.
     """
     recipe = load_recipe(recipe_path) if recipe_path else Recipe()
     recipe = replace(recipe, corpora=(*recipe.corpora, *filter(None, [rows])))
     out = locate(str(out), Path.cwd()).rstrip("/") or "/"
+    work = work_folder(out, locate(os.fspath(work), Path.cwd()) if work else None)
+    workspace = Workspace(out, work, uuid.uuid4().hex, program_versions())
     try:
         folder = recipe_path.absolute().parent if recipe_path else Path()
         if is_remote(base := locate(recipe.base, folder)):
             raise CematError("`base:` takes a local folder. Write each URL in full.")
-        return _plan(recipe, Path(base), out, reference)
+        return _plan(recipe, Path(base), workspace, reference)
     except CematError as error:
         raise CematError(f"{recipe_path}: {error}" if recipe_path else str(error)) from None
 
 
-def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
+def _plan(recipe: Recipe, base: Path, workspace: Workspace, reference: bool) -> JobPlan:
     if not recipe.corpora:
         raise CematError("`corpora:` is missing or empty. List at least one corpus.")
     warnings: list[str] = []
@@ -87,7 +93,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
     with faults.noted():
         muse = assets.dictionaries(recipe.dictionaries, languages)
     with faults.noted():
-        own = tuple(assets.word_lists(recipe.word_lists, languages, out, warnings))
+        own = tuple(assets.word_lists(recipe.word_lists, languages, workspace.out, warnings))
     for entry in recipe.corpora:
         with faults.noted():
             entries.append(entry.for_workers(assets))
@@ -101,7 +107,7 @@ def _plan(recipe: Recipe, base: Path, out: str, reference: bool) -> JobPlan:
     expected = [recipe.corpora[source.entry].expected_languages(source) for source in examples]
     expected += [[] for entry in recipe.corpora if isinstance(entry, RowsEntry)]
     job = Job(
-        workspace=Workspace(out, uuid.uuid4().hex, program_versions()),
+        workspace=workspace,
         entries=tuple(entries),
         budgets=tuple(entry.budget for entry in recipe.corpora),
         source_counts=tuple(counts[number] for number in range(len(entries))),

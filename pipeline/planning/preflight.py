@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.lexicon import read_dictionary
 from cemat.pipeline.steps.read import read_entry_rows
 from cemat.pipeline.steps.summarize import no_text_message
-from cemat.pipeline.workspace.output import check_output_folder, locked_output
+from cemat.pipeline.workspace.output import check_output_folder, locked_folder
+from cemat.pipeline.workspace.places import nearest_existing
 from cemat.schemas.pairs import Languages, pair_name
 
 # Of an entry with more sources than this, or more crawl files, an even sample stands for all.
@@ -84,27 +85,22 @@ def check(plan: JobPlan) -> JobEstimate:
     faults.raise_any()
     text = sum(entry.text for entry in entries)
     shards, work = round(text * _SHARDS_PER_TEXT), round(text * _WORK_PER_TEXT)
-    if not storage.is_url(job.workspace.out):
-        folder = next(path for path in Path(job.workspace.work).parents if path.exists())
-        if (free := shutil.disk_usage(folder).free) < shards + work:
+    for folder in dict.fromkeys(map(nearest_existing, (job.workspace.out, job.workspace.work))):
+        if not storage.is_url(folder) and (free := shutil.disk_usage(folder).free) < shards + work:
             warnings.append(f"{folder} has only {free / 1e9:,.1f} GB free.")
     seconds = text * _SECONDS_PER_TEXT + crawled * _SECONDS_PER_CRAWL
     return JobEstimate(entries, seconds, shards, work, warnings)
 
 
 def _check_output(job: Job) -> None:
-    """Write one small file where the job would, or as near as exists, and remove it."""
-    check_output_folder(job.workspace.out)
-    if storage.is_url(job.workspace.out) or Path(job.workspace.out).exists():
-        with locked_output(job.workspace):
-            pass
-    folder = job.workspace.out
-    while not storage.is_url(folder) and not Path(folder).exists():
-        folder = str(Path(folder).parent)
-    storage.write_bytes(
-        probe := storage.join(folder, f".cemat-check-{job.workspace.run}"), b"check"
-    )
-    storage.remove(probe)
+    """Write one small file in each place where the job would, or as near as exists."""
+    workspace = job.workspace
+    check_output_folder(workspace.out)
+    for folder in (workspace.out, workspace.work):
+        nearest = nearest_existing(folder)
+        with locked_folder(folder, workspace) if nearest == folder else nullcontext():
+            storage.write_bytes(probe := storage.join(nearest, f".cemat-{workspace.run}"), b"check")
+            storage.remove(probe)
 
 
 @dataclass(frozen=True, slots=True)

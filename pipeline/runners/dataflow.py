@@ -20,6 +20,7 @@ from cemat.pipeline.steps.job import Job
 from cemat.pipeline.workspace.output import (
     Claim,
     DataflowJob,
+    claim_path,
     holds_claim,
     read_claim,
     release_claim,
@@ -84,7 +85,7 @@ def run_on_dataflow(
     """Launch a job and, if `waits`, report on it until it ends and return its manifest."""
     parsed = PipelineOptions(list(options))
     placed = planned_job(parsed)
-    earlier = read_claim(plan.job.workspace)
+    earlier = read_claim(claim_path(plan.job.workspace))
     try:
         with launched(plan, placed, partial(is_running, options=parsed), waits=False) as job:
             result = _submit(options, job, placed, earlier, say)

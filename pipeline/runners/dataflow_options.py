@@ -77,10 +77,11 @@ def _check_libraries(needs_credentials: bool) -> None:
 
 def check_reachable(plan: JobPlan) -> None:
     """Refuse local paths, which Dataflow's workers would look for on their own disks."""
-    paths = plan.job.workspace.out, *(path for source in plan.sources for path in source.paths)
+    folders = plan.job.workspace.out, plan.job.workspace.work
+    paths = *folders, *(path for source in plan.sources for path in source.paths)
     if local := next((path for path in paths if not storage.is_url(path)), None):
         raise CematError(
-            f"Dataflow's workers cannot reach {local}. Corpora and the output folder must be URLs, "
+            f"Dataflow's workers cannot reach {local}. Corpora, --out and --work must be URLs, "
             "such as gs://BUCKET/…; dictionaries, codes and models may stay here."
         )
 

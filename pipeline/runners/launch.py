@@ -13,13 +13,16 @@ from cemat.pipeline.steps.split import SOURCES_NOTE
 from cemat.pipeline.workspace.output import (
     Claim,
     DataflowJob,
+    check_output_folder,
     claim_path,
     holds_claim,
-    locked_output,
+    journal_path,
+    locked_folder,
     published_manifest,
     read_claim,
     write_claim,
 )
+from cemat.pipeline.workspace.places import WORK_FOLDER, remove_inner_work_folder
 from cemat.schemas.manifest import Manifest
 
 IsRunning = Callable[[DataflowJob], bool]
@@ -32,15 +35,17 @@ def launched(
     is_running: IsRunning | None = None,
     waits: bool = True,
 ) -> Iterator[Job]:
-    """Lock and claim the output folder, store the job's inputs there, and yield the job to run.
+    """Lock and claim the output folder, store the job's inputs, and yield the job to run.
 
     dataflow: where the job will run, if on Dataflow.
     is_running: asks Dataflow about an earlier job whose launcher is gone.
     waits: the job will end before the lock is given up.
     """
     workspace = plan.job.workspace
-    with locked_output(workspace):
+    check_output_folder(workspace.out)
+    with locked_folder(workspace.out, workspace), locked_folder(workspace.work, workspace):
         refuse_running_job(plan.job, is_running)
+        remove_inner_work_folder(workspace.out, journal_path(workspace))
         is_suspect = storage.is_file(workspace.damage_mark)
         workspace = replace(workspace, is_locked=waits, is_suspect=is_suspect)
         job = replace(plan.job, workspace=workspace)
@@ -53,13 +58,15 @@ def launched(
 
 def refuse_running_job(job: Job, is_running: IsRunning | None) -> None:
     """Raise `CematError` if a job on Dataflow may still be writing to the output folder."""
-    if not (other := (claim := read_claim(job.workspace)) and claim.dataflow):
+    earlier = storage.join(job.workspace.out, WORK_FOLDER, "claim")
+    path = earlier if storage.is_file(earlier) else claim_path(job.workspace)
+    if not (other := (claim := read_claim(path)) and claim.dataflow):
         return
     named = " ".join(
         filter(None, ("The Dataflow job", other.id or other.name, "in", other.project))
     )
     unfinished = f"{named} was started on {job.workspace.out}, and has not finished it."
-    remedy = f"If that job has ended, delete {claim_path(job.workspace)}, and run again."
+    remedy = f"If that job has ended, delete {path}, and run again."
     if not is_running:
         raise CematError(f"{unfinished} {remedy}")
     try:

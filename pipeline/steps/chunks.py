@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from cemat.common.secrets import without_secrets
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.steps.job import Job
@@ -66,7 +67,8 @@ def section_lines(source: Source, job: Job) -> int | None:
 def writer_of_drops(source: Source, job: Job, store: Store) -> DroppedRowWriter | None:
     """Return what takes each row that a source's reader drops, if the recipe keeps them all."""
     entry = job.entries[source.entry]
-    return DroppedRowWriter(entry.name, entry.split, store) if job.cleaning.keep_dropped else None
+    writer = DroppedRowWriter(entry.name, entry.split, job.keep_text, store)
+    return writer if job.cleaning.keep_dropped else None
 
 
 def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store) -> ReadResult:
@@ -86,7 +88,7 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
         tuple(chunk for chunker in chunkers.values() for chunk in chunker.chunks),
         {pair_name(pair): dict(each.counts) for pair, each in reading.drops.items() if each.counts},
         save_samples(reading.drops, store),
-        tuple(reading.warnings),
+        without_secrets(tuple(reading.warnings)),
         tuple(reading.damage),
         reading.every_drop.flush() if reading.every_drop else (),
     )

@@ -16,7 +16,7 @@ from cemat.pipeline.steps.summarize import ReadSummary
 from cemat.pipeline.workspace.drops import SAMPLES
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE
-from cemat.schemas.manifest import DROPPED_FILE, DROPPED_ROWS, Corpus, Manifest, Shard
+from cemat.schemas.manifest import DROPPED_FILE, DROPPED_ROWS, Corpus, Manifest, Shard, as_shown
 from cemat.schemas.pairs import pair_name
 
 MANIFEST_NOTE, UNPUBLISHED_NOTE = "manifest", "unpublished"
@@ -57,7 +57,7 @@ def write_manifest(
         warnings.append(f"Left out {len(summary.bad_files):,} files in all: see `bad_files`.")
     if job.dictionaries is not None and not dictionaries:
         warnings.append("No file in `dictionaries:` is for the recipe's languages.")
-    samples = "".join(line for ledger in ledgers for line in _samples(ledger, store))
+    samples = "".join(line for ledger in ledgers for line in _samples(ledger, job, store))
     dropped_rows = (name for ledger in ledgers for _, name in ledger.dropped_rows)
     manifest = Manifest(
         written_by=f"cemat {version('cemat')}",
@@ -106,7 +106,7 @@ def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job:
     )
 
 
-def _samples(ledger: Ledger, store: Store) -> Iterator[str]:
+def _samples(ledger: Ledger, job: Job, store: Store) -> Iterator[str]:
     """Yield the first few dropped rows of each reason, as lines of JSON."""
     plan, seen = ledger.corpus, Counter[str]()
     corpus = {"corpus": plan.name, "split": plan.split, "pair": pair_name(plan.languages)}
@@ -116,4 +116,4 @@ def _samples(ledger: Ledger, store: Store) -> Iterator[str]:
     for sample in sorted(samples, key=lambda sample: sample["reason"]):
         seen[sample["reason"]] += 1
         if seen[sample["reason"]] <= SAMPLES:
-            yield json.dumps(corpus | sample, ensure_ascii=False) + "\n"
+            yield json.dumps(corpus | as_shown(sample, job.keep_text), ensure_ascii=False) + "\n"

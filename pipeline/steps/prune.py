@@ -16,7 +16,7 @@ from cemat.pipeline.workspace.output import holds_claim, release_claim
 from cemat.pipeline.workspace.store import Store
 
 _USED = "used"
-# The work folder may be a link to a place that holds other files too.
+# The work folder may hold other files too.
 _SUBFOLDER = re.compile("[0-9a-f]{2}")
 _STORED = re.compile(r"\.?[0-9a-f]{64}[.\w]*")
 _NOTE = re.compile(r"[0-9a-f]{32}/([-\w]+/)?[.\w]+")

@@ -23,6 +23,7 @@ from cemat.pipeline.workspace.output import (
     START_AFRESH,
     check_claim,
     is_published,
+    journal_path,
     published_manifest,
 )
 from cemat.pipeline.workspace.store import Store, Workspace, to_json
@@ -51,11 +52,6 @@ class FileChange:
     is_copied: bool = False
 
 
-def _journal(workspace: Workspace) -> str:
-    """Return the path of the list of files that are ours while `manifest.json` does not say."""
-    return storage.join(workspace.work, "journal")
-
-
 def plan_changes(draft: str, job: Job, store: Store) -> Iterator[tuple[FileChange, ...]]:
     """Withdraw the earlier manifest, and yield the changes to the output folder in batches.
 
@@ -65,7 +61,7 @@ def plan_changes(draft: str, job: Job, store: Store) -> Iterator[tuple[FileChang
     check_claim(workspace)
     manifest = Manifest.from_bytes(storage.read_bytes(draft), draft)
     before, files = published_manifest(workspace.out), manifest.checksums
-    journal = _journal(workspace)
+    journal = journal_path(workspace)
     ours = set(json.loads(storage.read_bytes(journal)) if storage.is_file(journal) else ())
     ours.update(before.checksums if before else ())
     small = manifest.small_assets
@@ -147,14 +143,14 @@ def publish(changed: int, job: Job, store: Store) -> Iterator[str]:
     if not storage.is_file(path := storage.join(out, MANIFEST_FILE)):
         _remove_emptied_folders(job.workspace)
         storage.write_bytes(path, storage.read_bytes(store.note_path(MANIFEST_NOTE)))
-    storage.remove(_journal(job.workspace))
+    storage.remove(journal_path(job.workspace))
     yield out
 
 
 def _remove_emptied_folders(workspace: Workspace) -> None:
     if not storage.is_url(workspace.out):
         folders = {
-            Path(name).parent for name in json.loads(storage.read_bytes(_journal(workspace)))
+            Path(name).parent for name in json.loads(storage.read_bytes(journal_path(workspace)))
         }
         for folder in sorted({p for f in folders for p in (f, *f.parents)[:-1]}, reverse=True):
             with suppress(OSError):

@@ -100,7 +100,9 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
     settings = entry.key, entry, source.languages, job.limits, job.shard_rows(source.entry)
     step = "read_crawl" if entry.is_crawl else "read"
     inputs = identities, source.part, settings, _is_looked_at(entry, source)
-    return store.cached(step, ReadResult, (inputs, job.cleaning.keep_dropped), read_anew)
+    return store.cached(
+        step, ReadResult, (inputs, job.cleaning.keep_dropped and [job.keep_text]), read_anew
+    )
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:

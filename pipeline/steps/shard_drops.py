@@ -41,7 +41,7 @@ def record_drops(
         for row in dropped(rows[:SAMPLES]):
             drops.add(row)
         drops.counts[reason] = len(rows)
-    writer = DroppedRowWriter(corpus.name, corpus.split, store)
+    writer = DroppedRowWriter(corpus.name, corpus.split, job.keep_text, store)
     if job.cleaning.keep_dropped:
         for row in dropped(np.flatnonzero(reasons.is_valid())):
             writer.add(corpus.languages, row)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cemat.common.lines import UNDECODABLE
 from cemat.pipeline.workspace.store import Store, to_json
+from cemat.schemas.manifest import as_shown
 from cemat.schemas.pairs import Languages, pair_name
 
 SAMPLES = 5
@@ -60,9 +61,10 @@ def save_samples(drops: Mapping[Languages, Drops], store: Store) -> str | None:
 
 
 class DroppedRowWriter:
-    """Stores every row that one task drops, whole, in gzipped files of JSON Lines."""
+    """Stores every row that one task drops, in gzipped files of JSON Lines."""
 
-    def __init__(self, corpus: str, split: str, store: Store) -> None:
+    def __init__(self, corpus: str, split: str, keep_text: bool, store: Store) -> None:
+        self._keep_text = keep_text
         self._corpus, self._store = {"corpus": corpus, "split": split}, store
         self._lines: list[str] = []
         self._characters = 0
@@ -70,6 +72,7 @@ class DroppedRowWriter:
 
     def add(self, languages: Languages, row: DroppedRow) -> None:
         record = self._corpus | {"pair": pair_name(languages)} | row.record()
+        record = as_shown(record, self._keep_text)
         self._lines.append(json.dumps(record, ensure_ascii=False) + "\n")
         self._characters += len(self._lines[-1])
         if self._characters > _FILE_CHARACTERS:

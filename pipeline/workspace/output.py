@@ -6,8 +6,7 @@ a file that names the one job that may publish.
 
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,13 +17,14 @@ from cemat.common.lease import leased
 from cemat.common.locks import locked
 from cemat.common.retries import MissingError
 from cemat.common.settings import parse
-from cemat.pipeline.workspace.store import WORK_FOLDER, Workspace, to_json
+from cemat.pipeline.workspace.places import WORK_FOLDER
+from cemat.pipeline.workspace.store import Workspace, to_json
 from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 
-_LEASE = "lease"
+# These are in the output folder only while a job is unfinished.
+_LEASE, _CLAIM, _JOURNAL = ".cemat-lease", ".cemat-claim", ".cemat-journal"
 START_AFRESH = (
-    f"To replace shards whose {MANIFEST_FILE} is lost, move everything but {WORK_FOLDER} out of "
-    "their folder, and run again."
+    f"To replace shards whose {MANIFEST_FILE} is lost, empty their folder, and run again."
 )
 
 
@@ -35,22 +35,24 @@ def check_output_folder(out: str) -> None:
     if storage.is_file(out):
         raise CematError(f"{out} is a file. Give --out a new or empty folder.")
     names = storage.names_in(out)
-    if not published_manifest(out) and WORK_FOLDER not in names and any(n[0] != "." for n in names):
+    is_ours = published_manifest(out) or {_CLAIM, _JOURNAL, WORK_FOLDER}.intersection(names)
+    if not is_ours and any(name[0] != "." for name in names):
         raise CematError(
-            f"{out} holds files that are not shards. Give --out a new or empty folder."
+            f"{out} holds files that are not shards. Give --out a new or empty folder. "
+            + START_AFRESH
         )
 
 
-@contextmanager
-def locked_output(workspace: Workspace) -> Iterator[None]:
-    """Lock the output folder against other launchers and, if it is local, against its readers."""
-    check_output_folder(workspace.out)
-    if storage.is_url(workspace.out):
-        with leased(storage.join(workspace.work, _LEASE), workspace.run):
-            yield
-    else:
-        with locked(Path(workspace.out), writing=True):
-            yield
+def locked_folder(folder: str, workspace: Workspace) -> AbstractContextManager[object]:
+    """Lock a job's folder against other launchers and, if it is local, against its readers."""
+    if storage.is_url(folder):
+        return leased(storage.join(folder, _LEASE), workspace.run)
+    return locked(Path(folder), writing=True)
+
+
+def journal_path(workspace: Workspace) -> str:
+    """Return the path of the list of files that are ours while `manifest.json` does not say."""
+    return storage.join(workspace.out, _JOURNAL)
 
 
 def is_published(name: str, checksum: str, workspace: Workspace) -> bool:
@@ -101,13 +103,13 @@ class Claim:
 
 def claim_path(workspace: Workspace) -> str:
     """Return the path of the output folder's claim."""
-    return storage.join(workspace.work, "claim")
+    return storage.join(workspace.out, _CLAIM)
 
 
-def read_claim(workspace: Workspace) -> Claim | None:
-    """Return the output folder's claim, or None if no job is under way or was cut short."""
+def read_claim(path: str) -> Claim | None:
+    """Return an output folder's claim, or None if no job is under way or was cut short."""
     try:
-        claim = json.loads(storage.read_bytes(path := claim_path(workspace)))
+        claim = json.loads(storage.read_bytes(path))
     except (MissingError, ValueError):
         return None
     return parse(Claim, claim, path)
@@ -120,7 +122,7 @@ def write_claim(workspace: Workspace, claim: Claim) -> None:
 
 def holds_claim(workspace: Workspace) -> bool:
     """Say whether this job is the one that may publish."""
-    return (claim := read_claim(workspace)) is not None and claim.run == workspace.run
+    return (claim := read_claim(claim_path(workspace))) is not None and claim.run == workspace.run
 
 
 def check_claim(workspace: Workspace) -> None:

@@ -4,15 +4,18 @@ So a write can be repeated, by a retry or by another job, without harm; a step w
 unchanged is not run again; and a change that leaves a step's output as it was stops there.
 """
 
+import hashlib
 import json
+import secrets
 import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from cemat.common import storage
@@ -27,29 +30,26 @@ K = TypeVar("K", bound=Hashable)
 S = TypeVar("S")
 T = TypeVar("T")
 
-WORK_FOLDER = ".cemat-work"
-
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
     """The place where a job writes, and what identifies the job there.
 
+    work: the work folder.
     run: a random name for this one launch.
     program: the launcher's `program_versions`.
     is_locked: the launcher keeps others out of a local folder for as long as the job runs.
     is_suspect: an earlier job met a damaged work file, so this one checks each that it reuses.
+    key: what this launch's notes are encrypted with. It is in no file.
     """
 
     out: str
+    work: str
     run: str
     program: dict[str, str]
     is_locked: bool = False
     is_suspect: bool = False
-
-    @property
-    def work(self) -> str:
-        """The work folder, which lies inside the output folder."""
-        return storage.join(self.out, WORK_FOLDER)
+    key: str = field(default_factory=secrets.token_hex, repr=False)
 
     @property
     def damage_mark(self) -> str:
@@ -126,7 +126,8 @@ class Store:
 
     def each(self, action: Callable[[S], T], items: Sequence[S]) -> list[T]:
         """Call `action`, which uses the store, on each item: several at once in a bucket."""
-        return storage.each(action, items, self.workspace.out)
+        out, work = self.workspace.out, self.workspace.work
+        return storage.each(action, items, out if storage.is_url(out) else work)
 
     def put_table(self, columns: Mapping[str, Any] | pa.Table) -> str:
         return self.put(table_bytes(pa.table(columns)))
@@ -195,10 +196,15 @@ class Store:
         return sorted(f"{folder}/{name}" for name in names if not name.startswith("."))
 
     def write_note(self, name: str, value: Any) -> None:
-        storage.write_bytes(self.note_path(name), to_json(value))
+        storage.write_bytes(self.note_path(name), self._ciphered(name, to_json(value)))
 
     def read_note(self, name: str) -> Any:
-        return json.loads(storage.read_bytes(self.note_path(name)))
+        return json.loads(self._ciphered(name, storage.read_bytes(self.note_path(name))))
+
+    def _ciphered(self, name: str, note: bytes) -> bytes:
+        """Encrypt or decrypt a note, which may hold a URL's password and outlives a killed job."""
+        pad = hashlib.shake_256(f"{self.workspace.key}/{name}".encode()).digest(len(note))
+        return (np.frombuffer(note, np.uint8) ^ np.frombuffer(pad, np.uint8)).tobytes()
 
 
 def once_per_worker(size: int) -> Callable[[Callable[[K, S], T]], Callable[[K, S], T]]:

@@ -1,5 +1,6 @@
 """Exporting some or all of the shards as a set of their own, in Arrow files or in tars."""
 
+import json
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -42,12 +43,13 @@ def write_shards(
         if is_whole or id(corpus) in chosen
     )
     assets = {name: shards.asset(name).read_bytes() for name in manifest.small_assets}
-    if DROPPED_FILE in assets and not is_whole:
+    if DROPPED_FILE in assets:
         own = {(corpus.name, corpus.split, corpus.pair) for corpus in kept}
-        rows = zip(assets[DROPPED_FILE].splitlines(True), shards.dropped_samples(), strict=True)
-        assets[DROPPED_FILE] = b"".join(
-            line for line, row in rows if (row["corpus"], row["split"], row["pair"]) in own
-        )
+        assets[DROPPED_FILE] = "".join(
+            json.dumps(row, ensure_ascii=False) + "\n"
+            for row in shards.dropped_samples()
+            if (row["corpus"], row["split"], row["pair"]) in own
+        ).encode(errors="backslashreplace")
     for name, content in assets.items():
         write_bytes(folder / name, content)
     checksums = {name: digest(content) for name, content in assets.items()}

@@ -8,6 +8,7 @@ import jinja2
 
 from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
+from cemat.common.secrets import without_secrets
 from cemat.common.terminal import printable
 from cemat.schemas.manifest import DROPPED_FILE
 from cemat.schemas.rows import Origin
@@ -63,7 +64,7 @@ def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]
     for row in shards.dropped_samples() if DROPPED_FILE in manifest.assets else ():
         dropped[row["corpus"], row["split"], row["pair"], row["reason"]].append(row)
     return {
-        "name": PurePath(shards.name).name or shards.folder.resolve().name,
+        "name": PurePath(without_secrets(shards.name)).name or shards.folder.resolve().name,
         "written_by": manifest.written_by,
         "symbols": len(shards.vocabulary),
         "summary": summary,
