@@ -44,6 +44,8 @@ def extended(recipe: Recipe, folder: Path) -> Recipe:
     if "extends" not in recipe:
         return recipe
     base = read_yaml(folder / recipe.pop("extends"))
+    if "corpora" not in base:
+        return overlaid(base, recipe)
     return base | recipe | {"corpora": base["corpora"] + recipe["corpora"]}
 
 
@@ -90,6 +92,7 @@ class Experiment(Settings):
     """slices: files to cut from others, as [file, first line, last line].
     recipes: their paths are relative to --out, where the shards of each are `shards/NAME`.
         One with `extends: FILE` adds its corpora to those of that recipe.
+    pretraining: it too may have `extends: FILE`, a config to lay its settings over.
     splits: the input and the reference of each. launcher: what starts `cemat-train`.
     """
 
@@ -105,6 +108,7 @@ class Experiment(Settings):
     @classmethod
     def load(cls, path: Path) -> "Experiment":
         config = parse(cls, read_yaml(path), path)
+        config = replace(config, pretraining=extended(config.pretraining, path.parent))
         for key in config.rows:
             try:
                 config.check(key)

@@ -1,5 +1,6 @@
 """Beam transforms that write and read shards inside a pipeline of your own."""
 
+import logging
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from apache_beam.pvalue import PBegin, PCollection
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.settings import parse
+from cemat.common.terminal import printable
 from cemat.pipeline.planning.plan import JobPlan, plan_job
 from cemat.pipeline.runners import dataflow
 from cemat.pipeline.runners.dataflow_options import check_reachable
@@ -21,6 +23,7 @@ from cemat.pipeline.runners.launch import launched
 from cemat.pipeline.runners.transforms import ReadRows, read_files, write_shards
 from cemat.pipeline.steps.given_rows import RowsEntry
 from cemat.pipeline.steps.job import Job
+from cemat.pipeline.workspace.output import published_manifest
 from cemat.schemas.manifest import Split
 from cemat.shards.blocks import ShardFile, read_blocks, shard_files
 
@@ -39,7 +42,7 @@ class Prepare(beam.PTransform):  # type: ignore[misc]
     def expand(self, start: PBegin) -> PCollection[str]:
         _check_is_start(start, "Prepare")
         job = _claimed(self._plan(), start.pipeline)
-        return write_shards(read_files(start, job), job)
+        return write_shards(read_files(start, job), job) | "Warn" >> beam.Map(_warn)
 
 
 class WriteToShards(beam.PTransform):  # type: ignore[misc]
@@ -77,7 +80,7 @@ class WriteToShards(beam.PTransform):  # type: ignore[misc]
         read = rows | ReadRows(job)
         if any(job.source_counts):
             read = (read, read_files(rows.pipeline, job)) | beam.Flatten()
-        return write_shards(read, job)
+        return write_shards(read, job) | "Warn" >> beam.Map(_warn)
 
 
 class ReadFromShards(beam.PTransform):  # type: ignore[misc]
@@ -105,6 +108,13 @@ class ReadFromShards(beam.PTransform):  # type: ignore[misc]
             | beam.Reshuffle()
             | "ReadBlocks" >> beam.FlatMap(read_blocks)
         )
+
+
+def _warn(out: str) -> str:
+    """Log the warnings that `cemat prepare` would print."""
+    for warning in manifest.warnings if (manifest := published_manifest(out)) else ():
+        logging.getLogger("cemat").warning(printable(warning))
+    return out
 
 
 def _check_is_start(start: object, name: str) -> None:

@@ -128,6 +128,7 @@ corpora:
   #   split: test
 
 dictionaries: ${MUSE:-https://dl.fbaipublicfiles.com/arrival/dictionaries}
+alignment: {strict: true}    # the paper's: only the dictionaries' own words are linked
 vocabulary:
   codes: ${CEMAT_DATA:-../data}/pc32/codes.bpe.32000
   symbols: ${CEMAT_DATA:-../data}/pc32/vocab.bpe.32000

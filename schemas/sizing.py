@@ -5,7 +5,7 @@ from math import sqrt
 from cemat.schemas.manifest import Manifest
 from cemat.schemas.vocabulary import Vocabulary
 
-_LEAST, _MOST = 1_000, 32_000
+_LEAST, MOST_SYMBOLS = 1_000, 32_000
 # A vocabulary is too large at this many times the suitable size, if its symbols are also rare.
 _TOO_LARGE, _RARE = 3, 50
 
@@ -17,7 +17,7 @@ def alphabet_symbols(characters: int) -> int:
 
 def suitable_symbols(words: float) -> int:
     """Return a size at which most subwords of a corpus of so many words are met often."""
-    return min(max(500 * round(6 * sqrt(words) / 500), _LEAST), _MOST)
+    return min(max(500 * round(6 * sqrt(words) / 500), _LEAST), MOST_SYMBOLS)
 
 
 def vocabulary_warnings(manifest: Manifest, vocabulary: Vocabulary) -> list[str]:

@@ -107,7 +107,9 @@ def test_a_report_needs_a_split_with_scores(runner, tmp_path):
 def test_a_row_changes_only_the_settings_that_it_names():
     experiment = Experiment.load(BENCHMARKS / "experiments/paper.yaml")
     experiment.rows["x"] = Row(name="X", pretraining={"data": {"monolingual": False}})
-    assert experiment.stages("x", 1)[0]["data"] == {"lanes": 8, "monolingual": False}
+    stage = experiment.stages("x", 1)[0]
+    assert stage["data"] == {"batch_tokens": 4096, "lanes": 8, "monolingual": False}
+    assert stage["optimizer"]["decay_steps"] == 1_200_000
 
 
 def test_a_run_is_named_after_the_recipe_whose_vocabulary_it_reuses():

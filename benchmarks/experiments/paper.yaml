@@ -23,11 +23,8 @@ recipes:
     vocabulary: {reuse: shards/pc32}
 
 pretraining:
+  extends: ../../recipes/training/paper.yaml
   recipe: pc32
-  preset: big
-  max_steps: 300000
-  model: {tied: false}
-  optimizer: {update_tokens: 1048576}
   data: {lanes: 8}
 tuning: {recipe: task, preset: big, model: {tied: false}, validation: {every: 500, patience: 35}}
 

@@ -158,7 +158,7 @@ def export(
         typer.Option(min=0, max=1, help="Add the source with this share of its words translated."),
     ] = None,
     into: Annotated[
-        str, typer.Option(help="The languages to switch into, as in fr,es.  [default: all]")
+        str, typer.Option(help="Languages to switch into, as in fr,es.  [default: not the target]")
     ] = "",
     seed: Annotated[int, typer.Option(min=0, help="Chooses the switched words.")] = 1,
     terms: Annotated[bool, typer.Option("--terms", help="Add the linked content words.")] = False,
@@ -197,6 +197,8 @@ def export(
     written = export_to(
         find_writer(kind, sample.value, wanted), opened, corpora, local_only(out), overwrite
     )
+    if switch and not into and len(tags := opened.vocabulary.tags) < 3:
+        warn(f"Pairs are switched only into a third language, or with --into {','.join(tags)}.")
     if unlinked := unlinked_pairs(corpora):
         warn(
             f"No word of {', '.join(unlinked)} is linked. If you need alignments, prepare again "

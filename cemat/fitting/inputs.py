@@ -80,7 +80,7 @@ def draft_recipe(request: FitRequest) -> Data:
 
 def with_variables(recipe: Data) -> tuple[Data, dict[str, str]]:
     """Return a recipe with a variable for each secret of its URLs, and the variables' values."""
-    names = defaultdict[str, str](lambda: f"CEMAT_SECRET_{len(names) + 1}")
+    names: defaultdict[str, str] = defaultdict(lambda: f"CEMAT_SECRET_{len(names) + 1}")
     hidden = without_secrets(recipe, lambda secret: f"${{{names[secret]}}}")
     return hidden, {name: expand_variables(secret) for secret, name in names.items()}
 

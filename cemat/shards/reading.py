@@ -165,9 +165,12 @@ def source_line(row: Row) -> SourceLine:
     source = row.source
     spans = source.spans("character")
     words: Sequence[int] = range(len(spans))
+    target = None
     if row.target and row.target.language != source.language:
+        target = row.target.language
         words = sorted({link.source.start for link in sure_links(row) if len(link.source) == 1})
-    return SourceLine(source.text or "", source.language, spans, source._keys, source._cases, words)
+    keys, cases = source._keys, source._cases
+    return SourceLine(source.text or "", source.language, spans, keys, cases, words, target)
 
 
 def codec_of(shards: ShardFolder) -> "Codec":
@@ -273,7 +276,9 @@ class Shards:
     ) -> str:
         """Return a row's source line with up to `rate` of its words replaced by translations.
 
-        into: the languages to draw from; by default all. The same line and seed give the same draw.
+        into: the languages to draw from; by default all but the target's.
+
+        The same line and seed give the same draw.
         """
         names = into.replace(",", " ").split() if isinstance(into, str) else into
         return self._switcher.code_switch(

@@ -19,6 +19,7 @@ class SourceLine(NamedTuple):
     """A raw line, with each word's span of characters, key and case.
 
     switchable: the numbers of the words that may be replaced.
+    target: the language of its translation, if it has one.
     """
 
     text: str
@@ -27,6 +28,7 @@ class SourceLine(NamedTuple):
     keys: list[int]
     cases: list[int]
     switchable: Sequence[int]
+    target: str | None = None
 
 
 class Switcher:
@@ -52,7 +54,9 @@ class Switcher:
         if not 0 <= rate <= 1:
             raise CematError(f"The rate {rate} is no share of the words. Give one from 0 to 1.")
         spans, text = line.spans, line.text
-        choices = self._choices(line.keys, line.language, into)
+        # A word in the target's language would give a part of the answer away.
+        others = [code for code in self._vocabulary.tags if code != line.target]
+        choices = self._choices(line.keys, line.language, into or others)
         candidates = [word for word in line.switchable if choices[word] and spans[word]]
         quota = min(math.floor(rate * len(spans) + _ROUNDING_SLACK), len(candidates))
         rng = random.Random(f"{seed} {text}")

@@ -1,4 +1,4 @@
-"""Hashing rows and sentences, and finding the duplicates among them."""
+"""Hashing rows, and finding the duplicates among them."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from cemat.pipeline.text.normalize import change_matching, unescape
 from cemat.pipeline.text.words import strings
 
 BANDS, SKETCH_BITS = 9, 256
+_TEMPLATE_ROWS = 10
 # Spacing other than one ASCII space between words.
 _ODD_SPACING = r"^ | $|  |[\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
 
@@ -44,15 +45,6 @@ def row_hashes(sides: Sequence[pa.StringArray]) -> bytes:
     return b"".join(map(xxhash.xxh3_128_digest, _bytes(rows)))
 
 
-def sentence_hashes(lines: pa.StringArray) -> Array:
-    """Hash each line to a uint64, ignoring spaces and quotation marks.
-
-    Quotation marks are ignored because Moses moves them about according to the spaces.
-    """
-    unspaced = (line.translate(None, b" \"'") or line for line in _bytes(lines))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, unspaced), np.uint64, len(lines))
-
-
 def as_uint64_pairs(hashes: bytes | bytearray) -> Array:
     """View the bytes from `row_hashes` as uint64 [rows, 2]."""
     return np.frombuffer(hashes, np.uint64).reshape(-1, 2)
@@ -80,14 +72,30 @@ def is_in_sorted(hashes: Array, ordered: Array) -> Array:
     return found
 
 
-def near_duplicate_indices(bands: Array, sketches: Array, min_similarity: float) -> Array:
-    """Return the indices of the rows that are so similar to the first one with the same band.
+def _similarity(sketches: Array, others: Array) -> Array:
+    """Two sketches agree where their hashes' minima do, and by chance in half of the other bits."""
+    similarity: Array = 1 - 2 * np.bitwise_count(sketches ^ others).sum(axis=1) / SKETCH_BITS
+    return similarity
 
-    Two sketches agree where their hashes' minima do, and by chance in half of the other bits.
+
+def similar_rows(records: Array, tests: Array, min_similarity: float) -> Array:
+    """Return the rows that are so similar to a test row with the same band, given their records.
+
+    A test row that many resemble is made from a template, which it is fair to learn.
     """
+    tests = tests[tests["band"].argsort(kind="stable")]
+    met = tests.take(tests["band"].searchsorted(records["band"]), mode="clip")
+    is_close = _similarity(records["sketch"], met["sketch"]) >= min_similarity
+    pairs = np.stack([records["row"], met["row"]])[:, (met["band"] == records["band"]) & is_close]
+    rows, test_rows = np.unique(pairs, axis=1)
+    found: Array = rows[np.bincount(test_rows)[test_rows] <= _TEMPLATE_ROWS]
+    return found
+
+
+def near_duplicate_indices(bands: Array, sketches: Array, min_similarity: float) -> Array:
+    """Return the indices of the rows that are so similar to the first one with the same band."""
     order = bands.argsort(kind="stable")
     is_first = np.append(True, np.diff(bands[order]) != 0)[: len(order)]
     later, first = order[~is_first], order[is_first][is_first.cumsum() - 1][~is_first]
-    differing = np.bitwise_count(sketches[later] ^ sketches[first]).sum(axis=1)
-    similar: Array = later[1 - 2 * differing / SKETCH_BITS >= min_similarity]
+    similar: Array = later[_similarity(sketches[later], sketches[first]) >= min_similarity]
     return similar

@@ -1,29 +1,53 @@
 """The length rules of cleaning, and the record of why each row is dropped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cemat.common.ragged import Array
+from cemat.common.ragged import Array, Ragged
 from cemat.pipeline.cleaning.settings import Cleaning
+from cemat.pipeline.text.words import strings
+from cemat.schemas.lengths import MAX_SUBWORDS
+
+# Without limits in subwords, these hold. The last is added to both sides of the ratio.
+_MOST_WORDS, _MOST_LETTERS, _MOST_RATIO, _SLACK = 250, 1_500, 3, 4
+# The letters that a character stands for, by its first byte: more for kana, Han and Hangul.
+_LETTERS = np.repeat(np.array([1, 0, 1, 2, 3, 2, 1], np.uint8), [128, 64, 35, 1, 6, 4, 18])
 
 
-def length_faults(lengths: Sequence[Array], cleaning: Cleaning) -> dict[str, Array]:
+def _letter_counts(lines: pa.StringArray) -> Array:
+    """Return the length of each line, on a scale that is much the same for all scripts."""
+    codes = np.frombuffer("".join(strings(lines)).encode(), np.uint8)
+    return Ragged.from_lengths(_LETTERS[codes], pc.binary_length(lines).to_numpy()).sums()
+
+
+def length_faults(
+    subwords: Sequence[Array], sides: Iterable[pa.StringArray], cleaning: Cleaning
+) -> dict[str, Array]:
     """Return, for each length rule, a mask of the rows that break it.
 
-    lengths: each side's subword counts.
+    subwords, sides: each side's subword counts, and its text.
 
     As in the paper, monolingual text has no limits: it only must not be empty.
     """
-    shorter, longer = np.min(lengths, axis=0), np.max(lengths, axis=0)
-    faults = {"empty": shorter == 0}
-    if len(lengths) == 2:
-        faults["too_short"] = shorter < cleaning.min_length
-        faults["too_long"] = longer > cleaning.max_length
-        faults["ratio"] = longer / np.maximum(shorter, 1) > (cleaning.max_ratio or inf)
-    return faults
+    shorter, longer = np.min(subwords, axis=0), np.max(subwords, axis=0)
+    if len(subwords) == 1:
+        return {"empty": shorter == 0}
+    letters = np.sort(list(map(_letter_counts, sides := list(sides))), axis=0)
+    if cleaning.max_length == "auto":
+        words = np.max([pc.count_substring(side, " ").to_numpy() + 1 for side in sides], axis=0)
+        too_long = (words > _MOST_WORDS) | (letters[1] > _MOST_LETTERS) | (longer > MAX_SUBWORDS)
+    else:
+        too_long = longer > cleaning.max_length
+    if cleaning.max_ratio == "auto":
+        is_uneven = letters[1] + _SLACK > _MOST_RATIO * (letters[0] + _SLACK)
+    else:
+        is_uneven = longer / np.maximum(shorter, 1) > (cleaning.max_ratio or inf)
+    too_short = shorter < cleaning.min_length
+    return {"empty": shorter == 0, "too_short": too_short, "too_long": too_long, "ratio": is_uneven}
 
 
 def kept_rows(reasons: pa.StringArray) -> Array:

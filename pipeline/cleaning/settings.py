@@ -1,7 +1,7 @@
 """The recipe's `cleaning:` and `limits:`."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -20,23 +20,24 @@ _RULES = "duplicate", "empty", "over_cap", "ratio", "too_long", "too_short", "va
 class Cleaning(Settings):
     """The settings that decide which training rows are dropped.
 
-    Lengths count subwords. The paper's `max_ratio` is 1.5.
+    Numbers count subwords, and `auto` goes by the text itself. The paper's `max_ratio` is 1.5.
 
     max_paired_length: takes the place of `max_length` in a task within one language.
     keep_dropped: write every dropped row beside the shards, and not only a few samples.
     """
 
     min_length: Count = 1
-    max_length: Count = 250
+    max_length: Count | Literal["auto"] = "auto"
     max_paired_length: Count = MAX_SUBWORDS
-    max_ratio: Annotated[float, Field(ge=1)] | None = 3.0
+    max_ratio: Annotated[float, Field(ge=1)] | Literal["auto"] | None = "auto"
     deduplicate: bool = True
     remove_valid_and_test: bool = True
     filters: tuple[AnyFilter, ...] = ()
     keep_dropped: bool = False
 
     def __post_init__(self) -> None:
-        if self.min_length > min(self.max_length, self.max_paired_length):
+        longest = MAX_SUBWORDS if self.max_length == "auto" else self.max_length
+        if self.min_length > min(longest, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
         for each in self.filters:
             if each.name in _RULES or not isinstance(each, FILTERS.get(each.name, object)):

@@ -32,6 +32,7 @@ _WIDESPREAD = "ar", "de", "en", "es", "fr", "pt", "ru", "zh"
 # Web text has a little of each, which is not worth a warning.
 _NOTABLE_ENTITIES, _NOTABLE_MOJIBAKE = 0.02, 0.05
 _LOST = regex.compile(r"\ufffd|\?(?=\p{Ll})|\?{2} \?{2}")
+_KEY = regex.compile(r"(?=.*(?:[\d_]|\w[.:/]\w|[a-z][A-Z]))[!-~]{1,100}")
 _SCRIPTS = [
     "Latn",
     "Cyrl",
@@ -158,6 +159,11 @@ def doubts(sample: Sequence[Rows], entry: CorpusEntry, reading: Reading) -> Iter
                 f"{name}:{found} has mojibake: UTF-8 that was read in another encoding. Remove a "
                 f"wrong `encoding:`, or set `fix_mojibake: true` {on_entry}."
             )
+        if len(lines) >= _LEAST_PASSAGES and are_keys(lines):
+            yield (
+                f"{name}: most texts of one side are keys, such as `btn_save`, and not words. "
+                "Export that language's own text, or check the columns."
+            )
         if found := changed(_without_losses, _NOTABLE_MOJIBAKE * len(lines)):
             yield (
                 f"{name}:{found} has `?` or U+FFFD for characters that were lost to mojibake. "
@@ -180,6 +186,11 @@ def doubts(sample: Sequence[Rows], entry: CorpusEntry, reading: Reading) -> Iter
                 f"{name}: the text that is declared {language!r} seems to be in {seems}. Check the "
                 f"file, and the language's code in the recipe. {unless}"
             )
+
+
+def are_keys(lines: Sequence[str]) -> bool:
+    """Say whether most lines are a program's names or numbers for texts."""
+    return 2 * sum(map(bool, map(_KEY.fullmatch, lines))) > len(lines)
 
 
 def _without_losses(line: str) -> str:

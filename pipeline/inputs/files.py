@@ -29,7 +29,7 @@ FORMAT_OF_SUFFIX = {
     "zip": "opus",
 }
 _BY_SUFFIX = "Here, a file's suffix stands for that key."
-_NO_LOSS = "empty", "header", "other_reference"
+_NO_LOSS = "empty", "header", "other_reference", "test_suite"
 Keys = Mapping[str, Any]
 
 

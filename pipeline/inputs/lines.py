@@ -33,7 +33,8 @@ class _File:
         self.non_ascii = self.broken = self.first_broken = 0
         self.remedy = (
             f"Set `encoding:` on the corpus {reading.corpus!r} to the file's real encoding "
-            "(such as cp1252 or utf-16), or convert the file."
+            "(such as cp1252 or utf-16; on a command, --read-as 'encoding: cp1252'), or convert "
+            "the file."
         )
 
     def _read(self) -> str:

@@ -54,9 +54,9 @@ def quoted_records(
 
 def _with_backslashes(line: str, separator: str) -> list[str]:
     """Split a line whose inner quotes have a backslash, as R writes them, or else return []."""
-    fields = re.findall(
-        rf'({BACKSLASHED}|[^"{re.escape(separator)}]*){re.escape(separator)}', line + separator
-    )
-    if separator.join(fields) != line:
+    field = rf'({BACKSLASHED}|[^"{re.escape(separator)}]*+){re.escape(separator)}'
+    # A search alone would begin again at each character of a field that does not fit.
+    if not re.fullmatch(f"(?>{field})+", line + separator):
         return []
+    fields = re.findall(field, line + separator)
     return [f[1:-1].replace('\\"', '"') if f.startswith('"') else f for f in fields]

@@ -54,9 +54,11 @@ def sgml_segments(reading: Reading, encoding: str) -> Segments:
                     whole = "".join(piece if n % 2 else unescape(piece) for n, piece in pieces)
                     segments[key] = start, on_one_line(whole).strip()
                 start = 0
-    if start or not segments:
+    if start:
+        raise CematError(f"{path}:{start}: this <seg> never ends. Fetch the file again.")
+    if not segments:
         raise CematError(
-            f"{path}:{start or 1}: no whole <seg> here. Fetch the file again or, if it is plain "
-            "text, give it a name that does not end in .sgm or .xml."
+            f"{path}:1: no <seg> here, so it is no test set of WMT or IWSLT. Extract the text of "
+            "other XML, and give plain text a name that does not end in .sgm or .xml."
         )
     return segments

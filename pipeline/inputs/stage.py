@@ -12,6 +12,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
 from cemat.pipeline.text.languages import named_language
+from cemat.schemas.escapes import unescaped
 from cemat.schemas.pairs import base_language
 
 _TAG = "LANG_TOK_"
@@ -41,6 +42,12 @@ def guess_stage(lines: Sequence[str]) -> TextStage:
     if share(_BPE_MARK) > 0.05 or any(split_tag(line)[0] for line in lines):
         return "bpe"
     return "tokenized" if share(_MOSES_MARK) > 0.05 or share(_LOOSE_STOP) > 0.5 else "raw"
+
+
+def without_escapes(batches: Iterator[Rows]) -> Iterator[Rows]:
+    """Undo Moses' escapes in tokenized text, which a line model would spell as they stand."""
+    for rows in batches:
+        yield rows._replace(texts=[list(map(unescaped, side)) for side in rows.texts])
 
 
 def check_stage(batches: Iterator[Rows], stage: TextStage, reading: Reading) -> Iterator[Rows]:

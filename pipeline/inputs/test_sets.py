@@ -6,7 +6,7 @@ from typing import Any
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.reading import Reading, Rows
-from cemat.pipeline.inputs.records import MalformedError
+from cemat.pipeline.inputs.records import MalformedError, SkippedError
 from cemat.pipeline.inputs.sgml import Segments, sgml_segments
 from cemat.pipeline.inputs.signatures import FileKind, first_bytes, kind_of
 from cemat.pipeline.inputs.units import choose
@@ -35,7 +35,7 @@ def read_test_set(reading: Reading, encoding: str, asked: Sequence[str]) -> Iter
         for (document, number), (line, text) in segments.items():
             if (document, number) in sides[-1 - side]:
                 continue
-            # WMT's files also have test suites, and other pairs, that lack a reference.
+            # WMT's files also have other pairs, and documents that lack a reference.
             if not is_wmt:
                 raise CematError(
                     f"{paths[side]}:{line}: segment {number} of the document {document!r} is not "
@@ -57,13 +57,17 @@ def wmt_segments(reading: Reading, content: "BufferedReader[Any]", language: str
         seen.update(labels := tuple(version.get("lang", "") for version in versions))
         choice = choose(language, labels)
         own = (version for version in versions if choice and version.get("lang") == choice.label)
+        is_suite = "testsuite" in document.attrib
         for number, segment in ((n, s) for n, each in enumerate(own) for s in each.iter("seg")):
             try:
                 text = segment_text(segment)
-            except MalformedError as error:
+            except (MalformedError, SkippedError) as error:
                 raise CematError(f"{path}:{line}: {error}") from None
             key = document.get("id", str(line)), segment.get("id", "")
-            if key not in segments:
+            if is_suite:
+                if not number and choice and choice.label == labels[0]:
+                    reading.drop(reading.source.languages, "test_suite", [text], line)
+            elif key not in segments:
                 segments[key] = line, text
             elif number:
                 reading.drop(reading.source.languages, "other_reference", [text], line)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
-from cemat.pipeline.inputs.records import MalformedError, RecordsEntry
+from cemat.pipeline.inputs.records import MalformedError, RecordsEntry, SkippedError
 from cemat.pipeline.inputs.signatures import FileKind
 from cemat.pipeline.inputs.units import Unit, choose, read_units
 from cemat.pipeline.inputs.xml import elements, segment_text
@@ -34,7 +34,7 @@ def _unit(tu: Element, asked: Sequence[str]) -> Unit:
         if label not in texts and (segment := tuv.find("seg")) is not None:
             try:
                 texts[label] = segment_text(segment)
-            except MalformedError as error:
+            except (MalformedError, SkippedError) as error:
                 if any(choose(code, (label,)) for code in asked):
                     return error
     return texts

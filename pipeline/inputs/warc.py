@@ -9,6 +9,7 @@ from cemat.pipeline.inputs.blocklist import is_blocked
 from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import UNDETERMINED, BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.web_text import PageSentence, sentences_by_page
+from cemat.pipeline.text.language_id import as_asked
 from cemat.pipeline.text.languages import named_language
 from cemat.pipeline.workspace.drops import DroppedRow
 
@@ -44,7 +45,7 @@ def _page(record: Any, reading: Reading, trust_header: bool) -> tuple[str, str |
 def _is_labelled_otherwise(record: Any, reading: Reading) -> bool:
     labels = record.headers.get("WARC-Identified-Content-Language")
     named = map(named_language, labels.split(",") if labels else ())
-    return bool(labels) and set(named).isdisjoint(reading.source.languages)
+    return bool(labels) and not any(as_asked(code, reading.source.languages) for code in named)
 
 
 def _html_body(record: Any, limit: int) -> bytes | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import regex
 
 from cemat.pipeline.cleaning.letters import letters
-from cemat.pipeline.text.language_id import Guess, identify
+from cemat.pipeline.text.language_id import Guess, as_asked, identify
 from cemat.pipeline.text.sentences import STOP, UNPUNCTUATED, split_sentences
 
 _STOP = rf"(?:{STOP}|;)"
@@ -160,8 +160,8 @@ def _judge(
 ) -> list[list[PageSentence]]:
     """Split each paragraph in a wanted language into sentences, and apply the rules to those."""
     judged = [
-        [PageSentence(s, language, _fault(s, language)) for s in split_sentences(text, language)]
-        if language in wanted
+        [PageSentence(s, code, _fault(s, code)) for s in split_sentences(text, code)]
+        if (code := as_asked(language, wanted))
         else [PageSentence(text, None, "other_language")]
         for text, language in zip(paragraphs, languages, strict=True)
     ]

@@ -1,10 +1,12 @@
 """The entry and the streaming reader for Excel workbooks."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -19,6 +21,8 @@ from cemat.pipeline.inputs.signatures import FileKind, wrong_kind_error
 from cemat.pipeline.inputs.tables import BrokenRow, has_text, laid_out, leading_rows
 
 _MAX_ROWS = 2**20
+_STRICT = b"//purl.oclc.org/ooxml/"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +78,11 @@ def opened_sheets(
     with opened_zip(reading, FileKind.XLSX) as (archive, file):
         if "[Content_Types].xml" not in archive.namelist():
             raise wrong_kind_error(FileKind.ZIP, FileKind.XLSX, path)
+        if "_rels/.rels" in archive.namelist() and _STRICT in archive.read("_rels/.rels"):
+            raise CematError(
+                f"{path} is in Strict Open XML, which cannot be read. Save it again as an "
+                "ordinary Excel workbook."
+            )
         with _explaining(path), warnings.catch_warnings(action="ignore"):
             book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
         sheets = {each.title: each for each in book.worksheets}
@@ -106,6 +115,9 @@ def _records(sheet: Any, path: str) -> Iterator[Record]:
     """Yield each row's number and its cells as text, up to the last row that has any."""
     # Some programs state a sheet's size wrongly.
     sheet.reset_dimensions()
+    # The library fills a row up to its last cell, which may be far out and hold only a format.
+    make_row = partial(type(sheet)._get_row, sheet)
+    sheet._get_row = lambda row, *rest: make_row([c for c in row if c["value"] is not None], *rest)
     last = 0
     with _explaining(path):
         for number, cells in enumerate(sheet.iter_rows(), 1):
@@ -117,6 +129,9 @@ def _records(sheet: Any, path: str) -> Iterator[Record]:
                 if errors:
                     cause = f"has the error {fields[errors[0]]} for its text. Type it after a `'`."
                     fields = BrokenRow(fields, cause, errors)
+                elif broken := [n for n, field in enumerate(fields) if _SURROGATE.search(field)]:
+                    cause = "has half of a character. Type the cell's text again."
+                    fields = BrokenRow((_SURROGATE.sub("\ufffd", f) for f in fields), cause, broken)
                 yield (last := number), fields
 
 
@@ -128,8 +143,8 @@ def _text(value: object) -> str:
         case None:
             return ""
         case str():
-            text = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            return on_one_line(text)
+            units = unescape(value).encode("utf-16", "surrogatepass")
+            return on_one_line(units.decode("utf-16", "surrogatepass"))
         case bool():
             return str(value).upper()
         case float():

@@ -13,7 +13,7 @@ from xml.parsers import expat
 from cemat.common.errors import CematError
 from cemat.common.lines import UNDECODABLE, text_stream
 from cemat.pipeline.inputs.reading import Reading, on_one_line
-from cemat.pipeline.inputs.records import MalformedError
+from cemat.pipeline.inputs.records import MalformedError, SkippedError
 from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
 
 _CHUNK_CHARACTERS, _MAX_DEPTH = 2**16, 100
@@ -28,6 +28,9 @@ _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _CODES = frozenset(("bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec"))
 _BREAK = re.compile(r"</?(?:br|p|li|div)\b|\b(?:lb|tab|linebreak)\b|\\[nt]|^\s*[\n\t]\s*$", re.I)
 _CHARACTER = re.compile(r"&#?\w+;")
+_LONE, _SHOWN_AS = ("ph", "x"), ("equiv-text", "disp", "equiv")
+_VARIABLE = re.compile(r"[$%#]?\{[^\\]{0,999}\}|[%$][^\s<]{1,99}")
+_IN_PLACE_OF_WORD = re.compile(r"(?:^|\s)\0(?:\s|[.,:;!?)]|$)")
 _GAP = re.compile("[\0\1]+")
 _BETWEEN_WORDS = re.compile(r"[\w.,:;!?][^\W\u0e00-\u0eff\u2e80-\u9fff]")
 
@@ -54,6 +57,8 @@ class _Collector:
     def __init__(self, path: str, tags: Collection[str]) -> None:
         self.finished: list[Found] = []
         self.builder: TreeBuilder | None = None
+        # Whether the parser has passed text that is in no wanted element, such as an embedded file.
+        self.has_skipped = False
         self._path, self._tags, self._start_of = path, tags, (0, 0)
         self._contexts: list[dict[str, str]] = [{}]
         self.parser = parser = expat.ParserCreate()
@@ -83,6 +88,8 @@ class _Collector:
     def _text(self, text: str) -> None:
         if self.builder:
             self.builder.data(text)
+        else:
+            self.has_skipped = True
 
     def _end(self, tag: str) -> None:
         context = self._contexts.pop()
@@ -148,7 +155,8 @@ def elements(
                 f"{path}:{error.lineno}: not valid XML ({expat.ErrorString(error.code)}). It may "
                 "be cut short, or have a bare `&` or `<`. Mend it, or export it again."
             ) from None
-        pending = 0 if collector.finished else pending + len(chunk)
+        pending = 0 if collector.finished or collector.has_skipped else pending + len(chunk)
+        collector.has_skipped = False
         if pending > reading.limits.record_bytes:
             raise CematError(
                 f"{path}:{parser.CurrentLineNumber}: a unit of over {pending:,} bytes. Remove it, "
@@ -159,11 +167,16 @@ def elements(
 
 
 def segment_text(segment: Element) -> str:
-    """Return a segment's text without its formatting codes. One between words leaves a space."""
+    """Return a segment's text with its variables, but without its formatting codes.
+
+    A code between words leaves a space. One in a word's place is a variable that has no name.
+    """
     text = "".join(_pieces(segment))
     if _OPEN in text:
         cause = text.partition(_OPEN)[2].partition(_CLOSE)[0]
         raise MalformedError(f"a unit holds {cause}. Mend it, or export the file again.")
+    if _IN_PLACE_OF_WORD.search(text):
+        raise SkippedError("variable", [text.replace("\0", "{…}")])
     return on_one_line(_GAP.sub(_space_for, text)).strip()
 
 
@@ -178,11 +191,12 @@ def _pieces(element: Element) -> Iterator[str]:
     yield element.text or ""
     for child in element:
         if child.tag in _CODES:
-            if _CHARACTER.fullmatch(child.text or ""):
-                yield html.unescape(child.text or "") + (child.tail or "")
+            shown = child.text or next(filter(None, map(child.get, _SHOWN_AS)), "")
+            if _CHARACTER.fullmatch(shown) or (child.tag in _LONE and _VARIABLE.fullmatch(shown)):
+                yield html.unescape(shown) + (child.tail or "")
                 continue
             is_break = any(map(_BREAK.search, (child.text or "", *child.attrib.values())))
-            yield "\1" if is_break else "\0" * (child.tag in ("ph", "x"))
+            yield "\1" if is_break else "\0" * (child.tag in _LONE)
         elif child.tag == "cp":
             yield "\1"  # It stands for a control character.
         elif child.get("mtype") != "x-sdl-deleted":

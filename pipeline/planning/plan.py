@@ -73,7 +73,7 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace, reference: bool) -> 
     sources: list[Source] = []
     faults, assets, tokenizers = Faults(), RecipeAssets(base), Tokenizers()
     with faults.noted():
-        vocabulary, tokenizers = assets.text_setup(recipe.vocabulary)
+        vocabulary, tokenizers = assets.text_setup(recipe.chosen_vocabulary)
     reused = [name for name in tokenizers if name != canonical_code(name)]
     apart = tuple(sorted({*map(variant_name, recipe.variants), *reused}))
     recipe = replace(recipe, corpora=tuple(_keeping_apart(e, apart) for e in recipe.corpora))

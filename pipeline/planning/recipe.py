@@ -16,7 +16,9 @@ from cemat.pipeline.inputs.registry import AnyEntry
 from cemat.pipeline.steps.job import Alignment, ShardFormat
 from cemat.pipeline.text.languages import canonical_code
 from cemat.pipeline.text.subwords.bpe import BpeModel
+from cemat.pipeline.text.subwords.model import VocabularySettings
 from cemat.pipeline.text.subwords.registry import AnyVocabulary
+from cemat.pipeline.text.subwords.sentencepiece import AUTO, SentencePieceModel
 from cemat.pipeline.text.tokenizers.registry import AnyTokenizer
 from cemat.pipeline.text.variants import variant_name
 from cemat.schemas.tars import Sample
@@ -55,6 +57,17 @@ class Recipe(Settings):
             raise CematError("`formats:` is empty. Write arrow, webdataset, or a list of both.")
         if self.tar_sample != "block" and "webdataset" not in self.formats:
             raise CematError("`tar_sample:` is for tars. Add `webdataset` to `formats:`.")
+
+    @property
+    def chosen_vocabulary(self) -> VocabularySettings:
+        """The `vocabulary`. If it names no subwords, it is lossless unless words are tokenized."""
+        given = self.vocabulary
+        is_tokenized = self.tokenizers or any(entry.stage != "raw" for entry in self.corpora)
+        if not isinstance(given, BpeModel) or given.merges or given.codes or is_tokenized:
+            return given
+        return SentencePieceModel(
+            sentencepiece=AUTO, temperature=given.temperature, max_words=given.max_words
+        )
 
 
 def load_recipe(path: Path) -> Recipe:

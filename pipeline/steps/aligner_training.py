@@ -19,8 +19,8 @@ from cemat.dictionaries.statistical.training import count_new_rows, train
 from cemat.dictionaries.word_pairs import WordPairs
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.lexicon import clean_entries, read_dictionary
-from cemat.pipeline.steps.pending import PendingShard, read_words
-from cemat.pipeline.steps.statistical_links import bitext_of, load_counts
+from cemat.pipeline.steps.pending import PairAligner, PendingShard, read_words
+from cemat.pipeline.steps.statistical_links import ShardAligner, bitext_of, load_counts
 from cemat.pipeline.text.words import Words, joined
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.pairs import Languages
@@ -29,6 +29,7 @@ from cemat.schemas.rows import are_sure
 # EM runs on the first rows of the sample. Each later round counts the rows up to its limit once.
 ROUNDS = 20_000, 100_000, 300_000
 _ROWS_FOR_ENTRIES, _MAX_SHARDS, _LONGEST_ROW = 100_000, 100, 150
+_ROWS_TO_SCORE = 10_000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -107,6 +108,20 @@ def trained_counts(sample: RowSample, priors: str, store: Store) -> str | None:
         if counts and sample.rows > ranks[0]:
             counts = sample.stage((priors, counts, ranks), partial(add_rows, counts, *ranks), store)
     return counts
+
+
+def sample_scores(sample: RowSample, aligner: PairAligner, store: Store) -> Array:
+    """Return the scores of the `misaligned` filter for the first rows of the sample."""
+
+    def compute() -> str:
+        scores = [
+            ShardAligner(sides, sample.shards[0].corpus, aligner, store).scores(sides)
+            for sides, _ in sample.between(0, _ROWS_TO_SCORE, store)
+        ]
+        return store.put(b"".join(each.tobytes() for each in scores))
+
+    name = sample.stage((aligner.priors, aligner.counts, "scores"), compute, store)
+    return np.frombuffer(store.get(str(name)), np.float32)
 
 
 def induced_entries(sample: RowSample, priors: str, counts: str | None, store: Store) -> str | None:

@@ -1,6 +1,9 @@
 """The TrainAligners step, which trains a statistical aligner for each language pair."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import PairAligner, PendingShard
@@ -30,4 +33,9 @@ def train_aligner(
         counts = counts or aligner_training.trained_counts(sample, priors, store)
         if not job.induces(languages):
             entries = aligner_training.induced_entries(sample, priors, counts, store)
-    yield PairAligner(languages, priors, counts, entries)
+    aligner = PairAligner(languages, priors, counts, entries)
+    if rule := job.cleaning.misaligned:
+        is_sampled = counts and train and rule.min_score is None
+        scores = aligner_training.sample_scores(sample, aligner, store) if is_sampled else ()
+        aligner = replace(aligner, min_score=rule.cut(np.asarray(scores)))
+    yield aligner

@@ -12,6 +12,7 @@ import xxhash
 from cemat.common.secrets import without_secrets
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+from cemat.pipeline.inputs.stage import without_escapes
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import MAX_SHARD_CHARACTERS
 from cemat.pipeline.workspace.drops import DroppedRowWriter, save_samples
@@ -71,12 +72,16 @@ def writer_of_drops(source: Source, job: Job, store: Store) -> DroppedRowWriter 
     return writer if job.cleaning.keep_dropped else None
 
 
+def undoes_escapes(entry: int, job: Job) -> bool:
+    return job.entries[entry].stage == "tokenized" and job.vocabulary.cuts_lines
+
+
 def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store) -> ReadResult:
     """Store a source's rows in chunks, apart for each pair and for its held-out share."""
     chunkers: dict[tuple[Languages, bool], _Chunker] = {}
     entry, section = reading.source.entry, section_lines(reading.source, job)
     scores = list(job.entries[entry].given_scores)
-    for batch in batches:
+    for batch in without_escapes(iter(batches)) if undoes_escapes(entry, job) else batches:
         for held_out, rows in hold_out(batch, job.entries[entry].held_out):
             if (route := (rows.languages, held_out)) not in chunkers:
                 chunkers[route] = _Chunker(*route, job.shard_rows(entry), section, scores, store)

@@ -8,7 +8,23 @@ from cemat.schemas.manifest import Corpus
 
 _NOTABLE_DROP, _NOTABLE_DROP_IN_CRAWL = 0.1, 0.5
 _NOTABLE_UNKNOWN = 0.01
-_ASKED_FOR = ("header", "other_language", "other_reference", "over_cap")
+_ASKED_FOR = ("header", "other_language", "other_reference", "over_cap", "test_suite")
+_LOOSEN = " If they are good text, loosen `cleaning:`."
+_ADVICE = {
+    "valid_or_test": " They are in a valid or test set, and would make its scores too high.",
+    "too_long": " If they are paragraphs or documents, split them into sentences first.",
+    "ratio": " Check that the sides are in step, and split into sentences alike.",
+    "too_short": _LOOSEN,
+}
+
+
+def _advice(reason: str, job: Job) -> str:
+    if reason in ("too_long", "ratio"):
+        key = "max_ratio" if reason == "ratio" else "max_length"
+        is_set = getattr(job.cleaning, key) != "auto"
+        return _ADVICE[reason] + f" Or {'raise' if is_set else 'set'} `{key}` under `cleaning:`."
+    is_filter = any(each.name == reason for each in job.cleaning.filters)
+    return _LOOSEN if is_filter else _ADVICE.get(reason, "")
 
 
 def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]:
@@ -21,8 +37,7 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
         if count > notable and not is_asked_for and plan.languages != UNDETERMINED:
             yield (
                 f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
-                "`cemat shards dropped` shows some. If they are good text, loosen `cleaning:`"
-                f"{' or use a larger vocabulary' * (reason in ('ratio', 'too_long'))}."
+                f"`cemat shards dropped` shows some.{_advice(reason, job)}"
             )
     sides = [side for shard in corpus.shards for side in shard.sides]
     unknown, subwords = sum(s.unknown for s in sides), sum(s.subwords for s in sides)

@@ -12,14 +12,20 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from cemat.common.ragged import Array
+from cemat.common.ragged import Array, Ragged
 from cemat.pipeline.cleaning.duplicates import (
     BANDS,
     duplicate_indices,
     near_duplicate_indices,
 )
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
-from cemat.pipeline.steps.hash_test_sets import ForbiddenHashes, forbidden_files, is_forbidden
+from cemat.pipeline.steps.hash_test_sets import (
+    ForbiddenHashes,
+    is_forbidden,
+    is_near_forbidden,
+    min_similarity,
+    to_avoid,
+)
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import PendingShard
 from cemat.pipeline.steps.row_records import (
@@ -151,29 +157,33 @@ def deduplicate(
             is_duplicate[np.frombuffer(rows, "<u4"), int(is_near)] = True
         ends = np.cumsum([shard.rows for shard in bundle.shards])
         duplicates = np.split(is_duplicate, ends[:-1])[-len(shards) :]
-        found = zip(_row_checks(shards, forbidden, store), duplicates, strict=True)
+        found = zip(_row_checks(shards, forbidden, job, store), duplicates, strict=True)
         stored = store.each(lambda each: _store_reasons(*each[0], each[1], store), list(found))
         return StoredFiles(*zip(*stored, strict=True))
 
-    inputs = [(s.rows, s.row_checks, s.corpus, bool(s.reasons)) for s in bundle.shards]
+    inputs = [(s.rows, s.hashes, s.row_checks, s.corpus, bool(s.reasons)) for s in bundle.shards]
     done = store.cached("deduplicate", StoredFiles, (inputs, pieces, forbidden), decide)
     for shard, name, kept in zip(shards, done.names, done.rows, strict=True):
         yield replace(shard, reasons=name, kept=kept)
 
 
 def _row_checks(
-    shards: Sequence[PendingShard], forbidden: Sequence[ForbiddenHashes], store: Store
+    shards: Sequence[PendingShard], forbidden: Sequence[ForbiddenHashes], job: Job, store: Store
 ) -> Iterator[tuple[pa.StringArray, Array]]:
-    """Yield each shard's drop reasons so far, and True for each row with a forbidden sentence."""
-    for files, run in groupby(shards, lambda shard: forbidden_files(shard.corpus, forbidden)):
-        tables = store.each(lambda shard: store.get_table(shard.row_checks), list(run))
+    """Yield each shard's drop reasons so far, and True for each row that gives a test row away."""
+    for avoided, members in groupby(shards, lambda shard: to_avoid(shard.corpus, forbidden)):
+        tables = store.each(lambda shard: store.get_table(shard.row_checks), run := list(members))
         # Within one language, a common reply gives no test pair away. Its source would.
         sides = shards[0].sides if shards[0].corpus.is_bitext else shards[0].sides[:1]
-        hashes = np.concatenate([t[side].to_numpy() for side, _ in sides for t in tables])
-        overlaps = is_forbidden(hashes, files, store).reshape(len(sides), -1).any(axis=0)
+        hashes = Ragged.concatenate(
+            [Ragged.from_arrow(column(table, side)) for side, _ in sides for table in tables]
+        )
+        found = hashes.with_values(is_forbidden(hashes.values, avoided, store)).sums()
         ends = np.cumsum(list(map(len, tables)))
-        reasons = (column(table, "reason") for table in tables)
-        yield from zip(reasons, np.split(overlaps, ends[:-1]), strict=True)
+        overlaps = np.split(found.reshape(len(sides), -1).any(axis=0), ends[:-1])
+        for shard, table, own in zip(run, tables, overlaps, strict=True):
+            near = is_near_forbidden(shard, avoided, min_similarity(job), store)
+            yield column(table, "reason"), own | near
 
 
 def _store_reasons(

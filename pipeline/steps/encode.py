@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
 from cemat.common.tables import table_bytes
+from cemat.pipeline.cleaning.duplicates import comparable
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows, length_faults
 from cemat.pipeline.cleaning.settings import Cleaning
 from cemat.pipeline.steps.assets import EncodingAssets
@@ -196,14 +197,18 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
         sides = _cut_words(shard, assets, job, store)
     reasons, scores = before, read_scores(shard, text, before, job, store)
     if shard.corpus.is_cleaned:
-        faults = length_faults([side.subwords.ids.lengths for side in sides], _cleaning(shard, job))
+        kept, is_raw = text.filter(before.is_null()), shard.corpus.stage == "raw"
+        lines = (comparable(column(kept, side), is_raw) for side, _ in shard.sides)
+        subwords = [side.subwords.ids.lengths for side in sides]
+        faults = length_faults(subwords, lines, _cleaning(shard, job))
         reasons = cut(add_faults(before, faults), scores, _cuts(shard, job))
     sides = _remaining(sides, before, reasons)
     aligner = _aligner(shard, assets, sides, store)
     if aligner and (rule := job.cleaning.misaligned):
         scores[rule.name][kept_rows(reasons)] = aligner.scores([side.words for side in sides])
         if shard.corpus.is_cleaned:
-            before, reasons = reasons, cut(reasons, scores, {rule.name: rule.min_score})
+            least = assets.aligners[pair_name(shard.corpus.languages)].min_score
+            before, reasons = reasons, cut(reasons, scores, {rule.name: least})
             sides = _remaining(sides, before, reasons)
     drops = record_drops(shard, text, reasons, scores, job, store)
     if not len(text := text.filter(reasons.is_null())):

@@ -17,8 +17,9 @@ from typing import Any, ClassVar
 import xxhash
 
 from cemat.common.errors import CematError
+from cemat.pipeline.inputs.content import SAMPLE_ROWS, are_keys, look_at_content
 from cemat.pipeline.inputs.entry import CorpusEntry, distinct_codes
-from cemat.pipeline.inputs.reading import Reading, Rows, Source, on_one_line
+from cemat.pipeline.inputs.reading import Reading, Rows, Source, first_rows, on_one_line
 from cemat.pipeline.inputs.stage import check_stage
 from cemat.pipeline.steps.chunks import store_rows, writer_of_drops
 from cemat.pipeline.steps.job import Job
@@ -33,6 +34,7 @@ _FILL = 0.9
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # These could also be language codes. For such a language, add its script, as in `tgt_Latn`.
 _COLUMN_NAMES = {"doc", "hyp", "idx", "key", "ref", "row", "src", "tgt", "trg", "txt", "uid", "url"}
+_ALSO_COLUMNS = "id", "no", "nr"
 _REMEDY = "Give each row one or two languages and no other keys, as in {'en': 'Hi', 'de': 'Hallo'}."
 
 
@@ -103,7 +105,19 @@ def read_rows(
     reading = Reading(source, entry.name, entry.split, job.limits, [], store.get)
     reading.every_drop = writer_of_drops(source, job, store)
     rows = check_stage(_in_order(Counter(bucket[1]), reading), entry.stage, reading)
+    if not number:
+        rows = look_at_content(_refuse_ids(rows), entry, reading)
     yield ReadOutcome(source, store_rows(rows, reading, job, store))
+
+
+def _refuse_ids(batches: Iterator[Rows]) -> Iterator[Rows]:
+    """Refuse rows in which a key such as `id` holds their numbers, and not Indonesian."""
+    sample, rest = first_rows(batches, SAMPLE_ROWS)
+    for side, code in enumerate(sample[0].languages if sample else ()):
+        own, other = ([rows.texts[n][0] for rows in sample] for n in (side, -1 - side))
+        if code in _ALSO_COLUMNS and are_keys(own) and own != other:
+            raise CematError(f"The rows' key {code!r} holds no text of that language. {_REMEDY}")
+    return rest
 
 
 def _in_order(rows: Counter[PackedRow], reading: Reading) -> Iterator[Rows]:

@@ -1,34 +1,37 @@
 """The HashTestSets step, which hashes the valid and test sentences that training must avoid."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from cemat.common.integer_map import sorted_distinct
 from cemat.common.ragged import Array
-from cemat.pipeline.cleaning.duplicates import comparable, is_in_sorted, sentence_hashes
+from cemat.pipeline.cleaning.duplicates import is_in_sorted, similar_rows
+from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
+from cemat.pipeline.cleaning.overlap import forbidden_hashes
 from cemat.pipeline.steps.job import CorpusPlan, Job
-from cemat.pipeline.steps.pending import PendingShard, read_normalized
+from cemat.pipeline.steps.normalize import as_if_raw
+from cemat.pipeline.steps.pending import PendingShard, read_comparable
+from cemat.pipeline.steps.row_records import BAND_RECORD, band_records
 from cemat.pipeline.steps.shuffle import bundles_and_partitions
-from cemat.pipeline.text.sentences import split_sentences
 from cemat.pipeline.text.words import strings
 from cemat.pipeline.workspace.store import Store
+from cemat.schemas.pairs import pair_name
 
 
 @dataclass(frozen=True, order=True, slots=True)
 class ForbiddenHashes:
-    """The names in the store of some valid and test sentences' sorted `sentence_hashes`.
+    """The names in the store of what training must avoid of some valid and test rows.
 
     held_out: they were held out of training data, so other held-out data need not avoid them.
-    lines: the hashes of whole lines, which text corpora must avoid.
-    sentences: those and the hashes of single sentences, since a crawl has a row for each.
+    sentences: their sorted `forbidden_hashes`.
+    bands: by pair, their `band_records`, if near-duplicates of them are sought.
     """
 
     held_out: bool
-    lines: str
     sentences: str
+    bands: tuple[tuple[str, str], ...]
 
 
 def select_test_sets(
@@ -47,46 +50,64 @@ def bundle_test_sets(
     return iter(bundles_and_partitions(shards, lambda shard: shard.characters)[0])
 
 
+def min_similarity(job: Job) -> float:
+    return (job.cleaning.near_duplicate or NearDuplicate()).min_similarity
+
+
 def hash_test_sets(
     shards: tuple[PendingShard, ...], job: Job, store: Store
 ) -> Iterator[ForbiddenHashes]:
     """Store the hashes of a bundle of valid and test shards."""
-    crawled = {c for s in job.examples if job.entries[s.entry].is_crawl for c in s.languages}
+    held_out = shards[0].corpus.held_out
+    near = [s for s in shards if job.cleaning.near_duplicate or (held_out and s.corpus.is_bitext)]
+
+    def bands(shard: PendingShard) -> tuple[str, str]:
+        records = band_records(shard, np.arange(shard.rows), min_similarity(job), store)
+        return pair_name(shard.corpus.languages), store.put(records.tobytes())
 
     def hash_all() -> ForbiddenHashes:
-        lines, sentences = zip(
-            *store.each(lambda shard: _hashes(shard, crawled, store), shards), strict=True
-        )
-        arrays = (sorted_distinct(np.concatenate(each)) for each in (lines, lines + sentences))
-        return ForbiddenHashes(shards[0].corpus.held_out, *(store.put(a.tobytes()) for a in arrays))
+        hashes = np.concatenate(store.each(lambda shard: _hashes(shard, job, store), shards))
+        sentences = store.put(sorted_distinct(hashes).tobytes())
+        return ForbiddenHashes(held_out, sentences, tuple(map(bands, near)))
 
-    inputs = [(s.chunks, s.normalized, s.row_checks, s.corpus) for s in shards], crawled
+    rows = [(s.chunks, s.normalized, s.row_checks, s.corpus) for s in shards]
+    inputs = rows, len(near), min_similarity(job)
     yield store.cached("hash_test_sets", ForbiddenHashes, inputs, hash_all)
 
 
-def _hashes(shard: PendingShard, crawled: set[str], store: Store) -> tuple[Array, Array]:
-    """Return the hashes of a shard's lines, and of its sentences in the `crawled` languages."""
-    row_checks, sentences = store.get_table(shard.row_checks), []
-    for number, language in enumerate(shard.corpus.languages):
-        if language in crawled:
-            lines = comparable(read_normalized(shard, store)[number], shard.corpus.stage == "raw")
-            sentences += [s for line in strings(lines) for s in split_sentences(line, language)]
-    lines = np.concatenate([row_checks[side].to_numpy() for side, _ in shard.sides])
-    return lines, sentence_hashes(pa.array(sentences, pa.string()))
+def _hashes(shard: PendingShard, job: Job, store: Store) -> Array:
+    sides = zip(read_comparable(shard, store), shard.corpus.languages, strict=True)
+    return np.concatenate(
+        [
+            forbidden_hashes(strings(as_if_raw(lines, code, shard.corpus.stage, job)), code)
+            for lines, code in sides
+        ]
+    )
 
 
-def forbidden_files(corpus: CorpusPlan, forbidden: Iterable[ForbiddenHashes]) -> list[str]:
-    """List the files of hashes that a corpus's rows must avoid."""
+def to_avoid(corpus: CorpusPlan, forbidden: Iterable[ForbiddenHashes]) -> list[ForbiddenHashes]:
+    """List the hashes that a corpus's rows must avoid."""
     return [
-        each.sentences if corpus.crawled else each.lines
-        for each in sorted(forbidden)
-        if corpus.is_cleaned and not (each.held_out and corpus.held_out)
+        f for f in sorted(forbidden) if corpus.is_cleaned and not (f.held_out and corpus.held_out)
     ]
 
 
-def is_forbidden(hashes: Array, files: Iterable[str], store: Store) -> Array:
+def is_forbidden(hashes: Array, avoided: Iterable[ForbiddenHashes], store: Store) -> Array:
     """Return True for each sentence hash that is in any of these files, read one at a time."""
     found = np.zeros(len(hashes), bool)
-    for name in files:
-        found |= is_in_sorted(hashes, np.frombuffer(store.get(name), np.uint64))
+    for each in avoided:
+        found |= is_in_sorted(hashes, np.frombuffer(store.get(each.sentences), np.uint64))
+    return found
+
+
+def is_near_forbidden(
+    shard: PendingShard, avoided: Sequence[ForbiddenHashes], similarity: float, store: Store
+) -> Array:
+    """Return True for each of a shard's rows that is a near-duplicate of a valid or test row."""
+    found, own = np.zeros(shard.rows, bool), pair_name(shard.corpus.languages)
+    if names := [name for each in avoided for pair, name in each.bands if pair == own]:
+        records = band_records(shard, np.arange(shard.rows), similarity, store)
+        for name in names:
+            tests = np.frombuffer(store.get(name), BAND_RECORD)
+            found[similar_rows(records, tests, similarity)] = True
     return found

@@ -9,16 +9,18 @@ import pyarrow.compute as pc
 
 from cemat.common.errors import CematError
 from cemat.common.ragged import Array
-from cemat.pipeline.cleaning.duplicates import comparable, row_hashes, sentence_hashes
+from cemat.pipeline.cleaning.duplicates import comparable, row_hashes
 from cemat.pipeline.cleaning.filters.applying import dropped_by
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.outside import code_version
+from cemat.pipeline.cleaning.overlap import training_hashes
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import Chunk, PendingShard, read_text
 from cemat.pipeline.text.normalize import normalize_bpe
 from cemat.pipeline.text.tokenizers.spaces import Spaces
+from cemat.pipeline.text.words import strings
 from cemat.pipeline.workspace.store import Store, column
 
 
@@ -92,8 +94,8 @@ def _normalize_and_filter(
         kept = [side.take(kept_rows(reasons)) for side in sides]
         reasons = add_faults(reasons, {each.name: dropped_by(each, kept, corpus.languages)})
     hashes = {
-        side: sentence_hashes(as_if_raw(lines, language, corpus.stage, job))
-        for (side, language), lines in zip(shard.sides, sides, strict=True)
+        side: training_hashes(strings(as_if_raw(lines, code, corpus.stage, job))).to_arrow()
+        for (side, code), lines in zip(shard.sides, sides, strict=True)
     }
     return NormalizeResult(
         store.put_table({s: _changes(lines, column(text, s)) for s, lines in normalized.items()}),

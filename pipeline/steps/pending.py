@@ -46,7 +46,7 @@ class PendingShard:
 
     normalized: the lines that normalizing changed.
     hashes: each row's hash, by which duplicates are found.
-    row_checks: each side's sentence hash, and any `reason` to drop the row on its own merits.
+    row_checks: each side's `training_hashes`, and any `reason` to drop the row on its own merits.
     reasons, kept: why each row is dropped, once other rows are considered, and how many are not.
     over_cap: how many of the last of those are dropped for the corpus's cap.
     words, word_bytes: the tokens of the rows that remain, and the size of each side's word counts.
@@ -97,12 +97,14 @@ class PairAligner:
     priors: the dictionaries' entries for the pair.
     counts: the model, or None if the pair has no training data and reuses none.
     entries: the dictionary that its links yield, unless they yield none or `induce` makes one.
+    min_score: the cut of the `misaligned` filter for this pair.
     """
 
     languages: Languages
     priors: str
     counts: str | None
     entries: str | None
+    min_score: float = 0
 
 
 def read_text(shard: PendingShard, store: Store) -> pa.Table:

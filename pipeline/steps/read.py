@@ -16,7 +16,7 @@ from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Sourc
 from cemat.pipeline.inputs.repair import repaired
 from cemat.pipeline.inputs.scores import within_range
 from cemat.pipeline.inputs.stage import check_stage
-from cemat.pipeline.steps.chunks import ReadResult, store_rows, writer_of_drops
+from cemat.pipeline.steps.chunks import ReadResult, store_rows, undoes_escapes, writer_of_drops
 from cemat.pipeline.steps.job import CorpusPlan, Job
 from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.steps.pending import Chunk
@@ -100,9 +100,8 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
     settings = entry.key, entry, source.languages, job.limits, job.shard_rows(source.entry)
     step = "read_crawl" if entry.is_crawl else "read"
     inputs = identities, source.part, settings, _is_looked_at(entry, source)
-    return store.cached(
-        step, ReadResult, (inputs, job.cleaning.keep_dropped and [job.keep_text]), read_anew
-    )
+    wanted = job.cleaning.keep_dropped and [job.keep_text], undoes_escapes(source.entry, job)
+    return store.cached(step, ReadResult, (inputs, wanted), read_anew)
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:

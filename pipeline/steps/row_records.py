@@ -55,19 +55,26 @@ def split_hashes(bundle: RowBundle, store: Store) -> StoredFiles:
     return store.cached("partition_hashes", StoredFiles, inputs, split)
 
 
+def band_records(shard: PendingShard, rows: Array, min_similarity: float, store: Store) -> Array:
+    """Return the records of each band of some of a shard's rows."""
+    # Importing the compiler takes time that other jobs need not spend.
+    from cemat.pipeline.cleaning.minhash import bands_and_sketches
+
+    sides = [side.take(rows) for side in read_comparable(shard, store)]
+    records = np.empty((len(rows), BANDS), BAND_RECORD)
+    records["band"], sketches = bands_and_sketches(sides, min_similarity)
+    records["sketch"], records["row"] = sketches[:, None], rows[:, None]
+    return records.ravel()
+
+
 def split_bands(bundle: RowBundle, min_similarity: float, store: Store) -> StoredFiles:
     def bands_of(shard: PendingShard, first: int) -> Array:
-        # Importing the compiler takes time that other jobs need not spend.
-        from cemat.pipeline.cleaning.minhash import bands_and_sketches
-
         # A row that a filter has dropped must not take its sound near-duplicate with it.
         own = column(store.get_table(shard.row_checks), "reason")
         rows = kept_rows(read_reasons(shard, store) if shard.reasons else own)
-        sides = [side.take(rows) for side in read_comparable(shard, store)]
-        records = np.empty((len(rows), BANDS), BAND_RECORD)
-        records["band"], sketches = bands_and_sketches(sides, min_similarity)
-        records["sketch"], records["row"] = sketches[:, None], first + rows[:, None]
-        return records.ravel()
+        records = band_records(shard, rows, min_similarity, store)
+        records["row"] += first
+        return records
 
     def split() -> StoredFiles:
         firsts = accumulate((shard.rows for shard in bundle.shards), initial=0)

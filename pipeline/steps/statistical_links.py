@@ -46,8 +46,8 @@ class ShardAligner:
 
     def scores(self, words: Sequence[Words]) -> Array:
         """Return the score of the `misaligned` filter for each row."""
-        pairs = zip(*(map(" ".join, side.tolist()) for side in words), strict=True)
-        return alignment_scores(support(self._model, self._batches(words)), pairs, self._languages)
+        sides = [list(map(" ".join, side.tolist())) for side in words]
+        return alignment_scores(support(self._model, self._batches(words)), sides, self._languages)
 
 
 def bitext_of(

@@ -78,16 +78,17 @@ def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Stor
             "`cleaning: {remove_valid_and_test: false}`."
         )
     alphabet: set[str] = set()
-    words = CommonestWords(plan.max_words)
+    words, total = CommonestWords(plan.max_words), 0
     for language, weight in language_weights(sentences, plan.temperature).items():
         alphabet.update(counts[language].alphabet)
         own = CommonestWords(plan.max_words)
         for batch, numbers in in_batches(counts[language].read(store)):
             own.extend(batch, numbers)
+            total += int(np.sum(numbers))
         words.add(own, weight)
     path = folder / job.vocabulary.model_file
     if isinstance(plan, SubwordModel) and not path.exists():
-        plan.learn(words.pop_all(), path, job.reference)
+        plan.suited_to(total, len(alphabet)).learn(words.pop_all(), path, job.reference)
     if issubclass(kind := subword_model(path.name), LineModel):
         return kind.vocabulary(path)
     assert issubclass(kind, WordModel)

@@ -14,7 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemat.common.errors import CematError
+from cemat.pipeline.text.languages import canonical_code
 
+# The model has these under the code of their macrolanguage, or of its main member.
+_KNOWN_AS = {"nb": "no", "ff": "fuv", "kok": "gom"}
 # More text than this costs time and seldom changes the answer.
 _ENOUGH = 400
 # A text could be in a language unless another is over this many times as likely.
@@ -36,9 +39,10 @@ class _NaiveBayes:
         from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
         model = LanguageIdentifier.from_model_file(MODEL_FILE)
-        self.languages: list[str] = model.labels
+        self.languages = list(map(canonical_code, model.labels))
         self.numbers = {language: number for number, language in enumerate(self.languages)}
-        self._class_languages = np.array([self.numbers[name] for name in model.nb_classes])
+        self.numbers |= {code: self.numbers[label] for code, label in _KNOWN_AS.items()}
+        self._class_languages = np.array(list(map(model.labels.index, model.nb_classes)))
         self._moves = np.asarray(model.tk_nextmove)
         self._first_move = np.asarray(model.tk_row, np.int32) * 256
         self._feature = np.asarray(model.tk_output, np.int32)
@@ -123,6 +127,13 @@ def identify(texts: Iterable[str]) -> Iterator[Guess]:
             yield Guess(_model().languages[number], share, int.from_bytes(bits.data, "little"))
 
 
+def as_asked(language: str | None, asked: Collection[str]) -> str | None:
+    """Return the code among those `asked` that the identifier's code stands for, if any."""
+    if language in asked:
+        return language
+    return next((code for code in asked if language and _KNOWN_AS.get(code) == language), None)
+
+
 def is_identifiable(language: str) -> bool:
     """Say whether the identifier knows a language."""
     return language in _model().numbers
@@ -130,8 +141,8 @@ def is_identifiable(language: str) -> bool:
 
 def check_identifiable(languages: Collection[str]) -> None:
     """Raise `CematError` if the identifier does not know one of these languages."""
-    if unknown := sorted(set(languages) - set(_model().languages)):
+    if unknown := sorted(set(languages) - set(_model().numbers)):
         raise CematError(
             f"the language identifier does not know {', '.join(unknown)}. "
-            f"It knows: {' '.join(sorted(_model().languages))}."
+            f"It knows: {' '.join(sorted(_model().numbers))}."
         )

@@ -33,14 +33,14 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(4, ("langcodes", *_READERS)),
+    "read": StepVersion(5, ("langcodes", *_READERS)),
     "read_crawl": StepVersion(4, ("langcodes", *_CRAWL)),
     "normalize": StepVersion(3, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(2, ("regex", "sentencex")),
     "partition_hashes": StepVersion(1),
     "partition_bands": StepVersion(1, ("regex",)),
     "find_duplicates": StepVersion(1),
-    "deduplicate": StepVersion(1),
+    "deduplicate": StepVersion(2, ("regex",)),
     "score": StepVersion(1, ("sentence-transformers",)),
     "tokenize": StepVersion(1, _TOKENIZERS),
     "find_words": StepVersion(1, ("icu4py",)),
@@ -50,7 +50,7 @@ STEP_VERSIONS = {
     "count_words": StepVersion(1),
     "vocabulary": StepVersion(1),
     "lexicon": StepVersion(3, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
-    "encode": StepVersion(2, ("pyarrow", *_WORD_FORMS, *_LINE_MODELS)),
+    "encode": StepVersion(3, ("icu4py", "pyarrow", *_WORD_FORMS, *_LINE_MODELS)),
 }
 
 

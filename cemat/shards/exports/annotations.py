@@ -40,7 +40,7 @@ class Annotations:
     """What to add to each row.
 
     switch: the share of the source's words to code-switch, drawn by `seed`.
-    into: the languages to switch into; by default any.
+    into: the languages to switch into; by default any but the target's.
     """
 
     switch: float | None = None

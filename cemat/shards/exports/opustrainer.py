@@ -6,11 +6,13 @@ from itertools import pairwise, product
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cemat.common.errors import CematError
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.exports.annotations import require_text
 from cemat.shards.exports.columns import append_lines, export_blocks
+from cemat.shards.exports.text import without_formulas
 from cemat.shards.reading import Row, Sentence, read_rows
 from cemat.shards.selection import Selected
 from cemat.shards.spacing import UNSPACED
@@ -22,11 +24,12 @@ def write_opustrainer(shards: ShardFolder, corpora: list[Selected], folder: Path
     if not (parallel := [each for each in corpora if len(each.languages) == 2]):
         raise CematError("OpusTrainer reads sentence pairs, and these rows are all monolingual.")
     for part in export_blocks(shards, parallel):
-        lines = [_line(row) for row in read_rows(part.block, False, shards)]
-        append_lines(folder / f"{part.prefix}.tsv", pa.array(lines))
+        rows = map(_cells, read_rows(part.block, False, shards))
+        columns = (without_formulas(pa.array(cells)) for cells in zip(*rows, strict=True))
+        append_lines(folder / f"{part.prefix}.tsv", pc.binary_join_element_wise(*columns, "\t"))
 
 
-def _line(row: Row) -> str:
+def _cells(row: Row) -> list[str]:
     sentences = row.source, row.target or row.source
     source, target = tokens = [_tokens(sentence) for sentence in sentences]
     texts = (
@@ -38,7 +41,7 @@ def _line(row: Row) -> str:
         for link in row.links("character")
         for pair in product(_touched(source, link.source), _touched(target, link.target))
     }
-    return "\t".join([*texts, " ".join(f"{i}-{j}" for i, j in sorted(pairs))])
+    return [*texts, " ".join(f"{i}-{j}" for i, j in sorted(pairs))]
 
 
 def _tokens(sentence: Sentence) -> list[range]:

@@ -53,6 +53,7 @@ def write_shards(
     for name, content in assets.items():
         write_bytes(folder / name, content)
     checksums = {name: digest(content) for name, content in assets.items()}
-    write_bytes(
-        folder / MANIFEST_FILE, replace(manifest, corpora=kept, assets=checksums).to_bytes()
-    )
+    labels = tuple(f"{corpus.name} ({corpus.split}, {corpus.pair})" for corpus in kept)
+    warnings = tuple(each for each in manifest.warnings if is_whole or each.startswith(labels))
+    manifest = replace(manifest, corpora=kept, assets=checksums, warnings=warnings)
+    write_bytes(folder / MANIFEST_FILE, manifest.to_bytes())

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from cemat.schemas.pairs import is_bitext
@@ -19,6 +20,12 @@ from cemat.shards.selection import Selected
 # Text that a spreadsheet would run as a formula, unless it is only words after a dash.
 _FORMULA = r'^"*[-+=@]'
 _DIALOGUE = r"^\"?- *\pL[\pL\pM ,.'’?…]*[!?\"]*$"
+
+
+def without_formulas(cells: pa.StringArray) -> pa.StringArray:
+    """Put a space before each cell that a spreadsheet would run."""
+    guarded = pc.replace_substring_regex(cells, _FORMULA, r" \0", max_replacements=1)
+    return pc.if_else(pc.match_substring_regex(cells, _DIALOGUE), cells, guarded)
 
 
 def write_text(shards: ShardFolder, corpora: list[Selected], folder: Path) -> None:
@@ -45,7 +52,6 @@ def write_tsv(shards: ShardFolder, corpora: list[Selected], folder: Path) -> Non
         columns = []
         for side, _ in part.sides:
             text = pc.replace_substring_regex(speller.lines(part.block, side), r"[\t\r]", " ")
-            guarded = pc.replace_substring_regex(text, _FORMULA, r" \0", max_replacements=1)
-            columns.append(pc.if_else(pc.match_substring_regex(text, _DIALOGUE), text, guarded))
+            columns.append(without_formulas(text))
         path = folder / f"{part.split}.{'-'.join(part.languages)}.tsv"
         append_lines(path, pc.binary_join_element_wise(*columns, "\t"))

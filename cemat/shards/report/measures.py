@@ -1,5 +1,6 @@
 """The report's numbers. Totals are the manifest's; lengths and examples come from a sample."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from cemat.trainer.data.streams import sampling_probabilities
 
 _BLOCKS_PER_CORPUS, _EXAMPLES = 8, 3
 _BINS = 40
+_SHARES_TO_KEEP = 0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.25
 # A drawing of so many words is neither trivial nor too wide.
 _DRAWN_WORDS = range(5, 17)
 _HIGH_UNKNOWN, _HIGH_FERTILITY, _LOW_COVERAGE, _MANY_REPEATS = 0.01, 3.0, 0.1, 10
@@ -124,6 +126,15 @@ def score_bins(scores: Array) -> list[tuple[float, float, float]]:
     )
 
 
+def score_cuts(scores: Array, dropped: float) -> Iterator[tuple[float, float]]:
+    """Yield shares of the scored rows that could be kept, each with the cut that keeps it.
+
+    dropped: the share that is cut already, and so is missing from the `scores`.
+    """
+    for share in (share for share in _SHARES_TO_KEEP if share <= 1 - dropped):
+        yield share, float(np.quantile(scores, 1 - share / (1 - dropped), method="nearest"))
+
+
 def needs_attention(
     shards: ShardFolder, summary: dict[str, Any], shares: dict[str, tuple[float, float]]
 ) -> Iterator[str]:
@@ -132,12 +143,15 @@ def needs_attention(
     larger = (
         "a `vocabulary:` with more pieces" if shards.vocabulary.cuts_lines else "more `merges:`"
     )
+    chosen = manifest.settings.get("vocabulary", {})
+    is_learned = chosen.get("merges") or re.fullmatch(r"\d+|auto", str(chosen.get("sentencepiece")))
+    remedy = f"Use {larger}." if is_learned else "The given tokenizer hardly knows the language."
     yield from manifest.warnings
     for code, row in summary["languages"].items():
         if (unknown := row["unknown"] / max(row["subwords"], 1)) > _HIGH_UNKNOWN:
             yield f"{code}: {unknown:.1%} of its subwords are <unk>. The vocabulary lacks its text."
         if (pieces := row["subwords"] / max(row["words"], 1)) > _HIGH_FERTILITY:
-            yield f"{code}: a word takes {pieces:.1f} subwords. Use {larger}."
+            yield f"{code}: a word takes {pieces:.1f} subwords. {remedy}"
         natural, drawn = shares.get(code, (1, 1))
         if drawn > _MANY_REPEATS * natural:
             yield (

@@ -10,7 +10,7 @@ from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
 from cemat.common.secrets import without_secrets
 from cemat.common.terminal import printable
-from cemat.schemas.manifest import DROPPED_FILE
+from cemat.schemas.manifest import DROPPED_FILE, Corpus
 from cemat.schemas.rows import Origin
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.statistics import summarize
@@ -56,6 +56,11 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def _share_cut(corpus: Corpus, score: str) -> float:
+    dropped = corpus.dropped.get(score, 0) + corpus.dropped.get(f"{score}_score", 0)
+    return dropped / (dropped + corpus.kept)
+
+
 def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]:
     """Gather the values that the template shows."""
     manifest, sampled = shards.manifest, measures.sample(shards, seed)
@@ -63,6 +68,7 @@ def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]
     dropped, is_escaped = defaultdict(list), not shards.vocabulary.cuts_lines
     for row in shards.dropped_samples() if DROPPED_FILE in manifest.assets else ():
         dropped[row["corpus"], row["split"], row["pair"], row["reason"]].append(row)
+    corpora = {(corpus.name, corpus.pair): corpus for corpus in shards.corpora("train")}
     return {
         "name": PurePath(without_secrets(shards.name)).name or shards.folder.resolve().name,
         "written_by": manifest.written_by,
@@ -73,6 +79,10 @@ def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]
         "dropped": dropped,
         "histograms": measures.histograms(sampled.lengths),
         "scores": {key: measures.score_bins(own) for key, own in sampled.scores.items()},
+        "cuts": {
+            key: list(measures.score_cuts(own, _share_cut(corpora[key[:2]], key[2])))
+            for key, own in sampled.scores.items()
+        },
         "drawings": {
             pair: [draw(row, is_escaped) for row in rows] for pair, rows in sampled.examples.items()
         },

@@ -9,6 +9,7 @@ import pyarrow as pa
 from cemat.common.errors import CematError
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.filters.filter import Criterion, Filter, Scorer
+from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.text.words import strings
 
 _BATCH_ROWS = 1_000
@@ -18,7 +19,7 @@ Sides = Sequence[pa.StringArray]
 
 def set_up_once(rule: Criterion) -> Any:
     """Return what a filter's `set_up` has loaded in this worker."""
-    if (key := (type(rule), repr(rule))) not in _LOADED:
+    if (key := (type(rule), repr((rule, code_version(rule))))) not in _LOADED:
         _LOADED[key] = rule.set_up()
     return _LOADED[key]
 

@@ -1,7 +1,9 @@
 """The base classes of what a recipe lists under `filters:`."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, fields
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +24,15 @@ class Criterion(Settings):
     def for_workers(self, base: Path) -> Self:
         """Return a copy with its files found, given the recipe's folder."""
         return self
+
+    def input_files(self) -> Iterable[str | Path]:
+        """List the files that it reads, so that it is run again when one changes.
+
+        By default they are those that its settings name.
+        """
+        settings = (getattr(self, field.name) for field in fields(self) if field.name != "name")
+        named = chain(*(own if isinstance(own, tuple | list) else [own] for own in settings))
+        return [each for each in named if isinstance(each, str | Path) and os.path.isfile(each)]
 
     def set_up(self) -> Any:
         """Load what judging needs, such as a model. Each worker does so once."""

@@ -2,12 +2,16 @@
 
 import inspect
 from dataclasses import MISSING, fields
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.common.files import digest
+from cemat.common.files import checksum
 from cemat.common.plugins import import_subclass
 from cemat.pipeline.cleaning.filters.filter import Criterion, Filter, Scorer
+
+_STAMP = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 def import_filter(reference: str) -> type[Criterion]:
@@ -25,8 +29,14 @@ def import_filter(reference: str) -> type[Criterion]:
     return kind
 
 
-def code_version(rule: Criterion) -> str | None:
-    """Return a hash of an outside filter's file, so that an edit to it redoes the filtering."""
+def code_version(rule: Criterion) -> list[str] | None:
+    """Return hashes of an outside filter's module and files, so that an edit redoes its work."""
     if type(rule).__module__.startswith("cemat."):
         return None
-    return digest(Path(inspect.getfile(type(rule))).read_bytes())
+    paths = map(Path, (inspect.getfile(type(rule)), *rule.input_files()))
+    return [_checksum(path.absolute(), *_STAMP(path.stat())) for path in paths]
+
+
+@lru_cache(maxsize=256)
+def _checksum(path: Path, *_stamp: int) -> str:
+    return checksum(path)

@@ -1,8 +1,11 @@
 """A Hugging Face tokenizer as a subword model. Text gets exactly that tokenizer's ids."""
 
+import sys
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -61,6 +64,7 @@ def open_any_tokenizer(name: str) -> Any:
     require_extra("tokenizers")
     from transformers import AutoTokenizer
 
+    _mend_sentencepiece_schema()
     try:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:
@@ -71,6 +75,18 @@ def open_any_tokenizer(name: str) -> Any:
             f"No tokenizer can be loaded from {name!r} ({cause}). "
             "Give a model's name on the Hugging Face hub, or a folder that `save_pretrained` wrote."
         ) from None
+
+
+def _mend_sentencepiece_schema() -> None:
+    """Give transformers its own schema of a SentencePiece file, if the library's cannot be loaded.
+
+    That one may be made for a later protobuf than Beam allows.
+    """
+    try:
+        import_module(name := "sentencepiece.sentencepiece_model_pb2")
+    except Exception:
+        with suppress(ImportError):
+            sys.modules[name] = import_module("transformers.utils.sentencepiece_model_pb2_new")
 
 
 def tokenizer_file(tokenizer: Any) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -72,6 +72,10 @@ class SubwordModel(VocabularySettings):
 
     def import_files(self, files: RecipeFiles, folder: Path) -> None:
         """Write into `folder` the model, and perhaps the vocabulary, if the recipe brings them."""
+
+    def suited_to(self, words: int, characters: int) -> Self:
+        """Fill in what was left open, for a text of so many words and different characters."""
+        return self
 
     def learn(self, words: Mapping[str, int], path: Path, reference: bool) -> None:
         """Learn a model from word counts, and save it. `reference` asks for the plain library."""

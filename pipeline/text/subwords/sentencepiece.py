@@ -3,11 +3,11 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +30,10 @@ from cemat.pipeline.text.spans import (
 from cemat.pipeline.text.subwords.model import LineCutter, LineModel, RecipeFiles, pieces_of_offsets
 from cemat.pipeline.text.subwords.sentencepiece_file import FIXED_PIECES, SPACE, model_bytes
 from cemat.pipeline.text.words import strings
+from cemat.schemas.sizing import MOST_SYMBOLS, alphabet_symbols, suitable_symbols
 from cemat.schemas.vocabulary import Symbol, Vocabulary
 
-MIN_SIZE = 300
+MIN_SIZE, AUTO = 300, "auto"
 # These stand between words, so no word's count shows how common they are.
 _SEPARATORS = SPACE, "\xa0", "\u200b", "\u202f", "\u3000"
 # Characters get pieces until they cover this share of the text, or fill this share of the room.
@@ -45,7 +46,7 @@ _STAND_IN = "\x01"
 class SentencePieceModel(LineModel):
     """A SentencePiece model, whose ids are the library's.
 
-    sentencepiece: the number of pieces to learn, or the path of a model's file.
+    sentencepiece: the number of pieces to learn, `auto`, or the path of a model's file.
     """
 
     sentencepiece: int | str
@@ -62,11 +63,15 @@ class SentencePieceModel(LineModel):
             )
 
     def import_files(self, files: RecipeFiles, folder: Path) -> None:
-        if isinstance(self.sentencepiece, str):
+        if isinstance(self.sentencepiece, str) and self.sentencepiece != AUTO:
             content, name = files.read(self.sentencepiece)
             write_bytes(folder / self.file, content)
             load_processor(content, name)
             self.vocabulary(folder / self.file).save(folder)
+
+    def suited_to(self, words: int, characters: int) -> Self:
+        size = max(suitable_symbols(words), min(alphabet_symbols(characters), MOST_SYMBOLS))
+        return replace(self, sentencepiece=size) if self.sentencepiece == AUTO else self
 
     def learn(self, words: Mapping[str, int], path: Path, reference: bool) -> None:
         assert isinstance(self.sentencepiece, int)
