@@ -117,7 +117,7 @@ def rows(count: int, data: Path, folder: Path) -> dict[str, Cost]:
     settings["corpora"][1]["split"] = "valid"
     recipe.write_text(yaml.safe_dump(settings))
     costs = whole_job(recipe)
-    text, work = sum(map(size, corpus.values())), size(folder / "shards/.cemat-work")
+    text, work = sum(map(size, corpus.values())), size(folder / ".shards.cemat-work")
     sizes = text, size(folder / "shards") - work, work
     print("Bytes a pair: text {:.0f}, shards {:.0f}, work {:.0f}".format(*np.divide(sizes, count)))
     return costs

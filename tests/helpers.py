@@ -135,10 +135,15 @@ def exported(shards):
     return {path.name: path.read_bytes().decode().split("\n")[:-1] for path in out.iterdir()}
 
 
+def work_of(shards):
+    return shards.with_name(f".{shards.name}.cemat-work")
+
+
 def contents(folder, work=False):
-    """Every file's bytes; those of a job's work folder only on request."""
-    files = {path.relative_to(folder): path for path in folder.rglob("*") if path.is_file()}
-    return {n: p.read_bytes() for n, p in files.items() if work or n.parts[0] != ".cemat-work"}
+    """Every file's bytes, and on request those of the work folder of its job."""
+    files = {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    more = contents(work_of(folder)) if work else {}
+    return files | {"work" / name: data for name, data in more.items()}
 
 
 def stats(shards):

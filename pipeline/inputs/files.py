@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from cemat.common.errors import CematError, missing_modules, require_extra
 from cemat.common.lines import (
+    SAVE_AS_UTF8,
     decompressed,
     explaining_read_errors,
     stream_lines,
@@ -29,6 +30,7 @@ FORMAT_OF_SUFFIX = {
     "zip": "opus",
 }
 _BY_SUFFIX = "Here, a file's suffix stands for that key."
+_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding: --read-as 'encoding: cp1252'."
 _NO_LOSS = "empty", "header", "other_reference", "test_suite"
 Keys = Mapping[str, Any]
 
@@ -61,9 +63,13 @@ def read_text(path: Path, language: str, keys: Keys) -> Iterator[str]:
 
     keys: further keys of a recipe's entry, such as `columns`.
     """
-    if is_plain([path], keys):
-        return plain_lines(path)
-    return (text for (text,) in read_rows([path], [language], keys))
+    if not is_plain([path], keys):
+        yield from (text for (text,) in read_rows([path], [language], keys))
+        return
+    try:
+        yield from plain_lines(path)
+    except CematError as error:
+        raise CematError(str(error).replace(SAVE_AS_UTF8, _NAME_THE_ENCODING)) from None
 
 
 def read_languages(path: Path, languages: Sequence[str]) -> Iterator[str]:

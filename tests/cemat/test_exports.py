@@ -255,3 +255,10 @@ def test_every_formula_is_guarded_in_tsv(tmp_path):
     )
     lines = (tmp_path / "o/train.en.tsv").read_text().splitlines()
     assert lines == [*(f" {each}" for each in formulas), "- Hello, you!", "a=1"]
+
+
+def test_opustrainers_columns_hold_no_formula(tmp_path):
+    succeeded(prepare(tmp_path, [parallel(tmp_path, de=["=A1 x"], en=["@SUM(A1)"])]))
+    flags = "--format", "opustrainer", "--out", tmp_path / "o"
+    succeeded(cemat("shards", "export", tmp_path / "shards", *flags))
+    assert (tmp_path / "o/train.de-en.tsv").read_text() == " =A1 x\t @SUM(A1)\t\n"

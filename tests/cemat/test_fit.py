@@ -1,8 +1,15 @@
+import contextlib
 import json
+import os
 import random
 import re
 import shutil
+import signal
+import sys
+import time
+from unittest import mock
 
+import psutil
 import pytest
 import sacrebleu
 import yaml
@@ -15,6 +22,7 @@ from cemat.trainer.assemble import resolve_config
 from tests.helpers import (
     cemat,
     cemat_train,
+    contents,
     parallel,
     prepare,
     refused,
@@ -135,6 +143,62 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     assert "in place of the" in succeeded(cemat("fit", recipe, *flags, "--out", again / "r")).err
 
 
+def test_a_changed_input_gets_a_new_plan_or_after_training_a_refusal(tmp_path):
+    english, german = write(tmp_path / "a.en", ENGLISH[:60]), write(tmp_path / "a.de", GERMAN[:60])
+    command = "fit", english, german, *LANGUAGES, "--out", (out := tmp_path / "fit")
+    succeeded(cemat(*command, "--check"))
+    before = read(out / "recipe.yaml")
+    files(tmp_path)
+    assert f"{german}, {english} changed" in succeeded(cemat(*command, "--check")).err
+    assert read(out / "recipe.old.yaml") == before
+    assert read(out / "recipe.yaml")["corpora"][0]["held_out"] < before["corpora"][0]["held_out"]
+    shorten(out, 1)
+    succeeded(cemat(*command))
+    write(german, GERMAN[::-1])
+    before = contents(out)
+    assert str(english) not in refused(cemat(*command), f"{german} changed").err
+    assert contents(out) == before
+
+
+def test_no_output_has_a_urls_secrets(tmp_path, web):
+    write(web.folder / "c.json", [json.dumps({"en": e, "de": e[::-1]}) for e in ENGLISH])
+    url, out = f"{web.url.replace('//', '//me:hunter2@')}/c.json?token=hunter2", tmp_path / "fit"
+    command = "fit", url, *LANGUAGES, "--out", out
+    with mock.patch.dict(os.environ):
+        said = [refused(cemat("fit", url.replace("c.json", "d.json"), *command[2:]), "d.json")]
+        said += [succeeded(cemat(*command, "--check"))]
+    shorten(out, 1)
+    with mock.patch.dict(os.environ):
+        said += [succeeded(cemat(*command)), refused(cemat(*command[:-2], "--both", "--out", out))]
+    assert all(name.endswith("hunter2") and own["Authorization"] for _, name, own in web.requests)
+    assert "hunter2" not in f"{said} {contents(out)}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_stops_fit_and_its_children(tmp_path, number):
+    command = "fit", *files(tmp_path), *LANGUAGES, "--out", (out := tmp_path / "fit")
+    succeeded(cemat(*command, "--check"))
+    write_yaml(path := out / "translator.yaml", read(path) | {"max_minutes": 10, "log_every": 1})
+    with psutil.Popen([sys.executable, "-m", "cemat", *command, "--workers", "1"]) as job:
+        while not (out / "translator/metrics.jsonl").exists():
+            assert job.poll() is None
+            time.sleep(0.1)
+        (child,) = job.children()
+        job.send_signal(number)
+        assert job.wait(60) == (130 if number == signal.SIGINT else -number)
+    for _ in range(100):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if child.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.1)
+                continue
+        break
+    else:
+        child.kill()
+        pytest.fail("The child goes on.")
+    assert any(out.glob("translator/checkpoints/*")) == (number == signal.SIGINT)
+
+
 def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):
     folder, out = tmp_path / "corpus", tmp_path / "elsewhere/fit"
     corpora = [
@@ -187,8 +251,9 @@ def test_back_translations_are_aligned_as_the_recipe_says(tmp_path):
     assert made["alignment"] == {"induce": True, "reuse": str(out / "shards")}
 
 
-def test_a_released_folder_is_known_by_its_request(tmp_path):
-    out = shutil.copytree(RELEASED / "fit-1", tmp_path / "fit")
+@pytest.mark.parametrize("name", ["fit-1", "fit-2"])
+def test_a_released_folder_is_known_by_its_request(tmp_path, name):
+    out = shutil.copytree(RELEASED / name, tmp_path / "fit")
     request = fitting.FitRequest(**json.loads((out / "fit.json").read_text())["request"])
     folder = fitting.FitFolder(out, request)
     assert [stage.back_translated for stage in folder.stages] == [{}, {"de-en": 5000}]

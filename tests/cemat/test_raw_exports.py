@@ -92,6 +92,9 @@ def test_the_seed_and_the_rate_choose_the_words_as_in_python(folder, tmp_path):
     assert found == [shards.code_switch(row, 0.3, 7) for row in rows]
     assert found != [shards.code_switch(row, 0.3, 1) for row in rows]
     assert shards.code_switch(rows[0], 0) == ENGLISH[0]
+    in_french = {shards.code_switch(rows[0], 1, seed, "fr") for seed in range(20)}
+    assert {shards.code_switch(rows[0], 1, seed, "fr,de") for seed in range(20)} - in_french
+    assert not any("Hund" in shards.code_switch(rows[0], 1, seed) for seed in range(20))
     assert {shards.code_switch(rows[0], 0.15, seed, "fr") for seed in range(20)} == {
         "🙂  The chien & the cat.",
         "🙂  The dog & the chat.",

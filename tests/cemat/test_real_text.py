@@ -12,8 +12,8 @@ import sacrebleu
 
 import plain_sentences
 from cemat import CematError, Translator
-from cemat.schemas.cases import CaseTable
-from cemat.schemas.lexicon import Case
+from cemat.schemas.cases import CaseTable, usual_cases
+from cemat.schemas.lexicon import Case, word_cases, word_keys
 from cemat.translation.segments.marks import Segment
 from tests.helpers import (
     altered,
@@ -244,6 +244,12 @@ def test_a_translator_keeps_the_usual_case_of_its_source_words(translator, ctran
     (shutil.copytree(ctranslate2, tmp_path / "older") / "cases.arrow").unlink()
     plain, capitals = Translator(tmp_path / "older").translate([FIRST, FIRST.upper()], "en", "de")
     assert capitals == plain.upper()
+
+
+def test_a_truecaser_does_not_know_a_rare_word():
+    words = ["Berlin"] * 5 + ["Quackenbush"] * 4
+    table = CaseTable({"en": usual_cases(word_keys(words), word_cases(words))})
+    assert [table.case_of(word, "en") for word in ("berlin", "Quackenbush")] == [Case.TITLE, None]
 
 
 def scored(folder, translations, references, *flags, language="de"):

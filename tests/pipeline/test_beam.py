@@ -318,6 +318,17 @@ def test_rows_need_no_recipe_under_a_callers_own_options(tmp_path, options, monk
     assert (counts["rows_read"], counts["dropped/encoding/de-en"]) == (121, 1)
 
 
+def test_an_id_is_not_indonesian_and_rows_get_the_warnings_of_files(tmp_path, caplog):
+    with pytest.raises(Exception, match="key 'id' holds no text"):
+        finished(pickled([{"id": "48213", "en": ENGLISH}]) | WriteToShards(tmp_path / "a"))
+    finished(pickled([{"id": "Anjing itu tidur.", "en": ENGLISH}]) | WriteToShards(tmp_path / "a"))
+    assert Shards(tmp_path / "a").pairs() == ["en-id"]
+    swapped = [{"en": text, "de": f"{ENGLISH} {'Yes. ' * n}"} for n, text in enumerate(GERMAN)]
+    finished(pickled(swapped * 9) | WriteToShards(tmp_path / "b"))
+    assert "the sides seem swapped" in caplog.text
+    assert "were dropped as 'duplicate'" in caplog.text
+
+
 def test_rows_join_a_recipes_corpora_and_are_not_judged_by_those_that_sort_first(tmp_path):
     escaped = [f"&quot; {line} &quot; so" for line in sentences(30, 5)]
     lines = [*sentences(3_000, 6, words=2), *escaped]

@@ -81,7 +81,7 @@ class Cloud:
         return cemat("prepare", self.recipe, "--out", self.out, "--workers", 1)
 
     def published(self):
-        names = (name for name in storage.files_under(self.out) if ".cemat-work" not in name)
+        names = (name for name in storage.files_under(self.out) if ".cemat-" not in name)
         return {Path(name): storage.read_bytes(f"{self.out}/{name}") for name in names}
 
 
@@ -218,7 +218,7 @@ def test_losing_touch_leaves_the_job_running_but_missing_counters_do_not_matter(
     cloud.service.faults["metrics"] = 403
     cloud.service.polls += ["PENDING", "RUNNING", lambda _: cloud.service.faults.update(get=503)]
     refused(cloud.launch(), "\nRunning\n", "Lost touch", "No get today", CANCEL)
-    refused(cloud.detach(), "No get today", f"delete {cloud.out}/.cemat-work/claim")
+    refused(cloud.detach(), "No get today", f"delete {cloud.out}/.cemat-claim")
 
 
 def test_the_output_is_free_once_its_job_has_ended_or_is_forgotten(cloud):
@@ -296,7 +296,7 @@ def test_a_failed_job_reports_its_last_error_and_not_a_retried_one(cloud, state,
 
     cloud.service.polls.append(end)
     assert "timed out" not in refused(cloud.launch(), cause, CONSOLE).err
-    assert not storage.is_file(f"{cloud.out}/.cemat-work/claim")
+    assert not storage.is_file(f"{cloud.out}/.cemat-claim")
 
 
 def test_a_failed_job_whose_errors_cannot_be_read_points_to_its_logs(cloud):

@@ -97,6 +97,9 @@ def test_an_outside_filter_runs_in_the_workers_and_again_after_an_edit(tmp_path,
     own_filter("not loaded.isdisjoint", "loaded.isdisjoint")
     succeeded(prepare(tmp_path, [corpus], cleaning=cleaning))
     assert stats(tmp_path / "shards")["dropped"] == {"blocked": 2}
+    write(tmp_path / "blocked.txt", ["casino", "dog"])
+    succeeded(prepare(tmp_path, [corpus], cleaning=cleaning))
+    assert stats(tmp_path / "shards")["dropped"] == {"blocked": 1}
 
 
 def test_a_faulty_outside_filter_is_named(tmp_path, own_filter):

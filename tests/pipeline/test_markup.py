@@ -93,6 +93,44 @@ def test_xliff_gives_its_translated_segments(tmp_path, content):
         read(tmp_path, "c.xlf", content, ("de", "fr"))
 
 
+def xliff(*units, head=""):
+    body = "".join(f"<trans-unit>{unit}</trans-unit>\n" for unit in units)
+    return f'<xliff><file source-language="en" target-language="de">{head}{body}</file></xliff>'
+
+
+def test_an_unfinished_target_is_no_translation(tmp_path):
+    kept = "", 'state="needs-review-translation"', 'state="final" state-qualifier="fuzzy-match"'
+    states = [f'state="{state}"' for state in ("new", "needs-translation", "initial")]
+    states += [
+        f'state-qualifier="{q}"' for q in ("fuzzy-match", "mt-suggestion", "rejected-length")
+    ]
+    units = [f"<source>a{n}</source><target {s}>b</target>" for n, s in enumerate([*kept, *states])]
+    mark = '<mrk mtype="seg" mid="1">draft</mrk>'
+    draft = '<sdl:seg-defs><sdl:seg id="1" conf="Draft"/></sdl:seg-defs>'
+    units += [f"<seg-source>{mark}</seg-source><target>{mark}</target>{draft}"]
+    assert read(tmp_path, "c.xlf", xliff(*units)) == [(f"a{n}", "b") for n in range(3)]
+    initial = XLIFF_2.replace("<x:segment><x:source>Ja", '<x:segment state="initial"><x:source>Ja')
+    assert [text for text, _ in read(tmp_path, "c.xlf", initial)] == ["A dog runs.", "No."]
+
+
+def test_a_variable_stays_or_its_unit_is_counted(tmp_path):
+    codes = '<x equiv-text="{{ tab }}"/>', "<ph>%1$s</ph>", '<ph disp="{0}"/>', '<x id="PH"/>'
+    units = (f"<source>We sent {c} parcels.</source><target>{c} Pakete.</target>" for c in codes)
+    wanted = [(f"We sent {v} parcels.", f"{v} Pakete.") for v in ("{{ tab }}", "%1$s", "{0}")]
+    assert read(tmp_path, "c.xlf", xliff(*units)) == wanted
+    succeeded(prepare(tmp_path, [{"name": "c", "xliff": "c.xlf", "languages": ["en", "de"]}]))
+    assert stats(tmp_path / "shards")["dropped"] == {"variable": 1}
+
+
+def test_keys_for_sources_are_told_and_an_embedded_file_is_passed(tmp_path):
+    units = (f"<source>btn_{w}</source><target>{w}</target>" for w in ("Stapel", "Druck", "Ende"))
+    head = f"<header><internal-file>{'QUJD' * 100_000}</internal-file></header>"
+    write(tmp_path / "c.xlf", xliff(*units, head=head))
+    corpus = {"name": "c", "xliff": "c.xlf", "languages": ["en", "de"]}
+    assert "are keys" in succeeded(prepare(tmp_path, [corpus], limits={"record_bytes": 10**5})).err
+    assert stats(tmp_path / "shards")["kept"] == 3
+
+
 WMT = """<?xml version="1.0" encoding="UTF-8"?>
 <dataset id="t"><collection id="general"><doc id="a" origlang="en">
 <src lang="en"><p><seg id="1">A dog runs.</seg><seg id="2">R&amp;D</seg></p></src>
@@ -101,6 +139,8 @@ WMT = """<?xml version="1.0" encoding="UTF-8"?>
 <ref lang="de" translator="B"><p><seg id="1">Es rennt.</seg><seg id="2">FE</seg></p></ref>
 <hyp lang="de" system="S"><p><seg id="1">Hund.</seg><seg id="2">F</seg></p></hyp></doc>
 <doc id="b" origlang="en" testsuite="x"><src lang="en"><p><seg id="1">Alone.</seg></p></src></doc>
+<doc id="c" origlang="en" testsuite="x"><src lang="en"><p><seg id="1">A suite.</seg></p></src>
+<ref lang="de" translator="A"><p><seg id="1">Eine Suite.</seg></p></ref></doc>
 </collection></dataset>"""
 IWSLT = """<?xml version="1.0" encoding="UTF-8"?>\n<mteval>\n<srcset setid="t">\n<doc docid="1">
 <url>http://example.org</url>\n<title>A talk</title>\n<seg id="1"> {} </seg>\n<seg id="2"> {} </seg>

@@ -20,6 +20,7 @@ from tests.helpers import (
     sentences,
     stats,
     succeeded,
+    work_of,
     write,
 )
 
@@ -157,12 +158,12 @@ def test_damaged_shards_and_work_files_are_made_anew(tmp_path):
     assert redone(prepare(tmp_path, corpora, shard_lines=10)) == {"Encode": 1}
 
     kept = stamps(shards)
-    shutil.rmtree(shards / ".cemat-work")
+    shutil.rmtree(work_of(shards))
     succeeded(prepare(tmp_path, corpora, shard_lines=10))
     assert stamps(shards) == kept
 
     second.unlink()
-    for path in shards.glob(".cemat-work/store/*/*"):
+    for path in work_of(shards).glob("store/*/*"):
         if path.read_bytes().startswith(b"ARROW"):
             write(path, "damaged")
     refused(prepare(tmp_path, corpora, shard_lines=10), "was damaged", "same command")
@@ -208,7 +209,8 @@ def test_a_work_folder_that_is_a_link_keeps_its_other_files(tmp_path):
     ]
     (tmp_path / "shards").mkdir()
     (tmp_path / "shards/.cemat-work").symlink_to(tmp_path / "scratch")
-    succeeded(prepare(tmp_path, [parallel(tmp_path, de=["ein Hund"])]))
+    flags = "--work", tmp_path / "scratch"
+    succeeded(prepare(tmp_path, [parallel(tmp_path, de=["ein Hund"])], *flags))
     assert all(path.exists() for path in mine)
 
 
@@ -219,7 +221,7 @@ def test_a_shard_that_was_left_short_is_never_published(tmp_path):
     (shard,) = stamps(shards)
     name = checksum(shard)
     shard.unlink()
-    write(shards / ".cemat-work/store" / name[:2] / name, "short")
+    write(work_of(shards) / "store" / name[:2] / name, "short")
     succeeded(prepare(tmp_path, corpora))
     assert checksum(shard) == name
 
@@ -238,7 +240,7 @@ def test_a_damaged_receipt_is_not_trusted(tmp_path, damage):
     corpora = [parallel(tmp_path, en=sentences(40))]
     succeeded(prepare(tmp_path, corpora))
     before = contents(tmp_path / "shards", work=True)
-    for receipt in (tmp_path / "shards").rglob("*.receipt"):
+    for receipt in work_of(tmp_path / "shards").rglob("*.receipt"):
         receipt.write_bytes(receipt.read_bytes().replace(*damage))
     assert contents(tmp_path / "shards", work=True) != before
     succeeded(prepare(tmp_path, corpora))
@@ -250,7 +252,7 @@ def test_a_damaged_manifest_is_refused_with_a_remedy_that_works(tmp_path):
     succeeded(prepare(tmp_path, corpora))
     before = contents(out)
     write(out / "manifest.json", "{")
-    refused(prepare(tmp_path, corpora), "move everything but .cemat-work")
+    refused(prepare(tmp_path, corpora), "empty their folder")
     for path in list(out.glob("[!.]*")):
         path.rename(tmp_path / f"moved-{path.name}")
     assert "already done" in succeeded(prepare(tmp_path, corpora)).err

@@ -18,6 +18,7 @@ from tests.helpers import (
     run,
     sentences,
     succeeded,
+    work_of,
     write_yaml,
 )
 
@@ -53,7 +54,7 @@ def running(long_job, out, *flags, files=300):
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen([*command, *flags], **pipes) as job:
         try:
-            while len(list(out.glob(".cemat-work/store/*/[!.]*"))) < files:
+            while len(list(work_of(out).glob("store/*/[!.]*"))) < files:
                 assert job.poll() is None, job.stderr.read()
                 time.sleep(0.01)
             yield job, [p for p in job.children() if "spawn_main" in " ".join(p.cmdline())]

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import zipfile
+from unittest import mock
 
 import openpyxl
 import pyarrow as pa
@@ -16,6 +17,7 @@ import spellings
 from cemat import Shards
 from cemat.common import streams
 from cemat.common.errors import CematError
+from cemat.pipeline.inputs import xlsx
 from cemat.pipeline.inputs.files import read_rows
 from cemat.pipeline.steps import split
 from spellings import PAIRS, delimited, parquet, workbook, zipped
@@ -363,3 +365,43 @@ def test_a_workbook_of_terms_links_each_pair_that_its_header_names(tmp_path):
         assert [(1, 1)] in [link.pairs for link in row.links()]
     write(tmp_path / "terms.xlsx", workbook(ROWS))
     refused(prepare(tmp_path, corpora, word_lists="terms.xlsx"), "does not name its languages")
+
+
+def rewritten(book, old, new):
+    """A workbook's bytes, with a text replaced in all its parts."""
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(out := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(old, new))
+    return out.getvalue()
+
+
+def test_a_strict_workbook_and_half_a_character_are_told(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("en", "de"), ("half", "halb"), *((line, line) for line in sentences(300))]:
+        book.active.append(row)
+    old = b"http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    strict = rewritten(book, old, b"http://purl.oclc.org/ooxml/officeDocument/relationships")
+    with pytest.raises(CematError, match="Strict Open XML"):
+        read(tmp_path, "c.xlsx", strict)
+    write(tmp_path / "c.xlsx", rewritten(book, b"halb", b"_xD83D_"))
+    said = succeeded(
+        prepare(tmp_path, [{"name": "c", "xlsx": "c.xlsx", "languages": ["en", "de"]}])
+    )
+    assert "c.xlsx:2: has half of a character" in flat(said)
+    assert stats(tmp_path / "shards")["dropped"] == {"header": 1, "malformed": 1}
+
+
+def test_a_far_empty_cell_is_not_read(tmp_path):
+    book = openpyxl.Workbook()
+    for number, row in enumerate(EN_DE, 1):
+        book.active.append(row)
+        book.active.cell(number, 16_384).number_format = "0.0"
+    with mock.patch.object(xlsx, "_text", wraps=xlsx._text) as spy:
+        assert read(tmp_path, "c.xlsx", rewritten(book, b"", b"")) == EN_DE
+    assert spy.call_count < 20
+
+
+def test_long_quoted_fields_are_read(tmp_path):
+    rows = [(f"{n}, " + "a b, " * 60_000 + "c", "d e " * 75_000 + "f") for n in range(3)]
+    assert read(tmp_path, "c.csv", ["en,de", *('"{}","{}"'.format(*row) for row in rows)]) == rows

@@ -21,6 +21,7 @@ from tests.helpers import (
     sentences,
     stats,
     succeeded,
+    work_of,
     write,
 )
 from tests.pipeline.test_crawl import ENGLISH, GERMAN, pages
@@ -237,7 +238,7 @@ def test_a_work_file_that_vanishes_midway_is_named_without_reading_the_others(
         result = prepare(tmp_path, corpora, shard_lines=10)
     (name,) = store_reads
     refused(result, name, "Run the same command again")
-    assert not (tmp_path / "shards/.cemat-work/damaged").exists()
+    assert not (work_of(tmp_path / "shards") / "damaged").exists()
     succeeded(prepare(tmp_path, corpora, shard_lines=10))
     assert kept(tmp_path) == LINES
 
