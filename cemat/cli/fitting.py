@@ -64,7 +64,8 @@ def run_fit(
         heading("Preparing the text")
         _settle_recipe(folder, request, budget)
         try:
-            prepare(folder.recipe, "--out", folder.shards)
+            if not folder.is_in_use(folder.shards, folder.stages):
+                prepare(folder.recipe, "--out", folder.shards)
         except typer.Exit as stop:
             if stop.exit_code == 1 and not folder.stages:
                 log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
@@ -139,9 +140,12 @@ def _train(
     for stage in folder.stages:
         run, shards = folder.run(stage), folder.shards
         if stage.back_translated and init:
-            heading("Back-translating")
-            recipe = _back_translate(folder, init, stage.back_translated, device)
-            prepare(recipe, "--out", shards := folder.back_translated_shards)
+            shards = folder.back_translated_shards
+            if not folder.is_in_use(shards, [stage]):
+                heading("Back-translating")
+                prepare(
+                    _back_translate(folder, init, stage.back_translated, device), "--out", shards
+                )
         heading(f"Training: {stage.name}")
         flags = "--config", folder.config(stage), *(["--init", init] if init else []), *device
         run_command("cemat-train", shards, "--out", run, *flags)

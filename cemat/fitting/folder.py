@@ -20,6 +20,7 @@ from cemat.fitting.rules import Stage
 from cemat.fitting.versions import Versions, changed_files
 from cemat.models import distillation
 from cemat.pipeline.planning.recipe import load_recipe
+from cemat.schemas.manifest import MANIFEST_FILE
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.run import record
 
@@ -50,6 +51,7 @@ class FitFolder:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
         self.back_translated = path / _BACK_TRANSLATED
         self.back_translated_shards = path / _BACK_TRANSLATED_SHARDS
+        self._is_edited = False
         now = without_secrets(json.loads(json.dumps(asdict(request))))
         self._record: Data = {"request": now, "stages": []}
         if not (path / RECORD_FILE).exists():
@@ -76,7 +78,9 @@ class FitFolder:
 
     def follow_inputs(self, versions: Versions) -> None:
         """Record the inputs' versions. If one has changed, give the plan up or refuse to go on."""
-        if changed := ", ".join(changed_files(self._record.get("inputs", {}), versions)):
+        before = self._record.get("inputs", {})
+        self._is_edited = before.get("", versions[""]) != versions[""]
+        if changed := ", ".join(changed_files(before, versions)):
             if any(self.run(stage).exists() for stage in self.stages):
                 raise CematError(
                     f"{changed} changed after training began in {self.path}. Put it back to "
@@ -91,6 +95,14 @@ class FitFolder:
     def stages(self) -> list[Stage]:
         """The stages as they were chosen, or none before that. Their files may differ by now."""
         return [Stage(**each) for each in self._record["stages"]]
+
+    def is_in_use(self, shards: Path, stages: Sequence[Stage]) -> bool:
+        """Say whether these stages have begun to train on some shards, whose recipe is unedited.
+
+        Those are not prepared again: a later release may clean otherwise, and no run would resume.
+        """
+        has_begun = any(self.run(stage).exists() for stage in stages)
+        return has_begun and (shards / MANIFEST_FILE).exists() and not self._is_edited
 
     def write_recipe(self, recipe: Data, reasons: Sequence[str]) -> None:
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)

@@ -105,6 +105,7 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     assert json.loads((out / "model/model.json").read_text())["step"] == 3
     weights = (out / "model/model.safetensors").read_bytes()
     succeeded(cemat(*command))
+    assert commands[6:] == ["cemat-train"] * 2
     assert (out / "model/model.safetensors").read_bytes() == weights
     refused(cemat(*command, "--max-minutes", 5), "another --max-minutes (none)")
     moved = shutil.copy(command[1], tmp_path / "moved.en")

@@ -124,7 +124,7 @@ def test_numbers_are_compared_by_value():
 def test_advice_names_the_real_cause(tmp_path):
     text = {"en": sentences(20), "de": sentences(20, 1)}
     test = parallel(tmp_path, "t", {"split": "test"}, **{c: own[:9] for c, own in text.items()})
-    long = parallel(tmp_path, "long", en=["word " * 300], fr=["mot " * 300])
+    long = parallel(tmp_path, "long", en=["word " * 300, "yes"], fr=["mot " * 300, "oui"])
     said = succeeded(prepare(tmp_path, [parallel(tmp_path, **text), long, test])).err
     assert ("loosen" in said, "larger vocabulary" in said) == (False, False)
     assert "would make its scores too high" in said

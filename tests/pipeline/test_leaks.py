@@ -35,7 +35,7 @@ ENGLISH, GERMAN = sentences(30), sentences(30, 1)
 
 def files_with(text, folder):
     def unpacked(path, data):
-        return gzip.decompress(data) if path.suffix == ".gz" else data
+        return gzip.decompress(data) if path.name.endswith(".jsonl.gz") else data
 
     return [p for p, data in contents(folder).items() if text.encode() in unpacked(p, data)]
 
