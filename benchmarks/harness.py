@@ -85,7 +85,8 @@ def write_recipe(path: Path, corpora: list[Corpus], **settings: Any) -> Path:
         }
         for number, files in enumerate(corpora)
     ]
-    path.write_text(yaml.safe_dump({"corpora": entries, **settings}))
+    settings = {"corpora": entries, "vocabulary": {"merges": 32_000}} | settings
+    path.write_text(yaml.safe_dump(settings))
     return path
 
 

@@ -7,6 +7,7 @@ With --embeddings, that model's filter is set beside them, for its quality and i
 
 import argparse
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,7 @@ from cemat.pipeline.cleaning.filters.misaligned import Misaligned
 from harness import Finished, data_folder, lines, ntrex, prepare, write_lines
 
 LANGUAGE_FILTERS = "copy", "wrong_script", "wrong_language"
-OURS = {"name": "misaligned", "min_score": 0}, Misaligned.min_score
-NEWS = "ar", "de", "fi", "hi", "ja", "kk", "ko", "my", "ru", "tr", "zh"
+OURS = {"name": "misaligned", "keep": 1}
 
 
 def scores(
@@ -45,25 +45,32 @@ def area_under_curve(good: Array, bad: Array) -> float:
     return float((good[:, None] > bad).mean() + (good[:, None] >= bad).mean()) / 2
 
 
-def web(data: Path, code: str, half: int, rule: dict[str, Any], least: Any, **settings: Any) -> str:
+def web(data: Path, code: str, half: int, rule: dict[str, Any], **settings: Any) -> Iterator[str]:
     rows = (line.split("\t") for line in lines(data / f"paracrawl/en-{code}.tsv.gz"))
     english, other, stored, labels = map(list, zip(*rows, strict=True))
     ours, job = scores({"en": english, code: other}, LANGUAGE_FILTERS, rule, **settings)
     theirs = np.array(stored, float)
     good, bad = (np.isin(labels, [*k]) & (np.arange(len(ours)) % 2 == half) for k in ("VF", "AL"))
-    kept = (ours[good] >= least).mean()
-    cut = np.quantile(theirs[good], 1 - kept)
-    areas = (f"{area_under_curve(each[good], each[bad]):.3f}" for each in (ours, theirs))
-    dropped = (ours[bad] < least).mean(), (theirs[bad] < cut).mean()
+    areas = [f"{area_under_curve(each[good], each[bad]):.3f}" for each in (ours, theirs)]
     cost = f"{job.cpu_seconds:.0f} s, {job.peak_bytes / 1e6:,.0f} MB"
-    return "{} / {} | {:.1%} | {:.0%} / {:.0%} | {}".format(*areas, kept, *dropped, cost)
+    cuts = {keep: Misaligned(keep=keep).cut(ours[ours >= 0]) for keep in (None, 0.8)}
+    for keep, least in cuts.items() if rule == OURS else [(None, Embeddings.min_score)]:
+        kept = (ours[good] >= least).mean()
+        dropped = (
+            (ours[bad] < least).mean(),
+            (theirs[bad] < np.quantile(theirs[good], 1 - kept)).mean(),
+        )
+        yield "{} | {} / {} | {:.1%} | {:.0%} / {:.0%} | {}".format(
+            keep, *areas, kept, *dropped, cost
+        )
 
 
 def news(text: dict[str, list[str]], half: int) -> str:
     """One line in ten is added again, with the translation of the line after it."""
     size = len(text["en"])
     noisy = {c: side + side[c != "en" :: 10] for c, side in text.items()}
-    is_kept = scores(noisy, (), OURS[0])[0] >= Misaligned.min_score
+    found = scores(noisy, (), OURS)[0]
+    is_kept = found >= Misaligned().cut(found)
     return f"{is_kept[half:size:2].mean():.1%} | {1 - is_kept[size:].mean():.0%}"
 
 
@@ -73,14 +80,16 @@ if __name__ == "__main__":
     parser.add_argument("--embeddings", metavar="MODEL", help="such as sentence-transformers/LaBSE")
     options, data = parser.parse_args(), data_folder("paracrawl", "muse", "ntrex")
     half = options.half
-    print("web | area, ours / Bicleaner | good kept | bad dropped, ours / Bicleaner | CPU, memory")
+    print("web | keep | area, ours / Bicleaner | good kept | bad dropped, likewise | CPU, memory")
+    systems = {"": (OURS, {}), ", MUSE": (OURS, {"dictionaries": str(data / "muse")})}
+    if options.embeddings:
+        rule = {"name": "embeddings", "model": options.embeddings, "min_score": None}
+        systems[", embeddings"] = rule, {}
     for code in ("de", "ro"):
-        print(f"{code} | {web(data, code, half, *OURS)}")
-        print(f"{code}, MUSE | {web(data, code, half, *OURS, dictionaries=str(data / 'muse'))}")
-        if options.embeddings:
-            rule = {"name": "embeddings", "model": options.embeddings, "min_score": None}
-            print(f"{code}, embeddings | {web(data, code, half, rule, Embeddings.min_score)}")
+        for name, (rule, settings) in systems.items():
+            for row in web(data, code, half, rule, **settings):
+                print(f"{code}{name} | {row}")
     print("news, without MUSE | clean kept | misaligned dropped")
     for corpus in ntrex(data):
-        if (code := min(set(corpus) - {"en"})) in NEWS:
-            print(f"{code} | {news({c: lines(p) for c, p in corpus.items()}, half)}", flush=True)
+        code = min(set(corpus) - {"en"})
+        print(f"{code} | {news({c: lines(p) for c, p in corpus.items()}, half)}", flush=True)

@@ -8,13 +8,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.rules import length_faults
 from cemat.pipeline.cleaning.settings import Cleaning
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.shards import ShardFolder
-from harness import CEMAT, data_folder, multi30k, ntrex, run, wmt, write_recipe
+from harness import CEMAT, data_folder, lines, multi30k, ntrex, run, wmt, write_recipe
 
 LIMITS = 1.5, 2.0, 2.5, 3.0, 4.0
 
@@ -30,7 +31,18 @@ def lengths(shards: ShardFolder, corpus: Corpus) -> Array:
 
 def dropped(sides: Array, limit: float, shift: int = 0) -> float:
     pair = [sides[0], np.roll(sides[1], shift)]
-    return float(length_faults(pair, Cleaning(max_ratio=limit))["ratio"].mean())
+    return float((np.max(pair, axis=0) > limit * np.min(pair, axis=0)).mean())
+
+
+def by_default(corpora: list[dict[str, Path]]) -> str:
+    """The default goes by the text, whatever the subwords."""
+    shares = np.zeros((2, len(corpora)))
+    for (shift, number), _ in np.ndenumerate(shares):
+        first, second = map(lines, corpora[number].values())
+        sides = pa.array(first), pa.array(second[shift:] + second[:shift])
+        faults = length_faults([np.ones(len(first))] * 2, sides, Cleaning())
+        shares[shift, number] = faults["ratio"].mean()
+    return f"{shares[0].mean():.1%} ({shares[0].max():.1%}) / {shares[1].mean():.0%}"
 
 
 def main(scratch: Path) -> None:
@@ -38,6 +50,8 @@ def main(scratch: Path) -> None:
     captions = [multi30k(data, "train", code) for code in ("de", "fr", "cs")]
     europarl = [wmt(data, "train", code) for code in ("de", "cs")]
     print("Dropped: true pairs (of the worst language pair) / shifted pairs\n")
+    for name, corpora in (("Multi30k", captions), ("Europarl", europarl), ("NTREX", ntrex(data))):
+        print(f"{name}, auto: {by_default(corpora)}", flush=True)
     print("| Corpus, merges |", " | ".join(map(str, LIMITS)), "|")
     for name, corpora, merges in (
         ("Multi30k", captions, 4_000),

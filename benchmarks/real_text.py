@@ -24,7 +24,7 @@ FIGURES = (
 )
 NAMES = "at", "at-2", "untaught", "untaught-2", "ctranslate2"
 # Each corpus's direction and its steps.
-CORPORA = {"multi30k": ("en-de", 4_000), "sorbian": ("de-hsb", 6_000)}
+CORPORA = {"multi30k": ("en-de", 4_000), "sorbian": ("de-hsb", 3_000)}
 SYSTEMS = (
     *(f"{corpus}/{name}" for corpus in CORPORA for name in NAMES),
     *("multi30k/nat", "multi30k/moses", "human-links"),
