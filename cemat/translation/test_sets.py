@@ -57,6 +57,6 @@ def read_translations(path: Path, language: str, count: int, keys: Keys) -> list
     lines = list(read_text(path, language, keys))
     if len(lines) < count or len(without_final_blanks(lines)) > count:
         raise CematError(
-            f"{path} has {len(lines):,} lines for {count:,} references. Give one line for each."
+            f"{path} has {len(lines):,} lines for {count:,} sentences. Give one line for each."
         )
     return lines[:count]

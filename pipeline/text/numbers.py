@@ -16,7 +16,8 @@ from cemat.common.icu import formatted, notation_of
 _NUMBER = regex.compile(
     r"""(?P<minus>(?<![^\s\p{Cf}(\[:=≈~"“„«\p{Han}\p{Hiragana}\p{Katakana}]\p{Cf}?|\d[\s\p{Lo}])
         [-−–]\p{Cf}?\p{Sc}?)?
-    (?P<digits>[¼-¾⅐-⅞]|(?:(?<![^\s(\[\p{Sc}\p{Pd}])[.,])?(?!၀\p{L}|၀\p{M})\d{1,30}
+    (?P<digits>(?:\d{1,3}\ ?)?[¼-¾⅐-⅞]|\d{1,3}\s[1-7]/[2348](?![\d/])
+        |(?:(?<![^\s(\[\p{Sc}\p{Pd}])[.,])?(?!၀\p{L}|၀\p{M})\d{1,30}
         (?:(?:[.,:/⁄'’٫٬．^×]|\*\*?)\d{1,30}|(?<!\d{4})\s\d{3}(?!\d)){0,30})""",
     regex.VERBOSE,
 )
@@ -24,23 +25,28 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?P<group>[.,'’ ])(?:\d{2,3}(?P=group))*
 _SIGNS = str.maketrans("٫٬⁄٪", ".'/%")
 # A time, a span of years, or numbers that only look like one.
 _COMPOUND = re.compile(r"\d\d?\.[0-5]\d|\d{3,}/\d+|\d+(?: \d+)+")
-_CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.? ?m\b", re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d?(?::\d\d(?! ?a\.? ?m\b)|(?:\.\d\d)? ?p\.? ?m\b)", re.IGNORECASE)
+_DECADE = regex.compile(r"(?:19|20)[1-9]0[-'’]?\p{L}")
 _UNITS = {"%": "unit/percent", "$": "currency/USD", "€": "currency/EUR", "£": "currency/GBP"}
-# What ICU does not list. The first three may also be something else, such as metres.
+# What ICU does not list.
 _SCALES = {"k": 3, "m": 6, "bn": 9, "千": 3, "百万": 6, "千万": 7, "백만": 6, "천만": 7}
 # A language in which ICU writes 2,000,000 like this writes it in no other way.
-_PLAIN_MILLION = regex.compile(r"\d+(?:\s[\p{Latin}\p{Cyrillic}]+|[万萬만])")
+_PLAIN_MILLION = regex.compile(
+    r"\d+(?:\s[\p{Latin}\p{Cyrillic}\p{Arabic}\p{Hebrew}\p{Georgian}]+|[万萬만])"
+)
 
 
 class Number(NamedTuple):
     """A number as it is written, with the values that it may have.
 
     parts: those of a date or a time, which a translation may write apart.
+    is_time: it may be on the other clock in a translation, as 7 p.m. is 19.
     """
 
     text: str
     values: Sequence[Decimal | str]
     parts: Sequence[Decimal] = ()
+    is_time: bool = False
 
 
 def _value(digits: str, decimal: str) -> Decimal | None:
@@ -53,9 +59,9 @@ def _value(digits: str, decimal: str) -> Decimal | None:
 
 def _values(digits: str, language: str) -> list[Decimal]:
     """Read digits in a language's notation or, if they are no number in that, in the other."""
-    if slashed := re.fullmatch(r"(\d+)/(0*[1-9]\d*)", digits):
-        as_decimal = [Decimal(digits.replace("/", "."))] if language == "fa" else []
-        return [Decimal(slashed[1]) / Decimal(slashed[2]), *as_decimal]
+    if slashed := re.fullmatch(r"(?:(\d+) +)?(\d+)/(0*[1-9]\d*)", digits):
+        as_decimal = [Decimal(f"{slashed[2]}.{slashed[3]}")] if language == "fa" else []
+        return [int(slashed[1] or 0) + Decimal(slashed[2]) / Decimal(slashed[3]), *as_decimal]
     values = {sign: value for sign in ".," if (value := _value(digits, sign)) is not None}
     notation = notation_of(language)
     decimal = notation.decimal.translate(_SIGNS) if notation else ""
@@ -85,23 +91,26 @@ def numbers_in(text: str, language: str) -> Iterator[Number]:
     """Yield a text's numbers, each with its sign and with a word such as "million" after it."""
     myriads = Decimal(0)
     for found in _NUMBER.finditer(text):
-        digits = unicodedata.normalize("NFKC", found["digits"]).translate(_SIGNS)
+        digits = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", found["digits"])
+        digits = unicodedata.normalize("NFKC", digits).translate(_SIGNS)
         digits = re.sub(r"\d", lambda digit: str(int(digit[0])), digits)
         bare, (scale_word, scales, factors) = _values(digits, language), _scales(language)
         if scale := scale_word.match(text, found.end()):
             word = scale[1].casefold()
-            factors = [scales.get(word, 1), 1] if word in ("k", "m") else [scales.get(word, 1)]
+            # A lone letter may also be something else, such as metres.
+            factors = [scales.get(word, 1), *[1] * (len(word.encode()) == 1)]
             # Myriads add up, as in 1億2000万.
             if bare and regex.match(r"[\p{Han}\p{Hangul}] ?\d", text, pos=scale.end() - 1):
                 myriads += bare[0] * factors[0]
                 continue
         sign = -1 if found["minus"] else 1
         values = [sign * (myriads + value * factor) for factor in factors for value in bare]
-        if re.fullmatch("(?:19|20)[1-9]0", digits):  # the 30s
+        if _DECADE.match(text, found.start()):  # the 30s
             values.append(Decimal(digits[2:]))
         is_compound = _COMPOUND.fullmatch(digits) or not (bare or re.search("[*^×]", digits))
         parts = re.findall(r"\d+", re.sub(r"[.:]00$", "", digits)) if is_compound else []
-        yield Number(found[0], values or [digits], list(map(Decimal, parts)))
+        is_time = bool(_CLOCK.match(text, found.start()))
+        yield Number(found[0], values or [digits], list(map(Decimal, parts)), is_time)
         myriads = Decimal(0)
 
 
@@ -120,12 +129,13 @@ def _unmatched(ours: Sequence[Number], theirs: Sequence[Number]) -> list[list[Nu
     return [left, [number for place, number in enumerate(theirs) if place not in matched]]
 
 
-def _in_parts(numbers: Sequence[Number], has_clock: bool) -> Iterator[Number]:
-    """Take dates and times apart. With a clock in the text, 19 may be 7."""
-    for text, values, parts in numbers:
-        for apart in [Number(text, [part]) for part in parts] or [Number(text, values)]:
-            hours = [Decimal(v) - 12 for v in apart.values if has_clock and v in range(13, 25)]
-            yield Number(text, [*apart.values, *hours])
+def _in_parts(numbers: Sequence[Number]) -> Iterator[Number]:
+    """Take dates and times apart."""
+    for text, values, parts, is_time in numbers:
+        first, *rest = [[part] for part in parts] or [values]
+        hours = [(hour + 12) % 24 for hour in first if is_time and isinstance(hour, Decimal)]
+        yield Number(text, [*first, *hours])
+        yield from (Number(text, part) for part in rest)
 
 
 def _lost_signs(text: str, other: str, language: str) -> Iterator[str]:
@@ -154,7 +164,6 @@ def different_numbers(texts: Sequence[str], languages: Sequence[str]) -> list[li
     sides = [list(numbers_in(*side)) for side in zip(texts, languages, strict=True)]
     if not any(sides):
         return [[], []]
-    has_clock = any(map(_CLOCK.search, texts))
-    sides = _unmatched(*(list(_in_parts(side, has_clock)) for side in _unmatched(*sides)))
+    sides = _unmatched(*(list(_in_parts(side)) for side in _unmatched(*sides)))
     signs = map(_lost_signs, texts, texts[::-1], languages[::-1])
     return [[*(n.text for n in side), *lost] for side, lost in zip(sides, signs, strict=True)]

@@ -35,7 +35,12 @@ _LOWER_CASE = regex.compile(r"\W{0,9}+(?!\p{Georgian})\p{Ll}")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
 _ORDINAL = regex.compile(r"\d{1,3}|(?:\d\d?\.[-–/]?){1,2}\d\d?|[IVX]{1,5}")
 # German has capitals on its nouns, so only such a word shows that a number was no ordinal.
-_OPENS_IN_GERMAN = regex.compile("D(?:er|ie|as|ann|anach|och)|Eine?|E[rs]|Sie|Ich|Wir|Aber|Und")
+_OPENS_IN_GERMAN = regex.compile(
+    "D(?:er|ie|as|ann|anach|abei|och)|(?:Ein|Sein|Mein|Ihr|Dies)(?:e[mnrs]?)?|E[rs]|Sie|Ich|Wir"
+    "|Aber|Und|Auch|Als|Am|Auf|Bei|Für|I[mn]|Mit|Nach|Seit|Von|Wenn"
+)
+# In these, a capital often follows an ordinal. In the others, it does only after a low one.
+_CAPITAL_AFTER_ORDINAL = "de", "gsw", "lb", "tr"
 # sentencex has lists for few languages. In any, an initial is an abbreviation, and so is a title
 # without vowels such as `St`, or a word with a dot in it in a script that has no capitals.
 _ABBREVIATION = regex.compile(
@@ -49,7 +54,9 @@ def _is_abbreviation(word: str, following: str, language: str) -> bool:
     import sentencex
 
     if language in ORDINAL_DOT and _ORDINAL.fullmatch(word):
-        return not _OPENS_IN_GERMAN.fullmatch(following)
+        if language in _CAPITAL_AFTER_ORDINAL or not word.isdecimal() or int(word) < 5:
+            return not _OPENS_IN_GERMAN.fullmatch(following)
+        return not following[0].isupper()
     if word[-1].isdecimal() or (len(word) > _LONGEST_ABBREVIATION and word.isalpha()):
         return False
     if _ABBREVIATION.fullmatch(word):

@@ -255,6 +255,38 @@ def test_icu_formats_a_translated_message(text, wanted):
     assert [message.format({"n": n, "g": "dog"}) for n in (1, 2)] == wanted
 
 
+@pytest.mark.parametrize(
+    ("text", "seen"),
+    [
+        ("the '{' sees '{name}' now", ["the X1 sees X2 now"]),
+        ("a %dmin dog %.*f car %Lf", ["a X1 dog X2 car X3"]),
+        (r"A dog.\nA car.%nThe \textbf car", ["A dog.", "A car.", "The X1 car"]),
+        ("{% if a %}A dog.{% endif %} {{#b}}A car{{/b}}", ["A dog.", "A car"]),
+        ("a dog for 1.5 € now", ["a dog for X1 now"]),
+        ("12:05 A dog", ["A dog"]),
+        ("05:30 is late", ["05:30 is late"]),
+        ("12:05 PM is late", ["12:05 PM is late"]),
+        ("ok = a dog", ["a dog"]),
+        ('a dog<hr translate="no">a car', ["a dog", "a car"]),
+    ],
+)
+def test_the_model_sees_the_prose_and_none_of_the_syntax(text, seen):
+    assert sentences(text) == seen
+    assert translated(text, same) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["{b}Dog{/b}", "{n, plural, one {a dog}", "```\na dog", "<script>\na dog"]
+)
+def test_what_is_left_untranslated_is_told(text):
+    assert told(text, backwards) == (text, {Doubt.CODE})
+
+
+def test_a_word_that_only_rhymes_with_a_term_is_told():
+    said = told("a car", lambda _: ("ein Tisch", 20.0 * np.eye(2)), terms=[("car", "Fisch")])
+    assert said == ("ein Tisch", {Doubt.TERM})
+
+
 def test_an_elision_before_a_variable_does_not_quote_it():
     text = translated("the {g} sees", lambda text: (text.replace("the ", "l'"), None))
     assert MessageFormat(text, "fr").format({"g": "ours"}) == "l’ours sees"

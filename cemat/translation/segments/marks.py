@@ -22,7 +22,7 @@ class Doubt(Enum):
     NO_WORDS = "a translation has no words."
     TOO_SHORT = "a translation is far shorter than its source."
     LOOP = "a translation repeats itself."
-    NUMBER_LOST = "a number, or its sign or unit, is lost, unless it is spelled out."
+    NUMBER_LOST = "a number, or a sign such as % or $, is lost, unless it is spelled out."
     NUMBER_CHANGED = "a number has another value in the translation."
     NUMBER_ADDED = "a number is doubled or invented, unless the source spells it out."
     NOT_COPIED = "the model did not copy a placeholder, URL or the like once. Check its place."

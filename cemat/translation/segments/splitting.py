@@ -23,6 +23,10 @@ from cemat.translation.segments.tokens import tokenize
 # No sentence is longer. Longer text is cut, so that the cost of linking its words is bounded.
 _AT_MOST = re.compile(r"\S.{0,1999}(?=\s|$)|\S{1,1999}(?<!X)|\S", re.DOTALL)
 _PROSE = regex.compile(r"\b\p{L}++ \p{L}++ \p{L}")
+# A word that touches a placeholder is copied with it, and so is a message that is not understood.
+_HIDES_WORD = regex.compile(
+    r"^\p{L}{3,}+\{|\}\p{L}{3}|^\{\s*+\w++\s*+,\s*+(?:choice|plural|select)"
+)
 _MEANT_TO_STAY = regex.compile(rf"{syntax.NO_TRANSLATE}(?s:.*)</(?P=kept)>", regex.VERBOSE)
 _NO_SPACE_AFTER_STOP = ("ja", "yue", "zh")
 
@@ -72,7 +76,8 @@ class Segmenter:
         tokens = tokenize(body, self.spelling.unknown, self.glossary, self.languages[0])
         if any(kind == "unknown" for kind, _ in tokens):
             yield Doubt.UNKNOWN
-        if any(kind == "copy" and _hides_prose(raw) for kind, raw in tokens):
+        copies = [raw for kind, raw in tokens if kind == "copy"]
+        if any(_hides_prose(raw) or _HIDES_WORD.search(raw) for raw in copies):
             yield Doubt.CODE
         whole = take_out(tokens)
         has_branches = any(kind == "message" for kind, _ in tokens)

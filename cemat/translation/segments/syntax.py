@@ -28,8 +28,8 @@ def _nested(opening: str, closing: str, other: str) -> str:
 
 
 _IN_BRACES = _nested(r"\{", r"\}", "[^{}]")
-NO_TRANSLATE = r"""(?i:<(?!img|input|meta)(?P<kept>[a-z][\w:-]{0,40}+)(?=\s)(?=[^<>]{0,999}?
-    (?:\stranslate\s?=\s?["']?no|[\s"'=]notranslate)\b)[^<>]*+(?<!/)>)"""
+NO_TRANSLATE = r"""(?i:<(?!(?:[bh]r|img|input|meta|wbr)\b)(?P<kept>[a-z][\w:-]{0,40}+)(?=\s)
+    (?=[^<>]{0,999}?(?:\stranslate\s?=\s?["']?no|[\s"'=]notranslate)\b)[^<>]*+(?<!/)>)"""
 _SAME, _SAME_END = r"<(?P=kept)[\s>]", r"</(?P=kept)\s*+>"
 _IN_KEPT = _nested(_SAME, _SAME_END, f"(?!{_SAME}|{_SAME_END}).")
 _KEPT = rf"{NO_TRANSLATE}(?is:{_IN_KEPT}(?:{_SAME_END}|.*))"
@@ -38,7 +38,8 @@ _IN_URL = r"[^\s<>\"`()\[\]\u3000-\u303f\uff00-\uffef]"
 _URL_END = r"(?<![.,;:!?'*_~’”“»«…|])"
 _OWN_START = rf"(?<!{LETTER})"
 _AFTER_SPACE = r"(?<![^\s>(\[*\"'“„«])"
-_PRINTF = r"[-+0\#]?(?:\d{1,3}|\*)?(?:\.\d\d?)?[hlz]{0,2}[sdifgxXceopru@]"
+_PRINTF = r"[-+0\#]?(?:\d{1,3}|\*)?(?:\.(?:\d\d?|\*))?[hlzL]{0,2}[sdifgxXceopru@]"
+_ICU_SELECTOR = r"\{\s*+[\w.-]++\s*+,\s*+(?:plural|select|selectordinal)\s*+,"
 _THINGS = {
     "not to be translated": _KEPT,
     "backticks": r"(?<![\w`])(?P<ticks>`{1,3}+)[^\n]{1,2000}?(?P=ticks)(?!`)",
@@ -56,9 +57,12 @@ _THINGS = {
     "flag, handle or hashtag": rf"{_AFTER_SPACE}(?:--|[@\#])[A-Za-z]{_NAME}",
     "a plural's number": rf"{_OWN_START}\#(?![\d\ufe0f\u20e3]|\ \d)",
     "path": rf"{_AFTER_SPACE}(?:(?:~|\.{{0,2}})(?:/[\w.-]++){{2,}}/?|[A-Z]:\\[\w.\\-]+){_URL_END}",
-    "printf": rf"%%|(?<!\d)(?!(?<=\d\s)%\w\w)%(?:\d\$|\(\w{{1,64}}\))?{_PRINTF}(?![a-z]{{3}})",
+    "printf": rf"%%|(?<!\d)(?!(?<=\d\s)%\w\w)%(?:\d\$|\(\w{{1,64}}\))?{_PRINTF}",
     "variable": r"(?<!\d)%\d\b|%\w{2,64}%|\$[A-Z_]{2,64}\b",
+    "ICU's quoted braces": r"'[{}]'|(?<!\w)'\{[^'\n]{0,200}+'",
     "braces": rf"[$%\#]?\{{{_IN_BRACES}\}}",
+    "message that never ends": rf"{_ICU_SELECTOR}(?s:.*)",
+    "TeX's command": r"(?<!\w)\\[a-z]{3,64}+",
 }
 _COPY = "|".join(_THINGS.values())
 
@@ -94,13 +98,15 @@ _BLOCKS = (
 _FENCE = r"[\ \t]*+(?P<fence>```|~~~)[^`\n]*+"
 _VERBATIM = r"<(?P<element>script|style|pre)(?=[\s>])"
 _BREAKS = {
-    "fenced code": rf"(?m:^{_FENCE}(?:\n(?s:.*?)^[\ \t]*+(?P=fence)++|$))",
+    "fenced code": rf"(?m:^{_FENCE}(?:\n(?s:.*?)(?:^[\ \t]*+(?P=fence)++|\Z)|$))",
     "verbatim element": rf"(?is:{_VERBATIM}(?:(?!<(?P=element)[\s>]).)*?</(?P=element)>)",
+    "one that never ends": rf"(?i:{_VERBATIM})[^<>]{{0,999}}+>\ *\r?\n(?s:.*)",
+    "template's control": r"\{%[^{}]{1,200}%\}|\{\{(?:[\#/^][^{}]{1,200}+|else)\}\}",
     "block not to be translated": rf"(?=<(?:{_BLOCKS})\s){_KEPT}",
     "block tag": rf"(?i:</?(?:{_BLOCKS}){_ATTRIBUTES}>|<![a-z][^<>]{{0,999}}>)",
     "not within these": rf"(?:{_COPY}|{_POINT}|{_TAG})(*SKIP)(*FAIL)",
     "Fluent's selector": r"\{[^{}\n]{1,200}->",
-    "line break or tab": r"[\t\n\r\v\f\x85\u2028\u2029]",
+    "line break or tab": r"[\t\n\r\v\f\x85\u2028\u2029]|\\[nrt](?![a-z]{2})|(?<![\w%])%n(?![a-z])",
     "table": r"(?m:^)\||\|(?<=(?m:^)\|[^\n]{1,999})|(?<=\ )\|(?=\ )",
 }
 # What no sentence reaches across.
@@ -108,13 +114,13 @@ LAYOUT = regex.compile("|".join(_BREAKS.values()), _FLAGS)
 _LINE_STARTS = {
     "bullet, heading or quotation": r"(?:>|\#{1,6}|[-*+•](?:\ \[[\ x]\])?)\ +",
     "item's number": r"\d{1,3}(?:\)|(?P<dot>\.))\ +(?=\p{Lu})",
-    "time stamp": rf"(?:(?=0\d:|[\d-]+T?\ ?\d*:\d\d[:.,]|\S+\ ?--?>){_TIMES}|\({_TIMES}\))\ +",
-    "Fluent's key, variant or end": r"""[-.]?[a-zA-Z][\w.-]{2,99}\ =(?:\ +|$)|\}\ *
+    "time stamp": rf"""(?:(?=00:|(?:0\d:\d\d\ \P{{Ll}}|[\d:]+\ \p{{Lu}})(?<!\ U(?=hr)|\ [AP](?=\.?M))
+        |[\d-]+T?\ ?\d*:\d\d[:.,]|\S+\ ?--?>){_TIMES}|\({_TIMES}\))\ +""",
+    "Fluent's key, variant or end": r"""[-.]?[a-zA-Z][\w.-]{1,99}\ =(?:\ +|$)|\}\ *
         |(?:\*|(?<=\ )|(?=\[(?:zero|one|two|few|many|other)\]))\[[\w.-]+\](?![(\[])\ *""",
 }
 LINE_START = regex.compile(rf"[\ \t]*+(?:{'|'.join(_LINE_STARTS.values())})++", _FLAGS)
 
-_ICU_SELECTOR = r"\{\s*+[\w.-]++\s*+,\s*+(?:plural|select|selectordinal)\s*+,"
 # An ICU or Fluent message that chooses among branches, and a branch of either.
 MESSAGE = regex.compile(rf"(?:{_ICU_SELECTOR}|(?P<fluent>\{{[^{{}}]+?->)){_IN_BRACES}\}}", _FLAGS)
 ICU_BRANCH = regex.compile(rf"\{{(?P<text>{_IN_BRACES})\}}", _FLAGS)
@@ -129,7 +135,9 @@ POSITIONAL = regex.compile(
 )
 # What begins a block that may go on in the next lines of a file.
 OPENS_BLOCK = regex.compile(
-    rf"^{_FENCE}$|(?i:^\s*+{_VERBATIM})|{NO_TRANSLATE}|(?P<comment><!--)|{_ICU_SELECTOR}", _FLAGS
+    rf"""^{_FENCE}$|`[^`]++`(*SKIP)(*FAIL)|(?i:^\s*+{_VERBATIM}|{_VERBATIM}[^<>]*+>\s*$)
+    |{NO_TRANSLATE}|(?P<comment><!--)|{_ICU_SELECTOR}""",
+    _FLAGS,
 )
 # A line of a .po, WebVTT, SubRip or USFM file.
 OTHER_FORMAT = regex.compile(

@@ -89,7 +89,9 @@ def _inflects(word: str, listed: str) -> bool:
         return word == listed
     least = max(min(len(listed), _STEM), 0.6 * len(listed))
     stems = (listed[a : len(listed) - b] for a in range(_AFFIX + 1) for b in range(_AFFIX + 1))
-    return any(len(stem) >= least and stem in word for stem in stems)
+    # So short a stem is in many other words, but seldom at their start.
+    found = (s for s in stems if (word.startswith(s) if len(s) <= _STEM else s in word))
+    return listed in word[: len(listed) + _AFFIX] or any(len(stem) >= least for stem in found)
 
 
 def inflections(term: Mark, text: str) -> Iterator[Span]:

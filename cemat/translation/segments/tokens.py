@@ -29,6 +29,9 @@ _STOP = regex.compile(r"\p{Sentence_Terminal}")
 _PERCENT_FIRST = ("ar", "az", "eu", "fa", "he", "ku", "tr", "ur")
 _WORD_START = regex.compile(rf"{LETTER}*+(?:(?<=\d)[.,]\d++)*+", regex.V1)
 _WORD_END = regex.compile(rf"(?r)(?:(?<!\S)-)?(?:\d+[ .,](?=\d))*{LETTER}*\Z", regex.V1)
+# A sign such as these goes with its number, even after a space.
+_UNIT = regex.compile(r"[\p{Sc}%‰°]")
+_AMOUNT = regex.compile(rf"(?r)(?:(?<!\S)-)?(?:\d+[ .,](?=\d))*(?:\d+\s|{LETTER}*)\Z", regex.V1)
 
 
 class Token(NamedTuple):
@@ -127,7 +130,11 @@ def at_unknown(token: Token, unknown: Unknown, language: str) -> Iterator[Token]
     table = {ord(c): form for c, form in forms.items() if not unknown(form)}
     words = segments(token.raw.translate(table), language)
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-        is_in_number = after[:1].isdecimal() or (before[-1:].isdecimal() and word not in ":;,)")
+        is_in_number = (
+            bool(_UNIT.match(word))
+            or after[:1].isdecimal()
+            or (before[-1:].isdecimal() and word not in ":;,)")
+        )
         if lacking.isdisjoint(word):
             yield Token("text", word)
         elif any(map(str.isalnum, word)):
@@ -144,7 +151,8 @@ def whole_words(tokens: list[Token]) -> list[Token]:
     for at, (kind, raw) in enumerate(found):
         if kind not in ("copy", "unknown"):
             continue
-        if at and found[at - 1].kind == "text" and (end := _WORD_END.search(found[at - 1].raw)):
+        touching = _AMOUNT if _UNIT.fullmatch(raw) else _WORD_END
+        if at and found[at - 1].kind == "text" and (end := touching.search(found[at - 1].raw)):
             found[at - 1], raw = Token("text", end.string[: end.start()]), end[0] + raw
         for following in found[at + 1 : at + 2]:
             if following.kind == "text" and (start := _WORD_START.match(following.raw)):

@@ -96,3 +96,16 @@ def test_the_work_grows_with_the_numbers_and_no_faster(unit):
         return time.process_time() - started
 
     assert seconds(16_000) < 25 * max(seconds(2_000), 0.02)
+
+
+@pytest.mark.parametrize(
+    ("english", "german", "differ"),
+    [
+        ("15 people meet at 7:30", "3 Leute treffen sich um 7:30", True),
+        ("1990 dogs", "90 Hunde", True),
+        ("5 T-shirts", "5 T-Shirts", False),
+        ("1½ or 2 1/4", "1,5 oder 2,25", False),
+    ],
+)
+def test_a_reading_applies_only_where_its_sign_is(english, german, differ):
+    assert any(different_numbers([english, german], ["en", "de"])) == differ

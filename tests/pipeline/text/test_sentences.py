@@ -10,6 +10,8 @@ ARMENIAN = ["Երեխան քնած է իր սենյակում: ", "Տունը շ
 @pytest.mark.parametrize(
     ("language", "parts"),
     [
+        ("pl", ["Mam lat 25. ", "Mieszkam na 12. piętrze."]),
+        ("de", ["Er wurde 25. ", "Seine Frau kam am 3. Mai."]),
         ("en", ["Dr. Lee met John F. Kennedy at 5. ", "He said: “Why? ", "Go!” ", "So did I."]),
         ("en", ['"Why?" she asks, e.g. now. ', "It is a.k.a.Rex... and 2.5 kg."]),
         ("en", ["a dog runs. ", "a cat sleeps."]),
