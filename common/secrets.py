@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_USER = re.compile(r"(?<=://)(?:[^\s/]{1,999}|[^\s/:]{0,999}:(?!\d+/)\S{1,999})(?=@)")
-_QUERY = re.compile(r"""(?i)(https?://[^\s?]{1,2000}\?)(\S*[^\s.,:;'")])""")
+_USER = re.compile(r"(?<=://)(?:[^\s/]{1,999}|[^\s/:]{0,999}:(?!\d+/|\s)[^\n]{1,99}?)(?=@)")
+_QUERY = re.compile(
+    r"""(?i)(https?://(?:[^\s?]{1,2000}\?|[^\n?]{1,2000}\?(?=\S+=)))(\S*[^\s.,:;'")])"""
+)
 
 
 def without_secrets(data: T, stand_in: Callable[[str], str] = lambda _: "***") -> T:

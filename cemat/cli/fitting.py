@@ -37,7 +37,7 @@ from cemat.translation.translator import Translator
 _SHOWN, _HEAD_WIDTH = 3, 32
 # The share of the references' characters under which translations are too short.
 _TOO_SHORT = 0.8
-_SECRETS = "`cemat fit` sets each ${CEMAT_SECRET_n} to a password or a query of the given URLs."
+_SECRETS = "`cemat fit` sets each ${CEMAT_SECRET_n} to the given URLs' n-th user:password or query."
 _SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
@@ -70,6 +70,7 @@ def run_fit(
             if stop.exit_code == 1 and not folder.stages:
                 log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
             raise
+        folder.note_prepared()
         if not folder.stages:
             _choose_stages(folder, request, budget.after(time.monotonic() - started))
         folder.write_missing_configs()

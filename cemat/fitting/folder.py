@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from cemat.common.errors import CematError
-from cemat.common.files import read_json, write_bytes, write_json
+from cemat.common.files import checksum, read_json, write_bytes, write_json
 from cemat.common.locks import staging_folder
 from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
@@ -24,7 +24,7 @@ from cemat.schemas.manifest import MANIFEST_FILE
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.run import record
 
-# Version 2 adds the versions of the inputs.
+# Version 2 adds the versions of the inputs, and of the recipe that was prepared.
 FORMAT_VERSION, SCORES_VERSION = 2, 1
 RECORD_FILE, SCORES_FILE = "fit.json", "scores.json"
 _BACK_TRANSLATED, _BACK_TRANSLATED_SHARDS = "back-translated", "shards-back-translated"
@@ -51,7 +51,6 @@ class FitFolder:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
         self.back_translated = path / _BACK_TRANSLATED
         self.back_translated_shards = path / _BACK_TRANSLATED_SHARDS
-        self._is_edited = False
         now = without_secrets(json.loads(json.dumps(asdict(request))))
         self._record: Data = {"request": now, "stages": []}
         if not (path / RECORD_FILE).exists():
@@ -78,9 +77,7 @@ class FitFolder:
 
     def follow_inputs(self, versions: Versions) -> None:
         """Record the inputs' versions. If one has changed, give the plan up or refuse to go on."""
-        before = self._record.get("inputs", {})
-        self._is_edited = before.get("", versions[""]) != versions[""]
-        if changed := ", ".join(changed_files(before, versions)):
+        if changed := ", ".join(changed_files(self._record.get("inputs", {}), versions)):
             if any(self.run(stage).exists() for stage in self.stages):
                 raise CematError(
                     f"{changed} changed after training began in {self.path}. Put it back to "
@@ -102,7 +99,13 @@ class FitFolder:
         Those are not prepared again: a later release may clean otherwise, and no run would resume.
         """
         has_begun = any(self.run(stage).exists() for stage in stages)
-        return has_begun and (shards / MANIFEST_FILE).exists() and not self._is_edited
+        is_edited = self._record.get("prepared") not in (None, checksum(self.recipe))
+        return has_begun and (shards / MANIFEST_FILE).exists() and not is_edited
+
+    def note_prepared(self) -> None:
+        """Record that the shards are those of the recipe as it is now."""
+        self._record["prepared"] = checksum(self.recipe)
+        write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
 
     def write_recipe(self, recipe: Data, reasons: Sequence[str]) -> None:
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)

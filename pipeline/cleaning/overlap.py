@@ -1,11 +1,12 @@
 """Recognizing a valid or test sentence in training text, by its letters and digits alone.
 
-Training text is cut at every mark that could end a sentence, which takes no rules and little time.
-Test text, of which there is little, is split into true sentences first.
+Test text is split into sentences. Training text is only cut at each mark that could begin or end
+one, which takes no rules and little time, and any run of its parts may then be such a sentence.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 import regex
@@ -15,10 +16,8 @@ from cemat.common.ragged import Array, Ragged
 from cemat.pipeline.text.sentences import split_sentences
 from cemat.schemas.lexicon import fold_case
 
-# A part of a training line counts from this many bytes, so that "Yes." removes no paragraph.
-_TELLING = 10
-# So long a part of a test sentence gives it away.
-_LONG = 40
+# A run counts from this many bytes, so that "Yes." removes no paragraph, and up to so many parts.
+_TELLING, _MOST_PARTS = 10, 8
 _CODE_POINTS = 0x32400
 
 
@@ -29,7 +28,7 @@ def _reduction() -> Array:
     characters, table = codes.tobytes().decode("utf-32-le", "surrogatepass"), np.zeros_like(codes)
     for run in regex.finditer(r"[\p{L}\p{M}\p{N}\n]+", characters):
         table[slice(*run.span())] = codes[slice(*run.span())]
-    for stop in regex.finditer(r"[\p{Sentence_Terminal}…:;\u0f0d]", characters):
+    for stop in regex.finditer(r'[\p{STerm}…:;\u0f0d"“”„«»<>\[\]]', characters):
         table[stop.start()] = ord(".")
     return table
 
@@ -46,13 +45,14 @@ def _hashed(keys: Iterator[bytes]) -> Array:
 
 
 def training_hashes(lines: Sequence[str]) -> Ragged:
-    """Return for each line the hash of the whole, and those of its parts if it has several."""
+    """Return for each line the hash of the whole, and those of the runs of its parts."""
 
     def keys(line: str, reduced: bytes) -> list[bytes]:
         if b"." not in (inner := reduced.strip(b".")):
             return [inner or line.encode()]
-        parts = inner.split(b".")
-        return [b"".join(parts), *(part for part in parts if len(part) >= _TELLING)]
+        parts = list(filter(None, inner.split(b".")))
+        runs = (run for n in range(len(parts)) for run in accumulate(parts[n : n + _MOST_PARTS]))
+        return [b"".join(parts), *(run for run in runs if len(run) >= _TELLING)]
 
     rows = list(map(keys, lines, _reduced(lines)))
     return Ragged.from_lengths(_hashed(key for row in rows for key in row), list(map(len, rows)))
@@ -61,13 +61,5 @@ def training_hashes(lines: Sequence[str]) -> Ragged:
 def forbidden_hashes(lines: Sequence[str], language: str) -> Array:
     """Return the `training_hashes` that would give away one of these lines or their sentences."""
     texts = [*lines, *(s for line in lines for s in split_sentences(line, language))]
-
-    def keys() -> Iterator[bytes]:
-        for number, (text, reduced) in enumerate(zip(texts, _reduced(texts), strict=True)):
-            parts = reduced.split(b".")
-            yield b"".join(parts) or text.encode()
-            if number >= len(lines):
-                least = min(max(*map(len, parts), _TELLING), _LONG)
-                yield from (part for part in parts if len(part) >= least)
-
-    return _hashed(keys())
+    pairs = zip(texts, _reduced(texts), strict=True)
+    return _hashed(reduced.replace(b".", b"") or text.encode() for text, reduced in pairs)

@@ -29,9 +29,12 @@ _CODES = frozenset(("bpt", "ept", "it", "ph", "ut", "x", "bx", "ex", "sc", "ec")
 _BREAK = re.compile(r"</?(?:br|p|li|div)\b|\b(?:lb|tab|linebreak)\b|\\[nt]|^\s*[\n\t]\s*$", re.I)
 _CHARACTER = re.compile(r"&#?\w+;")
 _LONE, _SHOWN_AS = ("ph", "x"), ("equiv-text", "disp", "equiv")
-_VARIABLE = re.compile(r"[$%#]?\{[^\\]{0,999}\}|[%$][^\s<]{1,99}")
-_IN_PLACE_OF_WORD = re.compile(r"(?:^|\s)\0(?:\s|[.,:;!?)]|$)")
-_GAP = re.compile("[\0\1]+")
+_VARIABLE = re.compile(r"[$%#]?\{[^\\]{0,999}\}|[%$][^\s<]{1,99}|\[\w+\]")
+_NAME = re.compile(r"[\w.]{1,99}")
+_FORMATTING = re.compile(r"\s*(?:<[^{%]*|\{?\\.*)", re.DOTALL)
+# A code that does not say what it is may be a variable, unless it touches a word or a stop.
+_IN_PLACE_OF_WORD = re.compile(r"(?<![\w.!?])\0*\2(?!\0*\w)")
+_GAP = re.compile("[\0\1\2]+")
 _BETWEEN_WORDS = re.compile(r"[\w.,:;!?][^\W\u0e00-\u0eff\u2e80-\u9fff]")
 
 
@@ -176,7 +179,7 @@ def segment_text(segment: Element) -> str:
         cause = text.partition(_OPEN)[2].partition(_CLOSE)[0]
         raise MalformedError(f"a unit holds {cause}. Mend it, or export the file again.")
     if _IN_PLACE_OF_WORD.search(text):
-        raise SkippedError("variable", [text.replace("\0", "{…}")])
+        raise SkippedError("variable", [text.replace("\2", "{…}")])
     return on_one_line(_GAP.sub(_space_for, text)).strip()
 
 
@@ -187,18 +190,30 @@ def _space_for(gap: re.Match[str]) -> str:
 
 
 def _pieces(element: Element) -> Iterator[str]:
-    """Yield an element's text, with NUL for a lone code and SOH for one that is a line break."""
+    """Yield an element's text, with each code as `_code_text` gives it."""
     yield element.text or ""
     for child in element:
         if child.tag in _CODES:
-            shown = child.text or next(filter(None, map(child.get, _SHOWN_AS)), "")
-            if _CHARACTER.fullmatch(shown) or (child.tag in _LONE and _VARIABLE.fullmatch(shown)):
-                yield html.unescape(shown) + (child.tail or "")
-                continue
-            is_break = any(map(_BREAK.search, (child.text or "", *child.attrib.values())))
-            yield "\1" if is_break else "\0" * (child.tag in _LONE)
+            yield _code_text(child)
         elif child.tag == "cp":
             yield "\1"  # It stands for a control character.
         elif child.get("mtype") != "x-sdl-deleted":
             yield from _pieces(child)
         yield child.tail or ""
+
+
+def _code_text(code: Element) -> str:
+    """Return a code's character or variable, or SOH for a line break.
+
+    Any other lone code is NUL if it is known to be formatting, and else STX.
+    """
+    shown = code.text or next(filter(None, map(code.get, _SHOWN_AS)), "")
+    if _CHARACTER.fullmatch(shown) or (code.tag in _LONE and _VARIABLE.fullmatch(shown)):
+        return html.unescape(shown)
+    if any(map(_BREAK.search, (shown, *code.attrib.values()))):
+        return "\1"
+    if code.tag not in _LONE:
+        return ""
+    if _NAME.fullmatch(shown):
+        return f"{{{shown}}}"
+    return "\0" if _FORMATTING.fullmatch(shown) else "\2"

@@ -46,6 +46,7 @@ def launched(
     with locked_folder(workspace.out, workspace), locked_folder(workspace.work, workspace):
         refuse_running_job(plan.job, is_running)
         remove_inner_work_folder(workspace.out, journal_path(workspace))
+        storage.write_bytes(storage.join(workspace.work, ".gitignore"), b"*\n")
         is_suspect = storage.is_file(workspace.damage_mark)
         workspace = replace(workspace, is_locked=waits, is_suspect=is_suspect)
         job = replace(plan.job, workspace=workspace)

@@ -32,8 +32,10 @@ def corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]
     label = f"{corpus.name} ({corpus.split}, {corpus.pair})"
     notable = (_NOTABLE_DROP_IN_CRAWL if plan.crawled else _NOTABLE_DROP) * corpus.read
     cut_on = job.entries[plan.entry].given_scores
+    is_share = job.cleaning.misaligned and job.cleaning.misaligned.keep
+    asked_for = *_ASKED_FOR, *["misaligned"] * bool(is_share)
     for reason, count in corpus.dropped.items():
-        is_asked_for = reason in _ASKED_FOR or reason.removesuffix("_score") in cut_on
+        is_asked_for = reason in asked_for or reason.removesuffix("_score") in cut_on
         if count > notable and not is_asked_for and plan.languages != UNDETERMINED:
             yield (
                 f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "

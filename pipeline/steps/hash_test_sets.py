@@ -106,8 +106,11 @@ def is_near_forbidden(
     """Return True for each of a shard's rows that is a near-duplicate of a valid or test row."""
     found, own = np.zeros(shard.rows, bool), pair_name(shard.corpus.languages)
     if names := [name for each in avoided for pair, name in each.bands if pair == own]:
-        records = band_records(shard, np.arange(shard.rows), similarity, store)
+        hashes = np.frombuffer(store.get(shard.hashes), "V16")
+        _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+        records = band_records(shard, firsts, similarity, store)
         for name in names:
             tests = np.frombuffer(store.get(name), BAND_RECORD)
             found[similar_rows(records, tests, similarity)] = True
+        return found[firsts[kinds]]
     return found

@@ -38,8 +38,7 @@ def check_output_folder(out: str) -> None:
     is_ours = published_manifest(out) or {_CLAIM, _JOURNAL, WORK_FOLDER}.intersection(names)
     if not is_ours and any(name[0] != "." for name in names):
         raise CematError(
-            f"{out} holds files that are not shards. Give --out a new or empty folder. "
-            + START_AFRESH
+            f"{out} holds files that are not shards. Give --out a new or empty folder."
         )
 
 

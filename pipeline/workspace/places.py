@@ -11,6 +11,7 @@ from cemat.common.files import fingerprint
 
 # Earlier releases kept a folder of this name inside the output folder.
 WORK_FOLDER = ".cemat-work"
+_OWN = "damaged", "runs", "store"
 
 
 def _real(place: str) -> str:
@@ -32,6 +33,8 @@ def work_folder(out: str, chosen: str | None) -> str:
             raise CematError(f"The work folder {chosen} and {out} must lie apart. Choose another.")
         if storage.is_url(chosen):
             storage.check_is_bucket(chosen)
+        if any(name[0] != "." and name not in _OWN for name in storage.names_in(chosen)):
+            raise CematError(f"{chosen} holds files of its own. Give --work a new or empty folder.")
         return chosen.rstrip("/")
     parent, _, name = _real(out).rpartition("/")
     if storage.is_url(out):

@@ -1,7 +1,9 @@
+import json
 import sys
 
 import pytest
 
+from cemat.fitting.versions import changed_files, input_versions
 from cemat.pipeline.cleaning.filters.registry import FILTERS
 from tests.helpers import column, parallel, prepare, refused, stats, succeeded, write
 from tests.test_docs import examples
@@ -100,6 +102,15 @@ def test_an_outside_filter_runs_in_the_workers_and_again_after_an_edit(tmp_path,
     write(tmp_path / "blocked.txt", ["casino", "dog"])
     succeeded(prepare(tmp_path, [corpus], cleaning=cleaning))
     assert stats(tmp_path / "shards")["dropped"] == {"blocked": 1}
+
+
+def test_fit_notices_a_change_in_a_filters_file(tmp_path, own_filter):
+    corpora = [parallel(tmp_path, en=["A dog"], de=["Eins"])]
+    recipe = {"corpora": corpora, "cleaning": {"filters": ["my_filters:Blocked"]}}
+    path = write(tmp_path / "r.yaml", json.dumps(recipe))
+    before = input_versions(path, tmp_path / "shards", None)
+    blocked = write(tmp_path / "blocked.txt", ["dog"])
+    assert changed_files(before, input_versions(path, tmp_path / "shards", None)) == [str(blocked)]
 
 
 def test_a_faulty_outside_filter_is_named(tmp_path, own_filter):

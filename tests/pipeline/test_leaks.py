@@ -53,6 +53,8 @@ def test_the_work_folder_lies_beside_the_shards_or_where_it_is_asked_for(tmp_pat
     (tmp_path / "link").symlink_to(shards)
     for inside in (shards, shards / "a/b", tmp_path / "link/w", tmp_path):
         refused(prepare(tmp_path, corpora, "--work", inside), "must lie apart")
+    refused(prepare(tmp_path, corpora, "--work", tmp_path / "other"), "files of its own")
+    assert (tmp_path / "w/.gitignore").read_text() == "*\n"
 
 
 def test_without_room_beside_the_shards_the_work_folder_is_in_the_cache(tmp_path, monkeypatch):
@@ -113,6 +115,7 @@ def test_without_text_a_dropped_row_has_only_its_place_and_reason(tmp_path):
     [
         ("http://me:p@ss@h/a.tsv: no", "http://***@h/a.tsv: no"),
         ("https://me:p/s#s@h:80/a", "https://***@h:80/a"),
+        ("http://me:a b@h/my file.tsv?t=x", "http://***@h/my file.tsv?***"),
         ("s3://key:secret@b/a?.gz", "s3://***@b/a?.gz"),
         ("no 'https://h/a?sig=x%3D&b=1'. Why?", "no 'https://h/a?***'. Why?"),
         ("http://h:80/@ann or ann@h.org?", "http://h:80/@ann or ann@h.org?"),
@@ -164,9 +167,11 @@ TESTS = {
 LEAKS = [
     *("Then she went home!", "dr. lee bought 3.5 kg of apples", "THE DOG SLEEPS", "yes"),
     *("It is late. The dog sleeps. We go.", "Look: “Dr. Lee bought 3.5 kg of apples.” So what?"),
+    *('"The dog sleeps," she said.', "<p>The dog sleeps.</p>"),
     *("然后她回家了", "天黑了。狗在睡觉。"),
 ]
 SOUND = [
+    "Our team sold 2.5 kg of apples.",
     "The dog sleeps on the mat.",
     "Yes. We have no bananas.",
     "I saw Dr. Lee.",

@@ -120,6 +120,11 @@ def test_a_variable_stays_or_its_unit_is_counted(tmp_path):
     assert read(tmp_path, "c.xlf", xliff(*units)) == wanted
     succeeded(prepare(tmp_path, [{"name": "c", "xliff": "c.xlf", "languages": ["en", "de"]}]))
     assert stats(tmp_path / "shards")["dropped"] == {"variable": 1}
+    bold, name = '<x equiv-text="&lt;b&gt;"/>', '<x equiv-text="user.name"/>'
+    texts = f"{bold} Save", f"Hi {name}", '"<x/>"', "<x/>%", f"Hi {bold}<x/>{bold}, you", "Go.<x/>"
+    units = (f"<source>{text}</source><target>b</target>" for text in texts)
+    kept = [text for text, _ in read(tmp_path, "c.xlf", xliff(*units))]
+    assert kept == ["Save", "Hi {user.name}", "Go."]
 
 
 def test_keys_for_sources_are_told_and_an_embedded_file_is_passed(tmp_path):

@@ -205,7 +205,7 @@ def test_the_preflight_sizes_a_job_and_writes_nothing(tmp_path):
 
 def test_a_work_folder_that_is_a_link_keeps_its_other_files(tmp_path):
     mine = [
-        write(tmp_path / "scratch" / name, "mine") for name in ("notes.txt", "runs/a/b", "store/x")
+        write(tmp_path / "scratch" / name, "mine") for name in (".notes", "runs/a/b", "store/x")
     ]
     (tmp_path / "shards").mkdir()
     (tmp_path / "shards/.cemat-work").symlink_to(tmp_path / "scratch")

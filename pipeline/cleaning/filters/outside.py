@@ -29,12 +29,16 @@ def import_filter(reference: str) -> type[Criterion]:
     return kind
 
 
-def code_version(rule: Criterion) -> list[str] | None:
-    """Return hashes of an outside filter's module and files, so that an edit redoes its work."""
+def outside_files(rule: Criterion) -> list[Path]:
+    """List an outside filter's module and the files that it reads."""
     if type(rule).__module__.startswith("cemat."):
-        return None
-    paths = map(Path, (inspect.getfile(type(rule)), *rule.input_files()))
-    return [_checksum(path.absolute(), *_STAMP(path.stat())) for path in paths]
+        return []
+    return [Path(path).absolute() for path in (inspect.getfile(type(rule)), *rule.input_files())]
+
+
+def code_version(rule: Criterion) -> list[str] | None:
+    """Return hashes of a filter's `outside_files`, so that an edit to one redoes its work."""
+    return [_checksum(path, *_STAMP(path.stat())) for path in outside_files(rule)] or None
 
 
 @lru_cache(maxsize=256)
