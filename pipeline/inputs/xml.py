@@ -33,7 +33,7 @@ _VARIABLE = re.compile(r"[$%#]?\{[^\\]{0,999}\}|[%$][^\s<]{1,99}|\[\w+\]")
 _NAME = re.compile(r"[\w.]{1,99}")
 _FORMATTING = re.compile(r"\s*(?:<[^{%]*|\{?\\.*)", re.DOTALL)
 # A code that does not say what it is may be a variable, unless it touches a word or a stop.
-_IN_PLACE_OF_WORD = re.compile(r"(?<![\w.!?])\0*\2(?!\0*\w)")
+_IN_PLACE_OF_WORD = re.compile(r"(?<![\w.!?])\0*\x02(?!\0*\w)")
 _GAP = re.compile("[\0\1\2]+")
 _BETWEEN_WORDS = re.compile(r"[\w.,:;!?][^\W\u0e00-\u0eff\u2e80-\u9fff]")
 

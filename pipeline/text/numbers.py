@@ -132,10 +132,10 @@ def _unmatched(ours: Sequence[Number], theirs: Sequence[Number]) -> list[list[Nu
 def _in_parts(numbers: Sequence[Number]) -> Iterator[Number]:
     """Take dates and times apart."""
     for text, values, parts, is_time in numbers:
-        first, *rest = [[part] for part in parts] or [values]
+        first = parts[:1] or values
         hours = [(hour + 12) % 24 for hour in first if is_time and isinstance(hour, Decimal)]
         yield Number(text, [*first, *hours])
-        yield from (Number(text, part) for part in rest)
+        yield from (Number(text, [part]) for part in parts[1:])
 
 
 def _lost_signs(text: str, other: str, language: str) -> Iterator[str]:

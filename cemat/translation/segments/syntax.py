@@ -115,7 +115,8 @@ _LINE_STARTS = {
     "bullet, heading or quotation": r"(?:>|\#{1,6}|[-*+•](?:\ \[[\ x]\])?)\ +",
     "item's number": r"\d{1,3}(?:\)|(?P<dot>\.))\ +(?=\p{Lu})",
     "time stamp": rf"""(?:(?=00:|(?:0\d:\d\d\ \P{{Ll}}|[\d:]+\ \p{{Lu}})
-        (?<!\ U(?=hr)|\ [AP](?=\.?M))|[\d-]+T?\ ?\d*:\d\d[:.,]|\S+\ ?--?>){_TIMES}|\({_TIMES}\))\ +""",
+        (?<!\ U(?=hr)|\ [AP](?=\.?M))|[\d-]+T?\ ?\d*:\d\d[:.,]|\S+\ ?--?>){_TIMES}
+        |\({_TIMES}\))\ +""",
     "Fluent's key, variant or end": r"""[-.]?[a-zA-Z][\w.-]{1,99}\ =(?:\ +|$)|\}\ *
         |(?:\*|(?<=\ )|(?=\[(?:zero|one|two|few|many|other)\]))\[[\w.-]+\](?![(\[])\ *""",
 }
