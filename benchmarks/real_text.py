@@ -19,7 +19,7 @@ from harness import CEMAT, ROOT, data_folder, lines, multi30k_recipe, run, train
 from real_text_links import tags_on_human_links
 
 FIGURES = (
-    *("plain", "paragraphs", "capitals", "copies", "emoji", "numbers", "real_numbers"),
+    *("score", "plain", "paragraphs", "capitals", "copies", "emoji", "numbers", "real_numbers"),
     *("many_numbers", "markup", "glossary"),
 )
 NAMES = "at", "at-2", "untaught", "untaught-2", "ctranslate2"
@@ -81,6 +81,8 @@ def measure(system: str, figures: list[str], split: str, data: Path, out: Path) 
     rows = cemat.Shards(prepared(corpus, False, data, out / corpus)).rows(split, direction)
     pairs, (source, target) = list(map(cases.Pair.of, rows[:1_000])), direction.split("-")
     translate = partial(cemat.Translator(model).translate, source=source, target=target)
+    usual = translate([pair.source for pair in pairs])
+    pairs = [pair._replace(usual=own) for pair, own in zip(pairs, usual, strict=True)]
     seen = set(re.findall(r"\w+", " ".join(lines(data / f"{corpus}/train.{target}.gz"))))
     for figure in figures:
         arguments = (translate, pairs, seen)[: 2 + (figure == "glossary")]

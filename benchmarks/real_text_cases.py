@@ -28,12 +28,16 @@ THINGS = (
 
 
 class Pair(NamedTuple):
-    """A test pair, with its sure links as spans of characters, in the source's order."""
+    """A test pair, with its sure links as spans of characters, in the source's order.
+
+    usual: the model's translation of the source as it is.
+    """
 
     source: str
     reference: str
     links: list[tuple[Span, Span]]
     languages: tuple[str, str]
+    usual: str = ""
 
     @classmethod
     def of(cls, row: cemat.Row) -> "Pair":
@@ -80,6 +84,10 @@ def share(flags: Sequence[bool]) -> str:
     return f"{sum(flags) / len(flags):.1%}"
 
 
+def score(translate: Translate, pairs: list[Pair]) -> str:
+    return f"BLEU {bleu([pair.usual for pair in pairs], [pair.reference for pair in pairs]):.2f}"
+
+
 def plain(translate: Translate, pairs: list[Pair]) -> str:
     sources, references, *_ = zip(*pairs, strict=True)
     seconds, scores = dict.fromkeys((True, False), 0.0), {}
@@ -97,7 +105,7 @@ def paragraphs(translate: Translate, pairs: list[Pair]) -> str:
         return [" ".join(side[n : n + 4]) for n in range(0, len(side), 4)]
 
     sources, references, *_ = zip(*pairs, strict=True)
-    singly = bleu(joined(translate(sources)), joined(references))
+    singly = bleu(joined([pair.usual for pair in pairs]), joined(references))
     ours, raw = (bleu(translate(joined(sources), raw=r), joined(references)) for r in (False, True))
     return f"{ours / singly:.1%} of single sentences; raw {raw / singly:.0%}"
 
@@ -110,7 +118,7 @@ def capitals(translate: Translate, pairs: list[Pair]) -> str:
     sources, references, *_ = zip(*pairs, strict=True)
     # In capitals, ß and ss are one.
     references, shown = [line.casefold() for line in references], []
-    usual = bleu([line.casefold() for line in translate(sources)], references)
+    usual = bleu([pair.usual.casefold() for pair in pairs], references)
     for name, change in (("capitals", str.upper), ("title", title_case)):
         outputs = translate(list(map(change, sources)))
         score = bleu([line.casefold() for line in outputs], references)
@@ -134,9 +142,9 @@ def _changed(translate: Translate, pairs: list[Pair], forms: Sequence[str]) -> s
     """
     rng, rows = random.Random(1), []
     pairs = [pair for pair in pairs if pair.content_links]
-    for pair, usual in zip(pairs, translate([pair.source for pair in pairs]), strict=True):
+    for pair in pairs:
         link, form = rng.choice(pair.content_links), rng.choice(forms)
-        word = pair.texts(link)[1]
+        word, usual = pair.texts(link)[1], pair.usual
         fits = word in usual and bool(_neighbours(usual, word) & _neighbours(pair.reference, word))
         thing = in_notation(form.strip("$ "), pair.languages[1])
         rows.append((*pair.with_texts(link, form), thing, word in usual, fits))
@@ -242,7 +250,7 @@ def right_terms(pairs: list[Pair]) -> dict[str, str]:
 def glossary(translate: Translate, pairs: list[Pair], seen: set[str]) -> str:
     """seen: the words of the training data's target side."""
     (sources, references, *_), terms = zip(*pairs, strict=True), right_terms(pairs)
-    without = translate(sources)
+    without = [pair.usual for pair in pairs]
     outputs, warned = with_warnings(translate, sources, "glossary", glossary=terms)
     rows = [
         (

@@ -1,6 +1,7 @@
 """Keeping the passwords and tokens of URLs out of all that is printed or stored.
 
 No name tells a token from another parameter, so a web address's whole query counts as one.
+Only the links to Google's console, which cemat itself writes, keep theirs.
 """
 
 import re
@@ -11,7 +12,7 @@ T = TypeVar("T")
 
 _USER = re.compile(r"(?<=://)(?:[^\s/]{1,999}|[^\s/:]{0,999}:(?!\d+/|\s)[^\n]{1,99}?)(?=@)")
 _QUERY = re.compile(
-    r"""(?i)(https?://(?:[^\s?]{1,2000}\?|[^\n?]{1,2000}\?(?=\S+=)))(\S*[^\s.,:;'")])"""
+    r"""(?i)(https?://(?!console\.cloud\.google\.com/)(?:[^\s?]{1,2000}\?|[^\n?]{1,2000}\?(?=\S+=)))(\S*[^\s.,:;'")])"""
 )
 
 

@@ -189,4 +189,5 @@ def test_the_demo_runs_from_the_wheel_away_from_the_checkout(wheel, tmp_path):
     for phrase in ("text is generated", "<mask>→", "reference  ", "BLEU", "chrF"):
         assert phrase in done.stdout
     left = {path.name for path in (tmp_path / "cemat-demo").iterdir()}
+    left.remove(".shards.cemat-work")
     assert left == {"recipe.yaml", "corpus", "dictionaries", "shards", "pretrained", "translator"}

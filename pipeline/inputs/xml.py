@@ -214,6 +214,6 @@ def _code_text(code: Element) -> str:
         return "\1"
     if code.tag not in _LONE:
         return ""
-    if _NAME.fullmatch(shown):
+    if not code.text and _NAME.fullmatch(shown):
         return f"{{{shown}}}"
     return "\0" if _FORMATTING.fullmatch(shown) else "\2"

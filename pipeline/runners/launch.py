@@ -20,6 +20,7 @@ from cemat.pipeline.workspace.output import (
     locked_folder,
     published_manifest,
     read_claim,
+    release_claim,
     write_claim,
 )
 from cemat.pipeline.workspace.places import WORK_FOLDER, remove_inner_work_folder
@@ -54,7 +55,12 @@ def launched(
         note_used(store.each(store.put, plan.assets), store)
         store.write_note(SOURCES_NOTE, plan.sources)
         write_claim(workspace, Claim(workspace.run, dataflow))
-        yield job
+        try:
+            yield job
+        except CematError:
+            if waits and not dataflow:
+                release_claim(workspace)
+            raise
 
 
 def refuse_running_job(job: Job, is_running: IsRunning | None) -> None:

@@ -109,7 +109,7 @@ def test_stats_and_the_report_count_the_models_own_unknown(given, tmp_path):
     assert counted["words"] == sum(len(sentence.words) for sentence in english)
     assert counted["subwords"] == sum(len(sentence.ids) for sentence in english)
     warnings = succeeded(cemat("shards", "report", given, "--out", tmp_path)).err
-    assert "with more pieces" in " ".join(warnings.split())
+    assert "The given tokenizer hardly knows" in " ".join(warnings.split())
     assert "merges" not in warnings
 
 

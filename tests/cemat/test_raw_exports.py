@@ -90,7 +90,7 @@ def test_the_seed_and_the_rate_choose_the_words_as_in_python(folder, tmp_path):
     out = export(folder, "jsonl", tmp_path, "--pair", "en-de", "--switch", 0.3, "--seed", 7)
     found = [json.loads(line)["switched_text"] for line in lines(out / "train.en-de.jsonl")]
     assert found == [shards.code_switch(row, 0.3, 7) for row in rows]
-    assert found != [shards.code_switch(row, 0.3, 1) for row in rows]
+    assert len({shards.code_switch(rows[0], 0.3, seed) for seed in range(20)}) > 1
     assert shards.code_switch(rows[0], 0) == ENGLISH[0]
     in_french = {shards.code_switch(rows[0], 1, seed, "fr") for seed in range(20)}
     assert {shards.code_switch(rows[0], 1, seed, "fr,de") for seed in range(20)} - in_french

@@ -45,6 +45,7 @@ from tests.helpers import (
     sentences,
     stats,
     succeeded,
+    work_of,
     write,
     write_yaml,
 )
@@ -59,7 +60,7 @@ READING = ["ListSources", "Split", "Read"]
 WRITING = [
     *("Summarize", "PlanShards", "Normalize", "HashTestSets", "Deduplicate", "Score"),
     *("Tokenize", "CountWords", "Induce", "TrainAligners", "BuildVocabulary"),
-    *("Encode", "WriteManifest", "Publish", "Prune"),
+    *("Encode", "WriteManifest", "Publish", "Prune", "Warn"),
 ]
 
 
@@ -183,7 +184,8 @@ def has_manifest(out):
 
 def test_prepare_publishes_the_commands_bytes_and_counts_as_the_manifest(prepared, tmp_path):
     shutil.copytree(prepared / "shards", cached := tmp_path / "cached")
-    stamps = {path: path.stat().st_mtime_ns for path in cached.rglob("*.receipt")}
+    shutil.copytree(work_of(prepared / "shards"), work_of(cached))
+    stamps = {path: path.stat().st_mtime_ns for path in work_of(cached).rglob("*.receipt")}
     pipeline, outs = new_pipeline(), {"Fresh": tmp_path / "fresh", "Cached": cached}
     for label, out in outs.items():
         done = pipeline | label >> Prepare(prepared / "recipe.yaml", out)
@@ -424,7 +426,7 @@ def test_only_dataflow_has_dry_runs(prepared, tmp_path):
     recipe = prepared / "recipe.yaml"
     new_pipeline("--dry_run=1", runner=StandInForDataflow()) | Prepare(recipe, tmp_path / "dry")
     new_pipeline("--dry_run=1") | Prepare(recipe, tmp_path / "real")
-    assert [path.name for path in tmp_path.iterdir()] == ["real"]
+    assert {path.name for path in tmp_path.iterdir()} == {"real", ".real.cemat-work"}
 
 
 def check_read(place, expected, *arguments, columns=None):

@@ -342,6 +342,6 @@ def test_the_flex_templates_parameters_are_options_that_are_read():
     parameters = json.loads((ROOT / "docker/metadata.json").read_text())["parameters"]
     names = [parameter["name"] for parameter in parameters]
     assert [p["name"] for p in parameters if not p.get("isOptional")] == names[:2]
-    assert names[:2] == ["recipe", "out"]
-    parsed = dataflow_options.parse_options([f"--{name}=1" for name in names[2:]])
-    assert sum(map(bool, vars(parsed).values())) == len(names[2:]) > 0
+    assert names[:3] == ["recipe", "out", "work"]
+    parsed = dataflow_options.parse_options([f"--{name}=1" for name in names[3:]])
+    assert sum(map(bool, vars(parsed).values())) == len(names[3:]) > 0

@@ -44,7 +44,10 @@ def folder(tmp_path):
         (CORPUS.replace("de: b", "de: b, fr: b"), ["two languages"]),
         (CORPUS.replace("de:", "eng:"), ["one language twice"]),
         (CORPUS.replace("de:", "german:"), ["'german' is not a language code"]),
-        (CORPUS.replace("de:", "ja:"), ["Japanese needs a segmenter", "fugashi"]),
+        (
+            CORPUS.replace("de:", "ja:") + "vocabulary: {merges: 9}",
+            ["Japanese needs a segmenter", "fugashi"],
+        ),
         (CORPUS.replace("de:", "ja:") + "tokenizers: {ja: {name: kytea}}", ["needs `model:`"]),
         (
             CORPUS.replace("de:", "ja:") + "tokenizers: {ja: {name: kytea, model: ja.mod}}",

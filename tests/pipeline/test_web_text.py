@@ -15,6 +15,7 @@ from cemat.pipeline.inputs import warc, web_text
 from cemat.pipeline.inputs.web_text import page_sentences, sentences_by_page
 from cemat.pipeline.text import language_id
 from cemat.pipeline.text.language_id import identify
+from cemat.pipeline.text.languages import canonical_code
 from tests.helpers import column, stats, succeeded, write
 from tests.pipeline.test_crawl import CHINESE, ENGLISH, GERMAN, crawl, wet
 
@@ -28,7 +29,7 @@ def library():
 
 def assert_as_the_library(texts):
     for text, guess in zip(texts, identify(texts), strict=True):
-        expected = dict(library().rank(text[:400]))
+        expected = {canonical_code(code): p for code, p in library().rank(text[:400])}
         top = max(expected.values())
         assert guess.probability == pytest.approx(top, rel=1e-3)
         assert expected[guess.language] == pytest.approx(top, rel=1e-3)

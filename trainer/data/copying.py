@@ -33,8 +33,8 @@ class CopyingConfig(Settings):
     numbers: of those things, how many are numbers and not stand-ins.
     """
 
-    share: Proportion = 0.2
-    numbers: Proportion = 0.5
+    share: Proportion = 0.3
+    numbers: Proportion = 0.67
 
 
 def spell(word: str, is_attached: bool, vocabulary: Vocabulary) -> list[int]:
