@@ -58,7 +58,9 @@ def task_of(folder, share=0, direction=("en", "de"), **aids):
     (corpus,) = shards.corpora("train")
     block = shards.block(corpus.shards[0], 0)
     examples = objective.reader(block, np.arange(ROWS), corpus, direction, shards.vocabulary)
-    examples = objective.reader.recombined(examples, shards.vocabulary, np.random.default_rng(1))
+    examples = objective.reader.recombined(
+        examples, shards.vocabulary, passes=3, rng=np.random.default_rng(1)
+    )
     return make_task(objective, examples, torch.Generator().manual_seed(1))
 
 

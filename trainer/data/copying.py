@@ -16,6 +16,8 @@ from cemat.trainer.data.recombination import flat_spans, with_new_words
 
 # After each swap in a row, there is another with this probability.
 _ANOTHER = 0.3
+# While the pairs are new to the model, a swap hides a word that it had to learn.
+_PASSES_TO_FULL_SHARE = 3
 # The numbers to teach, in English notation. `9` is any digit but 0, and `0` is any digit.
 _FORMS = (
     *("9", "9", "90", "90", "90", "900", "900", "9000", "9000", "9000", "90000", "900000"),
@@ -30,6 +32,7 @@ class CopyingConfig(Settings):
     """How a translator learns to copy.
 
     share: of the training rows, how many get something to copy. A row needs a link for that.
+        It is a third of this in the first pass over the data, and whole after three.
     numbers: of those things, how many are numbers and not stand-ins.
     """
 
@@ -97,8 +100,9 @@ class Copying:
             ]
         )
 
-    def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
-        links, turns = self._chosen(examples, rng)
+    def __call__(self, examples: Examples, rng: np.random.Generator, passes: float) -> Examples:
+        share = self._config.share * min(max(passes, 1) / _PASSES_TO_FULL_SHARE, 1)
+        links, turns = self._chosen(examples, share, rng)
         rows, sides = examples.links.rows[links], (examples.source, examples.target)
         # The stand-ins of a row run on from a random one, so that they differ.
         stand_ins = (rng.integers(len(STAND_INS), size=len(examples))[rows] + turns) % len(
@@ -116,11 +120,13 @@ class Copying:
         words = [self._spellings.take(side[is_spelled]) for side in spellings]
         return with_new_words(examples, links[is_spelled], words)
 
-    def _chosen(self, examples: Examples, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _chosen(
+        self, examples: Examples, share: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
         """Draw the links to swap, and return them with each one's turn within its row."""
         content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
         rows = examples.links.rows[content]
         shuffled = content[np.argsort(rows + rng.random(len(rows)))]
         turns = Ragged.from_rows(shuffled, rows, len(examples)).positions
-        is_chosen = rng.random(len(examples))[rows] < self._config.share * _ANOTHER**turns
+        is_chosen = rng.random(len(examples))[rows] < share * _ANOTHER**turns
         return shuffled[is_chosen], turns[is_chosen]

@@ -159,7 +159,9 @@ class Loader:
 
     def _window(self, number: int) -> _Window:
         rng = self._rng(SeedPurpose.RECOMBINATION, number)
-        examples = self.reader.recombined(self.examples(number), self.shards.vocabulary, rng)
+        passes = number * self._quotas.sum() / sum(stream.corpus.kept for stream in self.streams)
+        examples = self.examples(number)
+        examples = self.reader.recombined(examples, self.shards.vocabulary, rng, passes)
         fitting = np.flatnonzero(examples.widths - 2 <= self.config.max_length)
         rows = self._rng(SeedPurpose.WINDOW, number).permutation(fitting)
         batches = batch_by_tokens(examples, self.config.batch_tokens, rows)

@@ -44,14 +44,14 @@ class Reader:
         return replace(self, passage_tokens=most)
 
     def recombined(
-        self, window: Examples, vocabulary: Vocabulary, rng: np.random.Generator
+        self, window: Examples, vocabulary: Vocabulary, rng: np.random.Generator, passes: float
     ) -> Examples:
-        """Return the examples to train on in place of those that were read."""
+        """Return the examples to train on in place of those read, after so many `passes`."""
         if self.crossover:
             window = crossover(window, self.crossover, rng)
         if self.substitution:
             window = aligned_substitution(window, self.substitution, vocabulary, rng)
-        return self.copying(window, rng) if self.copying else window
+        return self.copying(window, rng, passes) if self.copying else window
 
     def __call__(
         self,
