@@ -26,12 +26,20 @@ def prepared(folder, vocabulary, **settings):
     return in_model_order(ShardFolder(folder / "shards"))
 
 
-def taught(shards, split="train", kind=Autoregressive, **config):
+def taught(shards, split="train", kind=Autoregressive, passes=3, **config):
     reader = kind(shards, CopyingConfig(**config), CPU).reader
     (corpus,) = shards.corpora(split)
     block = shards.block(corpus.shards[0], 0)
     examples = reader(block, np.arange(ROWS), corpus, ("en", "de"), shards.vocabulary)
-    return reader.recombined(examples, shards.vocabulary, np.random.default_rng(1))
+    return reader.recombined(examples, shards.vocabulary, np.random.default_rng(1), passes)
+
+
+def test_the_share_grows_with_the_passes_over_the_data(tmp_path):
+    shards = prepared(tmp_path, {"sentencepiece": 300}, dictionaries="words")
+    (plain,) = load_codec(shards.folder).encode([ENGLISH], "en").tolist()
+    for passes, share in ((0, 0.3), (1, 0.3), (2, 0.6), (9, 0.9)):
+        rows = taught(shards, passes=passes, share=0.9).source.tolist()
+        assert np.mean([row != plain for row in rows]) == pytest.approx(share, abs=0.07)
 
 
 @pytest.mark.parametrize(
