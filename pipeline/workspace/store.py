@@ -4,6 +4,7 @@ So a write can be repeated, by a retry or by another job, without harm; a step w
 unchanged is not run again; and a change that leaves a step's output as it was stops there.
 """
 
+import base64
 import hashlib
 import json
 import secrets
@@ -196,10 +197,13 @@ class Store:
         return sorted(f"{folder}/{name}" for name in names if not name.startswith("."))
 
     def write_note(self, name: str, value: Any) -> None:
-        storage.write_bytes(self.note_path(name), self._ciphered(name, to_json(value)))
+        # As text, since a server may take a last byte of \r for the end of an upload's part.
+        encrypted = base64.b64encode(self._ciphered(name, to_json(value)))
+        storage.write_bytes(self.note_path(name), encrypted)
 
     def read_note(self, name: str) -> Any:
-        return json.loads(self._ciphered(name, storage.read_bytes(self.note_path(name))))
+        encrypted = base64.b64decode(storage.read_bytes(self.note_path(name)))
+        return json.loads(self._ciphered(name, encrypted))
 
     def _ciphered(self, name: str, note: bytes) -> bytes:
         """Encrypt or decrypt a note, which may hold a URL's password and outlives a killed job."""

@@ -7,6 +7,7 @@ import pytest
 
 from cemat.common import lease, storage
 from cemat.common.errors import CematError
+from cemat.pipeline.workspace.store import Store, Workspace
 from tests.helpers import cemat, contents, prepare, refused, sentences, succeeded, write, write_yaml
 
 FILES = {
@@ -132,3 +133,12 @@ def test_an_upload_to_s3_does_not_wait_for_the_servers_go_ahead(s3):
     storage.write_bytes(f"{s3}/upload", b"x" * 2**21)
     client.meta.events.unregister("before-send.s3.PutObject", note)
     assert expected == [None]
+
+
+def test_notes_come_back_from_a_bucket_whatever_bytes_they_are_encrypted_to(gcs):
+    store = Store(
+        Workspace(f"{gcs}/out", f"{gcs}/work", "notes", {}, key="c")
+    )  # Note 49 ends in \r.
+    names = [str(number) for number in range(100)]
+    store.each(lambda name: store.write_note(name, [name]), names)
+    assert store.each(store.read_note, names) == [[name] for name in names]
