@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from cemat.pipeline.text.sentences import split_sentences
+from cemat.text.sentences import split_sentences
 from cemat.translation.scoring import ROUGES, rouge
 from harness import CEMAT, ROOT, data_folder, evaluate, lines, run, train, write_lines
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cemat.pipeline.text.tokenizers.moses import UnescapedMoses
-from cemat.pipeline.text.tokenizers.tokenizer import load_tokenizer
+from cemat.text.tokenizers.moses import UnescapedMoses
+from cemat.text.tokenizers.tokenizer import load_tokenizer
 from harness import lines
 from link_quality import Gold, Links, read_gold
 

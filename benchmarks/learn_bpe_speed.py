@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from subword_nmt import learn_bpe as subword_nmt
 
 from cemat.pipeline.runners.workers import collect_garbage_rarely
-from cemat.pipeline.text.bpe.learn import learn_bpe
-from cemat.pipeline.text.subwords.commonest import CommonestWords
-from cemat.pipeline.text.subwords.model import VocabularySettings
-from cemat.pipeline.text.tokenizers.jieba import Jieba
-from cemat.pipeline.text.tokenizers.moses import Moses
-from cemat.pipeline.text.tokenizers.tokenizer import load_tokenizer
+from cemat.text.bpe.learn import learn_bpe
+from cemat.text.subwords.commonest import CommonestWords
+from cemat.text.subwords.model import VocabularySettings
+from cemat.text.tokenizers.jieba import Jieba
+from cemat.text.tokenizers.moses import Moses
+from cemat.text.tokenizers.tokenizer import load_tokenizer
 from harness import data_folder, lines, multi30k, wmt
 
 MERGES = 32_000

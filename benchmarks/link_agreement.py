@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from cemat.pipeline.text.tokenizers.registry import TOKENIZERS
-from cemat.pipeline.text.tokenizers.tokenizer import load_tokenizer
 from cemat.schemas.escapes import unescaped
+from cemat.text.tokenizers.registry import TOKENIZERS
+from cemat.text.tokenizers.tokenizer import load_tokenizer
 from harness import data_folder, lines
 from link_quality import Gold, links_of, official_rule, precision_recall, prepared
 

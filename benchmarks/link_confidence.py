@@ -20,7 +20,7 @@ from cemat.dictionaries.statistical.confidence import WEIGHTS, link_features
 from cemat.dictionaries.statistical.model import AlignmentModel
 from cemat.dictionaries.statistical.training import train
 from cemat.dictionaries.word_pairs import WordPairs
-from cemat.pipeline.text.words import Words
+from cemat.text.words import Words
 from harness import data_folder, lines
 from human_links import CHOSEN_ON, Sentences, error_rate, human_sets
 from link_quality import Gold

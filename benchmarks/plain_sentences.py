@@ -16,7 +16,7 @@ import sentencex
 from icu4py.breakers import SentenceBreaker
 
 import cemat
-from cemat.pipeline.text.sentences import split_sentences
+from cemat.text.sentences import split_sentences
 from harness import data_folder, lines, ntrex, prepare, train
 from real_text_cases import with_warnings
 

@@ -18,8 +18,8 @@ from pathlib import Path
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from subword_nmt.apply_bpe import BPE
 
-from cemat.pipeline.text.tokenizers.fugashi import Fugashi
-from cemat.pipeline.text.tokenizers.jieba import Jieba
+from cemat.text.tokenizers.fugashi import Fugashi
+from cemat.text.tokenizers.jieba import Jieba
 from harness import (
     ROOT,
     Corpus,

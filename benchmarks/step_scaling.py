@@ -43,7 +43,7 @@ from cemat.pipeline.steps import shuffle
 from cemat.pipeline.steps.count import count_bytes
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import Chunk, PendingShard
-from cemat.pipeline.text.words import Words
+from cemat.text.words import Words
 from harness import data_folder, generate, lines, run, wmt, write_lines, write_recipe
 
 SIZES = {"rows": 400_000, "files": 900, "hashes": 10_000_000, "words": 1_000_000}

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from cemat.shards.batches import Batch, Batches, Noise, Noised
     from cemat.shards.reading import Link, Row, Sentence, Shards
     from cemat.trainer.objectives.task import Labels, Objective, Task
-    from cemat.translation.translator import Candidate, Translator
+    from cemat.translation.lines import Candidate
+    from cemat.translation.translator import Translator
 
 __version__ = "0.1.0"
 __all__ = [

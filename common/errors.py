@@ -13,7 +13,7 @@ _READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "xxhash"
 _EXTRA_MODULES = {
     "pipeline": (
         *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),
-        *("numba", "subword_nmt"),
+        "numba",
     ),
     "readers": _READERS,
     "remote": _REMOTE,

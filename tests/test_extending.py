@@ -8,8 +8,8 @@ import pytest
 import cemat as package
 from cemat.pipeline.cleaning.filters.registry import FILTERS
 from cemat.pipeline.inputs.registry import INPUT_FORMATS
-from cemat.pipeline.text.subwords.registry import VOCABULARIES
-from cemat.pipeline.text.tokenizers.registry import TOKENIZERS, load_tokenizers
+from cemat.text.subwords.registry import VOCABULARIES
+from cemat.text.tokenizers.registry import TOKENIZERS, load_tokenizers
 from tests.helpers import (
     cemat,
     cemat_train,

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = ("cemat", "common", "dictionaries", "pipeline", "schemas", "trainer")
+FOLDERS = ("cemat", "common", "dictionaries", "pipeline", "schemas", "text", "trainer")
 
 
 def sources(folder):
@@ -79,8 +79,8 @@ def test_no_modules_import_each_other():
 
 BASE = "cemat.common cemat.schemas numpy pyarrow pydantic"
 TEXT = (
-    f"{BASE} cemat.pipeline.text fugashi jieba langcodes Mykytea py3langid sacremoses sentencex "
-    "icu4py regex sentencepiece subword_nmt tokenizers transformers unidic_lite"
+    f"{BASE} cemat.text fugashi jieba langcodes Mykytea py3langid sacremoses sentencex "
+    "icu4py regex sentencepiece tokenizers transformers unidic_lite"
 )
 WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc resiliparse xxhash"
 WORKER += " ftfy language_data openpyxl"
@@ -96,7 +96,7 @@ WORKER += " ftfy language_data openpyxl"
         ),
         ("schemas", BASE),
         ("dictionaries", f"{BASE} cemat.dictionaries anyascii numba opencc Stemmer"),
-        ("pipeline/text", TEXT),
+        ("text", TEXT),
         ("pipeline/planning", WORKER),
         ("pipeline/steps", WORKER),
         (

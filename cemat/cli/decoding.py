@@ -16,7 +16,7 @@ from cemat.trainer.decoding.search import Search
 from cemat.translation.losses import LineWarning
 
 if TYPE_CHECKING:
-    from cemat.translation.translator import Candidate
+    from cemat.translation.lines import Candidate
 
 Model = Annotated[
     str,
@@ -121,7 +121,7 @@ def checked_direction(
     from cemat.schemas.pairs import describe_directions, parse_direction
 
     if not (source and target):
-        from cemat.pipeline.text.variants import directions_between
+        from cemat.text.variants import directions_between
 
         fitting = directions_between(
             source, target, list(map(parse_direction, translator.directions))

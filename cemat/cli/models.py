@@ -102,7 +102,7 @@ def _import_cemat(
 ) -> None:
     from cemat.models.destination import new_model
     from cemat.models.official import import_checkpoint, share_of_merges_known
-    from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
+    from cemat.text.languages import PC32_LANGUAGES, canonical_code
 
     tags = list(dict.fromkeys(map(canonical_code, languages or PC32_LANGUAGES)))
     with new_model(out) as folder:
@@ -151,7 +151,7 @@ def extend(
     from cemat.models.destination import new_model
     from cemat.models.inventory import load_inventory
     from cemat.pipeline.inputs.files import read_text
-    from cemat.pipeline.text.variants import folding_warning, name_in_job, variant_name
+    from cemat.text.variants import folding_warning, name_in_job, variant_name
     from cemat.trainer.run.model_folder import ModelFolder
     from cemat.translation.remote import local_model
 

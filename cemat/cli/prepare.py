@@ -41,10 +41,6 @@ def prepare(
     runner: Annotated[
         str, typer.Option(help="`local`, `dask`, `dataflow`, or another Beam runner.")
     ] = "local",
-    reference: Annotated[
-        bool,
-        typer.Option("--reference", help="Call the plain libraries line by line, for an audit."),
-    ] = False,
     check: Annotated[
         bool,
         typer.Option("--check", help="Check inputs, assets and output, size the job, and stop."),
@@ -76,7 +72,7 @@ def prepare(
         raise CematError("--detach needs --runner dataflow.")
     # Beam tells the root logger of each cloud client that it finds incomplete, needed or not.
     logging.root.addFilter(_is_not_from_beam)
-    plan = plan_job(recipe, out, reference, work=work)
+    plan = plan_job(recipe, out, work=work)
     options = dataflow_options(plan, options) if on_dataflow else options
     if check:
         from cemat.pipeline.planning import preflight

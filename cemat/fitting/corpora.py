@@ -9,11 +9,11 @@ from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Sample, SubwordCounts
 from cemat.pipeline.planning import preflight
 from cemat.pipeline.planning.plan import plan_job
-from cemat.pipeline.text.variants import directions_between
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, is_bitext
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Shards
+from cemat.text.variants import directions_between
 from cemat.trainer.data.streams import select_streams
 
 # A word takes about this many bytes, with its space.

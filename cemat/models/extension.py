@@ -11,19 +11,19 @@ from torch import Tensor, nn
 
 from cemat.common.errors import CematError
 from cemat.models.inventory import Inventory
-from cemat.pipeline.text.tokenizers.icu import Icu
-from cemat.pipeline.text.tokenizers.registry import (
+from cemat.schemas.pairs import base_language
+from cemat.schemas.text_setup import copy_cases, vocabulary_fingerprint
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.tokenizers.icu import Icu
+from cemat.text.tokenizers.registry import (
     default_tokenizer,
     load_tokenizers,
     parse_tokenizer,
     save_tokenizers,
 )
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
-from cemat.pipeline.text.variants import language_among
-from cemat.pipeline.text.words import strings
-from cemat.schemas.pairs import base_language
-from cemat.schemas.text_setup import copy_cases, vocabulary_fingerprint
-from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.tokenizers.tokenizer import WordTokenizer
+from cemat.text.variants import language_among
+from cemat.text.words import strings
 from cemat.trainer.run.model_folder import ModelFolder, Trained, save_model
 from cemat.translation.streaming import chunks
 

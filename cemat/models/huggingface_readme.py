@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from cemat.models.nllb_codes import nllb_codes
-from cemat.pipeline.text.languages import canonical_code
-from cemat.pipeline.text.normalize import ROMANIAN, UNPRINTED
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.schemas.pairs import describe_directions, parse_direction
+from cemat.text.languages import canonical_code
+from cemat.text.normalize import ROMANIAN, UNPRINTED
+from cemat.text.tokenizers.tokenizer import WordTokenizer
 from cemat.trainer.run.model_folder import ModelCard
 
 _HEAD = """---

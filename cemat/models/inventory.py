@@ -11,20 +11,20 @@ import pyarrow as pa
 
 from cemat.common.files import write_bytes
 from cemat.common.ragged import Ragged
-from cemat.pipeline.text.bpe.apply import Bpe
-from cemat.pipeline.text.bpe.codes import Codes
-from cemat.pipeline.text.bpe.extend import extend_codes, extend_vocabulary, new_characters
-from cemat.pipeline.text.encoder import SubwordEncoder
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.subwords import huggingface_file, sentencepiece_extend
-from cemat.pipeline.text.subwords.bpe import bpe_codes
-from cemat.pipeline.text.subwords.huggingface import HuggingFaceModel, load_hub_cutter
-from cemat.pipeline.text.subwords.sentencepiece import SentencePieceModel, load_cutter
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer, load_tokenizer
-from cemat.pipeline.text.word_spans import find_words, with_spaces
-from cemat.pipeline.text.words import Words
 from cemat.schemas.text_setup import CODES_FILE, subword_file
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.bpe.apply import Bpe
+from cemat.text.bpe.codes import Codes
+from cemat.text.bpe.extend import extend_codes, extend_vocabulary, new_characters
+from cemat.text.encoder import SubwordEncoder
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords import huggingface_file, sentencepiece_extend
+from cemat.text.subwords.bpe import bpe_codes
+from cemat.text.subwords.huggingface import HuggingFaceModel, load_hub_cutter
+from cemat.text.subwords.sentencepiece import SentencePieceModel, load_cutter
+from cemat.text.tokenizers.tokenizer import WordTokenizer, load_tokenizer
+from cemat.text.word_spans import find_words, with_spaces
+from cemat.text.words import Words
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,13 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
 from cemat.models.nllb_codes import nllb_codes
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.subwords.huggingface import HuggingFaceModel
-from cemat.pipeline.text.subwords.huggingface_file import with_vocabulary
-from cemat.pipeline.text.subwords.sentencepiece_file import (
+from cemat.schemas.lengths import MAX_POSITIONS
+from cemat.schemas.text_setup import subword_file
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords.huggingface import HuggingFaceModel
+from cemat.text.subwords.huggingface_file import with_vocabulary
+from cemat.text.subwords.sentencepiece_file import (
     BPE,
     CONTROL,
     NORMAL,
@@ -28,9 +31,6 @@ from cemat.pipeline.text.subwords.sentencepiece_file import (
     ModelFile,
     ScoredPiece,
 )
-from cemat.schemas.lengths import MAX_POSITIONS
-from cemat.schemas.text_setup import subword_file
-from cemat.schemas.vocabulary import Vocabulary
 
 _CONTROL = r"[\x{0}-\x{1f}\x{7f}-\x{9f}]"
 _OUTER_SPACES = r"\A +| +\z"

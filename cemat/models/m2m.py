@@ -19,12 +19,12 @@ from cemat.models.inventory import LineInventory
 from cemat.models.m2m_tokenizer import read_inventory
 from cemat.models.names import TABLES, body_from_fairseq
 from cemat.models.trimming import kept_ids, trimmed, used_pieces
-from cemat.pipeline.text.subwords.huggingface import open_any_tokenizer
-from cemat.pipeline.text.tokenizers.icu import Icu
-from cemat.pipeline.text.tokenizers.registry import save_tokenizers
-from cemat.pipeline.text.variants import language_among
 from cemat.schemas.text_setup import vocabulary_fingerprint
 from cemat.schemas.vocabulary import EOS, PAD, Vocabulary
+from cemat.text.subwords.huggingface import open_any_tokenizer
+from cemat.text.tokenizers.icu import Icu
+from cemat.text.tokenizers.registry import save_tokenizers
+from cemat.text.variants import language_among
 from cemat.trainer.config.presets import nearest_preset
 from cemat.trainer.network.model import ModelConfig, Transformer, sinusoids
 from cemat.trainer.run.model_folder import ModelCard, save_model

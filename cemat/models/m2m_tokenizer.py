@@ -12,13 +12,13 @@ from cemat.models.inventory import (
     SentencePieceInventory,
 )
 from cemat.models.nllb_codes import languages_of
-from cemat.pipeline.text.subwords.huggingface import (
+from cemat.schemas.vocabulary import Symbol, Vocabulary
+from cemat.text.subwords.huggingface import (
     listed_symbols,
     tokenizer_file,
     tokenizer_vocabulary,
 )
-from cemat.pipeline.text.subwords.sentencepiece_file import SPACE
-from cemat.schemas.vocabulary import Symbol, Vocabulary
+from cemat.text.subwords.sentencepiece_file import SPACE
 
 _PROBES = "The dog's 12 toys (red) cost 3.5 %.", "Über  « l’été » Жук 你好", "a dog has been here"
 

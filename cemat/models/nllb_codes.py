@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from langcodes import Language
 
-from cemat.pipeline.text.languages import named_language
-from cemat.pipeline.text.variants import names_apart
+from cemat.text.languages import named_language
+from cemat.text.variants import names_apart
 
 # NLLB writes `deu_Latn`, and M2M-100 `__de__`. Codes that users add are not always so tidy.
 _CODE = re.compile(r"([a-z]{2,3}_[A-Za-z]{4})|([a-z]{2,3})_XX|__([a-z]{2,3})__")

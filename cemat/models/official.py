@@ -13,14 +13,14 @@ from cemat.common.lines import read_lines
 from cemat.common.settings import parse
 from cemat.models.inert_pickle import load_inertly, look_up
 from cemat.models.names import TABLES, body_from_fairseq, body_names
-from cemat.pipeline.text.bpe.codes import Codes, parse_symbols
-from cemat.pipeline.text.tokenizers.jieba import Jieba
-from cemat.pipeline.text.tokenizers.kytea import Kytea
-from cemat.pipeline.text.tokenizers.moses import Moses, UnescapedMoses
-from cemat.pipeline.text.tokenizers.registry import save_tokenizers
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.schemas.text_setup import CODES_FILE, vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.bpe.codes import Codes, parse_symbols
+from cemat.text.tokenizers.jieba import Jieba
+from cemat.text.tokenizers.kytea import Kytea
+from cemat.text.tokenizers.moses import Moses, UnescapedMoses
+from cemat.text.tokenizers.registry import save_tokenizers
+from cemat.text.tokenizers.tokenizer import WordTokenizer
 from cemat.trainer.config.presets import nearest_preset
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.run.model_folder import ModelCard, save_model

@@ -20,16 +20,16 @@ from cemat.models.line_tokenizer import (
     save_nllb_tokenizer,
 )
 from cemat.models.names import TABLES, body_to_fairseq
-from cemat.pipeline.text.bpe.codes import END, Codes
-from cemat.pipeline.text.encoder import SubwordEncoder
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.subwords.bpe import bpe_codes
-from cemat.pipeline.text.tokenizers.registry import load_tokenizers
-from cemat.pipeline.text.words import Words
 from cemat.schemas.lengths import MAX_POSITIONS
 from cemat.schemas.pairs import Direction
 from cemat.schemas.text_setup import CODES_FILE
 from cemat.schemas.vocabulary import EOS, PAD, UNK, Vocabulary
+from cemat.text.bpe.codes import END, Codes
+from cemat.text.encoder import SubwordEncoder
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords.bpe import bpe_codes
+from cemat.text.tokenizers.registry import load_tokenizers
+from cemat.text.words import Words
 from cemat.trainer.data.batch import frame
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.trainer.network.model import ModelConfig, Transformer

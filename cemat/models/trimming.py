@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from cemat.common.errors import CematError
 from cemat.common.ragged import Array
-from cemat.pipeline.text.line_encoder import LineEncoder
 from cemat.schemas.vocabulary import Roles, Vocabulary
+from cemat.text.line_encoder import LineEncoder
 from cemat.translation.streaming import chunks
 
 

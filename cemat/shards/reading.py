@@ -34,7 +34,7 @@ from cemat.shards.selection import Selected, check_split, select
 from cemat.shards.switching import SourceLine, Switcher
 
 if TYPE_CHECKING:
-    from cemat.pipeline.text.codec import Codec
+    from cemat.text.codec import Codec
 
 Level = Literal["word", "subword", "character"]
 
@@ -176,7 +176,7 @@ def source_line(row: Row) -> SourceLine:
 def codec_of(shards: ShardFolder) -> "Codec":
     """Load what turns the shards' pieces into text. This needs the `text` extra."""
     require_extra("text")
-    from cemat.pipeline.text.codec import load_codec
+    from cemat.text.codec import load_codec
 
     return load_codec(shards.text_folder)
 
@@ -252,7 +252,7 @@ class Shards:
         tokens = self._tokens(ids)
         if not self._files.vocabulary.cuts_lines:
             return tokens
-        from cemat.pipeline.text.word_spans import words_of
+        from cemat.text.word_spans import words_of
 
         # A special token stays one word.
         shown = (self._files.vocabulary.texts[i] for i in self._files.vocabulary.roles[-2:])
@@ -288,7 +288,7 @@ class Shards:
     def _code(self, language: str) -> str:
         """Return the shards' own code for a language."""
         known = self._codec.tokenizers
-        from cemat.pipeline.text.variants import language_among
+        from cemat.text.variants import language_among
 
         if (code := language_among(language, known)) not in known:
             raise CematError(f"These shards have {', '.join(known)}, not {code}.")

@@ -3,10 +3,10 @@
 import unicodedata
 from collections.abc import Iterator
 
-from cemat.pipeline.text.codec import load_codec
 from cemat.schemas.manifest import Manifest, Shard
 from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import ShardFolder
+from cemat.text.codec import load_codec
 
 # A language's sample is this many lines. One with fewer in its chosen shard is not judged.
 SAMPLE_LINES = 100

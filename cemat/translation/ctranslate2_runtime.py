@@ -11,11 +11,11 @@ from cemat.common.errors import CematError, DamagedError
 from cemat.common.files import checksum, read_json, write_json
 from cemat.common.ragged import Ragged
 from cemat.common.settings import parse
-from cemat.pipeline.text.codec import load_codec
 from cemat.schemas.model_files import EXPORT_CARD, EXPORT_WEIGHTS
 from cemat.schemas.pairs import Direction
 from cemat.schemas.text_setup import check_vocabulary
 from cemat.schemas.vocabulary import EOS
+from cemat.text.codec import load_codec
 from cemat.trainer.decoding.search import Hypothesis, Search, batches_by_length
 
 # Version 1 has no `sha256`.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.pairs import Direction
+from cemat.text.languages import canonical_code
 from cemat.translation import scoring
 from cemat.translation.lines import Candidate
 from cemat.translation.score_warnings import score_warnings

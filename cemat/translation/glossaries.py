@@ -12,9 +12,9 @@ from cemat.common.errors import CematError, missing_modules, require_extra
 from cemat.common.lines import explaining_read_errors, read_lines
 from cemat.dictionaries.muse import dictionary_languages, parse_dictionary
 from cemat.pipeline.inputs.files import format_of
-from cemat.pipeline.text.languages import canonical_code
-from cemat.pipeline.text.words import strings
 from cemat.schemas.pairs import Direction
+from cemat.text.languages import canonical_code
+from cemat.text.words import strings
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str | Sequence[str]]
 _BETWEEN_ALTERNATIVES = regex.compile(r"\s/\s?|/\s|[;|；]")

@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cemat.common.ragged import Array, Ragged
-from cemat.pipeline.text.word_spans import words_of
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language
 from cemat.schemas.vocabulary import UNK
+from cemat.text.word_spans import words_of
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.translation.bayes_risk import minimum_bayes_risk
 from cemat.translation.long_lines import PART_SUBWORDS, split_long

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cemat.common.ragged import Array, Ragged
-from cemat.pipeline.text.codec import Codec
 from cemat.schemas.pairs import Direction
+from cemat.text.codec import Codec
 from cemat.translation.runtime import Runtime
 from cemat.translation.segments.projection import shared_start, word_spans
 

@@ -10,7 +10,7 @@ from cemat.schemas.pairs import Direction
 from cemat.trainer.decoding.search import Hypothesis, Search
 
 if TYPE_CHECKING:
-    from cemat.pipeline.text.codec import Codec
+    from cemat.text.codec import Codec
 
 
 class Decoder(Protocol):

@@ -13,8 +13,8 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
 
 from cemat.common.errors import CematError
-from cemat.pipeline.text.codec import load_codec
 from cemat.schemas.pairs import base_language
+from cemat.text.codec import load_codec
 
 Scores = dict[str, Any]
 Lines = Sequence[str]

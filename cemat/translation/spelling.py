@@ -7,10 +7,10 @@ import numpy as np
 import regex
 
 from cemat.common.icu import capitalized, lower, upper
-from cemat.pipeline.text.codec import Codec
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.pairs import base_language
 from cemat.schemas.vocabulary import UNK
+from cemat.text.codec import Codec
 
 _CAPITALIZES_NOUNS = ("de", "lb")
 # How much cheaper, in nats, a capitalized word must be than the same in lower case.

@@ -5,8 +5,8 @@ from pathlib import Path
 from cemat.common.errors import CematError
 from cemat.common.lines import without_final_blanks
 from cemat.pipeline.inputs.files import Keys, format_of, read_rows, read_text
-from cemat.pipeline.text.variants import variant_name
 from cemat.schemas.pairs import Direction
+from cemat.text.variants import variant_name
 
 
 def read_test_set(

@@ -7,19 +7,19 @@ from torch import nn
 
 from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
-from cemat.pipeline.text.bpe.apply import Bpe
-from cemat.pipeline.text.bpe.codes import Codes
-from cemat.pipeline.text.codec import Codec, LineCodec, WordCodec, load_codec
-from cemat.pipeline.text.encoder import SubwordEncoder
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.subwords.huggingface import load_hub_cutter
-from cemat.pipeline.text.subwords.huggingface_file import with_vocabulary
-from cemat.pipeline.text.subwords.sentencepiece import SentencePieceModel, load_cutter
-from cemat.pipeline.text.subwords.sentencepiece_file import ModelFile, with_only_pieces
-from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.schemas.pairs import Direction
 from cemat.schemas.text_setup import subword_file
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.bpe.apply import Bpe
+from cemat.text.bpe.codes import Codes
+from cemat.text.codec import Codec, LineCodec, WordCodec, load_codec
+from cemat.text.encoder import SubwordEncoder
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords.huggingface import load_hub_cutter
+from cemat.text.subwords.huggingface_file import with_vocabulary
+from cemat.text.subwords.sentencepiece import SentencePieceModel, load_cutter
+from cemat.text.subwords.sentencepiece_file import ModelFile, with_only_pieces
+from cemat.text.tokenizers.registry import load_tokenizers
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.trainer.decoding.translate import log_probabilities, translate_ids
 from cemat.trainer.hardware.device import choose_device, explaining_memory

@@ -11,10 +11,10 @@ from typing import Any, overload
 from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
 from cemat.common.settings import parse
-from cemat.pipeline.text.variants import closeness, language_among
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language, describe_directions
+from cemat.text.variants import closeness, language_among
 from cemat.trainer.decoding.search import Search
 from cemat.translation.glossaries import GlossarySource, glossary_entries
 from cemat.translation.lines import Candidate, LineTranslator

@@ -10,8 +10,8 @@ import xxhash
 
 from cemat.common.integer_map import sorted_distinct
 from cemat.common.ragged import Array
-from cemat.pipeline.text.normalize import change_matching, unescape
-from cemat.pipeline.text.words import strings
+from cemat.text.normalize import change_matching, unescape
+from cemat.text.words import strings
 
 BANDS, SKETCH_BITS = 9, 256
 _TEMPLATE_ROWS = 10

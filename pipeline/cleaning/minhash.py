@@ -14,7 +14,7 @@ from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.duplicates import BANDS, SKETCH_BITS
 from cemat.pipeline.cleaning.letters import letters
-from cemat.pipeline.text.words import strings
+from cemat.text.words import strings
 
 _SHINGLE, _ROWS_AT_ONCE = 4, 4_096
 # How often one band agrees, for rows that are just similar enough. Some band then does in 94%.

@@ -13,8 +13,8 @@ import regex
 import xxhash
 
 from cemat.common.ragged import Array, Ragged
-from cemat.pipeline.text.sentences import split_sentences
 from cemat.schemas.lexicon import fold_case
+from cemat.text.sentences import split_sentences
 
 # A run counts from this many bytes, so that "Yes." removes no paragraph, and up to so many parts.
 _TELLING, _MOST_PARTS = 10, 8

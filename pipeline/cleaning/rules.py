@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
 from cemat.pipeline.cleaning.settings import Cleaning
-from cemat.pipeline.text.words import strings
 from cemat.schemas.lengths import MAX_SUBWORDS
+from cemat.text.words import strings
 
 # Without limits in subwords, these hold. The last is added to both sides of the ratio.
 _MOST_WORDS, _MOST_LETTERS, _MOST_RATIO, _SLACK = 250, 1_500, 3, 4

@@ -20,8 +20,8 @@ from cemat.pipeline.cleaning.letters import letters
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
 from cemat.pipeline.inputs.repair import fix_mojibake, unescape
-from cemat.pipeline.text.language_id import identify, is_identifiable
-from cemat.pipeline.text.languages import are_kin, canonical_code, scripts_of
+from cemat.text.language_id import identify, is_identifiable
+from cemat.text.languages import are_kin, canonical_code, scripts_of
 
 SAMPLE_ROWS = 1_000
 # The identifier is given up to so many passages, each of lines that are joined to this size.

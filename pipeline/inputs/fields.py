@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.labels import Strength, best_mention, fields_naming, sure_language
-from cemat.pipeline.text.variants import folding_warning, is_other_region
+from cemat.text.variants import folding_warning, is_other_region
 
 Fields = Sequence[str]
 

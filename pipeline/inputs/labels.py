@@ -12,8 +12,8 @@ from typing import NamedTuple
 from langcodes import tag_is_valid
 from language_data.names import name_to_code
 
-from cemat.pipeline.text.languages import canonical_code, named_language
-from cemat.pipeline.text.variants import closeness, is_other_script, is_same_language
+from cemat.text.languages import canonical_code, named_language
+from cemat.text.variants import closeness, is_other_script, is_same_language
 
 _MAX_WORDS, _MAX_NAME_WORDS = 6, 3
 _BETWEEN_WORDS = re.compile(r"[\s!-/:-@\[-`{-~（）–—→]+|(?<=[a-z])(?=[A-Z])")

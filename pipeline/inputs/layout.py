@@ -17,7 +17,7 @@ from cemat.pipeline.inputs.fields import (
     places_by_role,
 )
 from cemat.pipeline.inputs.labels import Strength, fields_naming, sure_language
-from cemat.pipeline.text.languages import canonical_code
+from cemat.text.languages import canonical_code
 
 # A table's rows, each with its number.
 Record = tuple[int, Fields]

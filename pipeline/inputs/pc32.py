@@ -25,9 +25,9 @@ from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import locate
 from cemat.pipeline.inputs.reading import UNDETERMINED, Reading, Rows, Source
 from cemat.pipeline.inputs.stage import SAMPLE_ROWS, guess_stage, split_tag
-from cemat.pipeline.text.languages import named_language
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
+from cemat.text.languages import named_language
 
 _NAMES = {"train": "train", "valid": "(?:valid|dev)", "test": "test"}
 _PAIR = r"(?P<first>[a-z]{2,3})[-_2](?P<second>[a-z]{2,3})"

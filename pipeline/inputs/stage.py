@@ -11,9 +11,9 @@ from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
-from cemat.pipeline.text.languages import named_language
 from cemat.schemas.escapes import unescaped
 from cemat.schemas.pairs import base_language
+from cemat.text.languages import named_language
 
 _TAG = "LANG_TOK_"
 _BPE_MARK = re.compile(r"[^\s@]@@ \S")

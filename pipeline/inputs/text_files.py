@@ -20,7 +20,7 @@ from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pa
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.scores import ScoreFiles, with_scores
 from cemat.pipeline.inputs.test_sets import TEST_SET_SUFFIXES, read_test_set
-from cemat.pipeline.text.languages import canonical_code
+from cemat.text.languages import canonical_code
 
 
 def _is_sgml(paths: Sequence[str]) -> bool:

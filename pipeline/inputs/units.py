@@ -16,7 +16,7 @@ from cemat.pipeline.inputs.records import (
     SkippedError,
     parsed_records,
 )
-from cemat.pipeline.text.variants import (
+from cemat.text.variants import (
     closeness,
     folding_warning,
     is_other_region,

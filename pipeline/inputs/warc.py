@@ -9,9 +9,9 @@ from cemat.pipeline.inputs.blocklist import is_blocked
 from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import UNDETERMINED, BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.web_text import PageSentence, sentences_by_page
-from cemat.pipeline.text.language_id import as_asked
-from cemat.pipeline.text.languages import named_language
 from cemat.pipeline.workspace.drops import DroppedRow
+from cemat.text.language_id import as_asked
+from cemat.text.languages import named_language
 
 _HTML = ("text/html", "application/xhtml+xml")
 # Pages are judged together until they reach either size.

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import regex
 
 from cemat.pipeline.cleaning.letters import letters
-from cemat.pipeline.text.language_id import Guess, as_asked, identify
-from cemat.pipeline.text.sentences import STOP, UNPUNCTUATED, split_sentences
+from cemat.text.language_id import Guess, as_asked, identify
+from cemat.text.sentences import STOP, UNPUNCTUATED, split_sentences
 
 _STOP = rf"(?:{STOP}|;)"
 _HAS_STOP = regex.compile(rf"{_STOP}(?![a-z0-9])|[\p{{Thai}}\p{{Lao}}]")

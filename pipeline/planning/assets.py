@@ -22,12 +22,6 @@ from cemat.pipeline.inputs.labels import sure_language
 from cemat.pipeline.inputs.paths import Paths, find_files, locate
 from cemat.pipeline.planning.word_lists import WordTable
 from cemat.pipeline.steps.job import Dictionary, VocabularyPlan
-from cemat.pipeline.text.codec import load_codec
-from cemat.pipeline.text.languages import PC32_LANGUAGES, canonical_code
-from cemat.pipeline.text.subwords.model import SubwordModel, VocabularySettings
-from cemat.pipeline.text.subwords.registry import ReusedVocabulary
-from cemat.pipeline.text.tokenizers.registry import load_tokenizers
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.schemas.aligner_file import aligner_file, check_aligner, pairs_with_aligners
 from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 from cemat.schemas.model_files import find_model_file
@@ -35,6 +29,12 @@ from cemat.schemas.pairs import Languages, base_language
 from cemat.schemas.rows import Origin
 from cemat.schemas.text_setup import TOKENIZERS_FILE, subword_file, text_files
 from cemat.schemas.vocabulary import VOCABULARY_FILE
+from cemat.text.codec import load_codec
+from cemat.text.languages import PC32_LANGUAGES, canonical_code
+from cemat.text.subwords.model import SubwordModel, VocabularySettings
+from cemat.text.subwords.registry import ReusedVocabulary
+from cemat.text.tokenizers.registry import load_tokenizers
+from cemat.text.tokenizers.tokenizer import WordTokenizer
 
 Tokenizers = dict[str, WordTokenizer]
 

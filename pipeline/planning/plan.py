@@ -18,13 +18,13 @@ from cemat.pipeline.planning.assets import RecipeAssets, Tokenizers
 from cemat.pipeline.planning.recipe import Recipe, load_recipe
 from cemat.pipeline.steps.given_rows import RowsEntry
 from cemat.pipeline.steps.job import Alignment, Job, check_corpora
-from cemat.pipeline.text.languages import are_kin, canonical_code
-from cemat.pipeline.text.variants import folding_warning, name_in_job, variant_name
 from cemat.pipeline.workspace.places import work_folder
 from cemat.pipeline.workspace.program import program_versions
 from cemat.pipeline.workspace.store import Workspace
 from cemat.schemas.pairs import Languages, is_bitext, pair_name
 from cemat.schemas.vocabulary import VOCABULARY_FILE
+from cemat.text.languages import are_kin, canonical_code
+from cemat.text.variants import folding_warning, name_in_job, variant_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +42,11 @@ class JobPlan:
 def plan_job(
     recipe_path: Path | None,
     out: str | Path,
-    reference: bool = False,
     rows: RowsEntry | None = None,
     work: str | os.PathLike[str] | None = None,
 ) -> JobPlan:
     """Load a recipe, find and check its files, and plan the job that writes to `out`.
 
-    reference: use the plain reference libraries in place of the fast implementations.
     rows: the entry for a pipeline's own rows, which need no recipe and no other corpus.
     work: the work folder, if not the usual one.
     """
@@ -61,12 +59,12 @@ def plan_job(
         folder = recipe_path.absolute().parent if recipe_path else Path()
         if is_remote(base := locate(recipe.base, folder)):
             raise CematError("`base:` takes a local folder. Write each URL in full.")
-        return _plan(recipe, Path(base), workspace, reference)
+        return _plan(recipe, Path(base), workspace)
     except CematError as error:
         raise CematError(f"{recipe_path}: {error}" if recipe_path else str(error)) from None
 
 
-def _plan(recipe: Recipe, base: Path, workspace: Workspace, reference: bool) -> JobPlan:
+def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
     if not recipe.corpora:
         raise CematError("`corpora:` is missing or empty. List at least one corpus.")
     warnings: list[str] = []
@@ -123,7 +121,6 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace, reference: bool) -> 
         shard_lines=recipe.shard_lines,
         formats=tuple(sorted(set(formats))),
         tar_sample=recipe.tar_sample,
-        reference=reference,
         warnings=tuple(warnings),
     )
     _check(job)

@@ -14,14 +14,14 @@ from cemat.pipeline.inputs.entry import distinct_codes
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.registry import AnyEntry
 from cemat.pipeline.steps.job import Alignment, ShardFormat
-from cemat.pipeline.text.languages import canonical_code
-from cemat.pipeline.text.subwords.bpe import BpeModel
-from cemat.pipeline.text.subwords.model import VocabularySettings
-from cemat.pipeline.text.subwords.registry import AnyVocabulary
-from cemat.pipeline.text.subwords.sentencepiece import AUTO, SentencePieceModel
-from cemat.pipeline.text.tokenizers.registry import AnyTokenizer
-from cemat.pipeline.text.variants import variant_name
 from cemat.schemas.tars import Sample
+from cemat.text.languages import canonical_code
+from cemat.text.subwords.bpe import BpeModel
+from cemat.text.subwords.model import VocabularySettings
+from cemat.text.subwords.registry import AnyVocabulary
+from cemat.text.subwords.sentencepiece import AUTO, SentencePieceModel
+from cemat.text.tokenizers.registry import AnyTokenizer
+from cemat.text.variants import variant_name
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

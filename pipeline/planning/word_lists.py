@@ -16,8 +16,8 @@ from cemat.pipeline.inputs.reading import Reading, Source
 from cemat.pipeline.inputs.records import ColumnsEntry
 from cemat.pipeline.inputs.tsv import TsvEntry
 from cemat.pipeline.inputs.xlsx import XlsxEntry, opened_sheets
-from cemat.pipeline.text.languages import canonical_code
 from cemat.schemas.pairs import Languages
+from cemat.text.languages import canonical_code
 
 _HEADER_ROWS = 10
 

@@ -21,10 +21,10 @@ from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.lexicon import clean_entries, read_dictionary
 from cemat.pipeline.steps.pending import PairAligner, PendingShard, read_words
 from cemat.pipeline.steps.statistical_links import ShardAligner, bitext_of, load_counts
-from cemat.pipeline.text.words import Words, joined
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import are_sure
+from cemat.text.words import Words, joined
 
 # EM runs on the first rows of the sample. Each later round counts the rows up to its limit once.
 ROUNDS = 20_000, 100_000, 300_000

@@ -16,10 +16,10 @@ import xxhash
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import PendingShard, found_words
 from cemat.pipeline.steps.shuffle import StoredFiles, bundles_and_partitions, split_by_partition
-from cemat.pipeline.text.word_spans import with_spaces
-from cemat.pipeline.text.words import Words, strings
 from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.vocabulary import VOCABULARY_FILE
+from cemat.text.word_spans import with_spaces
+from cemat.text.words import Words, strings
 
 _SCHEMA = pa.schema({"word": pa.large_string(), "count": pa.int64()})
 # A language keeps at least about this many words, the commonest ones.

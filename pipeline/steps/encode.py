@@ -27,8 +27,6 @@ from cemat.pipeline.steps.pending import (
 from cemat.pipeline.steps.row_scores import cut, read_scores, scores_to_arrow
 from cemat.pipeline.steps.shard_drops import record_drops
 from cemat.pipeline.steps.vocabulary import load_encoder, load_line_encoder
-from cemat.pipeline.text.encoder import Subwords
-from cemat.pipeline.text.words import WordCache, Words
 from cemat.pipeline.workspace.output import is_published
 from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.lexicon import word_cases, word_keys
@@ -47,6 +45,8 @@ from cemat.schemas.rows import (
     times_linked,
 )
 from cemat.schemas.tars import tar_bytes, tar_path
+from cemat.text.encoder import Subwords
+from cemat.text.words import WordCache, Words
 
 if TYPE_CHECKING:
     from cemat.pipeline.steps.statistical_links import ShardAligner

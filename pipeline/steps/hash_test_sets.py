@@ -15,9 +15,9 @@ from cemat.pipeline.steps.normalize import as_if_raw
 from cemat.pipeline.steps.pending import PendingShard, read_comparable
 from cemat.pipeline.steps.row_records import BAND_RECORD, band_records
 from cemat.pipeline.steps.shuffle import bundles_and_partitions
-from cemat.pipeline.text.words import strings
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.pairs import pair_name
+from cemat.text.words import strings
 
 
 @dataclass(frozen=True, order=True, slots=True)

@@ -8,11 +8,11 @@ import numpy as np
 from cemat.dictionaries.induce import LONGEST_ROW, Tokens, induce_entries
 from cemat.pipeline.steps.job import Dictionary, Job
 from cemat.pipeline.steps.pending import PendingShard, read_words
-from cemat.pipeline.text.words import Words, joined
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.manifest import INDUCED
 from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.rows import Origin
+from cemat.text.words import Words, joined
 
 # Past either limit, an even sample of a pair's training data stands for all of it.
 _MAX_ROWS, _MAX_SHARDS = 300_000, 100

@@ -14,16 +14,16 @@ from cemat.dictionaries.muse import PIVOT
 from cemat.pipeline.cleaning.settings import Cleaning, Limits
 from cemat.pipeline.inputs.entry import Budget, CorpusEntry, TextStage
 from cemat.pipeline.inputs.reading import Source
-from cemat.pipeline.text.subwords.model import LineModel, VocabularySettings
-from cemat.pipeline.text.subwords.registry import subword_model
-from cemat.pipeline.text.tokenizers.icu import Icu
-from cemat.pipeline.text.tokenizers.registry import default_tokenizer
-from cemat.pipeline.text.tokenizers.tokenizer import WordTokenizer
 from cemat.pipeline.workspace.store import Store, Workspace
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages, base_language, is_bitext, pair_name
 from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
+from cemat.text.subwords.model import LineModel, VocabularySettings
+from cemat.text.subwords.registry import subword_model
+from cemat.text.tokenizers.icu import Icu
+from cemat.text.tokenizers.registry import default_tokenizer
+from cemat.text.tokenizers.tokenizer import WordTokenizer
 
 ShardFormat = Literal["arrow", "webdataset"]
 # A whole crawl has billions of sentences, and in shards of the usual size too many to list.
@@ -139,12 +139,10 @@ class Job:
     shard_lines: int | None
     formats: tuple[ShardFormat, ...]
     tar_sample: Sample
-    reference: bool
     warnings: tuple[str, ...]
 
     def store(self) -> Store:
-        """Open the work folder. With `reference`, no earlier result is reused."""
-        return Store(self.workspace, reuse=not self.reference)
+        return Store(self.workspace)
 
     def shard_rows(self, entry: int) -> int:
         """Return the most rows in a shard of this entry."""

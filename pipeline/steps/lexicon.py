@@ -20,12 +20,12 @@ from cemat.pipeline.steps.job import Dictionary, Job
 from cemat.pipeline.steps.normalize import normalize_lines
 from cemat.pipeline.steps.tokenize import splitter
 from cemat.pipeline.steps.vocabulary import TextSetup, load_encoder, load_line_encoder
-from cemat.pipeline.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 from cemat.pipeline.workspace.store import Store
 from cemat.schemas.lexicon import LEXICON_FILE, Case
 from cemat.schemas.pairs import Languages, base_language, pair_name
 from cemat.schemas.rows import Origin, count_origins
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 
 
 @dataclass(frozen=True, slots=True)

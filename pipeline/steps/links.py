@@ -13,12 +13,12 @@ from cemat.dictionaries.forms import Text, word_traits
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs
-from cemat.pipeline.text.normalize import change_matching
-from cemat.pipeline.text.words import WordCache, Words
 from cemat.pipeline.workspace.store import Store, once_per_worker
 from cemat.schemas.escapes import unescaped
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import LINK
+from cemat.text.normalize import change_matching
+from cemat.text.words import WordCache, Words
 
 Describe = Callable[[pa.StringArray, str], Array]
 

@@ -18,10 +18,10 @@ from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import Chunk, PendingShard, read_text
-from cemat.pipeline.text.normalize import normalize_bpe
-from cemat.pipeline.text.tokenizers.spaces import Spaces
-from cemat.pipeline.text.words import strings
 from cemat.pipeline.workspace.store import Store, column
+from cemat.text.normalize import normalize_bpe
+from cemat.text.tokenizers.spaces import Spaces
+from cemat.text.words import strings
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ def normalize_lines(
     tokenizer = job.tokenizer(language)
     if stage == "tokenized":
         tokenizer = Spaces(strip_diacritics=tokenizer.strip_diacritics)
-    return tokenizer.normalizer(language, job.reference)(lines)
+    return tokenizer.normalizer(language)(lines)
 
 
 def _normalize_and_filter(

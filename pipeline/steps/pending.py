@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from cemat.pipeline.cleaning.duplicates import comparable
 from cemat.pipeline.cleaning.rules import add_faults
 from cemat.pipeline.steps.job import CorpusPlan
-from cemat.pipeline.text.word_spans import FoundWords
-from cemat.pipeline.text.words import Words
 from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import SIDES, spans_from_arrow
+from cemat.text.word_spans import FoundWords
+from cemat.text.words import Words
 
 # Keeps a shard of very long lines well inside Arrow's 32-bit offsets.
 MAX_SHARD_CHARACTERS = 2**25

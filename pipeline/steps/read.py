@@ -20,8 +20,8 @@ from cemat.pipeline.steps.chunks import ReadResult, store_rows, undoes_escapes, 
 from cemat.pipeline.steps.job import CorpusPlan, Job
 from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.steps.pending import Chunk
-from cemat.pipeline.text.language_id import check_identifiable
 from cemat.pipeline.workspace.store import Store
+from cemat.text.language_id import check_identifiable
 
 T = TypeVar("T")
 _FAULTS_SHOWN, _FILES_LOOKED_AT = 10, 100

@@ -17,9 +17,9 @@ from cemat.pipeline.cleaning.filters.misaligned import alignment_scores
 from cemat.pipeline.steps.job import CorpusPlan
 from cemat.pipeline.steps.links import describe_words, entry_index
 from cemat.pipeline.steps.pending import PairAligner
-from cemat.pipeline.text.words import Words
 from cemat.pipeline.workspace.store import Store, once_per_worker
 from cemat.schemas.pairs import Languages
+from cemat.text.words import Words
 
 _MOST_ROWS_TO_ADAPT = 20_000
 

@@ -9,14 +9,14 @@ from cemat.pipeline.cleaning.rules import kept_rows
 from cemat.pipeline.steps.count import count_bytes
 from cemat.pipeline.steps.job import Job
 from cemat.pipeline.steps.pending import PendingShard, read_normalized, read_reasons, read_text
-from cemat.pipeline.text.language_id import unload_identifier
-from cemat.pipeline.text.tokenizers.spaces import Spaces
-from cemat.pipeline.text.tokenizers.tokenizer import SplitLines, WordTokenizer
-from cemat.pipeline.text.word_spans import find_words
-from cemat.pipeline.text.words import split_at_spaces
 from cemat.pipeline.workspace.store import Store, column, once_per_worker
 from cemat.schemas.pairs import base_language
 from cemat.schemas.rows import spans_to_arrow
+from cemat.text.language_id import unload_identifier
+from cemat.text.tokenizers.spaces import Spaces
+from cemat.text.tokenizers.tokenizer import SplitLines, WordTokenizer
+from cemat.text.word_spans import find_words
+from cemat.text.words import split_at_spaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +28,15 @@ class TokenizeResult:
 
 
 @once_per_worker(256)
-def _splitter(key: tuple[str, WordTokenizer, bool], store: Store) -> SplitLines:
-    language, tokenizer, reference = key
-    load = tokenizer.plain_splitter if reference else tokenizer.splitter
-    return load(base_language(language), store.get(tokenizer.model) if tokenizer.model else b"")
+def _splitter(key: tuple[str, WordTokenizer], store: Store) -> SplitLines:
+    language, tokenizer = key
+    model = store.get(tokenizer.model) if tokenizer.model else b""
+    return tokenizer.splitter(base_language(language), model)
 
 
 def splitter(language: str, job: Job, store: Store) -> SplitLines:
     """Return the function that cuts a language's lines into words, loaded once per worker."""
-    return _splitter((language, job.tokenizer(language), job.reference), store)
+    return _splitter((language, job.tokenizer(language)), store)
 
 
 def load_tokenizers(job: Job, store: Store) -> None:

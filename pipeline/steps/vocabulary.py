@@ -10,17 +10,17 @@ from cemat.common.errors import CematError
 from cemat.common.files import fingerprint
 from cemat.pipeline.steps.count import WordCounts
 from cemat.pipeline.steps.job import Job
-from cemat.pipeline.text.bpe.learn import language_weights
-from cemat.pipeline.text.encoder import SubwordEncoder
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.subwords.commonest import CommonestWords, in_batches
-from cemat.pipeline.text.subwords.model import LineModel, SubwordModel, WordModel
-from cemat.pipeline.text.subwords.registry import subword_model
-from cemat.pipeline.text.tokenizers.registry import save_tokenizers
-from cemat.pipeline.text.words import presegmented_pieces
 from cemat.pipeline.workspace.store import Store, once_per_worker
 from cemat.schemas.text_setup import text_files, vocabulary_fingerprint
 from cemat.schemas.vocabulary import VOCABULARY_FILE, Vocabulary
+from cemat.text.bpe.learn import language_weights
+from cemat.text.encoder import SubwordEncoder
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords.commonest import CommonestWords, in_batches
+from cemat.text.subwords.model import LineModel, SubwordModel, WordModel
+from cemat.text.subwords.registry import subword_model
+from cemat.text.tokenizers.registry import save_tokenizers
+from cemat.text.words import presegmented_pieces
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Stor
         words.add(own, weight)
     path = folder / job.vocabulary.model_file
     if isinstance(plan, SubwordModel) and not path.exists():
-        plan.suited_to(total, len(alphabet)).learn(words.pop_all(), path, job.reference)
+        plan.suited_to(total, len(alphabet)).learn(words.pop_all(), path)
     if issubclass(kind := subword_model(path.name), LineModel):
         return kind.vocabulary(path)
     assert issubclass(kind, WordModel)
@@ -96,15 +96,13 @@ def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Stor
 
 
 @once_per_worker(1)
-def _encoders(
-    key: tuple[str, str, str, bool], store: Store
-) -> tuple[SubwordEncoder, SubwordEncoder]:
+def _encoders(key: tuple[str, str, str], store: Store) -> tuple[SubwordEncoder, SubwordEncoder]:
     """Load the encoder for whole words, and the one for words already cut into pieces."""
-    vocabulary, file, model, reference = key
+    vocabulary, file, model = key
     with store.as_folder({VOCABULARY_FILE: vocabulary, file: model}) as folder:
         kind = subword_model(file)
         assert issubclass(kind, WordModel)
-        encoder = SubwordEncoder(Vocabulary.load(folder), kind.load(folder / file, reference))
+        encoder = SubwordEncoder(Vocabulary.load(folder), kind.load(folder / file))
     return encoder, SubwordEncoder(encoder.vocabulary, presegmented_pieces)
 
 
@@ -119,12 +117,12 @@ def load_encoder(
 
 
 @once_per_worker(1)
-def _line_encoder(key: tuple[str, str, str, bool], store: Store) -> LineEncoder:
-    vocabulary, file, model, reference = key
+def _line_encoder(key: tuple[str, str, str], store: Store) -> LineEncoder:
+    vocabulary, file, model = key
     with store.as_folder({VOCABULARY_FILE: vocabulary, file: model}) as folder:
         kind = subword_model(file)
         assert issubclass(kind, LineModel)
-        return LineEncoder(Vocabulary.load(folder), kind.load(folder / file, reference))
+        return LineEncoder(Vocabulary.load(folder), kind.load(folder / file))
 
 
 def load_line_encoder(setup: TextSetup, job: Job, store: Store) -> LineEncoder:
@@ -132,6 +130,6 @@ def load_line_encoder(setup: TextSetup, job: Job, store: Store) -> LineEncoder:
     return _line_encoder(_encoder_key(setup, job), store)
 
 
-def _encoder_key(setup: TextSetup, job: Job) -> tuple[str, str, str, bool]:
+def _encoder_key(setup: TextSetup, job: Job) -> tuple[str, str, str]:
     file = job.vocabulary.model_file
-    return setup.files[VOCABULARY_FILE], file, setup.files[file], job.reference
+    return setup.files[VOCABULARY_FILE], file, setup.files[file]

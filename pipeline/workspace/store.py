@@ -80,8 +80,8 @@ def column(table: pa.Table, name: str) -> pa.Array:
 class Store:
     """One task's view of the work folder. `used` names the files that the job must keep."""
 
-    def __init__(self, workspace: Workspace, reuse: bool = True) -> None:
-        self.workspace, self._reuse = workspace, reuse
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.used: list[str] = []
         self.reused = False
 
@@ -163,7 +163,7 @@ class Store:
         """
         name = f"{digest(to_json([step_key(step, self.workspace.program), inputs]))}.receipt"
         self.used.append(name)
-        earlier = self._earlier_result(kind, name) if self._reuse else None
+        earlier = self._earlier_result(kind, name)
         if earlier and is_valid(earlier[0]):
             result, files = earlier
             self.used += files

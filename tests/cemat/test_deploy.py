@@ -10,10 +10,10 @@ import transformers
 
 import cemat as package
 from cemat.models import names, to_huggingface
-from cemat.pipeline.text.encoder import SubwordEncoder
-from cemat.pipeline.text.tokenizers.registry import load_tokenizers
-from cemat.pipeline.text.words import Words
 from cemat.schemas.vocabulary import EOS, UNK
+from cemat.text.encoder import SubwordEncoder
+from cemat.text.tokenizers.registry import load_tokenizers
+from cemat.text.words import Words
 from tests.helpers import (
     altered,
     cemat,

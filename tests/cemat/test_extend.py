@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from subword_nmt.apply_bpe import BPE
 
 from cemat import Translator
-from cemat.pipeline.text.bpe.codes import Codes
-from cemat.pipeline.text.bpe.extend import extend_codes, extend_vocabulary, new_characters
-from cemat.pipeline.text.bpe.learn import learn_bpe
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.bpe.codes import Codes
+from cemat.text.bpe.extend import extend_codes, extend_vocabulary, new_characters
+from cemat.text.bpe.learn import learn_bpe
 from cemat.trainer.run.model_folder import ModelFolder
 from tests.helpers import (
     cemat,

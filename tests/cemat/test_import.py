@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from cemat.models.names import TABLES, body_to_fairseq
-from cemat.pipeline.text.languages import PC32_LANGUAGES
-from cemat.pipeline.text.tokenizers.registry import load_tokenizers
 from cemat.schemas.vocabulary import PAD, Vocabulary
+from cemat.text.languages import PC32_LANGUAGES
+from cemat.text.tokenizers.registry import load_tokenizers
 from cemat.trainer.network.model import Transformer
 from cemat.trainer.run.model_folder import ModelFolder
 from tests.helpers import (

@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from cemat import Shards, Translator
-from cemat.pipeline.text.codec import load_codec
-from cemat.pipeline.text.variants import language_among
+from cemat.text.codec import load_codec
+from cemat.text.variants import language_among
 from cemat.trainer.run.model_folder import ModelFolder
 from tests.cemat.test_deploy import card_code, export
 from tests.cemat.test_extend import ETHIOPIC

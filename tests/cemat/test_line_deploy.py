@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from cemat import Shards, Translator
 from cemat.models import line_tokenizer
-from cemat.pipeline.text.codec import load_codec
-from cemat.pipeline.text.line_encoder import LineEncoder
 from cemat.schemas.text_setup import vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.codec import load_codec
+from cemat.text.line_encoder import LineEncoder
 from cemat.trainer.network.model import ModelConfig
 from cemat.trainer.run.model_folder import ModelCard, ModelFolder, save_model
 from tests.cemat.test_deploy import card_code, export

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 import cemat as package
 from cemat.common.lines import read_lines
-from cemat.pipeline.text.tokenizers.moses import Moses
-from cemat.pipeline.text.tokenizers.registry import TOKENIZERS
-from cemat.pipeline.text.tokenizers.tokenizer import load_tokenizer
 from cemat.schemas.escapes import unescaped
 from cemat.shards.characters import character_spans
+from cemat.text.tokenizers.moses import Moses
+from cemat.text.tokenizers.registry import TOKENIZERS
+from cemat.text.tokenizers.tokenizer import load_tokenizer
 from cemat.trainer.data.examples import Examples
 from tests.helpers import column, parallel, prepare, succeeded, write
 

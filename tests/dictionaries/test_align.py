@@ -15,8 +15,8 @@ from cemat.dictionaries.forms import Text, hashes, word_traits
 from cemat.dictionaries.matching import find_in_rows
 from cemat.dictionaries.muse import parse_dictionary
 from cemat.dictionaries.word_pairs import WordPairs
-from cemat.pipeline.text.words import Words
 from cemat.schemas.rows import Origin
+from cemat.text.words import Words
 
 
 def align(language, entries, english, other):

@@ -8,8 +8,8 @@ import pytest
 
 from cemat import Shards
 from cemat.pipeline.inputs.web_text import page_sentences
-from cemat.pipeline.text.language_id import check_identifiable
-from cemat.pipeline.text.numbers import different_numbers
+from cemat.text.language_id import check_identifiable
+from cemat.text.numbers import different_numbers
 from harness import lines, ntrex
 from tests.helpers import (
     cemat,

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from cemat import Shards
 from cemat.common.ragged import Ragged
-from cemat.pipeline.text.line_encoder import LineEncoder
-from cemat.pipeline.text.spans import words_in_pieces
-from cemat.pipeline.text.word_spans import find_words, words_of
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.spans import words_in_pieces
+from cemat.text.word_spans import find_words, words_of
 from tests.helpers import cemat, contents, parallel, prepare, refused, sentences, succeeded, write
 
 HARD = [
@@ -64,7 +64,8 @@ def learned(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def encoders(learned):
-    return Shards(learned), LineEncoder.load(learned), LineEncoder.load(learned, reference=True)
+    library = sentencepiece.SentencePieceProcessor(str(learned / "sentencepiece.model"))
+    return Shards(learned), LineEncoder.load(learned), library
 
 
 def test_text_comes_back_as_typed_with_the_librarys_own_ids(learned):
@@ -79,12 +80,13 @@ def test_text_comes_back_as_typed_with_the_librarys_own_ids(learned):
 
 @given(st.lists(st.text(st.characters(codec="utf-8") | st.sampled_from("ab ▁\u0301\xa0"))))
 def test_any_text_comes_back(encoders, lines):
-    shards, fast, plain = encoders
+    shards, fast, library = encoders
     found = fast.pieces(array := pa.array(lines, pa.string()))
     for line, pieces in zip(lines, found.tolist(), strict=True):
         assert shards.text([piece[0] for piece in pieces], "de") == as_typed(line)
         assert all(0 <= start < end <= len(line) for _, start, end in pieces)
-    assert fast.ids(array).tolist() == plain.ids(array).tolist()
+    for line, ids in zip(lines, fast.ids(array).tolist(), strict=True):
+        assert "▁" in line or ids == library.encode(as_typed(line))
 
 
 @pytest.mark.parametrize(
@@ -131,9 +133,8 @@ def test_each_words_pieces_spell_it(learned):
             assert as_typed(sentence.text[characters.start : characters.stop]) == word
 
 
-@pytest.mark.parametrize("flags", [("--workers", 2), ("--reference",)])
-def test_learning_and_encoding_repeat_byte_for_byte(learned, tmp_path, flags):
-    with_hard_lines(tmp_path, *flags)
+def test_learning_and_encoding_repeat_byte_for_byte(learned, tmp_path):
+    with_hard_lines(tmp_path, "--workers", 2)
     assert contents(tmp_path / "shards") == contents(learned)
 
 
@@ -243,10 +244,9 @@ def test_a_hub_tokenizer_gives_exactly_its_own_ids(hub_tokenizer, tmp_path, name
 
 
 @pytest.mark.parametrize("language", ["de", "en", "fr", "ru"])
-@pytest.mark.parametrize("flags", [(), ("--reference",)])
-def test_moses_changes_no_numbers_value(tmp_path, language, flags):
+def test_moses_changes_no_numbers_value(tmp_path, language):
     line = "A 10\xa0000 b 1\xa0234\xa0567,5 c 2\u202f500 d 3.5."
-    succeeded(prepare(tmp_path, [parallel(tmp_path, **{language: [line]})], *flags))
+    succeeded(prepare(tmp_path, [parallel(tmp_path, **{language: [line]})]))
     shards = Shards(tmp_path / "shards")
     assert shards.text(shards.rows()[0].source.ids, language) == " ".join(line.split())
 

@@ -9,7 +9,7 @@ from cemat.common.lines import read_lines
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import UNK
 from tests.helpers import cemat, column, exported, parallel, prepare, refused, succeeded, write
-from tests.pipeline.text.definition import moses_tokens
+from tests.text.definition import moses_tokens
 
 TOKENIZED = {"stage": "tokenized"}
 KEEP_ALL = {"deduplicate": False, "remove_valid_and_test": False}

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from cemat.pipeline.planning.plan import plan_job
-from cemat.pipeline.text.languages import canonical_code
+from cemat.text.languages import canonical_code
 from tests.helpers import cemat, refused, write
 
 CORPUS = "corpora:\n  - name: c\n    parallel: {en: a, de: b}\n"

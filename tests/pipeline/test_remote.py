@@ -136,9 +136,8 @@ def test_an_upload_to_s3_does_not_wait_for_the_servers_go_ahead(s3):
 
 
 def test_notes_come_back_from_a_bucket_whatever_bytes_they_are_encrypted_to(gcs):
-    store = Store(
-        Workspace(f"{gcs}/out", f"{gcs}/work", "notes", {}, key="c")
-    )  # Note 49 ends in \r.
+    # Under this key, note 49 ends in a carriage return.
+    store = Store(Workspace(f"{gcs}/out", f"{gcs}/work", "notes", {}, key="c"))
     names = [str(number) for number in range(100)]
     store.each(lambda name: store.write_note(name, [name]), names)
     assert store.each(store.read_note, names) == [[name] for name in names]

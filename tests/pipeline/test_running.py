@@ -27,14 +27,13 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(
     "flags",
-    [("--workers", 3), ("--workers", 1, "--reference"), ("--runner", "FnApiRunner")],
-    ids=["workers", "reference", "plain Beam"],
+    [("--workers", 3), ("--runner", "FnApiRunner")],
+    ids=["workers", "plain Beam"],
 )
 def test_the_output_is_the_same_byte_for_byte(generated, tmp_path, flags):
     succeeded(cemat("prepare", generated / "recipe.yaml", "--out", tmp_path, *flags))
     assert contents(tmp_path) == contents(generated / "shards")
-    if "--reference" not in flags:
-        assert contents(tmp_path, work=True) == contents(generated / "shards", work=True)
+    assert contents(tmp_path, work=True) == contents(generated / "shards", work=True)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from cemat.common.lines import read_lines
 from cemat.pipeline.inputs.paths import expand_variables
 from cemat.pipeline.planning.plan import plan_job
 from cemat.pipeline.planning.recipe import load_recipe
-from cemat.pipeline.text.languages import PC32_LANGUAGES
+from cemat.text.languages import PC32_LANGUAGES
 from tests.helpers import Result, cemat, column, contents, prepare, refused, stats, succeeded, write
 from tests.pipeline.test_crawl import GERMAN, record
 

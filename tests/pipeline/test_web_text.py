@@ -13,9 +13,9 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from cemat.pipeline.inputs import warc, web_text
 from cemat.pipeline.inputs.web_text import page_sentences, sentences_by_page
-from cemat.pipeline.text import language_id
-from cemat.pipeline.text.language_id import identify
-from cemat.pipeline.text.languages import canonical_code
+from cemat.text import language_id
+from cemat.text.language_id import identify
+from cemat.text.languages import canonical_code
 from tests.helpers import column, stats, succeeded, write
 from tests.pipeline.test_crawl import CHINESE, ENGLISH, GERMAN, crawl, wet
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from cemat.pipeline.text.codec import load_codec
-from cemat.pipeline.text.numbers import different_numbers
 from cemat.schemas.model_order import in_model_order
 from cemat.schemas.shards import ShardFolder
+from cemat.text.codec import load_codec
+from cemat.text.numbers import different_numbers
 from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.objectives.autoregressive import Autoregressive
 from cemat.trainer.objectives.nat import NonAutoregressive

@@ -29,7 +29,7 @@ from cemat.shards.reading import codec_of
 from cemat.shards.selection import Selected
 
 if TYPE_CHECKING:
-    from cemat.pipeline.text.codec import Codec
+    from cemat.text.codec import Codec
 
 
 class ExportBlock(NamedTuple):

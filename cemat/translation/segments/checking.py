@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from cemat.pipeline.text.numbers import different_numbers
 from cemat.schemas.pairs import Direction
+from cemat.text.numbers import different_numbers
 from cemat.translation.segments.marks import Doubt, Mark, MarkKind, Segment, Span
 from cemat.translation.segments.syntax import INLINE, POSITIONAL
 from cemat.translation.segments.terms import occurrences

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cemat.common.ragged import Array
-from cemat.pipeline.text.word_spans import segments
+from cemat.text.word_spans import segments
 from cemat.translation.segments.marks import Span
 
 # Evidence is in nats. Each pair of words has this much, and words that are spelled alike more.

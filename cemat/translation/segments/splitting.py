@@ -10,8 +10,8 @@ from typing import Protocol
 import regex
 
 from cemat.common.icu import capitalized
-from cemat.pipeline.text.sentences import ORDINAL_DOT, sentence_spans
 from cemat.schemas.stand_ins import STAND_INS
+from cemat.text.sentences import ORDINAL_DOT, sentence_spans
 from cemat.translation.segments import syntax
 from cemat.translation.segments.casing import casing_of, truecased, words_in_capitals
 from cemat.translation.segments.checking import number_doubts

@@ -8,7 +8,7 @@ from itertools import accumulate
 import regex
 
 from cemat.common.icu import lower
-from cemat.pipeline.text.word_spans import segments
+from cemat.text.word_spans import segments
 from cemat.translation.segments.marks import Mark, MarkKind, Span
 from cemat.translation.segments.syntax import LETTER, UNSPACED
 

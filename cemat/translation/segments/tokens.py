@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from cemat.pipeline.text.word_spans import segments
+from cemat.text.word_spans import segments
 from cemat.translation.segments.syntax import INLINE, LETTER, MAY_HAVE_SYNTAX, MESSAGE
 from cemat.translation.segments.terms import Glossary
 

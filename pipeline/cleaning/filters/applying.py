@@ -10,7 +10,7 @@ from cemat.common.errors import CematError
 from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.filters.filter import Criterion, Filter, Scorer
 from cemat.pipeline.cleaning.filters.outside import code_version
-from cemat.pipeline.text.words import strings
+from cemat.text.words import strings
 
 _BATCH_ROWS = 1_000
 _LOADED: dict[tuple[type, str], Any] = {}

@@ -7,7 +7,7 @@ from typing import Literal
 
 from cemat.common.settings import Count
 from cemat.pipeline.cleaning.filters.filter import Filter
-from cemat.pipeline.text.numbers import different_numbers
+from cemat.text.numbers import different_numbers
 
 _MEASURE = re.compile(
     r"\d\W?(?:mph|miles?|f(?:oo|ee|)t|inch(?:es)?|yards?|acres?|pounds?|lbs?|gallons?|°F|degrees?)\b"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cemat.pipeline.cleaning.filters.filter import Filter
-from cemat.pipeline.text.language_id import Guess, check_identifiable, identify
 from cemat.schemas.pairs import base_language
+from cemat.text.language_id import Guess, check_identifiable, identify
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import regex
 
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.letters import letters
-from cemat.pipeline.text.languages import scripts_of
+from cemat.text.languages import scripts_of
 
 
 @dataclass(frozen=True, kw_only=True)
