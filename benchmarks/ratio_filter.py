@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array
-from cemat.pipeline.cleaning.rules import length_faults
+from cemat.pipeline.cleaning.rules import letter_faults
 from cemat.pipeline.cleaning.settings import Cleaning
 from cemat.schemas.manifest import Corpus
 from cemat.schemas.shards import ShardFolder
@@ -40,7 +40,7 @@ def by_default(corpora: list[dict[str, Path]]) -> str:
     for (shift, number), _ in np.ndenumerate(shares):
         first, second = map(lines, corpora[number].values())
         sides = pa.array(first), pa.array(second[shift:] + second[:shift])
-        faults = length_faults([np.ones(len(first))] * 2, sides, Cleaning())
+        faults = letter_faults(sides, Cleaning())
         shares[shift, number] = faults["ratio"].mean()
     return f"{shares[0].mean():.1%} ({shares[0].max():.1%}) / {shares[1].mean():.0%}"
 

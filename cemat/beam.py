@@ -1,6 +1,5 @@
 """Beam transforms that write and read shards inside a pipeline of your own."""
 
-import logging
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -15,15 +14,14 @@ from apache_beam.pvalue import PBegin, PCollection
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.settings import parse
-from cemat.common.terminal import printable
-from cemat.pipeline.planning.plan import JobPlan, plan_job
+from cemat.pipeline.graph import prepare
+from cemat.pipeline.inputs.given_rows import RowsEntry
+from cemat.pipeline.job import Job
+from cemat.pipeline.plan import JobPlan, plan_job
 from cemat.pipeline.runners import dataflow
+from cemat.pipeline.runners.beam_runner import check_runner
 from cemat.pipeline.runners.dataflow_options import check_reachable
 from cemat.pipeline.runners.launch import launched
-from cemat.pipeline.runners.transforms import ReadRows, read_files, write_shards
-from cemat.pipeline.steps.given_rows import RowsEntry
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.workspace.output import published_manifest
 from cemat.schemas.manifest import Split
 from cemat.shards.blocks import ShardFile, read_blocks, shard_files
 
@@ -42,7 +40,7 @@ class Prepare(beam.PTransform):  # type: ignore[misc]
     def expand(self, start: PBegin) -> PCollection[str]:
         _check_is_start(start, "Prepare")
         job = _claimed(self._plan(), start.pipeline)
-        return write_shards(read_files(start, job), job) | "Warn" >> beam.Map(_warn)
+        return prepare(start, job)
 
 
 class WriteToShards(beam.PTransform):  # type: ignore[misc]
@@ -77,10 +75,7 @@ class WriteToShards(beam.PTransform):  # type: ignore[misc]
         if not rows.is_bounded:
             raise CematError("WriteToShards needs all its rows, so it cannot end a stream.")
         job = _claimed(self._plan(), rows.pipeline)
-        read = rows | ReadRows(job)
-        if any(job.source_counts):
-            read = (read, read_files(rows.pipeline, job)) | beam.Flatten()
-        return write_shards(read, job) | "Warn" >> beam.Map(_warn)
+        return prepare(rows, job)
 
 
 class ReadFromShards(beam.PTransform):  # type: ignore[misc]
@@ -110,13 +105,6 @@ class ReadFromShards(beam.PTransform):  # type: ignore[misc]
         )
 
 
-def _warn(out: str) -> str:
-    """Log the warnings that `cemat prepare` would print."""
-    for warning in manifest.warnings if (manifest := published_manifest(out)) else ():
-        logging.getLogger("cemat").warning(printable(warning))
-    return out
-
-
 def _check_is_start(start: object, name: str) -> None:
     if isinstance(start, PCollection):
         raise CematError(f"{name} starts from the pipeline: write `pipeline | {name}(…)`.")
@@ -125,11 +113,7 @@ def _check_is_start(start: object, name: str) -> None:
 def _claimed(plan: JobPlan, pipeline: beam.Pipeline) -> Job:
     """Claim a job's output folder and leave the workers their files there, unless on a dry run."""
     runner, options = type(pipeline.runner).__name__, pipeline.options
-    if runner == "DaskRunner":
-        raise CematError(
-            "Beam's DaskRunner skips parts of a graph like this one. Use another runner, or "
-            "`cemat prepare --runner dask`."
-        )
+    check_runner(pipeline)
     placed = is_running = None
     if "Dataflow" in runner:
         if options.view_as(TestOptions).dry_run:

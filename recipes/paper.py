@@ -166,7 +166,7 @@ def fitted(recipe: Path, data: Path) -> dict[str, Any] | None:
     from cemat.common.yaml_files import read_yaml
     from cemat.pipeline.inputs.paths import locate
     from cemat.pipeline.inputs.pc32 import find_pairs, stage_of
-    from cemat.pipeline.planning.recipe import load_recipe
+    from cemat.pipeline.recipe import load_recipe
 
     load_recipe(recipe)
     content: dict[str, Any] = read_yaml(recipe)

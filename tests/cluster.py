@@ -36,6 +36,7 @@ _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PYTHONFAULTHANDLER": "1",
     "PYTHONPATH": str(Path(__file__).with_name("offline")),
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", ""),
     "CEMAT_TEST_HOSTS": " ".join(ADDRESSES.values()),
     "AWS_ENDPOINT_URL": f"http://{ADDRESSES['s3']}:{S3_PORT}",

@@ -14,6 +14,7 @@ import zlib
 from collections import Counter
 from pathlib import Path
 from typing import ClassVar
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -67,6 +68,22 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["CEMAT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_graphs():
+    """Beam parses its options anew for each transform, which takes longer than a test's job."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    view_as, views = PipelineOptions.view_as, {}
+
+    def remembered(options, kind):
+        if views.get(kind, [None])[0] is not options:
+            views[kind] = options, view_as(options, kind)
+        return views[kind][1]
+
+    with mock.patch.object(PipelineOptions, "view_as", remembered):
+        yield
 
 
 @pytest.fixture(scope="session")

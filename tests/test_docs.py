@@ -15,7 +15,7 @@ import typer
 
 import cemat as package
 from cemat.cli import main, train
-from cemat.pipeline.planning.recipe import load_recipe
+from cemat.pipeline.recipe import load_recipe
 from cemat.trainer.assemble import resolve_config
 from tests.helpers import (
     cemat,

@@ -111,7 +111,7 @@ def install(wheel, extras, folder):
 
 BUILD_GRAPH = """
 import pathlib, sys
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline.plan import plan_job
 from cemat.pipeline.runners.beam_runner import start
 from cemat.pipeline.runners.launch import launched
 

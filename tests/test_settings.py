@@ -9,7 +9,7 @@ import pytest
 from cemat.common.errors import CematError
 from cemat.common.settings import parse
 from cemat.common.yaml_files import read_yaml
-from cemat.pipeline.planning.recipe import load_recipe
+from cemat.pipeline.recipe import load_recipe
 from cemat.trainer.assemble import resolve_config
 from cemat.trainer.config.presets import ignored_settings
 from cemat.trainer.decoding.search import Search

@@ -15,12 +15,9 @@ from cemat.common.errors import CematError, require_extra
 from cemat.common.terminal import printable
 
 if TYPE_CHECKING:
-    from cemat.pipeline.planning.plan import JobPlan
-    from cemat.pipeline.runners.direct import TaskResult
+    from cemat.pipeline.plan import JobPlan
+    from cemat.pipeline.runners.workers import TaskResult
     from cemat.schemas.manifest import Manifest
-
-# Beam's DirectRunner would download a runner of its own, so its names mean the local one.
-_LOCAL = ("local", "direct", "directrunner", "switchingdirectrunner")
 
 
 def prepare(
@@ -56,26 +53,27 @@ def prepare(
     require_extra("pipeline")
     # Each worker has one core. numpy's own threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from cemat.pipeline.runners.workers import collect_garbage_rarely, keep_arrow_from_pandas
+    from cemat.pipeline.runners.workers import collect_garbage_rarely
 
     collect_garbage_rarely()
-    keep_arrow_from_pandas()
     from cemat.cli.summary import print_estimate, print_summary
-    from cemat.pipeline.planning.plan import plan_job
+    from cemat.pipeline.plan import plan_job
     from cemat.pipeline.runners.dataflow_options import dataflow_options, parse_options
 
     started, options = time.monotonic(), beam_options or []
     on_dataflow = "dataflow" in runner.lower()
-    if runner.lower() in _LOCAL and options:
+    if runner == "local" and options:
         raise CematError(f"{' '.join(options)}: Beam options need another --runner.")
     if detach and not on_dataflow:
         raise CematError("--detach needs --runner dataflow.")
     # Beam tells the root logger of each cloud client that it finds incomplete, needed or not.
     logging.root.addFilter(_is_not_from_beam)
+    # The job logs the warnings that the summary shows.
+    logging.getLogger("cemat").disabled = True
     plan = plan_job(recipe, out, work=work)
     options = dataflow_options(plan, options) if on_dataflow else options
     if check:
-        from cemat.pipeline.planning import preflight
+        from cemat.pipeline import preflight
         from cemat.pipeline.runners.launch import refuse_running_job
 
         if not on_dataflow:
@@ -98,8 +96,7 @@ def _run(
     plan: "JobPlan", runner: str, options: list[str], workers: int, detach: bool
 ) -> "Manifest | None":
     """Run a job on the chosen runner, and return its manifest unless it is left running."""
-    from cemat.pipeline.runners.dask_pool import dask_pool
-    from cemat.pipeline.runners.direct import run_directly
+    from cemat.pipeline.runners.dask import dask_pool
     from cemat.pipeline.runners.launch import finished_manifest, launched
     from cemat.pipeline.runners.workers import worker_pool
 
@@ -110,11 +107,13 @@ def _run(
         for name in ("utils.retry", "runners.dataflow.internal.apiclient"):
             logging.getLogger(f"apache_beam.{name}").disabled = True
         return run_on_dataflow(plan, options, lambda text: log.print(printable(text)), not detach)
-    on_dask = runner.lower().rpartition(".")[2] in ("dask", "daskrunner")
-    if on_dask or runner.lower() in _LOCAL:
-        pool = dask_pool(options, workers) if on_dask else worker_pool(workers)
+    if runner in ("local", "dask"):
+        pool = dask_pool(options, workers) if runner == "dask" else worker_pool(workers)
         with launched(plan) as job, pool as do_tasks:
-            run_directly(job, do_tasks, _show_progress)
+            # The workers start up meanwhile.
+            from cemat.pipeline.runners.local import run_on_pool
+
+            run_on_pool(job, do_tasks, _show_progress)
     else:
         from cemat.pipeline.runners.beam_runner import run_on_beam
 

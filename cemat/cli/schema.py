@@ -23,7 +23,7 @@ def schema(
     """Print the JSON Schema of a recipe or a training config."""
     if kind == SchemaKind.RECIPE:
         require_extra("pipeline")
-        from cemat.pipeline.planning.recipe import Recipe
+        from cemat.pipeline.recipe import Recipe
 
         found = json_schema(Recipe)
     else:

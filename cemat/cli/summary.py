@@ -12,7 +12,7 @@ from cemat.schemas.manifest import Manifest
 from cemat.schemas.statistics import summarize
 
 if TYPE_CHECKING:
-    from cemat.pipeline.planning.preflight import JobEstimate
+    from cemat.pipeline.preflight import JobEstimate
 
 
 def _table(*headers: str, numbers: range) -> Table:

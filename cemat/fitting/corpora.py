@@ -7,8 +7,8 @@ from pathlib import Path
 from cemat.common.errors import CematError
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Sample, SubwordCounts
-from cemat.pipeline.planning import preflight
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline import preflight
+from cemat.pipeline.plan import plan_job
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, is_bitext
 from cemat.schemas.shards import ShardFolder

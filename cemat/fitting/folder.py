@@ -19,7 +19,7 @@ from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
 from cemat.fitting.versions import Versions, changed_files
 from cemat.models import distillation
-from cemat.pipeline.planning.recipe import load_recipe
+from cemat.pipeline.recipe import load_recipe
 from cemat.schemas.manifest import MANIFEST_FILE
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.run import record

@@ -12,7 +12,7 @@ from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
 from cemat.pipeline.inputs.files import format_of
 from cemat.pipeline.inputs.paths import expand_variables, locate
-from cemat.pipeline.planning.recipe import load_recipe
+from cemat.pipeline.recipe import load_recipe
 
 Data = dict[str, Any]
 

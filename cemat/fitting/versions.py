@@ -8,7 +8,7 @@ from cemat.common.files import checksum, fingerprint
 from cemat.common.secrets import without_secrets
 from cemat.common.streams import content_hash
 from cemat.pipeline.cleaning.filters.outside import outside_files
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline.plan import plan_job
 
 # A digest of each file, by its path. That of the recipe which names them has the empty path.
 Versions = dict[str, str]

@@ -58,7 +58,7 @@ def _pair_lines(path: Path, languages: tuple[str, ...]) -> list[str]:
     if format_of(path.name) not in ("csv", "xlsx") and missing_modules("readers"):
         return read_lines(path)
     require_extra("readers")
-    from cemat.pipeline.planning.word_lists import WordTable
+    from cemat.pipeline.inputs.word_lists import WordTable
 
     with explaining_read_errors(path):
         table = WordTable(path.read_bytes(), str(path))

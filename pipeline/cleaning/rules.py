@@ -1,6 +1,6 @@
 """The length rules of cleaning, and the record of why each row is dropped."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 import numpy as np
@@ -24,30 +24,36 @@ def _letter_counts(lines: pa.StringArray) -> Array:
     return Ragged.from_lengths(_LETTERS[codes], pc.binary_length(lines).to_numpy()).sums()
 
 
-def length_faults(
-    subwords: Sequence[Array], sides: Iterable[pa.StringArray], cleaning: Cleaning
-) -> dict[str, Array]:
-    """Return, for each length rule, a mask of the rows that break it.
+def letter_faults(sides: Sequence[pa.StringArray], cleaning: Cleaning) -> dict[str, Array]:
+    """Return, for each limit that is `auto`, a mask of the pairs whose text breaks it."""
+    faults: dict[str, Array] = {}
+    if "auto" not in (cleaning.max_length, cleaning.max_ratio):
+        return faults
+    shorter, longer = np.sort(list(map(_letter_counts, sides)), axis=0)
+    if cleaning.max_length == "auto":
+        words = np.max([pc.count_substring(side, " ").to_numpy() + 1 for side in sides], axis=0)
+        faults["too_long"] = (words > _MOST_WORDS) | (longer > _MOST_LETTERS)
+    if cleaning.max_ratio == "auto":
+        faults["ratio"] = longer + _SLACK > _MOST_RATIO * (shorter + _SLACK)
+    return faults
 
-    subwords, sides: each side's subword counts, and its text.
 
-    As in the paper, monolingual text has no limits: it only must not be empty.
+def subword_faults(subwords: Sequence[Array], cleaning: Cleaning) -> dict[str, Array]:
+    """Return, for each limit in subwords, a mask of the rows that break it.
+
+    subwords: each side's counts. As in the paper, monolingual text only must not be empty.
     """
     shorter, longer = np.min(subwords, axis=0), np.max(subwords, axis=0)
     if len(subwords) == 1:
         return {"empty": shorter == 0}
-    letters = np.sort(list(map(_letter_counts, sides := list(sides))), axis=0)
-    if cleaning.max_length == "auto":
-        words = np.max([pc.count_substring(side, " ").to_numpy() + 1 for side in sides], axis=0)
-        too_long = (words > _MOST_WORDS) | (letters[1] > _MOST_LETTERS) | (longer > MAX_SUBWORDS)
-    else:
-        too_long = longer > cleaning.max_length
-    if cleaning.max_ratio == "auto":
-        is_uneven = letters[1] + _SLACK > _MOST_RATIO * (letters[0] + _SLACK)
-    else:
-        is_uneven = longer / np.maximum(shorter, 1) > (cleaning.max_ratio or inf)
-    too_short = shorter < cleaning.min_length
-    return {"empty": shorter == 0, "too_short": too_short, "too_long": too_long, "ratio": is_uneven}
+    longest = MAX_SUBWORDS if cleaning.max_length == "auto" else cleaning.max_length
+    most_ratio = inf if cleaning.max_ratio == "auto" else cleaning.max_ratio or inf
+    return {
+        "empty": shorter == 0,
+        "too_short": shorter < cleaning.min_length,
+        "too_long": longer > longest,
+        "ratio": longer / np.maximum(shorter, 1) > most_ratio,
+    }
 
 
 def kept_rows(reasons: pa.StringArray) -> Array:

@@ -20,7 +20,7 @@ from cemat.pipeline.inputs.entry import Assets, Budget, CappedEntry
 from cemat.pipeline.inputs.paths import Paths, find_files, locate, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.warc import read_warc
-from cemat.pipeline.workspace.store import once_per_worker
+from cemat.pipeline.store import once_per_worker
 from cemat.schemas.pairs import Languages
 from cemat.text.language_id import check_identifiable
 

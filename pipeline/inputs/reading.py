@@ -11,9 +11,9 @@ from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.lines import decompressed, explaining_read_errors
 from cemat.pipeline.cleaning.settings import Limits
+from cemat.pipeline.drops import DroppedRow, DroppedRowWriter, Drops
 from cemat.pipeline.inputs.damage import Damage, judge_damage
 from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
-from cemat.pipeline.workspace.drops import DroppedRow, DroppedRowWriter, Drops
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from cemat.pipeline.drops import DroppedRow
 from cemat.pipeline.inputs.blocklist import is_blocked
 from cemat.pipeline.inputs.html import main_text
 from cemat.pipeline.inputs.reading import UNDETERMINED, BrokenInputError, Reading, Rows
 from cemat.pipeline.inputs.web_text import PageSentence, sentences_by_page
-from cemat.pipeline.workspace.drops import DroppedRow
 from cemat.text.language_id import as_asked
 from cemat.text.languages import named_language
 

@@ -8,9 +8,18 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from cemat.common.errors import CematError
-from cemat.pipeline.runners.do_step import users_error
-from cemat.pipeline.runners.transforms import read_files, write_shards
-from cemat.pipeline.steps.job import Job
+from cemat.pipeline.graph import prepare
+from cemat.pipeline.job import Job
+from cemat.pipeline.transforms import users_error
+
+
+def check_runner(pipeline: beam.Pipeline) -> None:
+    """Refuse the one runner that is known to give wrong results."""
+    if type(pipeline.runner).__name__ == "DaskRunner":
+        raise CematError(
+            "Beam's DaskRunner skips parts of a graph like this one. Use another runner, or "
+            "`cemat prepare --runner dask`."
+        )
 
 
 def start(runner: str, options: Sequence[str], job: Job) -> Any:
@@ -22,7 +31,10 @@ def start(runner: str, options: Sequence[str], job: Job) -> Any:
         pipeline = beam.Pipeline(runner, PipelineOptions(list(options)))
     except (ValueError, ImportError) as error:
         raise CematError(f"Beam cannot start --runner {runner}: {error}") from None
-    write_shards(read_files(pipeline, job), job)
+    if type(pipeline.runner).__name__ == "SwitchingDirectRunner":
+        raise CematError(f"Beam's {runner} would download a program. Leave --runner out.")
+    check_runner(pipeline)
+    prepare(pipeline, job)
     with reporting_users_errors():
         return pipeline.run()
 

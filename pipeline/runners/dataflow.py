@@ -12,12 +12,8 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from apache_beam.runners.runner import PipelineState
 
 from cemat.common.errors import CematError
-from cemat.pipeline.planning.plan import JobPlan
-from cemat.pipeline.runners.beam_runner import start
-from cemat.pipeline.runners.do_step import NAMESPACE, users_error
-from cemat.pipeline.runners.launch import finished_manifest, launched
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.workspace.output import (
+from cemat.pipeline.job import Job
+from cemat.pipeline.output import (
     Claim,
     DataflowJob,
     claim_path,
@@ -26,6 +22,10 @@ from cemat.pipeline.workspace.output import (
     release_claim,
     write_claim,
 )
+from cemat.pipeline.plan import JobPlan
+from cemat.pipeline.runners.beam_runner import start
+from cemat.pipeline.runners.launch import finished_manifest, launched
+from cemat.pipeline.transforms import NAMESPACE, users_error
 from cemat.schemas.manifest import Manifest
 
 POLL_SECONDS = 30.0

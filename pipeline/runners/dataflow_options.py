@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.files import fingerprint
-from cemat.pipeline.planning.plan import JobPlan
+from cemat.pipeline.plan import JobPlan
 
 # What docker/worker.Dockerfile installs, unless it is given other versions.
 IMAGE_PYTHON, IMAGE_BEAM = "3.11", "2.78.0"

@@ -6,11 +6,9 @@ from dataclasses import replace
 
 from cemat.common import storage
 from cemat.common.errors import CematError
-from cemat.pipeline.planning.plan import JobPlan
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.prune import note_used
-from cemat.pipeline.steps.split import SOURCES_NOTE
-from cemat.pipeline.workspace.output import (
+from cemat.pipeline.job import Job
+from cemat.pipeline.output import (
+    WORK_FOLDER,
     Claim,
     DataflowJob,
     check_output_folder,
@@ -21,9 +19,11 @@ from cemat.pipeline.workspace.output import (
     published_manifest,
     read_claim,
     release_claim,
+    remove_inner_work_folder,
     write_claim,
 )
-from cemat.pipeline.workspace.places import WORK_FOLDER, remove_inner_work_folder
+from cemat.pipeline.plan import JobPlan
+from cemat.pipeline.store import SOURCES_NOTE
 from cemat.schemas.manifest import Manifest
 
 IsRunning = Callable[[DataflowJob], bool]
@@ -52,7 +52,7 @@ def launched(
         workspace = replace(workspace, is_locked=waits, is_suspect=is_suspect)
         job = replace(plan.job, workspace=workspace)
         store = job.store()
-        note_used(store.each(store.put, plan.assets), store)
+        store.note_used(store.each(store.put, plan.assets))
         store.write_note(SOURCES_NOTE, plan.sources)
         write_claim(workspace, Claim(workspace.run, dataflow))
         try:

@@ -8,13 +8,18 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from cemat.common.errors import CematError
+from cemat.pipeline.versions import check_same_program
+
+if TYPE_CHECKING:
+    from cemat.pipeline.job import Job
 
 # Calls a function on each item, and yields the results as they come.
 Pool = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
@@ -22,6 +27,24 @@ WORKER_DIED = (
     "A worker process died, most often for lack of memory. "
     "Run the same command again, with fewer --workers: it goes on from here."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class TaskResult:
+    """A task's results, the files in the store that it needs, and whether it was reused."""
+
+    results: list[Any]
+    used: list[str]
+    reused: bool
+
+
+def do_task(
+    task: Any, function: Callable[..., Iterable[Any]], job: "Job", sides: Sequence[Any]
+) -> TaskResult:
+    """Call a step's function on one task."""
+    check_same_program(job.workspace.program)
+    store = job.store()
+    return TaskResult(list(function(task, job, store, *sides)), store.used, store.reused)
 
 
 @contextmanager
@@ -55,7 +78,7 @@ def worker_pool(workers: int) -> Iterator[Pool]:
 
 
 def _load_libraries() -> None:
-    importlib.import_module("cemat.pipeline.runners.direct")
+    importlib.import_module("cemat.pipeline.steps.publish")
 
 
 def collect_garbage_rarely() -> None:
@@ -67,7 +90,7 @@ def collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
-def keep_arrow_from_pandas() -> None:
+def _keep_arrow_from_pandas() -> None:
     """Spare this process the import of pandas, which is a tenth of a job's start-up.
 
     Arrow looks for pandas as it makes its first array, and again only when asked to convert to it.
@@ -83,7 +106,7 @@ def keep_arrow_from_pandas() -> None:
 
 def _start_worker() -> None:
     collect_garbage_rarely()
-    keep_arrow_from_pandas()
+    _keep_arrow_from_pandas()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

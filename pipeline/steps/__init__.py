@@ -1,5 +1,5 @@
-"""The steps of a job, as plain functions that know no runner.
+"""The boxes of the graph, each as plain functions that know no runner.
 
-Each takes one task, the job and the store, and yields its results. A function that yields pairs of
-a key and a value feeds one that takes a key with all its values, in any order.
+A step takes one task, the job and the store, and yields its results. A function that yields pairs
+of a key and a value feeds one that takes a key with all its values, in any order.
 """

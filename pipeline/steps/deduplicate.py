@@ -1,4 +1,4 @@
-"""The Deduplicate step, which drops duplicates and rows that overlap with valid and test sets.
+"""Deduplicate: drop repeated rows, rows that give a valid or test row away, and those over a cap.
 
 Of equal rows, the first in the recipe's order is kept. Equal rows have equal hashes, so they meet
 in one partition of a shuffle. Near-duplicates meet likewise, by the bands of their MinHash.
@@ -12,37 +12,131 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from cemat.common.integer_map import sorted_distinct
 from cemat.common.ragged import Array, Ragged
 from cemat.pipeline.cleaning.duplicates import (
     BANDS,
     duplicate_indices,
+    is_in_sorted,
     near_duplicate_indices,
+    similar_rows,
 )
+from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
+from cemat.pipeline.cleaning.overlap import forbidden_hashes
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
-from cemat.pipeline.steps.hash_test_sets import (
-    ForbiddenHashes,
-    is_forbidden,
-    is_near_forbidden,
-    min_similarity,
-    to_avoid,
-)
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard
-from cemat.pipeline.steps.row_records import (
+from cemat.pipeline.job import CorpusPlan, Job
+from cemat.pipeline.steps.clean import as_if_raw
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.work.pending import PendingShard, read_comparable
+from cemat.pipeline.work.row_hashes import (
     BAND_RECORD,
     HASH_RECORD,
     RowBundle,
+    band_records,
     split_bands,
     split_hashes,
 )
-from cemat.pipeline.steps.shuffle import (
+from cemat.pipeline.work.shuffle import (
     MAX_TASK_BYTES,
     StoredFiles,
     bundles,
     bundles_and_partitions,
 )
-from cemat.pipeline.workspace.store import Store, column
 from cemat.schemas.pairs import pair_name
+from cemat.text.words import strings
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class ForbiddenHashes:
+    """The names in the store of what training must avoid of some valid and test rows.
+
+    held_out: they were held out of training data, so other held-out data need not avoid them.
+    sentences: their sorted `forbidden_hashes`.
+    bands: by pair, their `band_records`, if near-duplicates of them are sought.
+    """
+
+    held_out: bool
+    sentences: str
+    bands: tuple[tuple[str, str], ...]
+
+
+def is_test_set(shard: PendingShard, job: Job) -> bool:
+    """Say whether training must avoid a shard's sentences."""
+    return shard.corpus.split != "train" and job.cleaning.remove_valid_and_test
+
+
+def bundle_test_sets(
+    group: tuple[bool, Iterable[PendingShard]],
+) -> Iterator[tuple[PendingShard, ...]]:
+    """Yield the valid and test shards in bundles, each small enough for one task."""
+    shards = sorted(group[1], key=lambda shard: shard.order)
+    return iter(bundles_and_partitions(shards, lambda shard: shard.characters)[0])
+
+
+def min_similarity(job: Job) -> float:
+    return (job.cleaning.near_duplicate or NearDuplicate()).min_similarity
+
+
+def hash_test_sets(
+    shards: tuple[PendingShard, ...], job: Job, store: Store
+) -> Iterator[ForbiddenHashes]:
+    """Store the hashes of a bundle of valid and test shards."""
+    held_out = shards[0].corpus.held_out
+    near = [s for s in shards if job.cleaning.near_duplicate or (held_out and s.corpus.is_bitext)]
+
+    def bands(shard: PendingShard) -> tuple[str, str]:
+        records = band_records(shard, np.arange(shard.rows), min_similarity(job), store)
+        return pair_name(shard.corpus.languages), store.put(records.tobytes())
+
+    def hash_all() -> ForbiddenHashes:
+        hashes = np.concatenate(store.each(lambda shard: _hashes(shard, job, store), shards))
+        sentences = store.put(sorted_distinct(hashes).tobytes())
+        return ForbiddenHashes(held_out, sentences, tuple(map(bands, near)))
+
+    rows = [(s.chunks, s.normalized, s.row_checks, s.corpus) for s in shards]
+    inputs = rows, len(near), min_similarity(job)
+    yield store.cached("hash_test_sets", ForbiddenHashes, inputs, hash_all)
+
+
+def _hashes(shard: PendingShard, job: Job, store: Store) -> Array:
+    sides = zip(read_comparable(shard, store), shard.corpus.languages, strict=True)
+    return np.concatenate(
+        [
+            forbidden_hashes(strings(as_if_raw(lines, code, shard.corpus.stage, job)), code)
+            for lines, code in sides
+        ]
+    )
+
+
+def to_avoid(corpus: CorpusPlan, forbidden: Iterable[ForbiddenHashes]) -> list[ForbiddenHashes]:
+    """List the hashes that a corpus's rows must avoid."""
+    return [
+        f for f in sorted(forbidden) if corpus.is_cleaned and not (f.held_out and corpus.held_out)
+    ]
+
+
+def is_forbidden(hashes: Array, avoided: Iterable[ForbiddenHashes], store: Store) -> Array:
+    """Return True for each sentence hash that is in any of these files, read one at a time."""
+    found = np.zeros(len(hashes), bool)
+    for each in avoided:
+        found |= is_in_sorted(hashes, np.frombuffer(store.get(each.sentences), np.uint64))
+    return found
+
+
+def is_near_forbidden(
+    shard: PendingShard, avoided: Sequence[ForbiddenHashes], similarity: float, store: Store
+) -> Array:
+    """Return True for each of a shard's rows that is a near-duplicate of a valid or test row."""
+    found, own = np.zeros(shard.rows, bool), pair_name(shard.corpus.languages)
+    if names := [name for each in avoided for pair, name in each.bands if pair == own]:
+        hashes = np.frombuffer(store.get(shard.hashes), "V16")
+        _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+        records = band_records(shard, firsts, similarity, store)
+        for name in names:
+            tests = np.frombuffer(store.get(name), BAND_RECORD)
+            found[similar_rows(records, tests, similarity)] = True
+        return found[firsts[kinds]]
+    return found
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -56,16 +150,14 @@ class RowPiece:
     is_near: bool
 
 
-def group_by_overlap(
-    shard: PendingShard, job: Job, store: Store
-) -> Iterator[tuple[str, PendingShard]]:
-    """Key a shard by the group of shards whose rows it can duplicate."""
+def overlap_group(shard: PendingShard) -> str:
+    """Name the group of shards whose rows this one's can duplicate."""
     corpus = shard.corpus
-    yield f"{pair_name(corpus.languages)}/{corpus.is_cleaned}/{corpus.held_out}", shard
+    return f"{pair_name(corpus.languages)}/{corpus.is_cleaned}/{corpus.held_out}"
 
 
 def bundle_rows(
-    group: tuple[str, Iterable[PendingShard]], job: Job, store: Store
+    group: tuple[str, Iterable[PendingShard]], job: Job
 ) -> Iterator[tuple[str, RowBundle]]:
     """Cut a group's shards into bundles, each under a key of its own."""
     shards = sorted(group[1], key=lambda shard: shard.order)
@@ -197,3 +289,40 @@ def _store_reasons(
     faults = dict(zip(("duplicate", "near_duplicate"), duplicates[kept].T, strict=True))
     reasons = add_faults(reasons, {"valid_or_test": overlaps[kept]} | faults)
     return store.put_table({"reason": reasons}), reasons.null_count
+
+
+def rounds(job: Job) -> list[range]:
+    """Divide the job's entries into runs that are deduplicated and capped one after another.
+
+    A row over one corpus's cap may be kept by a later corpus. So that corpus waits for a later
+    round. Most jobs have one round.
+    """
+    starts, capped = [0], set[tuple[str, ...]]()
+    for number, budget in enumerate(job.budgets):
+        sources = (source for source in job.examples if source.entry == number)
+        held = {languages for source in sources for languages in job.expected_languages(source)}
+        is_unknown = not held
+        if capped & held or (capped and is_unknown):
+            starts.append(number)
+            capped.clear()
+        capped.update((code,) for code in budget.max_sentences)
+    return list(map(range, starts, [*starts[1:], len(job.entries)]))
+
+
+def is_in_round(shard: PendingShard, entries: range) -> bool:
+    """Say whether a shard is of one of a round's entries."""
+    return shard.corpus.entry in entries
+
+
+def has_caps(job: Job) -> bool:
+    """Say whether any of the job's corpora has a cap."""
+    return any(budget.max_sentences for budget in job.budgets)
+
+
+def cap(group: tuple[str, Iterable[PendingShard]]) -> Iterator[PendingShard]:
+    """Yield a corpus's deduplicated shards with `over_cap` filled in."""
+    kept = 0
+    for shard in sorted(group[1], key=lambda shard: shard.place):
+        kept += shard.kept
+        over = kept - (shard.corpus.cap or kept)
+        yield replace(shard, over_cap=max(0, min(over, shard.kept)))

@@ -1,37 +1,37 @@
-"""The Encode step, which cuts a shard into subwords, then cleans, aligns and writes it."""
+"""Encode: cut a shard into subwords, apply the limits on those and on scores, and write it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
 from cemat.common.tables import table_bytes
-from cemat.pipeline.cleaning.duplicates import comparable
-from cemat.pipeline.cleaning.rules import add_faults, kept_rows, length_faults
-from cemat.pipeline.cleaning.settings import Cleaning
-from cemat.pipeline.steps.assets import EncodingAssets
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
-from cemat.pipeline.steps.links import aligned_links, given_links, no_links, strict_links
-from cemat.pipeline.steps.pending import (
+from cemat.pipeline.cleaning.rules import add_faults, kept_rows, subword_faults
+from cemat.pipeline.drops import SAMPLES, DroppedRow, DroppedRowWriter, Drops, save_samples
+from cemat.pipeline.job import Job
+from cemat.pipeline.output import is_published
+from cemat.pipeline.steps.vocabulary import (
+    JobVocabulary,
+    TextSetup,
+    load_encoder,
+    load_line_encoder,
+)
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.work.ledger import Ledger, row_files, sample_files
+from cemat.pipeline.work.links import ShardLinks, keys_and_cases
+from cemat.pipeline.work.pending import (
     PendingShard,
     found_words,
     read_reasons,
     read_text,
     read_words,
 )
-from cemat.pipeline.steps.row_scores import cut, read_scores, scores_to_arrow
-from cemat.pipeline.steps.shard_drops import record_drops
-from cemat.pipeline.steps.vocabulary import load_encoder, load_line_encoder
-from cemat.pipeline.workspace.output import is_published
-from cemat.pipeline.workspace.store import Store, column
-from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Shard, SideCounts, add_counts
-from cemat.schemas.pairs import pair_name
 from cemat.schemas.rows import (
     CONFIDENCES,
     LINK,
@@ -46,10 +46,7 @@ from cemat.schemas.rows import (
 )
 from cemat.schemas.tars import tar_bytes, tar_path
 from cemat.text.encoder import Subwords
-from cemat.text.words import WordCache, Words
-
-if TYPE_CHECKING:
-    from cemat.pipeline.steps.statistical_links import ShardAligner
+from cemat.text.words import Words
 
 # Rows per Arrow record batch: the smallest piece that the trainer reads at random.
 BLOCK_ROWS = 1_000
@@ -130,23 +127,21 @@ class _EncodedSide:
 
 
 def encode(
-    shard: PendingShard, job: Job, store: Store, assets: EncodingAssets
+    shard: PendingShard, job: Job, store: Store, vocabulary: JobVocabulary
 ) -> Iterator[EncodedShard]:
     """Write a finished shard to the store.
 
     An earlier result is reused if its files are still in the store or in the output folder.
     """
-    corpus, cleaning = shard.corpus, _cleaning(shard, job)
-    is_parallel = len(shard.sides) == 2
-    aligner = assets.aligners.get(pair_name(corpus.languages))
+    corpus, setup = shard.corpus, vocabulary.setup
+    cleaning = job.cleaning_of(corpus)
     limits = cleaning.min_length, cleaning.max_length, cleaning.max_ratio
     inputs = (
         (shard.chunks[0].text, shard.chunks[0].file, shard.reasons, shard.over_cap, shard.words),
         (shard.path, corpus.name, corpus.stage),
-        (assets.setup.pieces, bool(job.vocabulary.files), job.keep_text),
-        (limits if is_parallel and corpus.is_cleaned else None, corpus.is_cleaned),
-        (_word_pairs(shard, assets), job.alignment.strict, job.formats, job.tar_sample),
-        *([(aligner, job.cleaning.misaligned, corpus.split)] if job.alignment.statistical else []),
+        (setup.pieces, bool(job.vocabulary.files), job.keep_text),
+        (limits if len(shard.sides) == 2 and corpus.is_cleaned else None, corpus.is_cleaned),
+        (shard.links, _has_confidences(shard, job), job.formats, job.tar_sample),
         (job.scores(corpus), shard.scores, _cuts(shard, job), job.cleaning.keep_dropped),
     )
     is_in_output = cache(lambda path, content: is_published(path, content, job.workspace))
@@ -159,7 +154,7 @@ def encode(
         "encode",
         EncodeResult,
         inputs,
-        lambda: _encode(shard, assets, job, store),
+        lambda: _encode(shard, setup, job, store),
         lambda earlier: all(map(store.is_intact, unpublished(earlier).values())),
     )
     ledger = Ledger(
@@ -172,50 +167,41 @@ def encode(
     yield EncodedShard(shard.place, done.shard, ledger, tuple(unpublished(done)))
 
 
-def encode_ledger(shard: EncodedShard, job: Job, store: Store) -> Iterator[tuple[str, Ledger]]:
-    """Yield the rows that a shard kept and dropped. The key is its corpus."""
-    yield shard.ledger.corpus.key, shard.ledger
+def _cuts(shard: PendingShard, job: Job) -> dict[str, float]:
+    """Return the least score that each scoring filter keeps, if it has one."""
+    scorers = job.cleaning.scorers if shard.corpus.is_bitext else ()
+    return {rule.name: rule.min_score for rule in scorers if rule.min_score is not None}
 
 
-def _word_pairs(shard: PendingShard, assets: EncodingAssets) -> str | None:
-    return assets.translations.word_pairs.get(pair_name(shard.corpus.languages))
+def _has_confidences(shard: PendingShard, job: Job) -> bool:
+    return job.alignment.statistical and len(shard.sides) == 2
 
 
-def _cleaning(shard: PendingShard, job: Job) -> Cleaning:
-    return job.cleaning if shard.corpus.is_bitext else job.cleaning.within_one_language()
-
-
-def _cuts(shard: PendingShard, job: Job) -> dict[str, float | None]:
-    return {rule.name: rule.min_score for rule in job.cleaning.scorers if shard.corpus.is_bitext}
-
-
-def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store) -> EncodeResult:
-    text, before = read_text(shard, store), read_reasons(shard, store)
+def _encode(shard: PendingShard, setup: TextSetup, job: Job, store: Store) -> EncodeResult:
+    text, reasons = read_text(shard, store), read_reasons(shard, store)
+    candidates, linked = kept_rows(reasons), ShardLinks.read(shard, store)
     if job.vocabulary.cuts_lines:
-        sides = _cut_lines(shard, text.filter(before.is_null()), assets, job, store)
+        sides = _cut_lines(shard, text.filter(reasons.is_null()), setup, job, store)
     else:
-        sides = _cut_words(shard, assets, job, store)
-    reasons, scores = before, read_scores(shard, text, before, job, store)
+        sides = _cut_words(shard, setup, job, store)
+    scores = _read_scores(shard, text, candidates, linked, job, store)
     if shard.corpus.is_cleaned:
-        kept, is_raw = text.filter(before.is_null()), shard.corpus.stage == "raw"
-        lines = (comparable(column(kept, side), is_raw) for side, _ in shard.sides)
         subwords = [side.subwords.ids.lengths for side in sides]
-        faults = length_faults(subwords, lines, _cleaning(shard, job))
-        reasons = cut(add_faults(before, faults), scores, _cuts(shard, job))
-    sides = _remaining(sides, before, reasons)
-    aligner = _aligner(shard, assets, sides, store)
-    if aligner and (rule := job.cleaning.misaligned):
-        scores[rule.name][kept_rows(reasons)] = aligner.scores([side.words for side in sides])
-        if shard.corpus.is_cleaned:
-            least = assets.aligners[pair_name(shard.corpus.languages)].min_score
-            before, reasons = reasons, cut(reasons, scores, {rule.name: least})
-            sides = _remaining(sides, before, reasons)
-    drops = record_drops(shard, text, reasons, scores, job, store)
+        faults = subword_faults(subwords, job.cleaning_of(shard.corpus))
+        faults |= {name: scores[name][candidates] < cut for name, cut in _cuts(shard, job).items()}
+        if linked.is_misaligned is not None:
+            faults["misaligned"] = linked.is_misaligned
+        reasons = add_faults(reasons, faults)
+    drops = _record_drops(shard, text, reasons, scores, job, store)
     if not len(text := text.filter(reasons.is_null())):
         return EncodeResult(*drops, None)
 
-    links = _links(shard, _word_pairs(shard, assets), aligner, text, sides, job, store)
-    scored = scores_to_arrow(scores, kept_rows(reasons)) if scores else None
+    links = linked.links
+    if len(remaining := kept_rows(reasons.take(candidates))) < len(candidates):
+        sides, links = [side.take(remaining) for side in sides], links.take(remaining)
+    if _has_confidences(shard, job) and links.values.shape[1] == len(LINK):
+        links = links.with_values(np.insert(links.values, len(LINK), 100, axis=1))
+    scored = _scores_to_arrow(scores, kept_rows(reasons)) if scores else None
     table = _shard_table(shard, text, sides, links, scored, job.keep_text)
     files = _files(shard.path, table, job)
     (path, content), *copies = ((name, store.put_unlisted(data)) for name, data in files)
@@ -230,49 +216,30 @@ def _encode(shard: PendingShard, assets: EncodingAssets, job: Job, store: Store)
     return EncodeResult(*drops, written)
 
 
-def _remaining(
-    sides: list[_EncodedSide], before: pa.StringArray, reasons: pa.StringArray
-) -> list[_EncodedSide]:
-    """Take the rows that `reasons` keeps from sides that have those which `before` kept."""
-    rows = kept_rows(reasons.take(kept_rows(before)))
-    return sides if len(rows) == len(sides[0].keys) else [side.take(rows) for side in sides]
-
-
-def _aligner(
-    shard: PendingShard, assets: EncodingAssets, sides: list[_EncodedSide], store: Store
-) -> "ShardAligner | None":
-    """Load the statistical aligner, if the shard's pair has one and the shard has rows."""
-    own = assets.aligners.get(pair_name(shard.corpus.languages))
-    if own is None or not len(sides[0].keys):
-        return None
-    # Importing the compiler takes time that other jobs need not spend.
-    from cemat.pipeline.steps.statistical_links import ShardAligner
-
-    return ShardAligner([side.words for side in sides], shard.corpus, own, store)
-
-
-def _cut_words(
-    shard: PendingShard, assets: EncodingAssets, job: Job, store: Store
-) -> list[_EncodedSide]:
+def _cut_words(shard: PendingShard, setup: TextSetup, job: Job, store: Store) -> list[_EncodedSide]:
     """Encode each side of a shard with a word model."""
     words = read_words(shard, store)
     # Text in BPE keeps its pieces, unless the job has learned other codes.
     already_cut = shard.corpus.stage == "bpe" and bool(job.vocabulary.files)
     whole = [side.whole() for side in words] if shard.corpus.stage == "bpe" else words
-    encoder = load_encoder(assets.setup, job, store, already_cut)
-    return list(map(_describe, whole, map(encoder, words if already_cut else whole)))
+    encoder = load_encoder(setup, job, store, already_cut)
+    return [
+        _EncodedSide(side, encoder(pieces if already_cut else side), None, *keys_and_cases(side))
+        for side, pieces in zip(whole, words, strict=True)
+    ]
 
 
 def _cut_lines(
-    shard: PendingShard, text: pa.Table, assets: EncodingAssets, job: Job, store: Store
+    shard: PendingShard, text: pa.Table, setup: TextSetup, job: Job, store: Store
 ) -> list[_EncodedSide]:
     """Encode each side of a shard with a line model, given the `text` of its remaining rows."""
-    encoder, table = load_line_encoder(assets.setup, job, store), store.get_table(shard.words)
-    found = {side: found_words(table, side) for side, _ in shard.sides}
-    return [
-        _describe(own.words, encoder(column(text, side), own.spans), own.spans)
-        for side, own in found.items()
-    ]
+    encoder, table = load_line_encoder(setup, job, store), store.get_table(shard.words)
+    sides = []
+    for side, _ in shard.sides:
+        found = found_words(table, side)
+        subwords = encoder(column(text, side), found.spans)
+        sides.append(_EncodedSide(found.words, subwords, found.spans, *keys_and_cases(found.words)))
+    return sides
 
 
 def _shard_table(
@@ -299,42 +266,6 @@ def _shard_table(
     )
 
 
-@WordCache
-def _keys_and_cases(words: list[str]) -> Ragged:
-    table = np.array([word_keys(words), word_cases(words)])
-    return Ragged.from_lengths(table.T.ravel(), np.full(len(words), 2))
-
-
-def _describe(words: Words, subwords: Subwords, spans: Ragged | None = None) -> _EncodedSide:
-    """Look up each word's lexicon key and case, and bundle them with the subwords."""
-    keys, cases = _keys_and_cases(words.distinct).values.reshape(-1, 2).T
-    columns = (values.take(words.lines.values) for values in (keys.copy(), cases.astype(np.uint8)))
-    return _EncodedSide(words, subwords, spans, *map(words.lines.with_values, columns))
-
-
-def _links(
-    shard: PendingShard,
-    word_pairs: str | None,
-    aligner: "ShardAligner | None",
-    text: pa.Table,
-    sides: list[_EncodedSide],
-    job: Job,
-    store: Store,
-) -> Ragged:
-    """Return a shard's links. In a statistical job, each is followed by its confidence."""
-    is_given = "links" in text.column_names
-    if aligner and not is_given:
-        return aligner.links([side.words for side in sides])
-    if is_given or word_pairs is None:
-        links = given_links(column(text, "links")) if is_given else no_links(len(text))
-        if job.alignment.statistical and len(sides) == 2:
-            return links.with_values(np.insert(links.values, len(LINK), 100, axis=1))
-        return links
-    if job.alignment.strict:
-        return strict_links([side.keys for side in sides], word_pairs, store)
-    return aligned_links([side.words for side in sides], shard.corpus.languages, word_pairs, store)
-
-
 def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:
     """Yield the path and the bytes of a shard in each of the job's formats."""
     if "arrow" in job.formats:
@@ -342,3 +273,55 @@ def _files(path: str, table: pa.Table, job: Job) -> Iterator[tuple[str, bytes]]:
     if "webdataset" in job.formats:
         blocks = table.combine_chunks().to_batches(BLOCK_ROWS)
         yield tar_path(path), tar_bytes(path, blocks, job.tar_sample)
+
+
+def _read_scores(
+    shard: PendingShard, text: pa.Table, rows: Array, linked: ShardLinks, job: Job, store: Store
+) -> dict[str, Array]:
+    """Return the scores of all of a shard's rows by name, with NaN for those that it lacks.
+
+    rows: those that deduplication kept.
+    """
+    scores = {name: np.full(len(text), np.nan, np.float32) for name in job.scores(shard.corpus)}
+    for name in job.entries[shard.corpus.entry].given_scores:
+        scores[name][:] = column(text, SCORES).field(name)
+    for rule, stored in zip(job.cleaning.scorers, shard.scores, strict=False):
+        scores[rule.name][rows] = np.frombuffer(store.get(stored), np.float32)
+    if linked.scores is not None:
+        scores["misaligned"][rows] = linked.scores
+    return scores
+
+
+def _scores_to_arrow(scores: Mapping[str, Array], rows: Array) -> pa.StructArray:
+    """Convert some rows' scores to a shard's column, in which a missing score is null."""
+    columns = [pa.array(values[rows], mask=np.isnan(values[rows])) for values in scores.values()]
+    return pa.StructArray.from_arrays(columns, list(scores))
+
+
+def _record_drops(
+    shard: PendingShard,
+    text: pa.Table,
+    reasons: pa.StringArray,
+    scores: Mapping[str, Array],
+    job: Job,
+    store: Store,
+) -> tuple[dict[str, int], str | None, tuple[str, ...]]:
+    """Return the counts by reason, and the names in the store of the samples and of all rows."""
+
+    def dropped(rows: Array) -> Iterator[DroppedRow]:
+        for at, row in zip(rows, text.take(rows).to_pylist(), strict=True):
+            texts = [row[side] for side, _ in shard.sides]
+            own = {name: values[at] for name, values in scores.items()}
+            yield DroppedRow(reasons[at].as_py(), texts, row["file"], row["line"], row["url"], own)
+
+    corpus, drops = shard.corpus, Drops()
+    for reason in reasons.drop_null().unique().to_pylist():
+        rows = pc.indices_nonzero(pc.equal(reasons, reason)).to_numpy()
+        for row in dropped(rows[:SAMPLES]):
+            drops.add(row)
+        drops.counts[reason] = len(rows)
+    writer = DroppedRowWriter(corpus.name, corpus.split, job.keep_text, store)
+    if job.cleaning.keep_dropped:
+        for row in dropped(np.flatnonzero(reasons.is_valid())):
+            writer.add(corpus.languages, row)
+    return dict(drops.counts), save_samples({corpus.languages: drops}, store), writer.flush()

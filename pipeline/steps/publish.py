@@ -1,42 +1,220 @@
-"""The Publish step, which replaces the output folder's files with the job's, where they differ.
+"""Publish: build the manifest, replace the output folder's files, and prune the work folder.
 
 `manifest.json` is removed first and written last, so it never describes the wrong files. Each
-function can be repeated without harm.
+function can be repeated without harm. What pruning leaves is what a later job could reuse.
 """
 
 import json
+import logging
 import os
+import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.locks import locked
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.manifest import MANIFEST_NOTE, UNPUBLISHED_NOTE
-from cemat.pipeline.workspace.output import (
+from cemat.common.terminal import printable
+from cemat.pipeline.drops import SAMPLES
+from cemat.pipeline.inputs.reading import UNDETERMINED
+from cemat.pipeline.job import CorpusPlan, Job
+from cemat.pipeline.output import (
     START_AFRESH,
     check_claim,
+    holds_claim,
     is_published,
     journal_path,
     published_manifest,
+    release_claim,
 )
-from cemat.pipeline.workspace.store import Store, Workspace, to_json
+from cemat.pipeline.steps.align import JobAligners
+from cemat.pipeline.steps.encode import BLOCK_ROWS, EncodedShard
+from cemat.pipeline.steps.read import ReadSummary
+from cemat.pipeline.steps.vocabulary import JobVocabulary
+from cemat.pipeline.store import USED_NOTES, Store, Workspace, to_json
+from cemat.pipeline.work.ledger import Ledger, add_ledgers
+from cemat.schemas.lexicon import LEXICON_FILE
 from cemat.schemas.manifest import (
+    DROPPED_FILE,
     DROPPED_ROWS,
     INDUCED,
     MANIFEST_FILE,
+    Corpus,
     Manifest,
+    Shard,
     Split,
+    as_shown,
     check_inside,
 )
+from cemat.schemas.pairs import pair_name
 
+MANIFEST_NOTE, UNPUBLISHED_NOTE = "manifest", "unpublished"
+_NOTABLE_DROP, _NOTABLE_DROP_IN_CRAWL = 0.1, 0.5
+_NOTABLE_UNKNOWN = 0.01
+_ASKED_FOR = ("header", "other_language", "other_reference", "over_cap", "test_suite")
+_LOOSEN = " If they are good text, loosen `cleaning:`."
+_ADVICE = {
+    "valid_or_test": " They are in a valid or test set, and would make its scores too high.",
+    "too_long": " If they are paragraphs or documents, split them into sentences first.",
+    "ratio": " Check that the sides are in step, and split into sentences alike.",
+    "too_short": _LOOSEN,
+}
 _FILES_PER_TASK = 200
+# The work folder may hold other files too.
+_SUBFOLDER = re.compile("[0-9a-f]{2}")
+_STORED = re.compile(r"\.?[0-9a-f]{64}[.\w]*")
+_NOTE = re.compile(r"[0-9a-f]{32}/([-\w]+/)?[.\w]+")
+
+
+def ledger_by_corpus(shard: EncodedShard) -> tuple[str, Ledger]:
+    return shard.ledger.corpus.key, shard.ledger
+
+
+def write_manifest(
+    summary: ReadSummary,
+    job: Job,
+    store: Store,
+    vocabulary: JobVocabulary,
+    aligners: JobAligners,
+    encoded: Mapping[str, Ledger],
+    shards: Iterable[EncodedShard],
+) -> Iterator[str]:
+    """Leave the manifest and its unpublished shards as notes, and yield the manifest's path.
+
+    encoded: the sum of the shards' ledgers, by `CorpusPlan.key`.
+    """
+    records: defaultdict[str, dict[tuple[int, int], Shard]] = defaultdict(dict)
+    unpublished: list[str] = []
+    for shard in shards:
+        if shard.record:
+            records[shard.ledger.corpus.key][shard.place] = shard.record
+            unpublished += shard.unpublished
+    ledgers = [
+        add_ledgers([read, encoded.get(read.corpus.key, Ledger(read.corpus))])
+        for read in summary.ledgers
+    ]
+    corpora = {each.corpus: _corpus_record(each, records[each.corpus.key], job) for each in ledgers}
+    dictionaries = job.dictionaries_among(code for plan in corpora for code in plan.languages)
+    warnings = [
+        *job.warnings,
+        *summary.warnings,
+        *(f"Left out {fault}" for fault in summary.bad_files[:SAMPLES]),
+        *aligners.translations.warnings,
+        *(warning for plan in corpora for warning in _corpus_warnings(corpora[plan], plan, job)),
+    ]
+    if len(summary.bad_files) > SAMPLES:
+        warnings.append(f"Left out {len(summary.bad_files):,} files in all: see `bad_files`.")
+    if job.dictionaries is not None and not dictionaries:
+        warnings.append("No file in `dictionaries:` is for the recipe's languages.")
+    samples = "".join(line for ledger in ledgers for line in _samples(ledger, job, store))
+    dropped_rows = (name for ledger in ledgers for _, name in ledger.dropped_rows)
+    manifest = Manifest(
+        written_by=f"cemat {version('cemat')}",
+        vocabulary=vocabulary.setup.fingerprint,
+        block_rows=BLOCK_ROWS,
+        keep_text=job.keep_text,
+        settings={
+            "cleaning": job.cleaning.recorded(),
+            "limits": asdict(job.limits),
+            "vocabulary": job.vocabulary.settings.recorded(),
+            "dictionaries": {entry.name: entry.content for entry in dictionaries},
+            "alignment": {"strict": job.alignment.strict}
+            | ({"statistical": True} if job.alignment.statistical else {}),
+            "libraries": {name: version(name) for name in ("sacremoses", "jieba")},
+        },
+        assets={
+            **vocabulary.setup.files,
+            **aligners.files,
+            LEXICON_FILE: aligners.translations.lexicon,
+            DROPPED_FILE: store.put(samples.encode(errors="backslashreplace")),
+            **{f"{DROPPED_ROWS}{n:06d}.jsonl.gz": name for n, name in enumerate(dropped_rows)},
+        },
+        corpora=tuple(corpora.values()),
+        warnings=tuple(dict.fromkeys(warnings)),
+        bad_files=summary.bad_files,
+        entries=aligners.translations.entries,
+    )
+    for warning in manifest.warnings:
+        logging.getLogger("cemat").warning(printable(warning))
+    store.write_note(UNPUBLISHED_NOTE, sorted(unpublished))
+    storage.write_bytes(path := store.note_path(MANIFEST_NOTE), manifest.to_bytes())
+    yield path
+
+
+def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job: Job) -> Corpus:
+    """Build one corpus's record in the manifest, given its shards by their places."""
+    plan, entry = ledger.corpus, job.entries[ledger.corpus.entry]
+    return Corpus(
+        name=plan.name,
+        split=plan.split,
+        languages=plan.languages,
+        read=ledger.read,
+        dropped=ledger.dropped,
+        shards=tuple(shards[place] for place in sorted(shards)),
+        direction=entry.only_direction,
+        tagged=entry.is_tagged,
+    )
+
+
+def _samples(ledger: Ledger, job: Job, store: Store) -> Iterator[str]:
+    """Yield the first few dropped rows of each reason, as lines of JSON."""
+    plan, seen = ledger.corpus, Counter[str]()
+    corpus = {"corpus": plan.name, "split": plan.split, "pair": pair_name(plan.languages)}
+    files = sorted({file for files in ledger.samples.values() for file in files})
+    contents = store.each(store.get, [name for _, name in files])
+    samples = (sample for each in contents for sample in json.loads(each).get(corpus["pair"], ()))
+    for sample in sorted(samples, key=lambda sample: sample["reason"]):
+        seen[sample["reason"]] += 1
+        if seen[sample["reason"]] <= SAMPLES:
+            yield json.dumps(corpus | as_shown(sample, job.keep_text), ensure_ascii=False) + "\n"
+
+
+def _advice(reason: str, job: Job) -> str:
+    if reason in ("too_long", "ratio"):
+        key = "max_ratio" if reason == "ratio" else "max_length"
+        is_set = getattr(job.cleaning, key) != "auto"
+        return _ADVICE[reason] + f" Or {'raise' if is_set else 'set'} `{key}` under `cleaning:`."
+    is_filter = any(each.name == reason for each in job.cleaning.filters)
+    return _LOOSEN if is_filter else _ADVICE.get(reason, "")
+
+
+def _corpus_warnings(corpus: Corpus, plan: CorpusPlan, job: Job) -> Iterator[str]:
+    """Yield a warning if a corpus has many dropped rows, many `<unk>`, or no linked word."""
+    label = f"{corpus.name} ({corpus.split}, {corpus.pair})"
+    notable = (_NOTABLE_DROP_IN_CRAWL if plan.crawled else _NOTABLE_DROP) * corpus.read
+    cut_on = job.entries[plan.entry].given_scores
+    is_share = job.cleaning.misaligned and job.cleaning.misaligned.keep
+    asked_for = *_ASKED_FOR, *["misaligned"] * bool(is_share)
+    for reason, count in corpus.dropped.items():
+        is_asked_for = reason in asked_for or reason.removesuffix("_score") in cut_on
+        if count > notable and not is_asked_for and plan.languages != UNDETERMINED:
+            yield (
+                f"{label}: {count / corpus.read:.0%} of its lines were dropped as {reason!r}. "
+                f"`cemat shards dropped` shows some.{_advice(reason, job)}"
+            )
+    sides = [side for shard in corpus.shards for side in shard.sides]
+    unknown, subwords = sum(s.unknown for s in sides), sum(s.subwords for s in sides)
+    if unknown > _NOTABLE_UNKNOWN * subwords:
+        yield (
+            f"{label}: {unknown / subwords:.1%} of its subwords are <unk>. Learn the vocabulary "
+            "from text in the same scripts. To keep a model of cemat's, or an imported one, add "
+            "those with `cemat extend`."
+        )
+    wants_links = (job.dictionaries is not None or job.alignment.induce) and plan.is_bitext
+    if wants_links and sides and not any(side.linked_words for side in sides):
+        remedy = (
+            "Inducing a dictionary takes some hundreds of training pairs."
+            if job.induces(corpus.languages) or job.alignment.statistical
+            else f"Add a dictionary for it, or write `alignment: {{induce: [{corpus.pair}]}}`."
+        )
+        yield f"{label}: no word is linked. {remedy}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,3 +333,52 @@ def _remove_emptied_folders(workspace: Workspace) -> None:
         for folder in sorted({p for f in folders for p in (f, *f.parents)[:-1]}, reverse=True):
             with suppress(OSError):
                 os.rmdir(Path(workspace.out, folder))
+
+
+def list_used_notes(out: str, job: Job, store: Store) -> Iterator[str]:
+    """Yield the notes that `Store.note_used` left."""
+    return iter(store.notes_in(USED_NOTES))
+
+
+def used_files(note: str, job: Job, store: Store) -> Iterator[tuple[str, list[str]]]:
+    """Yield the files of one note. The key is their subfolder of the store."""
+    return ((key, list(run)) for key, run in groupby(store.read_note(note), lambda name: name[:2]))
+
+
+def list_subfolders(out: str, job: Job, store: Store) -> Iterator[tuple[str, list[str]]]:
+    """Yield each subfolder of the store as a key, so that one with no used file is pruned too."""
+    names = storage.names_in(storage.join(job.workspace.work, "store"))
+    return ((name, []) for name in names if _SUBFOLDER.fullmatch(name))
+
+
+def prune(group: tuple[str, Iterable[list[str]]], job: Job, store: Store) -> Iterator[int]:
+    """Delete the unused files of one subfolder of the store, and yield their number."""
+    folder = storage.join(job.workspace.work, "store", group[0])
+    used = {name for names in group[1] for name in names}
+    unused = [n for n in storage.names_in(folder) if n not in used and _STORED.fullmatch(n)]
+    if unused and holds_claim(job.workspace):
+        _remove(unused, folder)
+    yield len(unused)
+
+
+def finish(pruned: int, job: Job, store: Store) -> Iterator[str]:
+    """Delete the notes of all launches, give up the claim, and yield the output folder."""
+    workspace = job.workspace
+    if holds_claim(workspace):
+        folder = storage.join(workspace.work, "runs")
+        _remove(list(filter(_NOTE.fullmatch, storage.files_under(folder))), folder)
+        if workspace.is_suspect:
+            storage.remove(workspace.damage_mark)
+        release_claim(workspace)
+    yield workspace.out
+
+
+def _remove(names: list[str], folder: str) -> None:
+    """Delete these files from a folder, and the local folders that this leaves empty."""
+    paths = [storage.join(folder, name) for name in names]
+    storage.each(storage.remove, paths, folder)
+    for parent in () if storage.is_url(folder) else {os.path.dirname(path) for path in paths}:
+        with suppress(OSError):
+            while len(parent) >= len(folder):
+                os.rmdir(parent)
+                parent = os.path.dirname(parent)

@@ -1,30 +1,45 @@
-"""The Read step, which streams a source's rows into chunks in the store."""
+"""Read: stream the recipe's files into chunks in the store, and check what they held.
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+Large plain files are first cut into parts, so that many workers share them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from cemat.common import storage, streams
 from cemat.common.errors import CematError
 from cemat.common.retries import TransferError, rate_limited
+from cemat.common.settings import parse
 from cemat.common.streams import InputStream
 from cemat.pipeline.inputs.content import look_at_content
+from cemat.pipeline.inputs.damage import Damage, add_damage, judge_damage
 from cemat.pipeline.inputs.entry import CorpusEntry
+from cemat.pipeline.inputs.given_rows import PackedRow, bucket_rows
+from cemat.pipeline.inputs.parts import ByteRange, LineIndex, byte_ranges, line_index, parts_of
 from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Source, SourcePart
 from cemat.pipeline.inputs.repair import repaired
 from cemat.pipeline.inputs.scores import within_range
 from cemat.pipeline.inputs.stage import check_stage
-from cemat.pipeline.steps.chunks import ReadResult, store_rows, undoes_escapes, writer_of_drops
-from cemat.pipeline.steps.job import CorpusPlan, Job
-from cemat.pipeline.steps.ledger import Ledger, row_files, sample_files
-from cemat.pipeline.steps.pending import Chunk
-from cemat.pipeline.workspace.store import Store
-from cemat.text.language_id import check_identifiable
+from cemat.pipeline.job import CorpusPlan, Job, check_corpora
+from cemat.pipeline.store import SOURCES_NOTE, Store
+from cemat.pipeline.work.chunks import (
+    ReadResult,
+    section_lines,
+    store_rows,
+    undoes_escapes,
+    writer_of_drops,
+)
+from cemat.pipeline.work.ledger import Ledger, row_files, sample_files
+from cemat.pipeline.work.pending import Chunk
 
 T = TypeVar("T")
 _FAULTS_SHOWN, _FILES_LOOKED_AT = 10, 100
+# The order in which a reader meets them.
+_DAMAGE = "long_line", "encoding", "malformed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +49,35 @@ class ReadOutcome:
     source: Source
     result: ReadResult | None
     fault: str | None = None
+
+
+def list_sources(_: None, job: Job, store: Store) -> Iterator[Source]:
+    """Yield the job's sources, which the launcher left in the work folder."""
+    return iter(parse(list[Source], store.read_note(SOURCES_NOTE), SOURCES_NOTE))
+
+
+def find_large_files(source: Source, job: Job, store: Store) -> Iterator[ByteRange | Source]:
+    """Yield the ranges of a source's files if it is worth splitting, or else the source itself."""
+    yield from byte_ranges(source, job.entries[source.entry]) or [source]
+
+
+def index_lines(
+    span: ByteRange, job: Job, store: Store
+) -> Iterator[tuple[str, tuple[ByteRange, LineIndex]]]:
+    """Find where a range's lines end. The key is the range's source."""
+    source, path = span.source, span.source.paths[span.side]
+    encoding = job.entries[source.entry].line_encoding(source) or "ascii"
+    compute = partial(line_index, span, encoding)
+    inputs = path, span.version, span.first, span.count, streams.BLOCK_BYTES, encoding
+    index = store.cached("index", LineIndex, inputs, compute) if span.version else compute()
+    yield f"{source.entry}/{source.languages}/{source.number}", (span, index)
+
+
+def split(indexed: tuple[str, Iterable[tuple[ByteRange, LineIndex]]], job: Job) -> Iterator[Source]:
+    """Yield the parts of a source. Each but the last holds the lines of whole shards."""
+    ranges = list(indexed[1])
+    source = ranges[0][0].source
+    return parts_of(ranges, job.entries[source.entry], section_lines(source, job))
 
 
 def read_entry_rows(entry: CorpusEntry, reading: Reading) -> Iterator[Rows]:
@@ -51,12 +95,6 @@ def _is_looked_at(entry: CorpusEntry, source: Source) -> bool:
     """Say whether a source's content is sampled: in an entry's first files, and then in a few."""
     is_chosen = source.number < _FILES_LOOKED_AT or source.number.bit_count() == 1
     return entry.check_content and is_chosen and not entry.is_crawl and not source.first_line
-
-
-def load_identifier(job: Job, store: Store) -> None:
-    """Load the language identifier before the first task, if the job reads a crawl."""
-    if any(entry.is_crawl for entry in job.entries):
-        check_identifiable(())
 
 
 def read(source: Source, job: Job, store: Store) -> Iterator[ReadOutcome]:
@@ -157,8 +195,21 @@ def _spend_bad_file(source: Source, fault: str, job: Job, store: Store) -> None:
         )
 
 
+def read_given_rows(
+    bucket: tuple[tuple[str, int], Iterable[PackedRow]], job: Job, store: Store
+) -> Iterator[ReadOutcome]:
+    """Store a bucket of a caller's own rows as the chunks of one source."""
+    (pair, number), entry = bucket[0], job.entries[-1]
+    languages, name = tuple(pair.split("-")), f"{entry.name}-{number:05d}"
+    source = Source((name,), languages, entry=len(job.entries) - 1, number=number)
+    reading = Reading(source, entry.name, entry.split, job.limits, [], store.get)
+    reading.every_drop = writer_of_drops(source, job, store)
+    rows = bucket_rows(bucket[1], entry, reading)
+    yield ReadOutcome(source, store_rows(rows, reading, job, store))
+
+
 def chunks_by_corpus(
-    outcome: ReadOutcome, job: Job, store: Store
+    outcome: ReadOutcome, job: Job
 ) -> Iterator[tuple[str, tuple[CorpusPlan, Chunk]]]:
     """Yield the chunks of a source that was read. The key is their corpus."""
     if not (result := outcome.result):
@@ -170,7 +221,7 @@ def chunks_by_corpus(
         yield corpus.key, (corpus, Chunk(own.text, own.rows, own.characters, result.file, place))
 
 
-def read_ledgers(outcome: ReadOutcome, job: Job, store: Store) -> Iterator[tuple[str, Ledger]]:
+def read_ledgers(outcome: ReadOutcome, job: Job) -> Iterator[tuple[str, Ledger]]:
     """Yield the rows read from a source, and dropped by its reader. The key is their corpus."""
     if not (result := outcome.result):
         return
@@ -185,3 +236,94 @@ def read_ledgers(outcome: ReadOutcome, job: Job, store: Store) -> Iterator[tuple
         samples = sample_files(dropped, place, result.samples)
         yield corpus.key, Ledger(corpus, sum(dropped.values()), 0, dropped, samples, files)
         files = ()  # They hold the rows of all the source's pairs.
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class SourceReport:
+    """What the manifest must say of one source or part.
+
+    place: the source's entry, languages and number, and the part's first line.
+    paths, damage: for a part, its source's files and its own damaged lines.
+    """
+
+    place: tuple[int, tuple[str, ...], int, int]
+    warnings: tuple[str, ...]
+    fault: str
+    paths: tuple[str, ...] = ()
+    damage: tuple[Damage, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadSummary:
+    """The ledgers, warnings and unreadable files of the Read step."""
+
+    ledgers: tuple[Ledger, ...]
+    warnings: tuple[str, ...]
+    bad_files: tuple[str, ...]
+
+    @property
+    def corpora(self) -> list[CorpusPlan]:
+        """The corpora of which the readers kept any row."""
+        return [each.corpus for each in self.ledgers if each.read > sum(each.dropped.values())]
+
+
+def source_reports(outcome: ReadOutcome) -> Iterator[SourceReport]:
+    """Yield a report on a source, if it was unreadable, gave a warning, or is a part."""
+    source, result = outcome.source, outcome.result
+    place = source.entry, source.languages, source.number, source.first_line
+    if not result:
+        yield SourceReport(place, (), outcome.fault or "")
+    elif result.warnings or result.damage:
+        yield SourceReport(place, result.warnings, "", source.paths, result.damage)
+
+
+def summarize(
+    ledgers: list[tuple[str, Ledger]], job: Job, store: Store, reports: Iterable[SourceReport]
+) -> Iterator[ReadSummary]:
+    """Check that the sources held what the recipe expects, and yield the one summary."""
+    ordered = sorted(reports)
+    summary = ReadSummary(
+        tuple(sorted((ledger for _, ledger in ledgers), key=lambda ledger: ledger.corpus)),
+        tuple(_warnings(ordered, job)),
+        tuple(report.fault for report in ordered if report.fault),
+    )
+    for source in job.examples:
+        if missing := _missing_languages(source, summary.corpora, job):
+            raise CematError(no_text_message(source, missing[0], job))
+    if not any(corpus.entry == len(job.entries) - 1 for corpus in summary.corpora):
+        raise CematError(f"No row with text reached the corpus {job.entries[-1].name!r}.")
+    check_corpora(summary.corpora, job)
+    yield summary
+
+
+def _warnings(reports: list[SourceReport], job: Job) -> Iterator[str]:
+    """Yield each source's warnings, and judge the damage in its parts as that of whole files."""
+    for (entry, *_), parts in groupby(reports, lambda report: report.place[:3]):
+        kinds: defaultdict[tuple[int, int], list[Damage]] = defaultdict(list)
+        for part in parts:
+            yield from part.warnings
+            for damage in part.damage:
+                side = 0 if damage.reason == "long_line" else damage.side
+                kinds[_DAMAGE.index(damage.reason), side].append(damage)
+        for kind in sorted(kinds):
+            if (damage := add_damage(kinds[kind])).count:
+                yield judge_damage(damage, part.paths[damage.side], job.entries[entry].split)
+
+
+def _missing_languages(source: Source, corpora: list[CorpusPlan], job: Job) -> list[str]:
+    """List the pairs and languages that a source's entry should hold, and has no row in."""
+    found = [corpus.languages for corpus in corpora if corpus.entry == source.entry]
+    if expected := job.expected_languages(source):
+        return [" and ".join(map(repr, group)) for group in expected if group not in found]
+    seen = {code for pair in found for code in pair}
+    return [repr(c) for c in source.languages if c not in seen] if seen else ["any language"]
+
+
+def no_text_message(source: Source, languages: str, job: Job) -> str:
+    """Say that a source's entry has no rows in these languages."""
+    entry = job.entries[source.entry]
+    cut = "Check that its `scores:` do not cut every row. " * bool(entry.given_scores)
+    return (
+        f"The corpus {entry.name!r} holds no text in {languages} that can be used. {cut}Fetch its "
+        "files again, give more, or take the language or the corpus out of the recipe."
+    )

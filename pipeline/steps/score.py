@@ -1,4 +1,4 @@
-"""The Score step, in which a filter scores the pairs that deduplication has kept."""
+"""Score: have a filter score the pairs that deduplication has kept."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,9 @@ from cemat.pipeline.cleaning.filters.applying import scored_by, set_up_once
 from cemat.pipeline.cleaning.filters.filter import Scorer
 from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.rules import kept_rows
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard, read_comparable, read_reasons
-from cemat.pipeline.workspace.store import Store
+from cemat.pipeline.job import Job
+from cemat.pipeline.store import Store
+from cemat.pipeline.work.pending import PendingShard, read_comparable, read_reasons
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class ScoreResult:
 
 
 def score(
-    shard: PendingShard, job: Job, store: Store, rule: Scorer, loaded: Any
+    shard: PendingShard, job: Job, store: Store, rule: Scorer, loaded: Any = None
 ) -> Iterator[PendingShard]:
     """Score a shard of translations, and yield it with one more of its `scores`.
 

@@ -1,22 +1,22 @@
-"""The Tokenize step, which cuts the rows that are still kept into words."""
+"""Tokenize: cut the rows that are still kept into words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cemat.pipeline.cleaning.rules import kept_rows
-from cemat.pipeline.steps.count import count_bytes
-from cemat.pipeline.steps.job import Job
-from cemat.pipeline.steps.pending import PendingShard, read_normalized, read_reasons, read_text
-from cemat.pipeline.workspace.store import Store, column, once_per_worker
+from cemat.pipeline.job import Job
+from cemat.pipeline.store import Store, column, once_per_worker
+from cemat.pipeline.work.pending import PendingShard, read_normalized, read_reasons, read_text
 from cemat.schemas.pairs import base_language
 from cemat.schemas.rows import spans_to_arrow
 from cemat.text.language_id import unload_identifier
 from cemat.text.tokenizers.spaces import Spaces
 from cemat.text.tokenizers.tokenizer import SplitLines, WordTokenizer
 from cemat.text.word_spans import find_words
-from cemat.text.words import split_at_spaces
+from cemat.text.words import Words, split_at_spaces
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,6 @@ def _splitter(key: tuple[str, WordTokenizer], store: Store) -> SplitLines:
 def splitter(language: str, job: Job, store: Store) -> SplitLines:
     """Return the function that cuts a language's lines into words, loaded once per worker."""
     return _splitter((language, job.tokenizer(language)), store)
-
-
-def load_tokenizers(job: Job, store: Store) -> None:
-    """Load the tokenizers that have a model file, which takes seconds, before the first task."""
-    for language, tokenizer in job.tokenizers.items():
-        if tokenizer.model:
-            splitter(language, job, store)
 
 
 def tokenize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingShard]:
@@ -78,3 +71,9 @@ def tokenize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSha
     step, compute = ("find_words", find) if job.vocabulary.cuts_lines else ("tokenize", cut)
     done = store.cached(step, TokenizeResult, inputs, compute)
     yield replace(shard, words=done.words, word_bytes=done.word_bytes)
+
+
+def count_bytes(words: Words) -> int:
+    """Return the size of a text's table of word counts."""
+    text_bytes: int = pc.sum(pc.binary_length(words.distinct), min_count=0).as_py()
+    return text_bytes + 16 * len(words.distinct)

@@ -1,13 +1,8 @@
-import math
-
-import numpy as np
 import pytest
 
 import cemat as package
 from cemat.common.lines import read_lines
-from cemat.common.ragged import Ragged
 from cemat.demo.corpus import write_corpus
-from cemat.dictionaries import induce, matching
 from tests.helpers import column, contents, parallel, prepare, refused, stats, succeeded, write
 
 
@@ -82,31 +77,3 @@ def test_too_little_text_is_a_warning_and_an_unknown_pair_an_error(tmp_path):
     write(tmp_path / "c.en", ["11", "12"])
     succeeded(prepare(tmp_path, corpora, alignment={"induce": True}))
     refused(prepare(tmp_path, corpora, alignment={"induce": ["en-ka"]}), "en-ka", "'en-kk'")
-
-
-def test_the_likelihood_ratio_is_the_textbooks():
-    cells = np.array([[30, 10], [20, 940]])
-    expected = np.outer(cells.sum(1), cells.sum(0)) / 1000
-    textbook = 2 * sum(o * math.log(o / e) for o, e in zip(cells.flat, expected.flat, strict=True))
-    found = induce.log_likelihood_ratio(*np.array([[30, 1], [40, 400], [50, 500]]), 1000)
-    assert found.tolist() == [pytest.approx(textbook), 0]
-
-
-def test_counting_in_parts_changes_nothing(monkeypatch):
-    rng = np.random.default_rng(0)
-    source = Ragged.from_lists(rng.integers(60, size=(400, 5)).tolist())
-    target = source.with_values(
-        (source.values * 7 + (rng.random(2000) < 0.2)).astype(np.int64) % 60
-    )
-    source = source.with_values(source.values.astype(np.int64))
-
-    def run():
-        found = induce.associations(source, target)
-        links = sorted(zip(*induce.competitive_linking(source, target, found), strict=True))
-        return [column.tolist() for column in found], links
-
-    whole = run()
-    assert len(whole[1]) > 1_500
-    monkeypatch.setattr(induce, "_PAIRS_AT_ONCE", 100)
-    monkeypatch.setattr(matching, "_WORD_PAIRS_AT_ONCE", 170)
-    assert run() == whole

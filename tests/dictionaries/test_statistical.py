@@ -13,7 +13,7 @@ from cemat.common.ragged import Ragged
 from cemat.demo.corpus import write_corpus
 from cemat.dictionaries.statistical.counts import ROWS
 from cemat.dictionaries.statistical.table import look_up, make_table
-from cemat.pipeline.steps import aligner_training
+from cemat.pipeline.work import aligner as pair_aligner
 from cemat.schemas.rows import SURE, are_unshared
 from tests.helpers import (
     cemat,
@@ -113,7 +113,7 @@ def test_a_saved_model_links_text_too_short_to_learn_from(shards, tmp_path):
 
 
 def test_later_rounds_count_each_row_once_and_the_result_repeats(tmp_path, monkeypatch):
-    monkeypatch.setattr(aligner_training, "ROUNDS", (200, 400, 1_000))
+    monkeypatch.setattr(pair_aligner, "ROUNDS", (200, 400, 1_000))
     text, gold, _ = made_up(600, 1)
     corpora, results = [parallel(tmp_path, **text)], []
     for name in ("one", "two"):
@@ -126,8 +126,8 @@ def test_later_rounds_count_each_row_once_and_the_result_repeats(tmp_path, monke
 
 
 def test_a_stopped_job_resumes_after_its_last_round(tmp_path, monkeypatch):
-    monkeypatch.setattr(aligner_training, "ROUNDS", (200, 400, 1_000))
-    corpora, count = [parallel(tmp_path, **made_up(600, 1)[0])], aligner_training.count_new_rows
+    monkeypatch.setattr(pair_aligner, "ROUNDS", (200, 400, 1_000))
+    corpora, count = [parallel(tmp_path, **made_up(600, 1)[0])], pair_aligner.count_new_rows
     succeeded(prepare(tmp_path, corpora, out="unbroken", **STATISTICAL))
     rounds = []
 
@@ -137,9 +137,9 @@ def test_a_stopped_job_resumes_after_its_last_round(tmp_path, monkeypatch):
             raise package.CematError("stopped")
         return count(*arguments)
 
-    monkeypatch.setattr(aligner_training, "count_new_rows", stopping_once)
+    monkeypatch.setattr(pair_aligner, "count_new_rows", stopping_once)
     refused(prepare(tmp_path, corpora, **STATISTICAL), "stopped")
-    monkeypatch.setattr(aligner_training, "train", None)
+    monkeypatch.setattr(pair_aligner, "train", None)
     succeeded(prepare(tmp_path, corpora, **STATISTICAL))
     assert len(rounds) == 3
     assert contents(tmp_path / "shards") == contents(tmp_path / "unbroken")

@@ -3,17 +3,13 @@
 Every pipeline runs on `FnApiRunner` in this process, since Beam's default runner is a download.
 """
 
-import dataclasses
 import functools
-import inspect
 import json
 import random
 import re
 import shutil
-import sys
 import traceback
-from collections import Counter, UserDict, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, UserDict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,12 +25,13 @@ from apache_beam.testing.util import assert_that, equal_to
 from cemat import CematError, Shards
 from cemat.beam import Prepare, ReadFromShards, WriteToShards
 from cemat.common import streams
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline.inputs import given_rows, parts
+from cemat.pipeline.plan import plan_job
 from cemat.pipeline.runners.beam_runner import run_on_beam
-from cemat.pipeline.runners.direct import run_directly
-from cemat.pipeline.runners.do_step import users_error
 from cemat.pipeline.runners.launch import launched
-from cemat.pipeline.steps import given_rows, normalize, split, tokenize
+from cemat.pipeline.runners.local import PoolRunner, run_on_pool
+from cemat.pipeline.steps import clean, tokenize
+from cemat.pipeline.transforms import users_error
 from tests.helpers import (
     altered,
     column,
@@ -56,12 +53,6 @@ pytestmark = pytest.mark.slow
 EN, DE = sentences(120, 1), sentences(120, 2)
 WORDS = [f"{en.split()[0]} {de.split()[0]}" for en, de in zip(EN, DE, strict=True)]
 SETTINGS = {"vocabulary": {"merges": 50}, "dictionaries": "muse", "shard_lines": 50}
-READING = ["ListSources", "Split", "Read"]
-WRITING = [
-    *("Summarize", "PlanShards", "Normalize", "HashTestSets", "Deduplicate", "Score"),
-    *("Tokenize", "CountWords", "Induce", "TrainAligners", "BuildVocabulary"),
-    *("Encode", "WriteManifest", "Publish", "Prune", "Warn"),
-]
 
 
 def new_pipeline(*options, runner=None):
@@ -118,63 +109,49 @@ def prepared(tmp_path_factory):
     return folder
 
 
-def comparable(value):
-    """A value as text, without the order of its lists and iterables, which no runner promises."""
-    if dataclasses.is_dataclass(value):
-        return comparable(tuple(getattr(value, f.name) for f in dataclasses.fields(value)))
-    if isinstance(value, tuple):
-        return f"({', '.join(map(comparable, value))})"
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        items = value.items() if isinstance(value, Mapping) else value
-        return f"[{', '.join(sorted(map(comparable, items)))}]"
-    return repr(value)
-
-
-def step_functions():
-    """Each function of (task, job, store, side inputs) that yields results, with its module."""
-    for name, module in list(sys.modules.items()):
-        if name.startswith("cemat.pipeline.steps.") and module is not given_rows:
-            for function in vars(module).values():
-                if inspect.isfunction(function) and function.__module__ == name:
-                    signature = inspect.signature(function)
-                    yields = "Iterator" in str(signature.return_annotation)
-                    is_public = not function.__name__.startswith("_")
-                    if yields and is_public and [*signature.parameters][1:3] == ["job", "store"]:
-                        yield module, function
-
-
-def test_the_graph_and_the_direct_runner_make_the_same_calls(prepared, tmp_path, monkeypatch):
-    calls, steps = defaultdict(Counter), list(step_functions())
-
-    def recording(function):
-        @functools.wraps(function)
-        def record(task, job, store, *sides):
-            calls[function.__name__][comparable((task, *sides))] += 1
-            return function(task, job, store, *sides)
-
-        return record
-
-    def calls_of(run):
-        with launched(plan) as job:
-            run(job)
-        assert contents(out) == contents(prepared / "shards")
-        made, work = dict(calls), contents(out, work=True)
-        calls.clear()
-        shutil.rmtree(out)
-        # Each bundle of tasks leaves one note of its files, and a runner chooses the bundles.
-        return made | {name: bool(made[name]) for name in ("used_files", "prune")}, work
-
-    for module, function in steps:
-        monkeypatch.setattr(module, function.__name__, recording(function))
-    monkeypatch.setattr(split, "PART_BLOCKS", 2)
+def test_our_runner_and_beams_give_the_same_files_and_counters(prepared, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BLOCKS", 2)
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1_000)
-    plan = plan_job(prepared / "recipe.yaml", out := tmp_path / "shards")
-    direct, direct_work = calls_of(lambda job: run_directly(job, map, lambda *seen: seen[-1]))
-    graph, graph_work = calls_of(lambda job: run_on_beam("FnApiRunner", [], job))
-    assert set(direct) == {function.__name__ for _, function in steps}
-    assert len(direct["read"]) > len(plan.sources)
-    assert graph == direct
-    assert graph_work == direct_work
+    tasks = {}
+
+    def observe(step, count, results):
+        tasks[step] = count
+        return results
+
+    with launched(plan := plan_job(prepared / "recipe.yaml", ours := tmp_path / "ours")) as job:
+        result = run_on_pool(job, map, observe)
+    assert counters(result) == manifests_counts(ours)
+    assert tasks["Read"] > len(plan.sources)
+    with launched(plan_job(prepared / "recipe.yaml", theirs := tmp_path / "theirs")) as job:
+        run_on_beam("FnApiRunner", [], job)
+    assert contents(ours) == contents(prepared / "shards")
+    assert contents(ours, work=True) == contents(theirs, work=True)
+
+
+class OwnFn(beam.DoFn):
+    def process(self, element):
+        yield element
+
+
+@pytest.mark.parametrize(
+    "wire",
+    [
+        lambda numbers: numbers | beam.WindowInto(beam.window.FixedWindows(1)),
+        lambda numbers: numbers | beam.ParDo(OwnFn()),
+        lambda numbers: numbers | beam.Map(max, beam.pvalue.AsSingleton(numbers)),
+    ],
+)
+def test_our_runner_refuses_a_transform_that_it_does_not_know(wire):
+    wire((pipeline := new_pipeline(runner=PoolRunner(map))) | beam.Create([1]))
+    with pytest.raises(NotImplementedError, match="this runner has no"):
+        pipeline.run(test_runner_api=False)
+
+
+@pytest.mark.parametrize(
+    ("runner", "cause"), [("DirectRunner", "would download"), ("DaskRunner", "skips parts")]
+)
+def test_the_command_refuses_the_runners_that_would_do_harm(tmp_path, runner, cause):
+    refused(prepare(tmp_path, [parallel(tmp_path, en=EN)], "--runner", runner), cause)
 
 
 def has_manifest(out):
@@ -231,11 +208,14 @@ def test_the_graph_reads_as_the_steps_and_its_elements_are_typed(prepared, tmp_p
     assert [out.element_type for out in outs] == [str, str, str, pa.RecordBatch]
     _, *ours = pipeline.transforms_stack[0].parts
     labels = {top.full_label: [p.full_label.split("/")[1] for p in top.parts] for top in ours}
-    assert labels["Prepare"] == [*READING, *WRITING]
-    page = (Path(__file__).parents[2] / "docs/beam.md").read_text("utf-8")
-    assert re.findall(r"^\| `([A-Z]\w+)` ", page, re.M) == ["ReadRows", *READING, *WRITING]
-    assert labels["Alone"] == ["ReadRows", *(name for name in WRITING if name != "Score")]
-    assert labels["WriteToShards"] == ["ReadRows", *READING, "Flatten", *WRITING]
+    boxes = labels["Prepare"]
+    steps = {path.stem for path in Path(clean.__file__).parent.glob("[!_]*.py")}
+    assert {name.lower() for name in boxes} == steps
+    for page in ("README.md", "docs/architecture.md"):
+        text = (Path(__file__).parents[2] / page).read_text("utf-8")
+        assert re.findall(r"[A-Z]\w+", re.search(r"^recipe ─(.*)►", text, re.M)[1]) == boxes
+    assert labels["Alone"] == [name for name in boxes if name != "Score"]
+    assert labels["WriteToShards"] == boxes
 
     def our_parts(node):
         """The transforms that cemat applies, without the insides of Beam's own."""
@@ -361,7 +341,7 @@ def test_rows_join_a_recipes_corpora_and_are_not_judged_by_those_that_sort_first
 )
 def test_a_bad_row_is_refused_with_an_example(row, cause):
     with pytest.raises(CematError, match=f"{cause}.*as in {{'en': 'Hi', 'de': 'Hallo'}}"):
-        list(given_rows.parse_row(row, None, None))
+        list(given_rows.parse_row(row))
 
 
 @pytest.mark.parametrize(
@@ -536,7 +516,7 @@ def test_an_error_that_a_retry_got_past_is_not_the_one_reported(tmp_path, monkey
 
         monkeypatch.setattr(module, name, step)
 
-    failing_once(normalize, "normalize", CematError("The server hung up."))
+    failing_once(clean, "clean", CematError("The server hung up."))
     failing_once(tokenize, "tokenize", real)
     recipe = write_yaml(tmp_path / "r.yaml", {"corpora": [parallel(tmp_path, en=EN)]})
     with launched(plan_job(recipe, tmp_path / "out")) as job, pytest.raises(Exception) as caught:  # noqa: PT011

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline.plan import plan_job
 from tests.helpers import prepare, refused, stats, succeeded, write
 
 

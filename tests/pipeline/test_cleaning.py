@@ -17,7 +17,7 @@ from cemat.pipeline.cleaning.duplicates import duplicate_indices
 from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.registry import FILTERS
 from cemat.pipeline.cleaning.filters.wrong_language import WrongLanguage
-from cemat.pipeline.steps import shuffle
+from cemat.pipeline.work import shuffle
 from tests.helpers import (
     cemat,
     column,

@@ -1,6 +1,5 @@
 """Jobs run as on a cluster: on separate hosts that have only the wheel, and share only S3."""
 
-import gc
 import importlib
 import operator
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cemat.common.errors import CematError
-from cemat.pipeline.runners.dask_pool import dask_pool
+from cemat.pipeline.runners.dask import dask_pool
 from tests.cluster import ADDRESSES, Network, why_unavailable
 from tests.helpers import column, contents, parallel, prepare, sentences, succeeded, write
 from tests.test_layout import FOLDERS, ROOT
@@ -155,22 +154,6 @@ def loopback_dask():
     options = f"--dask_client_address={cluster.scheduler_address}", "--dask_connection_timeout=3"
     with cluster, dask_pool(options, 1) as pool:
         yield cluster, pool
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="It collects only between bytecodes.")
-def test_no_garbage_is_collected_while_a_workers_stacks_are_read(loopback_dask):
-    def may_collect(_):
-        during = []
-        sys.addaudithook(
-            lambda event, _: event == "sys._current_frames" and during.append(gc.isenabled())
-        )
-        assert sys._current_frames()
-        return set(during)
-
-    cluster, pool = loopback_dask
-    cluster.scale(1)
-    cluster.wait_for_workers(1)
-    assert list(pool(may_collect, [None])) == [{False}]
 
 
 class NeedsAMissingModule:

@@ -6,7 +6,7 @@ import pytest
 
 from cemat.pipeline.inputs.crawl import seeded_slice
 from cemat.pipeline.inputs.web_text import page_sentences
-from cemat.pipeline.steps import plan_shards
+from cemat.pipeline.work import chunks
 from tests.helpers import column, parallel, prepare, refused, stats, succeeded, write
 
 GERMAN = [
@@ -138,7 +138,7 @@ def test_a_cap_counts_what_is_left_after_duplicates_and_test_sentences(tmp_path,
     write(tmp_path / "1.gz", pages(*GERMAN[:2], *GERMAN, "".join(CHINESE)))
     write(tmp_path / "2.gz", pages(*GERMAN * 3))
     write(tmp_path / "3.gz", pages(*GERMAN))
-    monkeypatch.setattr(plan_shards, "_MARGIN", 0)
+    monkeypatch.setattr(chunks, "_MARGIN", 0)
     test = parallel(tmp_path, "t", {"split": "test"}, de=[f"Ja. {GERMAN[1].replace(' ', '  ')}"])
     succeeded(crawl(tmp_path, languages=["de", "zh"], others=[test], max_sentences={"de": 2}))
     assert column(tmp_path / "shards", "src_text") == [GERMAN[0], GERMAN[2], *CHINESE]

@@ -96,8 +96,7 @@ def real_cloud(corpus, gcs, monkeypatch):
 @pytest.fixture
 def cloud(real_cloud, monkeypatch):
     """`real_cloud` with a graph of one step, which saves two seconds on each launch."""
-    monkeypatch.setattr(beam_runner, "read_files", lambda pipeline, _: pipeline | beam.Impulse())
-    monkeypatch.setattr(beam_runner, "write_shards", lambda read, _: read | beam.Map(len))
+    monkeypatch.setattr(beam_runner, "prepare", lambda p, _: p | beam.Impulse() | beam.Map(len))
     return real_cloud
 
 

@@ -7,11 +7,11 @@ import tarfile
 
 import pytest
 
-import spellings
 from cemat import Shards, Translator
 from cemat.common.errors import CematError
 from cemat.common.lines import read_lines, stream_lines
 from cemat.common.yaml_files import read_yaml
+from tests import content_look, spellings
 from tests.helpers import (
     cemat,
     cemat_train,
@@ -117,12 +117,13 @@ def test_entities_and_mojibake_are_undone_on_request(tmp_path):
     ]
 
 
-def test_no_real_corpus_gives_a_false_alarm(data):
-    import content_look
-
-    found = {name: content_look.warnings_of(text) for name, text in content_look.corpora(data)}
-    assert len(found) > 100
-    assert {name: said for name, said in found.items() if said} == {}
+def test_no_real_corpus_gives_a_false_alarm_and_spoiled_ones_a_true_one(data):
+    corpora = dict(content_look.corpora(data))
+    assert len(corpora) > 100
+    assert [name for name, text in corpora.items() if content_look.warnings_of(text)] == []
+    pairs = [text for text in corpora.values() if len(text) == 2][::8]
+    for kind, changed, phrase in (case for text in pairs for case in content_look.spoiled(text)):
+        assert phrase in " ".join(content_look.warnings_of(changed)), (kind, list(changed))
 
 
 @pytest.mark.parametrize("vocabulary", [{"merges": 50}, {"sentencepiece": 400}])

@@ -13,7 +13,7 @@ import pytest
 from cemat import CematError, Shards
 from cemat.common import locks, storage
 from cemat.common.secrets import without_secrets
-from cemat.pipeline.workspace.places import work_folder
+from cemat.pipeline.output import work_folder
 from harness import lines, ntrex
 from tests.helpers import (
     cemat,

@@ -6,7 +6,8 @@ import pytest
 
 from cemat.pipeline.cleaning.duplicates import near_duplicate_indices
 from cemat.pipeline.cleaning.minhash import bands_and_sketches
-from cemat.pipeline.steps import deduplicate, shuffle
+from cemat.pipeline.steps import deduplicate
+from cemat.pipeline.work import shuffle
 from tests.helpers import column, contents, parallel, prepare, sentences, stats, succeeded, write
 from tests.pipeline.test_crawl import GERMAN, pages
 

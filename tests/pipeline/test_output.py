@@ -101,7 +101,7 @@ def test_a_folder_that_is_foreign_or_in_use_is_refused(tmp_path):
 def redone(result):
     """How many tasks were not skipped, for each stage that works on shards and had any."""
     skipped = re.findall(r"(\w+): (\d+) of (\d+) tasks were already", succeeded(result).err)
-    counts = dict.fromkeys(("Read", "Normalize", "Tokenize", "Encode"), "all")
+    counts = dict.fromkeys(("Read", "Clean", "Tokenize", "Encode"), "all")
     counts |= {stage: int(n) - int(k) for stage, k, n in skipped if stage in counts}
     return {stage: count for stage, count in counts.items() if count}
 
@@ -132,11 +132,11 @@ def test_a_change_redoes_only_what_it_affects(generated, tmp_path):
     assert again() == {}
 
     corpora.insert(0, parallel(tmp_path, "new", ru=["новый"], en=["new"]))
-    assert again() == {"Read": 1, "Normalize": 1, "Tokenize": 1, "Encode": 1}
+    assert again() == {"Read": 1, "Clean": 1, "Tokenize": 1, "Encode": 1}
     assert before.items() < stamps(shards).items()
 
     parallel(tmp_path, en=[*english[:15], "Another line is here now.", *english[16:]], de=german)
-    assert again() == {"Read": 1, "Normalize": 1, "Tokenize": 1, "Encode": 1}
+    assert again() == {"Read": 1, "Clean": 1, "Tokenize": 1, "Encode": 1}
 
     recipe["cleaning"] = {"max_ratio": 1.2}
     assert again() == {"Encode": 4}
@@ -145,7 +145,7 @@ def test_a_change_redoes_only_what_it_affects(generated, tmp_path):
     assert again() == {"Encode": 3}
 
     corpora.append(parallel(tmp_path, "t", {"split": "test"}, de=german[25:26]))
-    assert again() == {"Read": 1, "Normalize": 1, "Tokenize": 3, "Encode": 3}
+    assert again() == {"Read": 1, "Clean": 1, "Tokenize": 3, "Encode": 3}
 
 
 @pytest.mark.slow
@@ -227,9 +227,7 @@ def test_a_shard_that_was_left_short_is_never_published(tmp_path):
 
 
 def test_a_worker_of_another_version_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "cemat.pipeline.planning.plan.program_versions", lambda: {"sacremoses": "0.0"}
-    )
+    monkeypatch.setattr("cemat.pipeline.plan.program_versions", lambda: {"sacremoses": "0.0"})
     refused(
         prepare(tmp_path, [parallel(tmp_path, de=["a"])]), "A worker has sacremoses", "with 0.0"
     )

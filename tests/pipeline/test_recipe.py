@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from cemat.pipeline.planning.plan import plan_job
+from cemat.pipeline.plan import plan_job
 from cemat.text.languages import canonical_code
 from tests.helpers import cemat, refused, write
 

@@ -7,7 +7,7 @@ import pytest
 
 from cemat.common import lease, storage
 from cemat.common.errors import CematError
-from cemat.pipeline.workspace.store import Store, Workspace
+from cemat.pipeline.store import Store, Workspace
 from tests.helpers import cemat, contents, prepare, refused, sentences, succeeded, write, write_yaml
 
 FILES = {

@@ -118,11 +118,11 @@ def test_dask_takes_a_schedulers_address_and_reports_a_users_mistake(generated, 
     assert contents(tmp_path / "a") == contents(generated / "shards")
 
 
-def test_a_local_job_imports_neither_beam_nor_pandas(tmp_path):
+def test_only_the_launcher_imports_beam(tmp_path):
     recipe = write_yaml(
         tmp_path / "recipe.yaml", {"corpora": [parallel(tmp_path, de=["Ein Hund."])]}
     )
-    job = "prepare", recipe, "--out", tmp_path / "shards", "--workers", 1
+    job = "prepare", recipe, "--out", tmp_path / "shards", "--workers", 2
     imported = run(sys.executable, "-X", "importtime", "-m", "cemat", *job).stderr
-    assert " sacremoses\n" in imported
-    assert not re.search(r" (apache_beam|pandas)\.", imported)
+    assert imported.count(" sacremoses\n") == 3
+    assert imported.count(" apache_beam.pipeline\n") == imported.count(" pandas.core\n") == 1

@@ -211,6 +211,6 @@ def test_a_folder_serves_on_beam_and_its_own_code_is_never_run(tmp_path, encoder
 
 @pytest.mark.slow
 def test_workers_without_embeddings_import_no_torch():
-    modules = "cemat.pipeline.runners.direct, cemat.pipeline.runners.transforms"
+    modules = "cemat.pipeline.runners.local"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

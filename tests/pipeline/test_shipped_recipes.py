@@ -14,8 +14,8 @@ import pytest
 
 from cemat.common.lines import read_lines
 from cemat.pipeline.inputs.paths import expand_variables
-from cemat.pipeline.planning.plan import plan_job
-from cemat.pipeline.planning.recipe import load_recipe
+from cemat.pipeline.plan import plan_job
+from cemat.pipeline.recipe import load_recipe
 from cemat.text.languages import PC32_LANGUAGES
 from tests.helpers import Result, cemat, column, contents, prepare, refused, stats, succeeded, write
 from tests.pipeline.test_crawl import GERMAN, record

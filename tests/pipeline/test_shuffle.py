@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cemat.pipeline.steps import count, deduplicate, shuffle
+from cemat.pipeline.steps import deduplicate, vocabulary
+from cemat.pipeline.work import shuffle
 from tests.helpers import contents, exported, parallel, prepare, sentences, succeeded, write
 
 
@@ -51,20 +52,20 @@ def test_the_commonest_words_are_kept_with_exact_counts_and_every_letter(
     tmp_path, monkeypatch, bundle_bytes
 ):
     monkeypatch.setattr(shuffle, "BUNDLE_BYTES", bundle_bytes)
-    monkeypatch.setattr(count, "KEPT_WORDS", 100)
-    monkeypatch.setattr(count, "_MARGIN", 10)
-    found, read = {}, count.WordCounts.read
+    monkeypatch.setattr(vocabulary, "KEPT_WORDS", 100)
+    monkeypatch.setattr(vocabulary, "_MARGIN", 10)
+    found, read = {}, vocabulary.WordCounts.read
 
     def spy(self, store):
         table = read(self, store)
         found.update(zip(*table.to_pydict().values(), strict=True))
         return table
 
-    monkeypatch.setattr(count.WordCounts, "read", spy)
+    monkeypatch.setattr(vocabulary.WordCounts, "read", spy)
     lines = [*sentences(600), "one last ж"]
     corpus = parallel(tmp_path, settings={"stage": "tokenized"}, en=lines)
-    vocabulary = {"merges": 50, "max_words": 100}
-    succeeded(prepare(tmp_path, [corpus], shard_lines=50, vocabulary=vocabulary))
+    settings = {"merges": 50, "max_words": 100}
+    succeeded(prepare(tmp_path, [corpus], shard_lines=50, vocabulary=settings))
     expected = Counter(" ".join(lines).split())
     assert found == {word: expected[word] for word in found}
     assert len(found) < len(expected) / 2

@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 from cemat.common import storage, streams
 from cemat.common.errors import CematError
-from cemat.pipeline.planning.plan import plan_job
-from cemat.pipeline.runners.direct import grouped
-from cemat.pipeline.steps import chunks, read, split, summarize
-from cemat.pipeline.steps.ledger import add_ledgers
+from cemat.pipeline.inputs import parts
+from cemat.pipeline.plan import plan_job
+from cemat.pipeline.runners.local import grouped
+from cemat.pipeline.steps import read
+from cemat.pipeline.work import chunks
+from cemat.pipeline.work.ledger import add_ledgers
 from tests.helpers import (
     column,
     contents,
@@ -43,8 +45,8 @@ def in_parts(block=61, blocks=40):
     """Split all but the tiniest files. Yields a spy that is called for each split source."""
     with (
         mock.patch.object(streams, "BLOCK_BYTES", block),
-        mock.patch.object(split, "PART_BLOCKS", blocks),
-        mock.patch.object(split, "SourcePart", wraps=split.SourcePart) as spy,
+        mock.patch.object(parts, "PART_BLOCKS", blocks),
+        mock.patch.object(parts, "SourcePart", wraps=parts.SourcePart) as spy,
     ):
         yield spy
 
@@ -210,7 +212,7 @@ def test_an_edit_redoes_only_the_parts_and_shards_that_it_touches(tmp_path, gene
         with in_parts():
             return redone(prepare(tmp_path, [parallel(tmp_path, de=text(lines))], **recipe))
 
-    one_of_each = {"Read": 1, "Normalize": 1, "Tokenize": 1, "Encode": 1}
+    one_of_each = {"Read": 1, "Clean": 1, "Tokenize": 1, "Encode": 1}
     lines = list(GERMAN)
     redone_for(lines)
     assert redone_for(lines) == {}
@@ -226,7 +228,7 @@ def test_an_edit_redoes_only_the_parts_and_shards_that_it_touches(tmp_path, gene
 
 
 def read_step(recipe, out):
-    """The chunks, counts and warnings that the steps up to Summarize give, or their error."""
+    """The chunks, counts and warnings that Read gives, or their error."""
     plan = plan_job(recipe, out)
     store = plan.job.store()
 
@@ -234,12 +236,15 @@ def read_step(recipe, out):
         return [result for task in tasks for result in step(task, plan.job, store, *sides)]
 
     try:
-        sources = do(split.byte_ranges, plan.sources)
-        if isinstance(sources[0], split.ByteRange):
-            sources = do(split.split, grouped(do(split.index_lines, sources)))
+        sources = do(read.find_large_files, plan.sources)
+        if isinstance(sources[0], parts.ByteRange):
+            (indexed,) = grouped(do(read.index_lines, sources)).items()
+            sources = list(read.split(indexed, plan.job))
         outcomes = do(read.read, sources)
-        ledgers = [(k, add_ledgers(v)) for k, v in grouped(do(read.read_ledgers, outcomes))]
-        (summary,) = do(summarize.summarize, [ledgers], do(summarize.source_reports, outcomes))
+        by_corpus = grouped(item for done in outcomes for item in read.read_ledgers(done, plan.job))
+        ledgers = [(corpus, add_ledgers(each)) for corpus, each in by_corpus.items()]
+        reports = [report for done in outcomes for report in read.source_reports(done)]
+        (summary,) = do(read.summarize, [ledgers], reports)
     except CematError as error:
         return str(error)
     texts = [chunk.text for outcome in outcomes for chunk in outcome.result.chunks]

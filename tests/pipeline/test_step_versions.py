@@ -19,8 +19,8 @@ from cemat.common import storage
 from cemat.common.files import digest
 from cemat.common.tables import open_table
 from cemat.pipeline.steps import tokenize
-from cemat.pipeline.workspace.program import STEP_VERSIONS, program_versions, step_key
-from cemat.pipeline.workspace.store import Store, to_json
+from cemat.pipeline.store import Store, to_json
+from cemat.pipeline.versions import STEP_VERSIONS, program_versions, step_key
 from tests.helpers import contents, parallel, prepare, succeeded, write
 from tests.pipeline.test_split import in_parts
 
@@ -136,7 +136,7 @@ def complaint(new, golden):
             causes[step] = f"{step!r} gives another result for the same inputs."
         elif has_same_libraries and before.keys() - now.keys():
             causes.setdefault(step, f"{step!r} has other inputs, which could hide a change.")
-    remedy = f"Raise each one's number in STEP_VERSIONS (workspace/program.py), then {REGENERATE}"
+    remedy = f"Raise each one's number in STEP_VERSIONS (pipeline/versions.py), then {REGENERATE}"
     return " ".join([*causes.values(), remedy]) if causes else ""
 
 

@@ -13,15 +13,14 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-import spellings
 from cemat import Shards
 from cemat.common import streams
 from cemat.common.errors import CematError
-from cemat.pipeline.inputs import xlsx
+from cemat.pipeline.inputs import parts, xlsx
 from cemat.pipeline.inputs.files import read_rows
-from cemat.pipeline.steps import split
-from spellings import PAIRS, delimited, parquet, workbook, zipped
+from tests import spellings
 from tests.helpers import column, prepare, refused, sentences, stats, succeeded, write
+from tests.spellings import PAIRS, delimited, parquet, workbook, zipped
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROWS = [["Hund", "dog"], ["Katze", "cat"]]
@@ -325,7 +324,7 @@ def test_parquet_takes_nulls_large_strings_dictionaries_and_any_place(tmp_path, 
 
 def test_a_large_parquet_file_is_shared_out_by_row_group(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 4_096)
-    monkeypatch.setattr(split, "PART_BLOCKS", 8)
+    monkeypatch.setattr(parts, "PART_BLOCKS", 8)
     english, german = sentences(4_000, 1), sentences(4_000, 2)
     rows = [{"translation": {"en": a, "de": b}} for a, b in zip(english, german, strict=True)]
     write(tmp_path / "c.parquet", parquet(rows, row_group_size=150))

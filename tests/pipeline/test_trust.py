@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 
 from cemat.common import storage, streams
-from cemat.pipeline.steps import normalize, tokenize
+from cemat.pipeline.steps import clean, tokenize
 from tests.helpers import (
     column,
     contents,
@@ -228,13 +228,13 @@ def test_a_missing_work_file_is_made_anew_without_reading_the_others(tmp_path, s
 def test_a_work_file_that_vanishes_midway_is_named_without_reading_the_others(
     tmp_path, store_reads
 ):
-    corpora, read_text = [parallel(tmp_path, de=LINES)], normalize.read_text
+    corpora, read_text = [parallel(tmp_path, de=LINES)], clean.read_text
 
     def losing(shard, store):
         Path(store.path(shard.chunks[0].text)).unlink()
         return read_text(shard, store)
 
-    with mock.patch.object(normalize, "read_text", losing):
+    with mock.patch.object(clean, "read_text", losing):
         result = prepare(tmp_path, corpora, shard_lines=10)
     (name,) = store_reads
     refused(result, name, "Run the same command again")

@@ -1,1 +1,0 @@
-"""Turning a recipe into a job, before any work starts."""

@@ -1,0 +1,290 @@
+"""Align: learn each pair's aligner, build the lexicon, and link the words of each shard."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cemat.common.lines import read_stream
+from cemat.common.ragged import Array, Ragged
+from cemat.dictionaries.forms import conversion_direction, convert_chinese
+from cemat.dictionaries.lexicon import Spell, build_lexicon
+from cemat.dictionaries.muse import WordList, parse_dictionary
+from cemat.dictionaries.pharaoh import links_of_pairs
+from cemat.dictionaries.word_pairs import Side, WordPairs
+from cemat.pipeline.job import Dictionary, Job
+from cemat.pipeline.steps.clean import normalize_lines
+from cemat.pipeline.steps.read import ReadSummary
+from cemat.pipeline.steps.tokenize import splitter
+from cemat.pipeline.steps.vocabulary import (
+    JobVocabulary,
+    TextSetup,
+    WordCounts,
+    load_encoder,
+    load_line_encoder,
+)
+from cemat.pipeline.store import Store, column
+from cemat.pipeline.work.links import ShardLinks, dictionary_links, strict_links
+from cemat.pipeline.work.pending import (
+    PairAligner,
+    PendingShard,
+    read_reasons,
+    read_text,
+    read_words,
+)
+from cemat.pipeline.work.shuffle import StoredFile
+from cemat.schemas.aligner_file import aligner_file
+from cemat.schemas.lexicon import LEXICON_FILE, Case
+from cemat.schemas.manifest import INDUCED
+from cemat.schemas.pairs import Languages, base_language, pair_name
+from cemat.schemas.rows import Origin, count_origins
+from cemat.schemas.vocabulary import Vocabulary
+from cemat.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
+
+
+@dataclass(frozen=True, slots=True)
+class LexiconFiles:
+    """The names in the store of the lexicon and of the dictionary aligner's tables.
+
+    word_pairs: the table for each pair, by the pair's name.
+    entries: for each pair, the number of entries of each origin in that table.
+    """
+
+    lexicon: str
+    word_pairs: dict[str, str]
+    entries: dict[str, dict[str, int]]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class JobAligners:
+    """All by which a job's words are linked and switched.
+
+    statistical: each pair's aligner, if the recipe asks for them.
+    files: the name in the store of each of those and of each induced dictionary, by its name in
+        the output.
+    """
+
+    translations: LexiconFiles
+    statistical: dict[str, PairAligner]
+    files: dict[str, str]
+
+
+def teaches_aligner(shard: PendingShard, job: Job) -> bool:
+    """Say whether a shard's pair needs a statistical aligner, for its links or its dictionary."""
+    corpus = shard.corpus
+    is_induced = corpus.split == "train" and job.induces(corpus.languages)
+    return is_induced or (job.alignment.statistical and corpus.is_bitext)
+
+
+def learn_aligner(
+    group: tuple[str, Iterable[PendingShard]], job: Job, store: Store
+) -> Iterator[PairAligner]:
+    """Train one pair's aligner on its training shards, or take the one that the recipe reuses."""
+    from cemat.pipeline.work.aligner import pair_aligner
+
+    shards = sorted(group[1], key=lambda shard: shard.order)
+    yield pair_aligner(shards, _prior_entries(shards[0], job, store), job, store)
+
+
+def _prior_entries(shard: PendingShard, job: Job, store: Store) -> str:
+    """Store the dictionaries' entries for a shard's pair, in the script of that shard."""
+    languages = shard.corpus.languages
+    dictionaries = job.dictionaries_among(languages)
+
+    def compute() -> StoredFile:
+        words = dict(zip(languages, read_words(shard, store), strict=True))
+        lists = [read_dictionary(entry, store.get(entry.content)) for entry in dictionaries]
+        clean = partial(_clean_entries, job, lambda c: words[c].distinct if c in words else None)
+        return StoredFile(store.put_table(WordPairs(lists, clean).entries(*languages)._asdict()))
+
+    inputs = shard.words, languages, dictionaries, list(map(job.tokenizer, languages))
+    return str(store.cached("aligner", StoredFile, inputs, compute).content)
+
+
+def build_lexicon_files(
+    summary: ReadSummary,
+    job: Job,
+    store: Store,
+    vocabulary: JobVocabulary,
+    trained: Iterable[PairAligner],
+) -> Iterator[JobAligners]:
+    """Make the lexicon of the recipe's dictionaries, and of those that the aligners induced."""
+    counts, setup = vocabulary.counts, vocabulary.setup
+    pairs = sorted({corpus.languages for corpus in summary.corpora if corpus.is_bitext})
+    aligners = {pair_name(a.languages): a for a in sorted(trained, key=lambda a: a.languages)}
+    induced = [
+        Dictionary(
+            name=f"{INDUCED}{pair}.txt",
+            languages=aligner.languages,
+            content=aligner.entries,
+            origin=Origin.INDUCED,
+        )
+        for pair, aligner in aligners.items()
+        if aligner.entries
+    ]
+    dictionaries = [*job.dictionaries_among(counts), *induced]
+    translations = store.cached(
+        "lexicon",
+        LexiconFiles,
+        (counts, pairs, setup, dictionaries, job.alignment.strict),
+        lambda: _lexicon(counts, pairs, dictionaries, setup, job, store),
+    )
+    statistical = aligners if job.alignment.statistical else {}
+    files = {dictionary.name: dictionary.content for dictionary in induced}
+    files |= {aligner_file(pair): a.counts for pair, a in statistical.items() if a.counts}
+    yield JobAligners(translations, statistical, files)
+
+
+def align(
+    shard: PendingShard, job: Job, store: Store, aligners: JobAligners
+) -> Iterator[PendingShard]:
+    """Link the words of a shard's remaining rows, and yield it with `links` filled in."""
+    corpus, pair = shard.corpus, pair_name(shard.corpus.languages)
+    word_pairs, aligner = aligners.translations.word_pairs.get(pair), aligners.statistical.get(pair)
+    if shard.kept == shard.over_cap or not (aligner or word_pairs or corpus.stage == "tokenized"):
+        yield shard
+        return
+
+    def compute() -> StoredFile:
+        words, given = read_words(shard, store), _given_links(shard, store)
+        if corpus.stage == "bpe":
+            words = [side.whole() for side in words]
+        if aligner:
+            from cemat.pipeline.work.aligner import statistical_links
+
+            is_judged = bool(job.cleaning.misaligned)
+            linked = statistical_links(words, given, corpus, aligner, is_judged, store)
+        elif given is not None:
+            linked = ShardLinks(given)
+        elif word_pairs is None:
+            return StoredFile(None)
+        elif job.alignment.strict:
+            linked = ShardLinks(strict_links(words, word_pairs, store))
+        else:
+            linked = ShardLinks(dictionary_links(words, corpus.languages, word_pairs, store))
+        return StoredFile(store.put_table(linked.to_arrow()))
+
+    rows = shard.chunks[0].text, shard.reasons, shard.over_cap, shard.words
+    kind = corpus.languages, corpus.stage, corpus.split, corpus.is_cleaned
+    inputs = rows, kind, aligner or word_pairs, job.alignment.strict, bool(job.cleaning.misaligned)
+    yield replace(shard, links=store.cached("align", StoredFile, inputs, compute).content or "")
+
+
+def _given_links(shard: PendingShard, store: Store) -> Ragged | None:
+    """Return the links that came with a shard's remaining rows, as only tokenized text has them."""
+    text = read_text(shard, store) if shard.corpus.stage == "tokenized" else None
+    if text is None or "links" not in text.column_names:
+        return None
+    flat = Ragged.from_arrow(column(text, "links").filter(read_reasons(shard, store).is_null()))
+    return links_of_pairs(Ragged(flat.values.reshape(-1, 2), flat.offsets // 2))
+
+
+def read_dictionary(dictionary: Dictionary, content: bytes) -> WordList:
+    """Parse the content of a dictionary's file."""
+    lines = read_stream(io.BytesIO(content), dictionary.name, dictionary.name)
+    entries = parse_dictionary(lines, dictionary.name, dictionary.languages)
+    return replace(entries, origin=dictionary.origin)
+
+
+def _clean_entries(
+    job: Job,
+    corpus_words: Callable[[str], pa.StringArray | None],
+    language: str,
+    words: pa.StringArray,
+) -> pa.StringArray:
+    """Give a dictionary's words the form that they have in the corpora.
+
+    corpus_words: gives some words of a language's corpora, if it has any, to show their script.
+    """
+    words = change_matching(words, NOT_PLAIN, clean_raw)
+    is_converted = base_language(language) == "zh" and not job.alignment.strict
+    if is_converted and (corpus := corpus_words(language)) is not None:
+        words = convert_chinese(words, conversion_direction(corpus))
+    is_stripped = job.tokenizer(language).strip_diacritics
+    return change_matching(words, "", strip_diacritics) if is_stripped else words
+
+
+def _lexicon(
+    counts: Mapping[str, WordCounts],
+    pairs: Sequence[Languages],
+    dictionaries: Sequence[Dictionary],
+    setup: TextSetup,
+    job: Job,
+    store: Store,
+) -> LexiconFiles:
+    """Build and store the lexicon, and the aligner's table for each pair that has entries."""
+    lists = [read_dictionary(entry, store.get(entry.content)) for entry in dictionaries]
+
+    def commonest(language: str) -> pa.StringArray | None:
+        if language not in counts:
+            return None
+        return counts[language].words(store)[: 2**17].combine_chunks().cast(pa.string())
+
+    warnings = [each.warning for each in lists if each.warning]
+    warnings += [
+        f"{file.name}: its first column looks like {each.languages[1]}. Swap the codes in its name."
+        for file, each in zip(dictionaries, lists, strict=True)
+        if each.origin == Origin.WORD_LIST and _looks_swapped(each, counts, store)
+    ]
+    known = WordPairs(lists, partial(_clean_entries, job, commonest))
+    warnings += known.warnings
+    del lists
+    pa.default_memory_pool().release_unused()
+    seen = {code: _seen(known.sides[code], count, store) for code, count in counts.items()}
+    with store.as_folder({}) as folder:
+        build_lexicon(known, seen, *_spellers(setup, job, store)).save(folder)
+        lexicon = store.put((folder / LEXICON_FILE).read_bytes())
+    word_pairs, entries = {}, {}
+    for languages in pairs:
+        table = known.by_key(*languages) if job.alignment.strict else known.entries(*languages)
+        if len(table.origin):
+            word_pairs[pair_name(languages)] = store.put_table(table._asdict())
+            entries[pair_name(languages)] = count_origins(table.origin)
+    return LexiconFiles(lexicon, word_pairs, entries, tuple(warnings))
+
+
+def _spellers(setup: TextSetup, job: Job, store: Store) -> tuple[Vocabulary, list[Spell]]:
+    """Return the vocabulary, and the functions that spell a word for each place in a line."""
+    if job.vocabulary.cuts_lines:
+        lines = load_line_encoder(setup, job, store)
+        return lines.vocabulary, [
+            lambda _, words: lines.spell(words, is_attached=False),
+            lambda _, words: lines.spell(words, is_attached=True),
+        ]
+    encoder = load_encoder(setup, job, store)
+
+    def spell(language: str, words: list[str]) -> Ragged:
+        if not words:
+            return Ragged.from_lists([])
+        normalized = normalize_lines(pa.array(words, pa.string()), language, "raw", job)
+        return encoder(splitter(language, job, store)(normalized)).ids
+
+    return encoder.vocabulary, [spell]
+
+
+def _looks_swapped(entries: WordList, counts: Mapping[str, WordCounts], store: Store) -> bool:
+    """Say whether a list's words occur more in the other column's language than in their own."""
+    lead = 0
+    for side, language in enumerate(entries.languages):
+        corpus = pc.utf8_lower(counts.get(language, WordCounts()).words(store))
+        own, other = (
+            pc.sum(pc.is_in(corpus, pc.utf8_lower(entries.words[i])), min_count=0).as_py()
+            for i in (side, 1 - side)
+        )
+        lead += other - own
+    return lead > 0
+
+
+def _seen(side: Side, counts: WordCounts, store: Store) -> Array:
+    """Return bool [keys, cases], True where the corpora have a dictionary word in that casing."""
+    seen = np.zeros((len(side.keys), len(Case)), bool)
+    for batch in (
+        pa.table({"word": counts.words(store)}).to_batches(2**20) if len(side.keys) else ()
+    ):
+        seen |= side.cases_in(batch["word"].cast(pa.string()))
+    return seen

@@ -1,1 +1,0 @@
-"""The work folder and the output folder of a job."""
