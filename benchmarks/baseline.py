@@ -19,12 +19,12 @@ from transformers import MBartConfig, MBartModel
 from cemat.schemas.lexicon import Case
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import Examples
-from cemat.trainer.network.flops import useful_flops
-from cemat.trainer.network.kernels.choice import Kernels
+from cemat.trainer.kernels.choice import Kernels
+from cemat.trainer.loss import useful_flops
 from cemat.trainer.noise.config import NoiseConfig, RatioRange
-from cemat.trainer.update.optimizer import make_optimizer
+from cemat.trainer.optimizer import make_optimizer
 
 
 class SentenceNoise:

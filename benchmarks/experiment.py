@@ -22,8 +22,8 @@ from cemat.common.lines import read_lines
 from cemat.common.settings import Settings, parse
 from cemat.common.yaml_files import read_yaml
 from cemat.pipeline.inputs.paths import locate
-from cemat.trainer.assemble import resolve_config
 from cemat.trainer.objectives.registry import OBJECTIVES
+from cemat.trainer.presets import resolve_config
 from experiment_report import Row, Scored, compare, noise_note, plot, table
 from harness import CEMAT, CEMAT_TRAIN, ROOT, data_folder, evaluate, last_row, write_lines
 

@@ -25,17 +25,18 @@ from typing import Any, NamedTuple
 import torch
 
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer.assemble import resolve_config, training_streams
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.assemble import training_streams
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import Loader, Position
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.estimate import peak_memory
 from cemat.trainer.hardware.device import choose_device, synchronize, tune_process
 from cemat.trainer.hardware.world import World
-from cemat.trainer.loop import Trainer
-from cemat.trainer.network.kernels.choice import choose_kernels
-from cemat.trainer.run.speed import peak_flops
+from cemat.trainer.kernels.choice import choose_kernels
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.run.metrics import peak_flops
+from cemat.trainer.train import Trainer
 from harness import run
 from synthetic import write_shards
 
@@ -95,12 +96,11 @@ def our_updates(trainer: Trainer) -> Iterator[float]:
 
 
 def noise_share(trainer: Trainer, count: int) -> float:
-    """The share of a step that is saved if its noise was drawn and packed beforehand."""
+    """The share of a step that is saved if its noise was drawn beforehand."""
     with closing(trainer.updates()) as feed:
-        updates = [update.batches for update in islice(feed, count)]
+        updates = [batches for batches, _ in islice(feed, count)]
     drawing = trainer.step.micro_batches
-    for _ in range(2):  # The first round finds the sizes of any graphs.
-        ready = {id(shares): list(drawing(shares)) for shares in updates}
+    ready = {id(shares): list(drawing(shares)) for shares in updates}
     seconds: dict[bool, list[float]] = {False: [], True: []}
     for is_drawn in (False, True) * 3:
         trainer.step.micro_batches = drawing if is_drawn else lambda shares: ready[id(shares)]

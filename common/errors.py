@@ -9,7 +9,7 @@ from cemat.common.secrets import without_secrets
 
 _TEXT = "icu4py", "jieba", "langcodes", "regex", "sacremoses", "sentencepiece", "sentencex"
 _REMOTE = "aiohttp", "fsspec", "tenacity"
-_READERS = *_TEXT, *_REMOTE, "defusedxml", "language_data", "openpyxl", "xxhash"
+_READERS = *_TEXT, *_REMOTE, "cachetools", "defusedxml", "language_data", "openpyxl", "xxhash"
 _EXTRA_MODULES = {
     "pipeline": (
         *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),

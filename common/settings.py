@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from functools import cache, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -57,17 +57,14 @@ class Settings:
     """The base of every dataclass that users fill in, which `parse` checks against its types.
 
     A rule that spans several keys goes in `__post_init__`, which raises `CematError`.
-    former_names: keys of earlier releases that still work, each with its present name.
     """
 
     __slots__ = ()
-    former_names: ClassVar[dict[str, str]] = {}
 
     @model_validator(mode="wrap")
     @classmethod
     def _validate(cls: Any, data: Any, build: Callable[[Any], Any]) -> Any:
         if isinstance(data, Mapping):
-            data = {cls.former_names.get(key, key): value for key, value in data.items()}
             _check_keys(data, [field.name for field in fields(cls)])
             for key, kinds in _scalar_types(cls).items():
                 _check_scalar(key, data.get(key), kinds)
@@ -152,26 +149,19 @@ def chosen_by_name(
 
 
 def chosen_by_key(table: Mapping[str, Any], default: str = "") -> PlainValidator:
-    """Return a validator that picks a setting's class by which key of `table` the setting has.
-
-    Another class's key is refused, unless it is empty or holds its default.
-    """
+    """Return a validator that picks a setting's class by which key of `table` the setting has."""
 
     def choose(data: Any) -> Any:
         if not isinstance(data, Mapping):
             raise _SettingError(f"expected keys and values, found {_shown(data)}.")
-        defaults = {field.name: field.default for kind in table.values() for field in fields(kind)}
-        _check_keys(data, defaults)
+        _check_keys(data, {field.name for kind in table.values() for field in fields(kind)})
         if len(keys := [key for key in table if data.get(key)] or [default]) > 1 or not keys[0]:
             named = ", ".join(f"`{key}:`" for key in (keys if keys[0] else table))
             raise _SettingError(f"give exactly one of {named}, with a value.")
-        own = {field.name for field in fields(table[keys[0]])}
-        foreign = [key for key in data if key not in own]
-        for key in foreign:
-            if data[key] not in (defaults[key], None, False, "", [], {}):
-                raise _SettingError(f"`{key}:` does not go with `{keys[0]}:`. Remove it.", key)
-        kept = {key: value for key, value in data.items() if key not in foreign}
-        return _adapter(table[keys[0]]).validate_python([kept])[0]
+        known = {field.name for field in fields(table[keys[0]])}
+        for key in (key for key in data if key not in known):
+            raise _SettingError(f"`{key}:` does not go with `{keys[0]}:`. Remove it.", key)
+        return _adapter(table[keys[0]]).validate_python([data])[0]
 
     return PlainValidator(choose, json_schema_input_type=reduce(or_, table.values()))
 
@@ -220,7 +210,7 @@ def _explain(errors: list[ErrorDetails], data: Any, file: str) -> str:
     places = [_locate(error, data) for error in errors]
     related = [place for place in places if place[0][: len(places[0][0])] == places[0][0]]
     keys, line = place = max(related, key=lambda place: len(place[0]))
-    cause = _cause([error for error, own in zip(errors, places, strict=True) if own == place])
+    cause = _cause([error for error, where in zip(errors, places, strict=True) if where == place])
     path = ".".join(key for key in keys if isinstance(key, str))
     return ": ".join(filter(None, [f"{file}:{line}" if line else file, path, cause]))
 
@@ -237,12 +227,6 @@ def _locate(error: ErrorDetails, data: Any) -> tuple[list[str | int], int | None
             keys.append(step)
             data = data[step]
             line = getattr(data, "line", line) if is_index else line
-        elif (
-            isinstance(data, Mapping)
-            and step == error["loc"][-1]
-            and not isinstance(error["input"], Mapping)
-        ):
-            keys.append(step)  # It was given under a former name.
     return keys, line
 
 

@@ -12,12 +12,13 @@ import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from cachetools import LRUCache, cached
 
 from cemat.common import storage
 from cemat.common.errors import CematError
@@ -222,17 +223,4 @@ def once_per_worker(size: int) -> Callable[[Callable[[K, S], T]], Callable[[K, S
 
     The cache goes by the key alone, since a name means the same content in every store.
     """
-
-    def decorate(load: Callable[[K, S], T]) -> Callable[[K, S], T]:
-        @lru_cache(maxsize=size)
-        def slot(key: K) -> list[T]:
-            return []
-
-        def loaded(key: K, store: S) -> T:
-            if not (held := slot(key)):
-                held.append(load(key, store))
-            return held[0]
-
-        return loaded
-
-    return decorate
+    return cached(LRUCache(size), key=lambda key, store: key, lock=Lock())

@@ -1,16 +1,11 @@
 """`manifest.json`: the list of a finished job's files, its settings and its ledger of drops."""
 
-import gc
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, Literal, Self
-
-from pydantic import ConfigDict, TypeAdapter
 
 from cemat.common.errors import CematError
 from cemat.common.files import fingerprint_items, json_bytes, parse_json
@@ -28,11 +23,6 @@ DROPPED_ROWS = "dropped/"
 # The start of the name of each induced dictionary.
 INDUCED = "induced."
 Split = Literal["train", "valid", "test"]
-
-# Landmarks in what `to_bytes` writes. A JSON string cannot hold a line end, so none can hold these.
-_NO_CORPORA = b'\n "corpora": []'
-_SHARDS_BEGIN, _BETWEEN_SHARDS, _SHARDS_END = b'\n   "shards": [', b",\n    {", b"\n   ]"
-_PIECE_BYTES = 2**17
 
 
 def check_inside(path: str) -> None:
@@ -143,29 +133,10 @@ class Manifest:
 
     @classmethod
     def from_bytes(cls, data: bytes, path: Path | str) -> Self:
-        """Parse a manifest, the fast way unless it is damaged or laid out by another program."""
-        with _collector_paused(), suppress(ValueError, CematError):
-            outline, lists = _take_out_shards(data)
-            bare = parse(cls, parse_json(outline, path, FORMAT_VERSION), path)
-            pairs = zip(bare.corpora, lists, strict=True)
-            return replace(bare, corpora=tuple(replace(c, shards=shards) for c, shards in pairs))
         return parse(cls, parse_json(data, path, FORMAT_VERSION), path)
 
     def to_bytes(self) -> bytes:
-        """Serialize the manifest, into the same bytes as `json_bytes` would.
-
-        pydantic writes the corpora, since it is far faster. It would spell the settings' floats
-        differently, and it refuses a name that is not valid Unicode.
-        """
-        try:
-            corpora = _adapter(dict[str, tuple[Corpus, ...]]).dump_json(
-                {"corpora": self.corpora}, indent=1
-            )
-        except ValueError:
-            return json_bytes(FORMAT_VERSION, asdict(self))
-        outline = json_bytes(FORMAT_VERSION, asdict(replace(self, corpora=())))
-        before, _, after = outline.partition(_NO_CORPORA)
-        return b"".join([before, memoryview(corpora)[len("{") : -len("\n}")], after])
+        return json_bytes(FORMAT_VERSION, asdict(self))
 
     @property
     def small_assets(self) -> dict[str, str]:
@@ -188,43 +159,6 @@ class Manifest:
         """A digest of the files' checksums and of the corpora's directions and tagging."""
         directed = [(c.name, c.direction, c.tagged) for c in self.corpora if c.direction]
         return fingerprint_items(chain(self.checksums.items(), directed))
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind, config=ConfigDict(extra="forbid", strict=True))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would walk the new shards again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _take_out_shards(data: bytes) -> tuple[bytes, list[tuple[Shard, ...]]]:
-    """Split a manifest into its JSON with empty lists of shards, and those lists, parsed."""
-    outline, lists, end = [], [], 0
-    while (found := data.find(_SHARDS_BEGIN, end)) >= 0:
-        start = found + len(_SHARDS_BEGIN)
-        outline.append(data[end:start])
-        end = start if data.startswith(b"]", start) else data.index(_SHARDS_END, start)
-        lists.append(tuple(_parse_shards(data, start, end)))
-    return b"".join([*outline, data[end:]]), lists
-
-
-def _parse_shards(data: bytes, start: int, end: int) -> Iterator[Shard]:
-    """Parse the items of a list of shards, a piece at a time so that no large tree is built."""
-    while start < end:
-        found = data.find(_BETWEEN_SHARDS, start + _PIECE_BYTES, end)
-        cut = end if found < 0 else found
-        yield from _adapter(list[Shard]).validate_json(b"[%b]" % data[start:cut])
-        start = cut + len(",")
 
 
 def as_shown(dropped_row: dict[str, Any], keep_text: bool) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from cemat.pipeline.assets import RecipeAssets
 from cemat.pipeline.inputs.files import read_rows
 from cemat.pipeline.recipe import load_recipe
 from cemat.pipeline.steps.align import read_dictionary
-from cemat.trainer.assemble import resolve_config
+from cemat.trainer.presets import resolve_config
 
 PAIRS = [
     ("Yes, sir; the café is open.", "Ja, mein Herr; das Café ist geöffnet."),

@@ -16,7 +16,7 @@ import typer
 import cemat as package
 from cemat.cli import main, train
 from cemat.pipeline.recipe import load_recipe
-from cemat.trainer.assemble import resolve_config
+from cemat.trainer.presets import resolve_config
 from tests.helpers import (
     cemat,
     cemat_train,

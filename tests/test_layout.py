@@ -83,7 +83,7 @@ TEXT = (
     "icu4py regex sentencepiece tokenizers transformers unidic_lite"
 )
 WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc resiliparse xxhash"
-WORKER += " ftfy language_data openpyxl"
+WORKER += " cachetools ftfy language_data openpyxl"
 
 
 @pytest.mark.parametrize(
@@ -97,13 +97,13 @@ WORKER += " ftfy language_data openpyxl"
         ("schemas", BASE),
         ("dictionaries", f"{BASE} cemat.dictionaries anyascii numba opencc Stemmer"),
         ("text", TEXT),
-        ("pipeline/planning", WORKER),
+        ("pipeline/work", WORKER),
         ("pipeline/steps", WORKER),
         (
             "pipeline",
-            f"{WORKER} apache_beam distributed google huggingface_hub sentence_transformers",
+            f"{WORKER} apache_beam dask distributed google huggingface_hub sentence_transformers",
         ),
-        ("trainer", f"{BASE} cemat.trainer safetensors torch triton wandb"),
+        ("trainer", f"{BASE} cemat.trainer safetensors torch wandb"),
     ],
 )
 def test_each_folder_imports_only_the_libraries_that_it_may(folder, allowed):
@@ -122,4 +122,4 @@ def test_no_name_stands_for_two_classes():
 def test_the_private_names_of_torch_stand_in_one_file():
     private = re.compile(r'(?<![\w"])torch(\.\w+)*\.(_[a-z]|ops\.)')
     users = [name for name, path in MODULES.items() if private.search(path.read_text("utf-8"))]
-    assert users == ["cemat.trainer.network.kernels.torch_internals"]
+    assert users == ["cemat.trainer.kernels.torch_internals"]

@@ -68,6 +68,7 @@ def test_a_model_gives_the_same_translation_and_score(name):
         ("run-2", "shards-3", ("--objective", "at", "--pairs", "en-de")),
         ("run-3", "shards-3", ("--objective", "at", "--pairs", "en-de")),
         ("run-4", "shards-3", ("--objective", "at", "--pairs", "en-de")),
+        ("run-5", "shards-3", ("--objective", "at", "--pairs", "en-de")),
     ],
 )
 def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_path):
@@ -82,11 +83,11 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert saved["step/tables.tied"] == step + 1
     before, now = (json.loads((each / "run.json").read_text()) for each in (RELEASED / name, run))
     assert now["optimizer"] | before["optimizer"] == now["optimizer"]
-    assert (
-        bool(now["optimizer"]["muon_gain"])
-        == bool(now["at"]["guided_alignment"])
-        == ("at" in before)
-    )
+    is_guided = bool(now.get("at", {}).get("guided_alignment"))
+    assert bool(now["optimizer"]["muon_gain"]) == is_guided == ("at" in before)
+    assert not {"mass", "mbart", "mrasp", "unsupervised"} & now.keys()
+    again = succeeded(cemat_train(*flags, step + 2, "--out", run, "--config", settings))
+    assert f"from step {step + 1}" in again.err
 
 
 def test_a_truecaser_knows_the_same_cases():

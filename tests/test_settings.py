@@ -3,16 +3,12 @@
 import json
 
 import jsonschema
-import numpy as np
 import pytest
 
 from cemat.common.errors import CematError
-from cemat.common.settings import parse
 from cemat.common.yaml_files import read_yaml
 from cemat.pipeline.recipe import load_recipe
-from cemat.trainer.assemble import resolve_config
-from cemat.trainer.config.presets import ignored_settings
-from cemat.trainer.decoding.search import Search
+from cemat.trainer.presets import ignored_settings, resolve_config
 from tests.helpers import cemat, succeeded, write
 from tests.test_docs import ROOT, examples
 
@@ -40,7 +36,7 @@ CEMAT = {"objective": "cemat"}
         ),
         ("seed: 1\nmodel:", "2: model: expected keys and values, found nothing."),
         ("pairs: en-de", "1: pairs: expected a list, found 'en-de'."),
-        ("compute: {pass_tokens: 0}", "1: compute.micro_batch_tokens: is 0"),
+        ("compute: {micro_batch_tokens: 0}", "1: compute.micro_batch_tokens: is 0"),
     ],
 )
 def test_a_fault_in_a_config_is_named_with_its_file_line_and_key(tmp_path, text, message):
@@ -91,23 +87,6 @@ def test_a_fault_in_a_recipe_is_named_with_its_file_line_and_key(tmp_path, text,
     with pytest.raises(CematError) as caught:
         load_recipe(path)
     assert str(caught.value).startswith(f"{path}:{message}")
-
-
-def test_what_earlier_releases_took_is_still_taken(tmp_path):
-    config = resolve_config(CEMAT, write(tmp_path / "c.yaml", "compute: {pass_tokens: 512}"))
-    assert config.compute.micro_batch_tokens == 512
-    idle = (
-        "encoding: utf-8, quoted: false, seed: 1, links: [], parallel: {}, pc32: '', paired: null"
-    )
-    plain, padded = (
-        load_recipe(
-            write(tmp_path / "r.yaml", f"corpora: [{{name: 7, tmx: a, languages: [de], {more}}}]")
-        )
-        for more in ("", idle)
-    )
-    assert plain == padded
-    assert plain.corpora[0].name == "7"
-    assert parse(Search, {"beam": np.int64(3), "order": "easy-first"}, "").beam == 3
 
 
 @pytest.mark.slow

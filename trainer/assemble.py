@@ -1,77 +1,82 @@
-"""The assembly of a run: its settings, its data and its starting weights."""
+"""The assembly of a run: its kernels, its data, its starting weights and its model folder."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from cemat.common.errors import CematError
 from cemat.common.files import checksum
-from cemat.common.settings import parse
-from cemat.common.yaml_files import read_yaml
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.text_setup import subword_file
-from cemat.trainer.config.presets import SHAPES, preset_config, with_limit
-from cemat.trainer.config.train import TrainConfig, with_fitting_batches
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import linked_subwords
 from cemat.trainer.data.loader import Loader
 from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
-from cemat.trainer.network.initialization import link_embeddings, mimic_translator
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.hardware.world import World
+from cemat.trainer.initialization import link_embeddings, mimic_translator
+from cemat.trainer.kernels.choice import Kernels, choose_kernels, why_compiling_fails, with_graphs
+from cemat.trainer.kernels.cross_entropy import GPU_LOGITS
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
-from cemat.trainer.run.model_folder import ModelFolder
+from cemat.trainer.presets import SHAPE_KEYS
+from cemat.trainer.run.model_folder import ModelCard, ModelFolder, save_model
+from cemat.trainer.run.truecaser import learn_cases
 
-_SHAPE_KEYS = (*SHAPES["tiny"], "tied", "architecture")
+# A larger micro-batch is no faster on a CPU.
+_CPU_TOKENS = 2048
+_MIN_TOKENS = 512
+# The fraction of a GPU's free memory that is planned for. The rest is for its allocator's gaps.
+_PLANNED = 0.85
 
 
-def resolve_config(
-    flags: dict[str, Any],
-    *files: Path,
-    init: ModelFolder | None = None,
-    objective: str = "",
-    origin: str = "the command line",
-    earlier: dict[str, Any] | None = None,
-) -> TrainConfig:
-    """Merge a preset, config files and command-line flags into a run's settings.
+def fit_to_machine(
+    config: TrainConfig, symbols: int, world: World
+) -> tuple[TrainConfig, Kernels, list[str]]:
+    """Choose the kernels and the micro-batch size for this machine, alike on all ranks.
 
-    Later sources win: the preset, the shape of the `init` model, each file in turn, the flags.
-
-    objective: the objective to use if no file or flag names one.
-    origin: where errors say that the flags came from.
-    earlier: the settings of a run from an earlier release, which are laid over the preset.
+    Returns the config with `compute.micro_batch_tokens` set, the kernels, and any warnings.
     """
-    written = [read_yaml(file) or {} for file in files]
-    flags = {key: value for key, value in flags.items() if value is not None}
-    chosen = {k: v for each in (*written, flags) if isinstance(each, dict) for k, v in each.items()}
-    if not chosen.setdefault("objective", objective):
-        raise CematError("Say what to train: --objective cemat to pre-train, at for a translator.")
-    if ":" in str(chosen["objective"]) and "objective" not in flags:
-        raise CematError("A config file cannot name code to run. Give your class with --objective.")
-    preset = str(chosen.get("preset", init.card.preset if init else "tiny"))
-    config = preset_config(preset, str(chosen["objective"]))
-    config = parse(TrainConfig, earlier or {}, "run.json", config)
-    if init and preset == init.card.preset:
-        shape = {key: getattr(init.card.model, key) for key in _SHAPE_KEYS}
-        config = replace(config, model=replace(config.model, **shape))
-    for settings, file in zip(written, files, strict=True):
-        config = parse(TrainConfig, settings, file, config)
-    config = parse(TrainConfig, flags, origin, config)
-    directions = set(map(parse_direction, config.pairs))
-    if find_objective(config.objective).reads == "unpaired":
-        directions |= {(target, source) for source, target in directions}
-    pairs = tuple(sorted(map("-".join, directions)))
-    config = with_fitting_batches(with_limit(replace(config, pairs=pairs)))
-    if (batches := config.plan(1).batches) % config.data.lanes:
-        raise CematError(
-            f"An update has {batches} batch(es), which {config.data.lanes} lanes cannot share "
-            "evenly. Set data.lanes to a divisor of that, or change --update-tokens."
+    model, warnings = config.model, []
+    head_width = model.width // model.heads
+    kernels = choose_kernels(config.compute, world.device, head_width, model.attention_dropout)
+    faults = world.gather(why_compiling_fails(kernels) if kernels.compiled else None)
+    if fault := next(filter(None, faults), None):
+        kernels = kernels.without_compiler()
+        warnings.append(
+            f"Compiling does not work here ({fault}), so this run trains without it, more slowly. "
+            "It needs a C and C++ compiler and Python's headers: on Debian, g++ and python3-dev."
         )
-    return config
+    tokens = config.compute.micro_batch_tokens or _CPU_TOKENS
+    if world.device.type == "cuda" and not config.compute.micro_batch_tokens:
+        free = min(world.gather(torch.cuda.mem_get_info(world.device)[0]))
+        tokens = tokens_that_fit(model, symbols, kernels, free)
+    config = replace(config, compute=replace(config.compute, micro_batch_tokens=tokens))
+    if config.at and config.at.guided_alignment:
+        # Its loss pads the batch again, and a CUDA graph's batch has the largest shape so far.
+        return config, kernels, warnings
+    work = config.tokens_per_micro_batch(kernels, world.size) * model.layer_weights
+    return config, with_graphs(kernels, work, world.size), warnings
+
+
+def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_bytes: int) -> int:
+    """Estimate how many tokens a side a micro-batch can have within `free_bytes` of GPU memory."""
+    d, f, table = model.width, model.feed_forward, symbols * model.width
+    # A weight has its gradient, Adam's two moments and a half-precision copy. The loss holds
+    # a few more copies of the embedding table, and its logits.
+    weights = model.layer_weights + table * (1 if model.tied else 4)
+    fixed = 18 * weights + 16 * table + 4 * GPU_LOGITS
+    # The values that each token leaves for the backward pass. Uncompiled, nothing is fused.
+    kept = (
+        model.encoder_layers * (12 * d + f) + model.decoder_layers * (19 * d + f) + 16 * d + 2 * f
+    )
+    per_token = kept * kernels.dtype.itemsize * (1.1 if kernels.packed else 1.7)
+    return max(_MIN_TOKENS, int((_PLANNED * free_bytes - fixed) / per_token))
 
 
 def make_objective(shards: ShardFolder, config: TrainConfig, device: torch.device) -> Objective:
@@ -162,9 +167,39 @@ def _check_init(init: ModelFolder, shards: ShardFolder, config: TrainConfig) -> 
             f"has {shards.manifest.vocabulary}. Prepare the shards again with "
             f"`vocabulary: {{reuse: {init.path}}}`."
         )
-    theirs, ours = asdict(init.card.model), asdict(config.model)
-    if changes := [f"{k} {theirs[k]}, not {ours[k]}" for k in _SHAPE_KEYS if theirs[k] != ours[k]]:
+    has, asked = asdict(init.card.model), asdict(config.model)
+    if changes := [f"{k} {has[k]}, not {asked[k]}" for k in SHAPE_KEYS if has[k] != asked[k]]:
         raise CematError(
             f"{init.path} has another shape: {'; '.join(changes)}. "
             "Leave out --model and the `model:` sizes, and --init supplies them."
         )
+
+
+def model_writer(
+    model: Transformer,
+    loader: Loader,
+    config: TrainConfig,
+    objective: Objective,
+    init: ModelFolder | None,
+) -> Callable[[Path, int], None]:
+    """Return the function that writes the model to a folder, as it is at a step."""
+    shards, text_files = loader.shards, loader.shards.text_folder
+    card = ModelCard(
+        objective=config.objective,
+        decoding=objective.decoding,
+        directions=tuple(directions_of(loader.streams)),
+        preset=config.preset,
+        model=config.model,
+        encoder_head=objective.has_encoder_head,
+        vocabulary=shards.manifest.vocabulary,
+        step=0,
+        imported_from=init.card.imported_from if init else None,
+    )
+    cases = cache(partial(learn_cases, shards, loader.streams))
+
+    def write(folder: Path, step: int) -> None:
+        if objective.decoding and cases().languages:
+            cases().save(folder)
+        save_model(folder, model, replace(card, step=step), text_files)
+
+    return write

@@ -11,9 +11,9 @@ from math import inf
 import torch
 
 from cemat.schemas.manifest import Corpus
-from cemat.trainer.data.feed import Update
+from cemat.trainer.data.batch import Update
 from cemat.trainer.hardware.device import explaining_memory, synchronize
-from cemat.trainer.loop import Trainer
+from cemat.trainer.train import Trainer
 
 # The time given to warming up, after the first step, and then to the steps that count.
 WARM_UP_SECONDS, TIMED_SECONDS = 2.0, 4.0
@@ -63,8 +63,10 @@ def _step_for(trainer: Trainer, feed: Iterator[Update], limit: float) -> tuple[f
     """Train for `limit` seconds by rank 0's clock, and return the seconds, steps and tokens."""
     world, started, steps, tokens = trainer.world, time.monotonic(), 0, 0
     while not steps or world.gather(time.monotonic() - started)[0] < limit:
-        trainer.step(batches := next(feed).batches, 0.0)
-        steps, tokens = steps + 1, tokens + sum(loaded.tokens for loaded in batches)
+        batches, _ = next(feed)
+        trainer.step(batches, 0.0)
+        steps += 1
+        tokens += sum(batch.tokens for batch in batches)
     synchronize(world.device)
     return world.gather(time.monotonic() - started)[0], steps, sum(world.gather(tokens))
 

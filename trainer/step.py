@@ -1,32 +1,32 @@
-"""One update: forward and backward for each micro-batch, then the optimizer's step.
+"""One update: noise for each batch, forward and backward for each micro-batch, then a step.
 
 Where it can, the host queues the work without waiting for results, so that a GPU stays busy.
 """
 
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from itertools import groupby
 from math import inf
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from cemat.common.errors import CematError
-from cemat.trainer.config.train import TrainConfig
-from cemat.trainer.data.feed import LoadedBatch
+from cemat.schemas.vocabulary import PAD
+from cemat.trainer.config import TrainConfig
+from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.graphs import Graphed
 from cemat.trainer.hardware.world import World
-from cemat.trainer.network.kernels.choice import Kernels
-from cemat.trainer.network.kernels.graphs import Graphed
-from cemat.trainer.network.model import Transformer
-from cemat.trainer.objectives.task import Objective
+from cemat.trainer.kernels.choice import Kernels
+from cemat.trainer.loss import Loss, joint_loss, useful_flops
+from cemat.trainer.model import Transformer
+from cemat.trainer.objectives.task import Objective, Task, join
+from cemat.trainer.optimizer import LossScale, Muon, make_optimizer, step_unless_bad
 from cemat.trainer.run.metrics import Ratios
-from cemat.trainer.update.loss import Loss, joint_loss
-from cemat.trainer.update.loss_scale import LossScale
-from cemat.trainer.update.micro_batch import MicroBatch
-from cemat.trainer.update.micro_batcher import MicroBatcher
-from cemat.trainer.update.muon import Muon
-from cemat.trainer.update.optimizer import make_optimizer, step_unless_bad
 
 
 class _WithLoss(nn.Module):
@@ -37,10 +37,11 @@ class _WithLoss(nn.Module):
 
     def __init__(self, model: Transformer, smoothing: float) -> None:
         super().__init__()
-        self.model, self.smoothing, self.guidance = model, smoothing, 0.0
+        self.model, self.smoothing = model, smoothing
+        self.guidance = 0.0
 
-    def forward(self, batch: MicroBatch) -> Loss:
-        return joint_loss(self.model, batch, self.smoothing, self.guidance)
+    def forward(self, task: Task) -> Loss:
+        return joint_loss(self.model, task, self.smoothing, self.guidance)
 
 
 class Stepper:
@@ -59,18 +60,16 @@ class Stepper:
         kernels: Kernels,
         world: World,
     ) -> None:
-        self.model, self.config, self.kernels, self.world = model, config, kernels, world
-        self.muon = (
-            Muon(model, config.optimizer, kernels.dtype) if config.optimizer.muon_gain else None
-        )
+        self.model, self.objective, self.config = model, objective, config
+        self.kernels, self.world = kernels, world
+        has_muon = config.optimizer.muon_gain > 0
+        self.muon = Muon(model, config.optimizer, kernels.dtype) if has_muon else None
         self._momenta = self.muon.momenta if self.muon else {}
         self.optimizer = make_optimizer(model, config.optimizer, self._momenta)
-        self.ratios, self._guidance = Ratios(), objective.guidance
-        self.skips = torch.zeros(2, dtype=torch.int64, device=world.device)
         self.loss_scale = LossScale(kernels.dtype, world.device)
-        self.micro_batches = MicroBatcher(
-            objective, config, kernels, world.size, len(model.table("source"))
-        )
+        self.skips = torch.zeros(2, dtype=torch.int64, device=world.device)
+        self.ratios = Ratios()
+        self._rng = torch.Generator(world.device)
         self._learn = Graphed(self._backpropagate) if kernels.graphed else self._backpropagate
         self._with_loss = _WithLoss(model, config.optimizer.label_smoothing)
         self._network: nn.Module = self._with_loss
@@ -86,30 +85,79 @@ class Stepper:
         """The optimizers' own tensors, by weight and by name."""
         return self.optimizer.state | {w: {"momentum": m} for w, m in self._momenta.items()}
 
-    def __call__(self, batches: Sequence[LoadedBatch], rate: float, progress: float = 0) -> None:
+    def __call__(self, batches: Sequence[PaddedBatch], rate: float, progress: float = 0) -> None:
         """Make one update from this rank's batches, at the learning rate `rate`.
 
         The loss is divided by the number of labels in the whole update, on all ranks.
 
         progress: the fraction of the run that is done.
         """
-        self._with_loss.guidance = self._guidance * (1 - progress)
-        ratios, labels, network = Ratios(), torch.zeros_like(self.skips[0]), self._network
-        for each in self.micro_batches(batches):
-            _seed_dropout(each.dropout_seed, self.world.device)
-            # Gradients are exchanged during a rank's last backward pass alone.
-            with ExitStack() as stack:
-                if isinstance(network, DistributedDataParallel) and not each.is_last:
-                    stack.enter_context(network.no_sync())
-                loss = self._learn(each.batch)
+        self._with_loss.guidance = self.objective.guidance * (1 - progress)
+        ratios = Ratios()
+        labels = torch.zeros_like(self.skips[0])
+        micro_batches = list(self.micro_batches(batches))
+        for number, (task, dropout_seed) in enumerate(micro_batches, 1):
+            _seed_dropout(dropout_seed, self.world.device)
+            with self._exchanging_gradients(number == len(micro_batches)):
+                loss = self._learn(task)
             labels += loss.labels
             ratios.add({"loss": (loss.total, loss.labels), **loss.heads})
-            ratios.merge(each.measures)
+            ratios.add(task.rates)
+            ratios.add(self._measures(task))
         norm, is_bad = self._apply(self.world.sum(labels), rate)
         ratios.add({"gradient_norm": (norm, torch.ones_like(norm))})
         self.ratios.merge(ratios, unless=is_bad)
         goes_on = is_bad | (self.skips[1] >= self.config.optimizer.max_skipped)
         self.skips = (self.skips + is_bad) * torch.stack([torch.ones_like(is_bad), goes_on])
+
+    def micro_batches(self, batches: Sequence[PaddedBatch]) -> Iterator[tuple[Task, int]]:
+        """Yield an update's tasks, joined into as few as fit, each with the seed of its dropout."""
+        most = self.config.batches_per_micro_batch(self.kernels)
+        for group in np.array_split(np.arange(len(batches)), -(-len(batches) // most)):
+            noised = [part for number in group for part in self._noised(batches[number])]
+            if most == 1:
+                yield from noised
+                continue
+            for _, alike in groupby(noised, lambda part: part[0].kind):
+                tasks, seeds = zip(*alike, strict=True)
+                yield join(tasks), seeds[0]
+
+    def _noised(self, batch: PaddedBatch) -> Iterator[tuple[Task, int]]:
+        """Draw a batch's noise, and yield this rank's parts of it, with their seeds of dropout.
+
+        All seeds follow from the batch's position, so resuming repeats them.
+        """
+        parts = self.config.plan(self.world.size).parts
+        seeds = np.random.SeedSequence([self.config.seed, *batch.position])
+        noise_seed, *dropout_seeds = seeds.generate_state(1 + parts).tolist()
+        rng = self._rng.manual_seed(noise_seed)
+        with self.kernels.for_inference().in_use():
+            task = self.objective(batch.to(self.world.device), batch.shapes, rng)
+        if not task.source.is_cpu:  # A CPU counts the exact sizes at no cost.
+            task = replace(task, shapes=batch.shapes)
+        if self.config.model.starts_with_eos:
+            task = task.after_eos()
+        for part in batch.parts:
+            yield task.part(part, parts), dropout_seeds[part]
+
+    def _exchanging_gradients(self, is_last: bool) -> AbstractContextManager[object]:
+        """Have the ranks exchange their gradients during the last backward pass alone."""
+        if isinstance(self._network, DistributedDataParallel) and not is_last:
+            return self._network.no_sync()
+        return nullcontext()
+
+    def _measures(self, task: Task) -> dict[str, tuple[Tensor, Tensor]]:
+        """Return the figures for the log that need no model."""
+        sides = ("decoder", task.decoder, task.target), ("encoder", task.encoder, task.source)
+        measures = {
+            f"{head}_labels": ((labels.ids != PAD).sum(), (ids != PAD).sum())
+            for head, labels, ids in sides
+            if labels
+        }
+        labels = torch.stack([count for count, _ in measures.values()]).sum()
+        model, symbols = self.config.model, len(self.model.table("source"))
+        flops = useful_flops(model, symbols, task.source, task.target, labels, task.causal)
+        return measures | {"flops": (flops, torch.zeros_like(flops))}
 
     def check_not_diverged(self, step: int, is_last: bool) -> None:
         """Raise an error if the run has diverged. This waits for the device."""
@@ -127,10 +175,10 @@ class Stepper:
                 "was saved. Lower optimizer.learning_rate or check `noise:`, in a new --out."
             )
 
-    def _backpropagate(self, batch: MicroBatch) -> Loss:
+    def _backpropagate(self, task: Task) -> Loss:
         """Run one micro-batch forward and backward, and accumulate its gradients."""
         with self.kernels.in_use():
-            loss: Loss = self._network(batch)
+            loss: Loss = self._network(task)
         loss.total.backward(self.loss_scale.value)
         return Loss(loss.total.detach(), loss.labels, loss.heads)
 

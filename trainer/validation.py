@@ -14,20 +14,19 @@ from cemat.schemas.pairs import Direction
 from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.spelled import read_spelled
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.loader import batch_by_tokens
 from cemat.trainer.data.streams import Stream
 from cemat.trainer.decoding.search import Search
 from cemat.trainer.decoding.translate import translate_ids
 from cemat.trainer.hardware.world import World
-from cemat.trainer.network.kernels.choice import Kernels
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.kernels.choice import Kernels
+from cemat.trainer.loss import joint_loss
+from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.task import Objective, make_task
 from cemat.trainer.run.checkpoint import State
 from cemat.trainer.run.metrics import LogRow, Ratios
-from cemat.trainer.update.loss import joint_loss
-from cemat.trainer.update.micro_batch import MicroBatch
 
 # The decoding batch follows compute.micro_batch_tokens, so lowering that saves memory here too.
 _TOKENS_PER_SENTENCE, _MAX_SENTENCES = 32, 256
@@ -65,7 +64,7 @@ class Validator:
         self.world, self.kernels = world, kernels.for_inference()
         self.shards, self.objective, self.config, self.scorer = shards, objective, config, scorer
         sets = (self._read(stream, d) for stream in streams for d in stream.directions)
-        self.sets = [found for found in sets if len(found.examples)]
+        self.sets = [valid for valid in sets if len(valid.examples)]
 
     def _read(self, stream: Stream, direction: Direction) -> _Set:
         shards, most = self.shards, self.config.validation.rows
@@ -92,7 +91,9 @@ class Validator:
             return list(block[f"{side}_text"].to_pylist())
         vocabulary = self.shards.vocabulary
         sentences = read_spelled(block, side, vocabulary)
-        return [each.subwords if vocabulary.cuts_lines else each.words for each in sentences]
+        return [
+            sentence.subwords if vocabulary.cuts_lines else sentence.words for sentence in sentences
+        ]
 
     @torch.no_grad()
     def __call__(self, model: Transformer) -> LogRow:
@@ -100,12 +101,12 @@ class Validator:
         model.eval()
         with self.kernels.in_use():
             row = self._losses(model)
-            if self.scorer and (scored := [found for found in self.sets if found.references]):
+            if self.scorer and (scored := [valid for valid in self.sets if valid.references]):
                 scores = defaultdict(list)
-                for found in scored:
-                    scores["-".join(found.direction)].append(self._bleu(model, found, self.scorer))
-                row["bleu"] = fmean(score for own in scores.values() for score in own)
-                row |= {f"bleu/{direction}": fmean(own) for direction, own in scores.items()}
+                for valid in scored:
+                    scores["-".join(valid.direction)].append(self._bleu(model, valid, self.scorer))
+                row["bleu"] = fmean(score for bleus in scores.values() for score in bleus)
+                row |= {f"bleu/{direction}": fmean(bleus) for direction, bleus in scores.items()}
         model.train()
         return {f"valid_{name}": value for name, value in row.items()}
 
@@ -119,29 +120,29 @@ class Validator:
         size = self.config.data.batch_tokens
         batches = [(s, rows) for s in self.sets for rows in batch_by_tokens(s.examples, size)]
         parts = self.config.plan(1).parts
-        for number, (found, rows) in list(enumerate(batches))[self.world.rank :: self.world.size]:
-            task = make_task(self.objective, found.examples.take(rows), rng.manual_seed(number))
+        smoothing = self.config.optimizer.label_smoothing
+        for number, (valid, rows) in list(enumerate(batches))[self.world.rank :: self.world.size]:
+            task = make_task(self.objective, valid.examples.take(rows), rng.manual_seed(number))
             task = task.after_eos() if model.config.starts_with_eos else task
             for part in range(parts):
-                batch = MicroBatch.of(task.part(part, parts))
-                loss = joint_loss(model, batch, self.config.optimizer.label_smoothing)
+                loss = joint_loss(model, task.part(part, parts), smoothing)
                 both = dict.fromkeys(
-                    ("loss", f"loss/{'-'.join(found.direction)}"), (loss.total, loss.labels)
+                    ("loss", f"loss/{'-'.join(valid.direction)}"), (loss.total, loss.labels)
                 )
                 ratios.add(both | loss.heads)
             ratios.add({"sentences": (torch.tensor(len(rows)), torch.tensor(0))})
         return dict(sorted(ratios.read(self.world).items()))
 
-    def _bleu(self, model: Transformer, found: _Set, scorer: Scorer) -> float:
+    def _bleu(self, model: Transformer, valid: _Set, scorer: Scorer) -> float:
         vocabulary, world = self.shards.vocabulary, self.world
-        sources = found.examples.source.take(np.arange(world.rank, len(found.examples), world.size))
+        sources = valid.examples.source.take(np.arange(world.rank, len(valid.examples), world.size))
         beam, tokens = self.config.validation.beam, self.config.compute.micro_batch_tokens or 0
         size = min(tokens // _TOKENS_PER_SENTENCE, _MAX_SENTENCES)
         search = Search(beam=beam, length_beam=beam, batch_size=max(1, size))
-        translated = translate_ids(model, vocabulary, sources, found.direction, search)
+        translated = translate_ids(model, vocabulary, sources, valid.direction, search)
         ranks = world.gather([vocabulary.tokens(best.ids) for best, *_ in translated])
-        words = [ranks[i % world.size][i // world.size] for i in range(len(found.examples))]
-        return scorer(words, found.references, found.direction[1])
+        words = [ranks[i % world.size][i // world.size] for i in range(len(valid.examples))]
+        return scorer(words, valid.references, valid.direction[1])
 
 
 def record_validation(state: State, row: LogRow) -> None:

@@ -58,7 +58,6 @@ _SEARCH = (
     _flag("mbr", "Draw this many samples, and take the one most like the rest."),
     _flag("iterations", "Non-autoregressive: passes of Mask-Predict."),
     _flag("length_beam", "Non-autoregressive: lengths to try."),
-    _flag("order", "Non-autoregressive: how to fill the masks."),
 )
 _TEXT = (
     _option("split", bool, True, "--split/--no-split", "Translate each sentence of a line alone."),

@@ -26,9 +26,9 @@ from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.hardware.device import choose_device, tune_process
-from cemat.trainer.network.kernels.choice import ComputeConfig, choose_kernels
+from cemat.trainer.kernels.choice import ComputeConfig, choose_kernels
+from cemat.trainer.run.metrics import peak_flops
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.run.speed import peak_flops
 from cemat.translation.evaluation import Evaluation
 from cemat.translation.losses import LineWarning
 from cemat.translation.remote import local_model

@@ -6,13 +6,12 @@ import typer
 
 import cemat
 from cemat.cli import shards
-from cemat.cli.average import average
 from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
 from cemat.cli.distill import distill
 from cemat.cli.evaluate import evaluate
 from cemat.cli.fit import fit
-from cemat.cli.models import export, extend, import_model
+from cemat.cli.models import average, export, extend, import_model
 from cemat.cli.prepare import prepare
 from cemat.cli.schema import schema
 from cemat.cli.train import train

@@ -1,4 +1,4 @@
-"""`cemat import`, `cemat extend` and `cemat export`, which each make one model from another."""
+"""The commands that make one model of another: `import`, `extend`, `average` and `export`."""
 
 from contextlib import ExitStack
 from enum import StrEnum
@@ -50,7 +50,7 @@ def import_model(
     ] = None,
     vocabulary: Annotated[
         Path | None,
-        typer.Option("--vocabulary", "--symbols", help="CeMAT's dict.txt, or vocab.bpe.32000."),
+        typer.Option("--vocabulary", help="CeMAT's dict.txt, or vocab.bpe.32000."),
     ] = None,
     codes: Annotated[Path | None, typer.Option(help="CeMAT's BPE codes.")] = None,
     kytea_model: KyteaModel = None,
@@ -226,3 +226,26 @@ def export(
             "Rounding changed most of the translations. Compare the scores with `cemat evaluate "
             "--against` on the machine that will run it, or export float32."
         )
+
+
+def average(
+    run: Annotated[str, typer.Argument(help="The --out of `cemat-train`: a folder or a URL.")],
+    out: Annotated[str, typer.Option(help="The new model folder, or its URL in a bucket.")],
+    last: Annotated[
+        int | None, typer.Option(min=1, help="How many checkpoints.  [default: all that it has]")
+    ] = None,
+) -> None:
+    """Average the weights of a run's last checkpoints."""
+    require_extra("train")
+    from cemat.cli.console import open_run
+    from cemat.models.destination import new_model
+    from cemat.trainer.run.checkpoint import average_checkpoints, last_checkpoints
+    from cemat.trainer.run.model_folder import ModelFolder
+    from cemat.translation.remote import local_model
+
+    files = last_checkpoints(folder := open_run(run), last)
+    with local_model(run) as model, new_model(out) as new:
+        steps = ", ".join(
+            map(str, average_checkpoints(folder, files, ModelFolder.open(model), new))
+        )
+    log.print(f"Wrote {printable(out)}, the mean of steps {steps}.")

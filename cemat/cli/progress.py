@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from cemat.cli.console import log, progress_bar, results, warn
 from cemat.schemas.sizing import vocabulary_warnings
-from cemat.trainer.config.overfitting import suitable_dropout, suitable_recombination
-from cemat.trainer.loop import Trainer
+from cemat.trainer.presets import suitable_dropout, suitable_recombination
 from cemat.trainer.run.metrics import LogRow
+from cemat.trainer.train import Trainer
 
 # A lesser rise of the validation loss is usual while BLEU still climbs.
 _OVERFIT_RISE = 1.05
@@ -43,7 +43,7 @@ def introduce(trainer: Trainer) -> None:
             "`alignment: {induce: true}` in the recipe and, for CeMAT on a parallel corpus, a "
             "third language."
         )
-    if config.objective == "at" and config.at.guided_alignment and not trainer.objective.guidance:
+    if config.at and config.at.guided_alignment and not trainer.objective.guidance:
         warn(
             "The shards have no links, so attention is not guided, and the model learns more "
             "slowly. Write `alignment: {statistical: true}` in the recipe."

@@ -28,7 +28,7 @@ def schema(
         found = json_schema(Recipe)
     else:
         require_extra("train")
-        from cemat.trainer.config.train import TrainConfig
+        from cemat.trainer.config import TrainConfig
 
         found = json_schema(TrainConfig)
         # A config is laid over a preset, which gives each key its default.

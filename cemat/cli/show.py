@@ -94,8 +94,9 @@ def make_noise_view(
         return None
     import torch
 
-    from cemat.trainer.assemble import find_streams, make_objective, resolve_config
+    from cemat.trainer.assemble import find_streams, make_objective
     from cemat.trainer.objectives.task import make_task
+    from cemat.trainer.presets import resolve_config
 
     config = resolve_config({"objective": name}, *files, objective="cemat")
     rng = torch.Generator().manual_seed(seed)

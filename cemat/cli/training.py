@@ -3,26 +3,30 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cemat.cli import checking
-from cemat.cli.console import open_run, quiet_unless, shown_warnings, warn
-from cemat.cli.progress import follow
+import torch
+
+from cemat.cli.console import open_run, quiet_unless, results, shown_warnings, warn
+from cemat.cli.progress import follow, introduce
 from cemat.common.errors import require_extra
 from cemat.common.locks import locked
+from cemat.common.terminal import printable
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.remote import load_shards
-from cemat.trainer.assemble import resolve_config
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.config import TrainConfig
+from cemat.trainer.estimate import estimate
 from cemat.trainer.hardware.device import choose_device, tune_process
 from cemat.trainer.hardware.world import join_world
-from cemat.trainer.loop import Trainer
 from cemat.trainer.objectives.registry import find_objective
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.run.folder import RunFolder
 from cemat.trainer.run.metrics import LogRow
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.run.record import earlier_settings
+from cemat.trainer.run.record import Record, check_resumable, earlier_settings
+from cemat.trainer.train import Trainer
 from cemat.trainer.validation import Scorer
 from cemat.translation.remote import local_model
 
@@ -58,7 +62,7 @@ def run_training(
             config = resolve_config(flags, *files, init=start, earlier=earlier)
         if check or folder is None:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="cemat-")))
-            checking.check(Trainer(data, scratch, config, world, start, scorer), folder)
+            _check(Trainer(data, scratch, config, world, start, scorer), folder)
             return True
         world.on_first(lambda: stack.enter_context(folder.held()))
         trainer = Trainer(data, folder, config, world, start, scorer)
@@ -81,3 +85,52 @@ def _scorer(data: ShardFolder, config: TrainConfig) -> Scorer | None:
     from cemat.translation.scoring import validation_bleu
 
     return partial(validation_bleu, data.text_folder)
+
+
+def _check(trainer: Trainer, out: RunFolder | None) -> None:
+    """Print an estimate of a run's time, memory, disk and passes over each corpus.
+
+    `trainer` works in a scratch folder. `out`, the real one, is checked and left as it is.
+    """
+    world, config = trainer.world, trainer.config
+    done = world.on_first(lambda: _steps_done(out, trainer.record)) if out else 0
+    world.on_first(lambda: introduce(trainer))
+    found = estimate(trainer)
+    memory = f"{found.memory / 1e9:.1f} GB at the peak"
+    if world.device.type == "cuda":
+        memory += f", of {torch.cuda.mem_get_info(world.device)[1] / 1e9:.0f} GB on the GPU"
+    left = max(0, found.steps - done)
+    steps = f"{left:,} steps" + (f", after the {done:,} that are done" if done else "")
+    size = sum(weight.numel() for weight in trainer.model.parameters())
+    # In float32, a checkpoint holds each weight and Adam's two moments of it.
+    disk = 4 * size * (3 * (config.checkpoint.keep + 1) + 1)
+    lines = {
+        "Parameters": f"{size:,}",
+        "Disk": f"{disk / 1e9:.1f} GB for the model and its checkpoints",
+        "Memory": memory + (", on each rank" if world.size > 1 else ""),
+        "Speed": f"{found.step_seconds:.3g} s a step, {found.tokens_per_second:,.0f} tokens/s",
+        "Likely time": f"{_duration(found.first_seconds + left * found.step_seconds)} for {steps}, "
+        "without validation and checkpoints",
+    }
+    for name, line in lines.items():
+        results.print(f"{name + ':':13}{line}", soft_wrap=True)
+    results.print("Passes over each corpus:")
+    for corpus, epochs in found.epochs:
+        about = printable(f"{corpus.name} ({corpus.pair}), {corpus.kept:,} rows")
+        results.print(f"{epochs:11,.2f}  {about}", soft_wrap=True)
+    if not config.model.dropout and min(epochs for _, epochs in found.epochs) > 50:
+        warn("So many passes without dropout will overfit. Set model.dropout, or a lower limit.")
+
+
+def _steps_done(out: RunFolder, record: Record) -> int:
+    """Check that a run can be written to and resumed, and return its last checkpoint's step."""
+    out.check_writable()
+    check_resumable(out, record)
+    names = (PurePosixPath(file).stem for file in out.checkpoints())
+    return max((int(name.removeprefix("step-")) for name in names), default=0)
+
+
+def _duration(seconds: float) -> str:
+    units = ("days", 86_400), ("hours", 3_600), ("minutes", 60)
+    unit, size = next(((u, size) for u, size in units if seconds >= 2 * size), ("seconds", 1))
+    return f"{seconds / size:,.1f} {unit}"

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 from cemat.fitting.inputs import Data
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
-from cemat.trainer.config.overfitting import suitable_dropout, suitable_recombination
 from cemat.trainer.data.streams import TEMPERATURE, sampling_probabilities
-from cemat.trainer.network.model import ModelConfig
+from cemat.trainer.model import ModelConfig
+from cemat.trainer.presets import suitable_dropout, suitable_recombination
 
 VALID_ROWS = 1_000
 DEFAULT_MINUTES = 60

@@ -1,12 +1,14 @@
 """Importing a Hugging Face model of the M2M-100 class, such as NLLB-200, as a model folder."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 import transformers
 from torch import Tensor
@@ -15,22 +17,123 @@ from cemat.common.errors import CematError
 from cemat.common.files import new_folder
 from cemat.common.ragged import Array
 from cemat.common.settings import parse
-from cemat.models.inventory import LineInventory
-from cemat.models.m2m_tokenizer import read_inventory
+from cemat.models.inventory import (
+    HubInventory,
+    LineInventory,
+    SentencePieceInventory,
+)
 from cemat.models.names import TABLES, body_from_fairseq
-from cemat.models.trimming import kept_ids, trimmed, used_pieces
+from cemat.models.nllb_codes import languages_of
 from cemat.schemas.text_setup import vocabulary_fingerprint
-from cemat.schemas.vocabulary import EOS, PAD, Vocabulary
-from cemat.text.subwords.huggingface import open_any_tokenizer
+from cemat.schemas.vocabulary import EOS, PAD, Roles, Symbol, Vocabulary
+from cemat.text.line_encoder import LineEncoder
+from cemat.text.subwords.huggingface import (
+    listed_symbols,
+    open_any_tokenizer,
+    tokenizer_file,
+    tokenizer_vocabulary,
+)
+from cemat.text.subwords.sentencepiece_file import SPACE
 from cemat.text.tokenizers.icu import Icu
 from cemat.text.tokenizers.registry import save_tokenizers
 from cemat.text.variants import language_among
-from cemat.trainer.config.presets import nearest_preset
-from cemat.trainer.network.model import ModelConfig, Transformer, sinusoids
+from cemat.trainer.model import ModelConfig, Transformer, sinusoids
+from cemat.trainer.presets import nearest_preset
 from cemat.trainer.run.model_folder import ModelCard, save_model
+from cemat.translation.streaming import chunks
 
+_PROBES = "The dog's 12 toys (red) cost 3.5 %.", "Über  « l’été » Жук 你好", "a dog has been here"
 # The most that rounding can move a logit, as a share of the largest.
 _TOLERANCE = 1e-3
+
+
+def read_inventory(tokenizer: Any, rows: int) -> LineInventory:
+    """Convert a tokenizer, for a model that embeds `rows` ids. Text keeps the ids that it had."""
+    inventory: LineInventory
+    if hasattr(tokenizer, "backend_tokenizer"):
+        inventory = HubInventory(tokenizer_vocabulary(tokenizer), tokenizer_file(tokenizer))
+    elif hasattr(tokenizer, "lang_token_to_id"):
+        inventory = _m2m_100_inventory(tokenizer)
+    else:
+        raise CematError(f"its tokenizer, a {type(tokenizer).__name__}, is not one of that class.")
+    vocabulary = inventory.vocabulary
+    if vocabulary.word_mark != SPACE:
+        raise CematError("its tokenizer does not mark the start of a word with ▁.")
+    if vocabulary.is_piece[rows:].any():
+        raise CematError(f"its tokenizer has more pieces than the model's {rows:,} embeddings.")
+    unused = (Symbol(f"<unused{i}>", "special") for i in range(len(vocabulary), rows))
+    symbols = _with_tags([*vocabulary.symbols[:rows], *unused]) + vocabulary.symbols[rows:]
+    inventory = inventory.with_vocabulary(replace(vocabulary, symbols=symbols))
+    _check(tokenizer, inventory)
+    return inventory
+
+
+def _m2m_100_inventory(tokenizer: Any) -> LineInventory:
+    """Convert M2M-100's tokenizer, whose ids come from `vocab.json`, its languages and users."""
+    added = tokenizer.added_tokens_decoder
+    texts = tokenizer.decoder | {i: str(t) for i, t in added.items()} | tokenizer.id_to_lang_token
+    special = {*tokenizer.all_special_ids, *tokenizer.id_to_lang_token}
+    special |= {number for number, token in added.items() if token.special}
+    ids = [getattr(tokenizer, f"{role}_token_id") for role in ("bos", "pad", "eos", "unk")]
+    vocabulary = Vocabulary.of_tokenizer(listed_symbols(texts, special), [*ids, None], SPACE)
+    own = [texts[i] for i in added if i not in special and i not in tokenizer.decoder]
+    if words := [text for text in own if not languages_of([text])]:
+        raise CematError(
+            f"{words[0]!r} was added to its tokenizer, which then cuts the text around it as "
+            "SentencePiece cannot. Import the model that it came from, and use `cemat extend`."
+        )
+    return SentencePieceInventory(vocabulary, tokenizer.sp_model.serialized_model_proto())
+
+
+def _with_tags(symbols: list[Symbol]) -> tuple[Symbol, ...]:
+    """Put our tag in the place of each of a tokenizer's language codes."""
+    names = languages_of(symbol.text for symbol in symbols)
+    if len(names) < 2:
+        raise CematError("its tokenizer has no language codes such as deu_Latn or __de__.")
+    return tuple(Symbol(f"[{names[s.text]}]", "tag") if s.text in names else s for s in symbols)
+
+
+def _check(tokenizer: Any, inventory: LineInventory) -> None:
+    """Check that we cut a few lines as the tokenizer does, and that its tag comes first."""
+    if getattr(tokenizer, "legacy_behaviour", False):
+        raise CematError("its tokenizer puts the language code last (legacy_behaviour).")
+    ours = inventory.encoder().ids(pa.array(_PROBES)).tolist()
+    for line, ids in zip(_PROBES, ours, strict=True):
+        theirs = tokenizer.encode(line, add_special_tokens=False)
+        if ids != theirs and tokenizer.unk_token_id not in theirs:
+            raise CematError(f"its tokenizer cuts {line!r} in a way that cemat cannot follow.")
+
+
+def used_pieces(lines: Iterable[str], encoder: LineEncoder) -> set[str]:
+    """Return the pieces into which the lines are cut."""
+    is_used = np.zeros(len(encoder.vocabulary), bool)
+    for chunk in chunks(lines):
+        is_used[encoder.ids(pa.array(chunk, pa.string())).values] = True
+    if not (used := np.flatnonzero(is_used & encoder.vocabulary.is_piece).tolist()):
+        raise CematError("--trim holds no words. Give raw text, a sentence on each line.")
+    return {encoder.vocabulary.texts[number] for number in used}
+
+
+def kept_ids(vocabulary: Vocabulary, used: Collection[str], languages: Collection[str]) -> Array:
+    """Return the ids to keep: the special tokens, the languages' tags, and some of the pieces.
+
+    Those are every part of a used piece, so that BPE still reaches it by the same merges, and
+    every character and byte, so that nothing becomes unknown.
+    """
+    parts = {p[start:end] for p in used for end in range(len(p) + 1) for start in range(end)}
+    pieces = (
+        number
+        for (text, _), number in vocabulary.piece_ids.items()
+        if len(text) == 1 or text in parts or text.startswith("<0x")
+    )
+    return np.unique([*vocabulary.roles, *(vocabulary.tags[code] for code in languages), *pieces])
+
+
+def trimmed(vocabulary: Vocabulary, kept: Array) -> Vocabulary:
+    """Return the vocabulary of the `kept` ids alone, which are in rising order."""
+    symbols = tuple(vocabulary.symbols[number] for number in kept.tolist())
+    roles = Roles(*kept.searchsorted(vocabulary.roles).tolist())
+    return Vocabulary(symbols, roles, vocabulary.word_mark)
 
 
 def import_m2m(

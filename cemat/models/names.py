@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from cemat.trainer.network.model import ModelConfig
+from cemat.trainer.model import ModelConfig
 
 TABLES = {
     "source": "encoder.embed_tokens.weight",

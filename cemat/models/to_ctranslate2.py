@@ -11,8 +11,8 @@ from cemat.common.files import checksum
 from cemat.schemas.model_files import EXPORT_WEIGHTS
 from cemat.schemas.text_setup import copy_text_files
 from cemat.schemas.vocabulary import BOS, EOS, UNK
-from cemat.trainer.network.model import Transformer
-from cemat.trainer.run.readme import write_readme
+from cemat.trainer.model import Transformer
+from cemat.trainer.run.model_folder import write_readme
 from cemat.translation.ctranslate2_runtime import CTranslate2Runtime, ExportCard
 from cemat.translation.torch_runtime import TorchRuntime
 

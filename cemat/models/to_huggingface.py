@@ -32,7 +32,7 @@ from cemat.text.tokenizers.registry import load_tokenizers
 from cemat.text.words import Words
 from cemat.trainer.data.batch import frame
 from cemat.trainer.decoding.search import Hypothesis, Search
-from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.translation.torch_runtime import TorchRuntime
 
 _POSITION_OFFSET, _NEVER = 2, -1e9

@@ -3,24 +3,27 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from cemat.common.ragged import Array, Ragged
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language
-from cemat.schemas.vocabulary import UNK
+from cemat.schemas.vocabulary import EOS, UNK, Vocabulary
 from cemat.text.word_spans import words_of
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.translation.bayes_risk import minimum_bayes_risk
-from cemat.translation.long_lines import PART_SUBWORDS, split_long
 from cemat.translation.losses import losses
 from cemat.translation.occlusion import prediction_differences
 from cemat.translation.runtime import Runtime
 from cemat.translation.segments.checking import faults, has_word, needs_evidence, number_doubts
 from cemat.translation.segments.marks import Doubt, MarkKind, Part, Segment
 from cemat.translation.segments.restoring import restore
+
+# The longest source that the paper trains on.
+PART_SUBWORDS = 250
+_SENTENCE_ENDS = frozenset(".!?。！？।؟။")
 
 
 class Candidate(NamedTuple):
@@ -178,3 +181,24 @@ class LineTranslator:
             return codec.vocabulary.words(outputs[0].ids)
         (words,) = codec.words([" ".join(text.split())], language).tolist()
         return words
+
+
+def split_long(ids: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sequence[int]]:
+    """Yield a line's ids in parts of at most `PART_SUBWORDS`.
+
+    A line that fits stays whole. A longer one is split into sentences, or else between words.
+    """
+    if 0 < len(ids) <= PART_SUBWORDS:
+        yield ids
+        return
+    start = last_word_end = 0
+    for end, (own, following) in enumerate(pairwise([*ids, EOS]), 1):
+        if ends_word := vocabulary.may_end_word[own] and vocabulary.may_begin_word[following]:
+            last_word_end = end
+        ends_sentence = ends_word and vocabulary.texts[own] in _SENTENCE_ENDS
+        if ends_sentence or end - start == PART_SUBWORDS:
+            cut = last_word_end if last_word_end > start else end
+            yield ids[start:cut]
+            start = cut
+    if start < len(ids):
+        yield ids[start:]

@@ -11,8 +11,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
+from cemat.pipeline.inputs.beside import GivenScore
 from cemat.pipeline.inputs.reading import Reading, RowGroup, Rows, Source
-from cemat.pipeline.inputs.scores import GivenScore
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Languages
 from cemat.text.variants import language_among, name_in_job, variant_name

@@ -8,13 +8,13 @@ from typing import ClassVar
 
 from cemat.common.errors import CematError
 from cemat.pipeline.inputs.archives import opened_zip
+from cemat.pipeline.inputs.beside import ScoreFiles, with_scores
 from cemat.pipeline.inputs.entry import Encoding
 from cemat.pipeline.inputs.labels import fields_naming
 from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import RecordsEntry
-from cemat.pipeline.inputs.scores import ScoreFiles, with_scores
 from cemat.pipeline.inputs.signatures import FileKind
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from cemat.common.errors import CematError
+from cemat.pipeline.inputs.beside import ScoreColumn, ScoreColumns
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.entry import BitextEntry
 from cemat.pipeline.inputs.fields import Wanted
 from cemat.pipeline.inputs.paths import find_files
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
-from cemat.pipeline.inputs.scores import ScoreColumn, ScoreColumns
 
 T = TypeVar("T")
 _BATCH_RECORDS = 64

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
+from cemat.pipeline.inputs.beside import ScoreFiles, with_links, with_scores
 from cemat.pipeline.inputs.entry import (
     Assets,
     BitextEntry,
@@ -15,10 +16,8 @@ from cemat.pipeline.inputs.entry import (
     Encoding,
 )
 from cemat.pipeline.inputs.lines import read_in_lockstep
-from cemat.pipeline.inputs.links import with_links
 from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pair_files, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
-from cemat.pipeline.inputs.scores import ScoreFiles, with_scores
 from cemat.pipeline.inputs.test_sets import TEST_SET_SUFFIXES, read_test_set
 from cemat.text.languages import canonical_code
 

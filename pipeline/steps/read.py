@@ -15,6 +15,7 @@ from cemat.common.errors import CematError
 from cemat.common.retries import TransferError, rate_limited
 from cemat.common.settings import parse
 from cemat.common.streams import InputStream
+from cemat.pipeline.inputs.beside import within_range
 from cemat.pipeline.inputs.content import look_at_content
 from cemat.pipeline.inputs.damage import Damage, add_damage, judge_damage
 from cemat.pipeline.inputs.entry import CorpusEntry
@@ -22,7 +23,6 @@ from cemat.pipeline.inputs.given_rows import PackedRow, bucket_rows
 from cemat.pipeline.inputs.parts import ByteRange, LineIndex, byte_ranges, line_index, parts_of
 from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Source, SourcePart
 from cemat.pipeline.inputs.repair import repaired
-from cemat.pipeline.inputs.scores import within_range
 from cemat.pipeline.inputs.stage import check_stage
 from cemat.pipeline.job import CorpusPlan, Job, check_corpora
 from cemat.pipeline.store import SOURCES_NOTE, Store
@@ -58,7 +58,8 @@ def list_sources(_: None, job: Job, store: Store) -> Iterator[Source]:
 
 def find_large_files(source: Source, job: Job, store: Store) -> Iterator[ByteRange | Source]:
     """Yield the ranges of a source's files if it is worth splitting, or else the source itself."""
-    yield from byte_ranges(source, job.entries[source.entry]) or [source]
+    ranges = byte_ranges(source, job.entries[source.entry])
+    return iter(ranges) if ranges else iter([source])
 
 
 def index_lines(

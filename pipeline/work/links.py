@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.align import align_words
+from cemat.dictionaries.align import align_strictly, align_words
 from cemat.dictionaries.candidates import EntryIndex
 from cemat.dictionaries.forms import Text, word_traits
-from cemat.dictionaries.strict import align_strictly
 from cemat.dictionaries.word_pairs import Entries, Pairs
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.work.pending import PendingShard

@@ -12,7 +12,7 @@ import pytest
 
 import cemat as package
 from cemat.schemas import shards as shards_module
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 from tests.helpers import altered, cemat, cemat_train, refused, succeeded
 
 RELEASED = Path(__file__).parents[1] / "released"

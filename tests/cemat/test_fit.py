@@ -18,7 +18,7 @@ import cemat as package
 from cemat.cli import fitting
 from cemat.common.errors import CematError
 from cemat.fitting.rules import Sample, SubwordCounts, TimeLimit, choose_recipe, choose_stages
-from cemat.trainer.assemble import resolve_config
+from cemat.trainer.presets import resolve_config
 from tests.helpers import (
     cemat,
     cemat_train,

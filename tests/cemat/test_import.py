@@ -12,7 +12,7 @@ from cemat.models.names import TABLES, body_to_fairseq
 from cemat.schemas.vocabulary import PAD, Vocabulary
 from cemat.text.languages import PC32_LANGUAGES
 from cemat.text.tokenizers.registry import load_tokenizers
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 from cemat.trainer.run.model_folder import ModelFolder
 from tests.helpers import (
     cemat,
@@ -65,6 +65,7 @@ with torch.no_grad():
     found.append(model.encoder.encoder_output_projection(encoded["encoder_out"][0].transpose(0, 1)))
 torch.save([source, target, *found], f"{folder}/logits.pt")
 saved = {"args": None, "cfg": convert_namespace_to_omegaconf(args), "extra_state": [AverageMeter()]}
+saved["extra_state"].append(__import__("collections").defaultdict(list, seen=[1]))
 torch.save(saved | {"model": model.half().state_dict()}, f"{folder}/cemat.pt")
 """
 
@@ -150,7 +151,7 @@ class MakesAFolder:
 def test_no_code_in_the_file_runs(tmp_path, is_zip):
     saved = checkpoint() | {"extra_state": MakesAFolder(tmp_path / "ran")}
     torch.save(saved, tmp_path / "cemat.pt", _use_new_zipfile_serialization=is_zip)
-    succeeded(imported(tmp_path))
+    refused(imported(tmp_path), "not a PyTorch checkpoint that can be read")
     assert not (tmp_path / "ran").exists()
     torch.load(tmp_path / "cemat.pt", weights_only=False)
     assert (tmp_path / "ran").exists()

@@ -18,7 +18,7 @@ from cemat.schemas.text_setup import vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
 from cemat.text.codec import load_codec
 from cemat.text.line_encoder import LineEncoder
-from cemat.trainer.network.model import ModelConfig
+from cemat.trainer.model import ModelConfig
 from cemat.trainer.run.model_folder import ModelCard, ModelFolder, save_model
 from tests.cemat.test_deploy import card_code, export
 from tests.cemat.test_extend import ETHIOPIC

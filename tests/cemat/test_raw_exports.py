@@ -7,9 +7,8 @@ import pytest
 
 from cemat import Shards
 from cemat.common.errors import CematError
-from cemat.shards.spacing import without_gaps
-from cemat.shards.switching import spliced
-from cemat.shards.terms import has_letters
+from cemat.shards.exports.annotations import has_letters
+from cemat.shards.switching import spliced, without_gaps
 from tests.cemat.test_exports import export, lines
 from tests.helpers import cemat, contents, parallel, prepare, refused, succeeded, write
 

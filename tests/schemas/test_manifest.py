@@ -1,92 +1,62 @@
-"""The manifest's fast paths, against the plain ones that define its format and its messages."""
+"""The manifest's file, and its sums."""
 
-import gc
 import json
-import random
-from dataclasses import asdict, replace
-from pathlib import Path
-from unittest import mock
 
 import pytest
-from manifest_speed import made_up
 
 from cemat.common.errors import CematError
-from cemat.common.files import fingerprint, json_bytes, parse_json
-from cemat.common.settings import parse
-from cemat.schemas import manifest as module
-from cemat.schemas.manifest import FORMAT_VERSION, Manifest
+from cemat.schemas.manifest import Corpus, Manifest, Shard, SideCounts
 from cemat.schemas.statistics import summarize
 
-RELEASED = Path(__file__).parents[1] / "released"
 
+def corpus(name, languages, **settings):
+    def shard(number):
+        sides = tuple(
+            SideCounts(words=words, subwords=words + 1, unknown=0, linked_words=words // 4)
+            for words in (400 + 4 * number, 800)[: len(languages)]
+        )
+        links = {"identical": 9 + number} if len(languages) == 2 else {}
+        return Shard(path=f"train/{number}", rows=19, sha256="0" * 64, sides=sides, links=links)
 
-def plainly(data, path):
-    return parse(Manifest, parse_json(data, path, FORMAT_VERSION), path)
-
-
-def outcome(read, data):
-    try:
-        return read(data, "manifest.json")
-    except CematError as error:
-        return str(error)
-
-
-def varied(name='新闻 "a"\n   "shards": [\x7f\x1f\u2028'):
-    whole = made_up(100)
-    pair, alone, empty = whole.corpora[:3]
-    copied = replace(pair.shards[0], copies={"train/a..b.tar": "0" * 64})
-    halves = tuple(replace(shard, sides=shard.sides[:1], links={}) for shard in alone.shards)
-    corpora = (
-        replace(pair, name=name, shards=(copied, *pair.shards[1:]), direction="en-qaa"),
-        replace(empty, shards=()),
-        replace(alone, languages=("en",), shards=halves, dropped={}),
+    shards, counts = tuple(map(shard, range(2))), {"read": 45, "dropped": {"duplicate": 7}}
+    return Corpus(
+        name=name, split="train", languages=languages, shards=shards, **counts, **settings
     )
-    return replace(whole, corpora=corpora, settings={"corpora": {"small": 1e-7, "large": 1e22}})
 
 
-@pytest.mark.parametrize(
-    "manifest", [varied(), varied("\udcff"), made_up(1_500), replace(varied(), corpora=())]
-)
-def test_bytes_and_fingerprint_are_the_plain_ones(manifest):
-    assert manifest.to_bytes() == json_bytes(FORMAT_VERSION, asdict(manifest))
+def varied(name='新闻 "a"\n\x7f\x1f\u2028'):
+    return Manifest(
+        written_by="cemat",
+        vocabulary="0" * 16,
+        block_rows=1_000,
+        keep_text=True,
+        settings={"corpora": {"small": 1e-7, "large": 1e22}},
+        assets={"vocabulary.json": "1" * 64},
+        corpora=(corpus(name, ("en", "qaa"), direction="en-qaa"), corpus("alone", ("en",))),
+        warnings=("新闻.zh has lines that do not decode.",),
+    )
+
+
+@pytest.mark.parametrize("manifest", [varied(), varied("\udcff")])
+def test_a_manifest_comes_back_in_any_layout(manifest):
     assert Manifest.from_bytes(manifest.to_bytes(), "m") == manifest
-    files = [item for c in manifest.corpora for s in c.shards for item in s.files.items()]
-    directed = [(c.name, c.direction, c.tagged) for c in manifest.corpora if c.direction]
-    assert manifest.fingerprint == fingerprint([*manifest.assets.items(), *files, *directed])
+    assert (
+        Manifest.from_bytes(json.dumps(json.loads(manifest.to_bytes())).encode(), "m") == manifest
+    )
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_every_released_version_takes_the_fast_path(version):
-    data = (RELEASED / f"shards-{version}/manifest.json").read_bytes()
-    with mock.patch.object(module, "parse_json", wraps=parse_json) as called:
-        assert Manifest.from_bytes(data, "m") == plainly(data, "m")
-    assert [b"sha256" in call.args[0] for call in called.call_args_list] == [False]
-
-
-@pytest.mark.parametrize("indent", [None, 0, 2, 3])
-def test_another_programs_layout_is_read(indent):
-    data = json.dumps(json.loads(varied().to_bytes()), indent=indent).encode()
-    assert Manifest.from_bytes(data, "m") == varied()
-
-
-@pytest.mark.parametrize("piece", [1, 2**17])
-def test_damage_has_the_same_outcome_as_on_the_plain_path(piece, monkeypatch):
-    monkeypatch.setattr(module, "_PIECE_BYTES", piece)
-    rng, whole = random.Random(piece), varied().to_bytes().splitlines(keepends=True)
-    values = b'"7"', b"1.0", b"1.5", b"true", b"null", b"[]", b'"../a"', b'"/a"', b"NaN", b"9"
-    for number, line in enumerate(whole):
-        key, comma = line.partition(b":")[0], b"," * line.endswith(b",\n")
-        changed = b"%b: %b%b\n" % (key, rng.choice(values), comma)
-        for damaged in (b"", line * 2, changed, b'"odd": 1,\n' + line):
-            data = b"".join([*whole[:number], damaged, *whole[number + 1 :]])
-            assert outcome(Manifest.from_bytes, data) == outcome(plainly, data)
-        assert "damaged" in outcome(Manifest.from_bytes, b"".join(whole[:number]))
-    assert gc.isenabled()
+def test_a_manifest_that_is_cut_short_or_leads_out_of_its_folder_is_refused():
+    lines = (whole := varied().to_bytes()).splitlines(keepends=True)
+    for number in range(len(lines)):
+        with pytest.raises(CematError, match="damaged"):
+            Manifest.from_bytes(b"".join(lines[:number]), "m")
+    with pytest.raises(CematError, match="leads out"):
+        Manifest.from_bytes(whole.replace(b"train/1", b"../a"), "m")
 
 
 def test_the_summary_adds_up_every_side():
     manifest = varied()
-    pair, _, alone = manifest.corpora
+    pair, alone = manifest.corpora
     parallel, other = ([shard.sides[0].words for shard in c.shards] for c in (pair, alone))
     summary = summarize(manifest)
     assert list(summary["languages"]) == ["en", "qaa"]

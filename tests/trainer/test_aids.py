@@ -12,20 +12,20 @@ import cemat
 from cemat.schemas.model_order import in_model_order
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.assemble import resolve_config
-from cemat.trainer.config.optimizer import OptimizerConfig
+from cemat.trainer.config import OptimizerConfig
 from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.streams import select_streams
+from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.world import World
-from cemat.trainer.loop import Trainer
-from cemat.trainer.network.initialization import mimic_translator
-from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.initialization import mimic_translator
+from cemat.trainer.loss import joint_loss
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.autoregressive import Autoregressive, AutoregressiveConfig
-from cemat.trainer.objectives.task import Labels, Task, make_task
-from cemat.trainer.update.loss import joint_loss
-from cemat.trainer.update.micro_batch import MicroBatch, Sizes, join
-from cemat.trainer.update.muon import Muon, orthogonalize
+from cemat.trainer.objectives.task import Labels, Task, join, make_task
+from cemat.trainer.optimizer import Muon, orthogonalize
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.train import Trainer
 from tests.helpers import cemat_train, metrics, parallel, prepare, sentences, succeeded, write_yaml
 
 CPU, ROWS = torch.device("cpu"), 200
@@ -116,7 +116,7 @@ def test_each_label_is_guided_to_its_own_piece_in_the_source(reversed_words, sha
 def test_the_guided_loss_is_that_of_the_models_own_attention(reversed_words):
     model, task = model_of(), task_of(reversed_words, guided_alignment=1)
     halves = [task.part(number, 2) for number in range(2)]
-    batch = MicroBatch.of(join(halves), Sizes._make(n + 5 for n in Sizes.counted(task)))
+    batch = LargestSizes()(join(halves))
     plain, guided = (joint_loss(model, batch, 0.1, weight) for weight in (0, 0.5))
     seen, expected = [], 0
     for layer in model.decoder_layers:
@@ -152,7 +152,7 @@ def test_mimetic_initialization_suits_any_shape(changes):
     mimic_translator(model)
     ids = torch.randint(4, 400, (2, 5))
     task = Task(source=ids, target=ids, causal=True, decoder=Labels(ids))
-    assert joint_loss(model, MicroBatch.of(task), 0.1).total.isfinite()
+    assert joint_loss(model, task, 0.1).total.isfinite()
     assert model.table("source").any(1).sum() == 399
 
 
@@ -200,8 +200,8 @@ def test_a_run_ends_on_the_pairs_as_written(reversed_words, tmp_path, until):
         flags = {"objective": "at", "model": SHAPE, "max_steps": 8, "at": at}
         config = resolve_config(flags | {"data": {"batch_tokens": 10**5}})
         trainer = Trainer(ShardFolder(reversed_words), tmp_path / out, config, World(CPU))
-        for update in islice(trainer.updates(), 8):
-            yield update.batches[0].batch.source.tolist()
+        for batches, _ in islice(trainer.updates(), 8):
+            yield batches[0].source.tolist()
             trainer.state.step += 1
 
     found = sources("recombined", substitution=0.5, crossover=0.5, recombine_until=until)

@@ -1,22 +1,24 @@
 """Each attention kernel against the definition, sentence by sentence in float64.
 
-`make gpu` runs this file with unittest. Without a GPU, Triton's interpreter runs its kernels.
+`make gpu` runs this file with unittest.
 """
 
 import unittest
-from importlib.util import find_spec
+from functools import partial
 from itertools import product
+from math import nan
 from unittest import mock
 
 import torch
+import torch.nn.functional as F
+from torch.nn.attention.varlen import varlen_attn
 
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.hardware.device import choose_device
-from cemat.trainer.network.kernels.choice import Kernels
-from cemat.trainer.network.kernels.operations import PaddedAttention
-from cemat.trainer.network.kernels.self_test import why_packed_attention_fails
-from cemat.trainer.network.kernels.tiled_attention import TiledAttention
-from cemat.trainer.network.packing import Packing
+from cemat.trainer.kernels import operations
+from cemat.trainer.kernels.operations import PaddedAttention
+from cemat.trainer.kernels.packing import Packing
+from cemat.trainer.kernels.tiled_attention import TiledAttention
 
 CPU, DEVICE = torch.device("cpu"), choose_device(None)
 HEADS = 2
@@ -99,22 +101,34 @@ class TestPadded(Cases, unittest.TestCase):
         return PaddedAttention
 
 
-@unittest.skipUnless(find_spec("triton"), "needs Triton")
-class TestPacked(Cases, unittest.TestCase):
+def as_documented(q, k, v, q_starts, k_starts, longest_q, longest_k, *, window_size):
+    """`varlen_attn`, which needs a GPU, one sentence at a time. On meta tensors it runs itself."""
+    given = (x.to("meta") for x in (q, k, v, q_starts, k_starts))
+    assert varlen_attn(*given, longest_q, longest_k, window_size=window_size).shape == q.shape
+    assert q_starts.dtype == k_starts.dtype == torch.int32
+    sides = []
+    for x, starts, longest in zip(
+        (q, k, v), (q_starts, k_starts, k_starts), (longest_q, longest_k, longest_k), strict=True
+    ):
+        assert starts[0] == 0
+        assert starts.diff().max() <= longest
+        is_read = torch.arange(len(x))[:, None, None] < starts[-1]
+        # What the kernel does not write may hold anything.
+        x.register_hook(lambda gradient, is_read=is_read: gradient.where(is_read, nan))
+        sides.append(x[: starts[-1]].transpose(0, 1).split(starts.diff().tolist(), 1))
+    attend = partial(F.scaled_dot_product_attention, is_causal=window_size == (-1, 0))
+    context = torch.cat(list(map(attend, *sides)), 1).transpose(0, 1)
+    return F.pad(context, (0, 0, 0, 0, 0, len(q) - len(context)), value=nan)
+
+
+class TestVariableLength(Cases, unittest.TestCase):
     if DEVICE != CPU:
         device, dtype, tolerance = DEVICE, torch.bfloat16, 1e-2
 
     def kernel(self):
-        from cemat.trainer.network.kernels.packed_attention import PackedAttention
+        if DEVICE == CPU:
+            self.enterContext(mock.patch("torch.nn.attention.varlen.varlen_attn", as_documented))
+        return operations.VariableLengthAttention
 
-        return PackedAttention
-
-    def test_the_check_at_start_up_passes_sound_kernels_alone(self):
-        kernels = Kernels(self.device, self.dtype, packed=True)
-        assert why_packed_attention_fails(kernels, HEADS, 64) is None
-        for broken, fault in (
-            (lambda _, x: x[:, :64], "they disagree with torch's"),
-            (mock.Mock(side_effect=RuntimeError("No ptxas.\nMore")), "No ptxas"),
-        ):
-            with mock.patch.object(self.kernel(), "__call__", broken):
-                assert why_packed_attention_fails(kernels, HEADS, 64) == fault
+    # It is not chosen for a model with attention dropout.
+    test_dropout_drops_its_share_and_the_same_weights_going_back = None

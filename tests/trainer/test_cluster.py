@@ -19,10 +19,10 @@ from safetensors.torch import load_file
 
 from cemat.cli import train
 from cemat.trainer import estimate
-from cemat.trainer.assemble import resolve_config
 from cemat.trainer.data.loader import Position
 from cemat.trainer.hardware.world import World
-from cemat.trainer.loop import Trainer
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.train import Trainer
 from tests.helpers import cemat, cemat_train, contents, metrics, refused, run, succeeded, write
 from tests.trainer.test_ranks import finish, wait_for
 

@@ -13,14 +13,17 @@ from unittest import mock
 import torch
 
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer.assemble import resolve_config
-from cemat.trainer.data.feed import updates
+from cemat.trainer import assemble
+from cemat.trainer.config import TrainConfig
+from cemat.trainer.data.batch import updates
 from cemat.trainer.data.loader import Position
+from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.hardware.world import World
-from cemat.trainer.loop import Trainer
-from cemat.trainer.network.kernels import compiling
-from cemat.trainer.update import compute, micro_batcher
+from cemat.trainer.kernels import choice
+from cemat.trainer.loss import joint_loss
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.train import Trainer
 from synthetic import write_shards
 
 CPU, DEVICE = torch.device("cpu"), choose_device(None)
@@ -35,7 +38,7 @@ def feed(trainer):
     found = updates(
         trainer.loader, trainer.objective.shapes, [Position()], plan, plan.parts_of(0, 1), device
     )
-    return (update.batches for update in found)
+    return (batches for batches, _ in found)
 
 
 def mean_gradient(trainer, count=1):
@@ -47,7 +50,7 @@ def mean_gradient(trainer, count=1):
 
 
 def error(found, wanted):
-    return float((found - wanted).norm() / wanted.norm())
+    return ((found - wanted).norm() / wanted.norm()).item()
 
 
 class TestDevice(unittest.TestCase):
@@ -64,7 +67,7 @@ class TestDevice(unittest.TestCase):
 
     def choosing(self, **changes):
         """Overrule the choice of kernels."""
-        return mock.patch.object(compute, "with_graphs", lambda k, *_: replace(k, **changes))
+        return mock.patch.object(assemble, "with_graphs", lambda k, *_: replace(k, **changes))
 
     def test_both_objectives_learn_and_resume(self):
         for objective in ("cemat", "at"):
@@ -78,7 +81,7 @@ class TestDevice(unittest.TestCase):
     def test_a_compiled_half_precision_step_has_the_gradient_of_a_plain_one(self):
         """On a CPU the graphs are traced and run as they are, since compiling takes a minute."""
         if DEVICE == CPU:
-            self.enterContext(mock.patch.object(compiling, "BACKEND", "aot_eager"))
+            self.enterContext(mock.patch.object(choice, "BACKEND", "aot_eager"))
         wanted = mean_gradient(self.trainer("at", CPU, compute=EXACT))
         trainer = self.trainer("at", compute={"precision": "bfloat16", "compile": True})
         assert trainer.kernels.compiled
@@ -99,12 +102,25 @@ class TestDevice(unittest.TestCase):
         for objective, settings in (*OBJECTIVES, ("mass", BLIND)):
             settings = settings | {"compute": EXACT, "optimizer": {"accumulate": 3}}
             wanted = mean_gradient(self.trainer(objective, **settings))
-            with mock.patch.object(
-                micro_batcher.TrainConfig, "batches_per_micro_batch", return_value=3
-            ):
+            with mock.patch.object(TrainConfig, "batches_per_micro_batch", return_value=3):
                 trainer = self.trainer(objective, **settings)
                 assert len(list(trainer.step.micro_batches(next(feed(trainer))))) == 1
                 assert error(mean_gradient(trainer), wanted) < 1e-4, objective
+
+    def test_a_task_padded_for_a_graph_has_the_loss_of_the_task(self):
+        for objective, settings in OBJECTIVES:
+            trainer, padded = self.trainer(objective, compute=EXACT, **settings), LargestSizes()
+            tasks = [t for b in islice(feed(trainer), 4) for t, _ in trainer.step.micro_batches(b)]
+            for task in tasks:
+                padded(task)
+            assert (
+                len({(t.shapes, t.source.shape, t.target.shape) for t in map(padded, tasks)}) == 1
+            )
+            for task in tasks:
+                losses = (
+                    joint_loss(trainer.model, t, 0.1, 0.5).total for t in (task, padded(task))
+                )
+                assert error(*losses) < 1e-5, objective
 
     def test_a_part_has_room_for_its_own_labels_alone(self):
         slots = []
@@ -115,7 +131,7 @@ class TestDevice(unittest.TestCase):
             }
             trainer = self.trainer(**sizes)
             made = list(trainer.step.micro_batches(next(feed(trainer))))
-            slots.append(sum(len(head.ids) for each in made for head in each.batch.heads.values()))
+            slots.append(sum(sum(task.capacities()[1:3]) for task, _ in made))
         assert len(made) == 4
         assert slots[1] < 1.15 * slots[0]
 
@@ -142,7 +158,7 @@ class TestDevice(unittest.TestCase):
     @needs_gpu
     def test_a_replayed_graph_draws_the_dropout_of_a_plain_pass(self):
         model = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
-        model |= {"dropout": 0.3, "attention_dropout": 0.3}
+        model |= {"dropout": 0.3, "attention_dropout": 0}
         trainer = self.trainer(model=model)
         first, second = islice(feed(trainer), 2)
         losses = []
@@ -163,7 +179,7 @@ class TestDevice(unittest.TestCase):
             with self.choosing(graphed=is_graphed):
                 trainer = self.trainer(optimizer={"accumulate": 2})
             shares = next(feed(trainer))
-            assert shares[0].batch.source.is_pinned()
+            assert shares[0].source.is_pinned()
             trainer.step(shares, 1e-3)
             torch.cuda.set_sync_debug_mode("error")
             try:

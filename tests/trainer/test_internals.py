@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from cemat.trainer.hardware.cores import set_threads
-from cemat.trainer.network.kernels import torch_internals
-from cemat.trainer.update.optimizer import step_unless_bad
+from cemat.trainer.kernels import torch_internals
+from cemat.trainer.optimizer import step_unless_bad
 
 
 def test_the_private_gradients_are_autograds():

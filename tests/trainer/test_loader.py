@@ -8,8 +8,7 @@ import pytest
 from cemat.common.errors import CematError
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.remote import load_shards
-from cemat.trainer.data.loader import DataConfig, Loader, Position
-from cemat.trainer.data.prefetch import prefetched
+from cemat.trainer.data.loader import DataConfig, Loader, Position, prefetched
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
 from synthetic import FIRST_ID, write_shards

@@ -11,15 +11,15 @@ import torch
 import torch.nn.functional as F
 
 from cemat.common.errors import CematError
-from cemat.trainer.assemble import resolve_config
+from cemat.trainer.assemble import tokens_that_fit
 from cemat.trainer.hardware import cores
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.hardware.world import World
-from cemat.trainer.network.kernels import choice, cpu
-from cemat.trainer.network.kernels.choice import ComputeConfig, Kernels, choose_kernels
-from cemat.trainer.network.kernels.operations import linear
-from cemat.trainer.run.speed import Speedometer
-from cemat.trainer.update import compute
+from cemat.trainer.kernels import choice, cpu
+from cemat.trainer.kernels.choice import ComputeConfig, Kernels, choose_kernels
+from cemat.trainer.kernels.operations import linear
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.run.metrics import Speedometer
 from tests.helpers import cemat_train, metrics, refused, succeeded, write, write_yaml
 
 pytestmark = pytest.mark.slow
@@ -89,13 +89,15 @@ def test_a_gpus_kernels_follow_from_its_generation(monkeypatch, capability, dtyp
     assert choose_kernels(ComputeConfig(), GPU, 64) == Kernels(
         GPU, dtype, capability > (7,), packed
     )
+    assert not choose_kernels(ComputeConfig(), GPU, 64, attention_dropout=0.1).packed
+    assert not choose_kernels(ComputeConfig(), GPU, 20).packed
 
 
 @pytest.mark.parametrize(("gigabytes", "passes"), [(80, 1), (24, 3), (11, 8)])
 def test_an_update_takes_as_few_passes_as_memory_allows(gigabytes, passes):
     config = resolve_config({"objective": "cemat", "preset": "big"})
     kernels = Kernels(GPU, torch.bfloat16, True, True)
-    tokens = compute.tokens_that_fit(config.model, 64_905, kernels, gigabytes * 10**9)
+    tokens = tokens_that_fit(config.model, 64_905, kernels, gigabytes * 10**9)
     config = replace(config, compute=ComputeConfig(micro_batch_tokens=tokens))
     assert config.tokens_per_micro_batch(kernels, 1) <= tokens
     assert -(-32_768 // config.tokens_per_micro_batch(kernels, 1)) == pytest.approx(passes, rel=0.4)

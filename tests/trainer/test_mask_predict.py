@@ -1,7 +1,6 @@
 """Non-autoregressive translation, beside plain versions of its three orders."""
 
 from dataclasses import replace
-from itertools import product
 
 import pytest
 import torch
@@ -9,8 +8,9 @@ import torch
 from cemat import Translator
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.vocabulary import BOS, EOS
-from cemat.trainer.assemble import initial_model, make_objective, resolve_config
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.assemble import initial_model, make_objective
+from cemat.trainer.model import Transformer
+from cemat.trainer.presets import resolve_config
 from cemat.trainer.run.model_folder import ModelFolder
 from tests.helpers import cemat, refused, succeeded
 from tests.trainer.test_model import CONFIG
@@ -45,30 +45,12 @@ def plain_mask_predict(model, source, length, passes):
     return sum(scores) / length, ids
 
 
-def plain_beam(model, source, length, beam, leftmost):
-    rows = {(MASK,) * length: 0}
-    for _ in range(length):
-        found = {}
-        for row, total in rows.items():
-            log_p, slots = (
-                predict(model, source, row)[1],
-                [i for i, x in enumerate(row) if x == MASK],
-            )
-            for i, piece in product(slots[: 1 if leftmost else None], PIECES):
-                new = (*row[:i], piece, *row[i + 1 :])
-                found[new] = max(found.get(new, -1e9), total + log_p[i][piece])
-        rows = dict(sorted(found.items(), key=lambda item: -item[1])[:beam])
-    return max((total / length, list(row)) for row, total in rows.items())
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("search", "plain"),
     [
         ({"iterations": 1}, lambda *given: plain_mask_predict(*given, 1)),
         ({"iterations": 4}, lambda *given: plain_mask_predict(*given, 4)),
-        ({"order": "easy-first", "beam": 2}, lambda *given: plain_beam(*given, 2, False)),
-        ({"order": "left-to-right", "beam": 2}, lambda *given: plain_beam(*given, 2, True)),
     ],
 )
 @pytest.mark.parametrize("seed", range(2))
@@ -81,14 +63,13 @@ def test_a_batch_equals_the_plain_algorithm_on_each_sentence(seed, search, plain
         assert (best.ids, best.score) == (ids, pytest.approx(score, abs=1e-4))
 
 
-@pytest.mark.parametrize("order", ["mask-predict", "easy-first", "left-to-right"])
 @pytest.mark.parametrize(("liked", "length"), [(0, 1), (MAX_SUBWORDS + 2, 12)])
-def test_a_wild_length_is_clamped_and_no_mask_comes_out(liked, length, order, monkeypatch):
+def test_a_wild_length_is_clamped_and_no_mask_comes_out(liked, length, monkeypatch):
     model = make_model(0)
     model.tables["decoder_head"].data[MASK] = 100 * model.decoder_norm.bias.data.fill_(1)
     logits = -(torch.arange(1024.0) - liked).abs()
     monkeypatch.setattr(model, "length_logits", lambda encoded: logits.expand(len(encoded), -1))
-    (ids,) = translate(model, [[4]], length_beam=1, order=order)
+    (ids,) = translate(model, [[4]], length_beam=1)
     assert len(ids) == length
     assert set(ids) <= set(PIECES)
 
@@ -101,13 +82,12 @@ def test_every_body_weight_comes_from_cemat(shards, pretrained):
     torch.testing.assert_close(weights, start.load(CPU).state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("order", ["mask-predict", "easy-first", "left-to-right"])
-def test_the_models_own_kind_chooses_the_decoder(nat, test_set, order):
-    (lines, references), flags = test_set, ("-s", "en", "-t", "de", "--order", order)
+def test_the_models_own_kind_chooses_the_decoder(nat, test_set):
+    (lines, references), flags = test_set, ("-s", "en", "-t", "de")
     out = succeeded(cemat("translate", nat, *flags, stdin="\n".join(["", *lines]).encode())).out
     assert out.splitlines() == [
         "",
-        *(found := Translator(nat).translate(lines, "en", "de", order=order)),
+        *(found := Translator(nat).translate(lines, "en", "de")),
     ]
     assert sum(a == b for a, b in zip(found, references, strict=True)) > len(lines) / 10
     refused(cemat("translate", nat, *flags, "--sample"), "autoregressive")

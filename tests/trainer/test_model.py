@@ -9,15 +9,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.config.optimizer import learning_rate
-from cemat.trainer.config.presets import preset_config
-from cemat.trainer.network.flops import useful_flops
-from cemat.trainer.network.kernels import cpu, cross_entropy, operations
-from cemat.trainer.network.kernels.operations import PaddedAttention, dropout, padded_size
-from cemat.trainer.network.model import ModelConfig, Transformer, sinusoids
+from cemat.trainer import loss
+from cemat.trainer.config import learning_rate
+from cemat.trainer.data.batch import Shapes
+from cemat.trainer.kernels import cpu, cross_entropy, operations
+from cemat.trainer.kernels.operations import PaddedAttention, dropout, padded_size
+from cemat.trainer.loss import useful_flops
+from cemat.trainer.model import ModelConfig, Transformer, sinusoids
 from cemat.trainer.objectives.task import Labels, Task
-from cemat.trainer.update import loss
-from cemat.trainer.update.micro_batch import MicroBatch, Sizes
+from cemat.trainer.presets import preset_config
 
 CONFIG = ModelConfig(encoder_layers=2, decoder_layers=2, width=16, feed_forward=32, heads=2)
 SOURCE = torch.tensor([[5, 6, 7, 8, 2], [9, 10, 2, PAD, PAD]])
@@ -103,7 +103,7 @@ def test_big_has_the_papers_number_of_parameters(tied, encoder_head, millions):
     assert round(sum(p.numel() for p in model.parameters()) / 1e6, 1) == millions
 
 
-@pytest.mark.parametrize("sizes", [None, Sizes(8, 7, 7, 3, 2), Sizes(9, 30, 40, 4, 2)])
+@pytest.mark.parametrize("sizes", [None, Shapes(9, 3, 7, 8, 7), Shapes(9, 4, 40, 9, 30)])
 @pytest.mark.parametrize("tied", [False, True])
 def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, sizes, monkeypatch):
     monkeypatch.setattr(cross_entropy, "_CPU_LOGITS", 1)
@@ -116,10 +116,10 @@ def test_loss_and_gradients_equal_plain_cross_entropy_at_all_positions(tied, siz
         source=SOURCE,
         target=TARGET,
         causal=False,
-        decoder=Labels(target_labels, capacity=7, weight=0.7),
-        encoder=Labels(source_labels, capacity=3, weight=0.3),
+        decoder=Labels(target_labels, weight=0.7),
+        encoder=Labels(source_labels, weight=0.3),
     )
-    ours = loss.joint_loss(model, MicroBatch.of(task, sizes), 0.1)
+    ours = loss.joint_loss(model, replace(task, shapes=sizes), 0.1)
 
     def plain(states, head, labels):
         logits = states.flatten(0, 1) @ model.table(head).T
@@ -143,7 +143,7 @@ def test_useful_flops_are_those_that_torch_counts_without_padding(causal, monkey
         source=source,
         target=target,
         causal=causal,
-        decoder=Labels(target.where(target > 13, PAD), capacity=2),
+        decoder=Labels(target.where(target > 13, PAD)),
     )
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         states = model(source, target, causal)[1]

@@ -16,17 +16,15 @@ import torch
 
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD, UNK
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.data.streams import select_streams
-from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.loss import joint_loss
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.noise.config import NoiseConfig, RatioRange
 from cemat.trainer.noise.sampling import choose
 from cemat.trainer.objectives.cemat import Cemat
-from cemat.trainer.update.loss import joint_loss
-from cemat.trainer.update.micro_batch import MicroBatch, Sizes
 from tests.helpers import parallel, prepare, succeeded, write
 
 CPU = torch.device("cpu")
@@ -96,14 +94,14 @@ def noised(shards, config, shrink=None, **kinds):
     """(source, target) for each row, with room for everything unless `shrink` changes it."""
     objective, rng, rows = Cemat(shards, config, CPU), torch.Generator().manual_seed(0), []
     for examples in batches(shards, **kinds):
-        batch = PaddedBatch.of(examples, CPU)
+        batch = PaddedBatch.of(examples, None, CPU)
         shapes = shrink(objective.shapes(examples), batch) if shrink else Shapes(300, *[99_999] * 4)
         task = objective(batch, shapes, rng)
         assert task.source.shape[1] == shapes.source_width
         assert (task.source != PAD).sum() <= shapes.source_tokens
         sides = (batch.source, task.source, task.encoder), (batch.target, task.target, task.decoder)
-        for *_, labels in sides:
-            assert (labels.ids != PAD).sum() <= labels.capacity
+        assert (task.encoder.ids != PAD).sum() <= shapes.encoder_labels
+        assert (task.decoder.ids != PAD).sum() <= shapes.decoder_labels
         for i in range(len(examples)):
             row = []
             for clean, ids, labels in sides:
@@ -218,10 +216,13 @@ def test_planned_shapes_overflow_rarely_and_waste_little(shards):
     objective, rng = Cemat(shards, NoiseConfig(), CPU), torch.Generator().manual_seed(0)
     totals = Counter()
     for examples in batches(shards, monolingual=True, bilingual=True, count=150):
-        task = objective(PaddedBatch.of(examples, CPU), objective.shapes(examples), rng)
+        task = objective(PaddedBatch.of(examples, None, CPU), objective.shapes(examples), rng)
         for name, (top, bottom) in task.rates.items():
             totals.update({name: int(top), f"{name} of": int(bottom)})
-        totals.update(labels=int((task.decoder.ids != PAD).sum()), slots=task.decoder.capacity)
+        totals.update(
+            labels=int((task.decoder.ids != PAD).sum()),
+            slots=objective.shapes(examples).decoder_labels,
+        )
     for name in ("switch_overflow", "pick_overflow"):
         assert totals[name] / totals[f"{name} of"] < 0.005
     assert totals["labels"] / totals["slots"] > 0.85
@@ -232,8 +233,8 @@ def test_overflow_is_counted(shards):
         Cemat(shards, NoiseConfig(), CPU),
         batches(shards, monolingual=False, count=1),
     )
-    shapes = replace(objective.shapes(examples), encoder_labels=0, decoder_labels=0)
-    task = objective(PaddedBatch.of(examples, CPU), shapes, torch.Generator())
+    shapes = objective.shapes(examples)._replace(encoder_labels=0, decoder_labels=0)
+    task = objective(PaddedBatch.of(examples, None, CPU), shapes, torch.Generator())
     for name in ("switch_overflow", "pick_overflow"):
         assert task.rates[name][0] == task.rates[name][1] > 0
 
@@ -267,9 +268,9 @@ def noise_and_loss(shards, device):
 
     def run(batch):
         task = objective(batch, shapes, None)
-        return joint_loss(model, MicroBatch.of(task, Sizes.planned(task, shapes)), 0.1).total
+        return joint_loss(model, replace(task, shapes=shapes), 0.1).total
 
-    return run, model, PaddedBatch.of(examples, CPU).to(device)
+    return run, model, PaddedBatch.of(examples, None, CPU).to(device)
 
 
 def test_noise_and_loss_never_read_a_value_on_the_host(shards):

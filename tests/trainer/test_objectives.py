@@ -13,14 +13,14 @@ import torch
 from cemat import CematError, Labels, Task, Translator
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.assemble import initial_model, make_objective, resolve_config, training_streams
+from cemat.trainer.assemble import initial_model, make_objective, training_streams
 from cemat.trainer.data.batch import PaddedBatch
 from cemat.trainer.data.loader import Loader, Position
-from cemat.trainer.network.packing import PaddedLayout
+from cemat.trainer.kernels.packing import Packing, PaddedLayout
+from cemat.trainer.loss import joint_loss
 from cemat.trainer.objectives.task import make_task
+from cemat.trainer.presets import resolve_config
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.update.loss import joint_loss
-from cemat.trainer.update.micro_batch import MicroBatch, Sizes
 from cemat.translation.scoring import score
 from tests.helpers import (
     cemat_train,
@@ -54,8 +54,8 @@ def rows(shards, name, batches=25, **settings):
         torch.Generator().manual_seed(0),
     )
     for examples in islice(found, batches):
-        batch, task = PaddedBatch.of(examples, CPU), make_task(objective, examples, rng)
-        assert (task.decoder.ids != PAD).sum() <= task.decoder.capacity
+        batch, task = PaddedBatch.of(examples, None, CPU), make_task(objective, examples, rng)
+        assert (task.decoder.ids != PAD).sum() <= objective.shapes(examples).decoder_labels
         sizes = objective.shapes(examples)
         assert (task.source != PAD).sum() <= sizes.source_tokens
         assert (task.target != PAD).sum() <= sizes.target_tokens
@@ -112,13 +112,14 @@ def test_no_masked_token_leaks_to_the_decoder(numbered, variant):
     """A prediction stays as it is when its own token, and the masked ones after it, are changed."""
     objective, model, found = assembled(numbered, "mass", mass={"variant": variant})
     examples = next(each for each in found if each.widths.min() > 12)
-    batch, shapes = PaddedBatch.of(examples, CPU), objective.shapes(examples)
+    batch, shapes = PaddedBatch.of(examples, None, CPU), objective.shapes(examples)
 
     def states(clean):
         task = objective(replace(batch, source=clean), shapes, torch.Generator().manual_seed(0))
-        packed = MicroBatch.of(task)
-        given = packed.source, packed.target, packed.causal, packed.positions, packed.attended
-        return task, PaddedLayout.of(packed.target).unpack(model.eval().packed_states(*given)[1])
+        source, target = Packing.of(task.source), Packing.of(task.target)
+        positions = None if task.positions is None else target.pack(task.positions, 0)
+        given = source, target, task.causal, positions, source.pack(task.attended, False)
+        return task, PaddedLayout.of(target).unpack(model.eval().packed_states(*given)[1])
 
     task, before = states(batch.source)
     places = torch.arange(task.target.shape[1]) if task.positions is None else task.positions
@@ -137,7 +138,7 @@ def test_bert_lm_trains_the_stacks_apart(numbered):
     assert (task.encoder.ids != PAD).sum() / (task.source != PAD).sum() == pytest.approx(
         0.15, abs=0.03
     )
-    joint_loss(model, MicroBatch.of(replace(task, encoder=None)), 0.0).total.backward()
+    joint_loss(model, replace(task, encoder=None), 0.0).total.backward()
     assert not any(weight.grad.any() for weight in model.encoder_layers.parameters())
     assert model.decoder_layers[0].feed_forward.up.weight.grad.any()
 
@@ -215,7 +216,7 @@ def test_back_translation_trains_towards_the_clean_text_in_both_directions(numbe
     objective.model, rng, tags, shares = model, torch.Generator().manual_seed(0), set(), []
     for examples in islice(found, 8):
         task = make_task(objective, examples, rng)
-        assert torch.equal(task.decoder.ids, PaddedBatch.of(examples, CPU).target[:, 1:])
+        assert torch.equal(task.decoder.ids, PaddedBatch.of(examples, None, CPU).target[:, 1:])
         assert model.training
         tags |= set(zip(task.source[:, 0].tolist(), task.target[:, 0].tolist(), strict=True))
         shares.append(task.rates["back_translated"])
@@ -228,10 +229,8 @@ def test_back_translation_trains_towards_the_clean_text_in_both_directions(numbe
 def test_no_noise_waits_for_the_device(numbered, name):
     objective, model, found = assembled(numbered, name, meta := torch.device("meta"))
     examples = next(found)
-    task = objective(PaddedBatch.of(examples, CPU).to(meta), objective.shapes(examples), None)
-    joint_loss(
-        model, MicroBatch.of(task, Sizes.planned(task, objective.shapes(examples))), 0.1
-    ).total.backward()
+    task = objective(PaddedBatch.of(examples, None, CPU).to(meta), objective.shapes(examples), None)
+    joint_loss(model, replace(task, shapes=objective.shapes(examples)), 0.1).total.backward()
     assert all(weight.grad.is_meta for weight in model.parameters())
 
 

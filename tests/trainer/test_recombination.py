@@ -10,8 +10,8 @@ from cemat.common.ragged import Ragged
 from cemat.schemas.vocabulary import BOS, Vocabulary
 from cemat.trainer.data.examples import Examples, LinkField, linked_subwords
 from cemat.trainer.data.recombination import aligned_substitution, consistent_cuts, crossover
-from cemat.trainer.network.initialization import link_embeddings
-from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.initialization import link_embeddings
+from cemat.trainer.model import ModelConfig, Transformer
 
 WORDS, SECOND, ROWS = 30, 100, 400
 # Ids from 20 to 29 begin with a capital. A target's pieces are its source's, plus 100 or 200.

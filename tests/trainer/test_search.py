@@ -10,7 +10,7 @@ from cemat.schemas.vocabulary import EOS, Vocabulary
 from cemat.trainer.decoding.choices import top_k
 from cemat.trainer.decoding.search import Search
 from cemat.trainer.decoding.translate import log_probabilities, translate_ids
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 from tests.trainer.test_model import CONFIG
 
 VOCABULARY = Vocabulary.build([(letter, True) for letter in "abc"], ["de", "en"])

@@ -17,15 +17,15 @@ from safetensors.torch import load_file
 
 from cemat.common.errors import CematError
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer.assemble import initial_model, make_objective, resolve_config
-from cemat.trainer.config.optimizer import learning_rate
+from cemat.trainer.assemble import initial_model, make_objective
+from cemat.trainer.config import learning_rate
 from cemat.trainer.data.batch import PaddedBatch
-from cemat.trainer.data.feed import LoadedBatch
 from cemat.trainer.data.loader import Position
 from cemat.trainer.hardware.world import World
-from cemat.trainer.loop import Trainer
+from cemat.trainer.presets import resolve_config
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.trainer.step import Stepper
+from cemat.trainer.train import Trainer
 from cemat.trainer.validation import Validator
 from tests.helpers import (
     cemat,
@@ -149,10 +149,7 @@ def test_an_update_does_not_depend_on_how_it_is_cut(shards, config, tmp_path):
         examples, _ = next(trainer.loader.batches(Position()))
         batches = map(examples.take, np.split(np.arange(len(examples)), cut))
         parts, shapes = list(range(settings.plan(1).parts)), trainer.objective.shapes
-        shares = [
-            LoadedBatch(PaddedBatch.of(b, CPU.device), shapes(b), Position(), parts, 0)
-            for b in batches
-        ]
+        shares = [replace(PaddedBatch.of(b, shapes(b), CPU.device), parts=parts) for b in batches]
         trainer.step(shares, 0.0)
         gradients.append([state["exp_avg"] for state in trainer.step.optimizer.state.values()])
     assert len(parts) == 3
@@ -166,12 +163,12 @@ def test_an_update_is_torchs_own_on_the_mean_loss(shards, config, tmp_path, clip
     settings = config("at", model={"dropout": 0}, compute=EXACT, **plain)
     trainer = Trainer(shards, tmp_path, settings, CPU)
     examples, _ = next(trainer.loader.batches(Position()))
-    model, batch = deepcopy(trainer.model), PaddedBatch.of(examples, CPU.device)
+    model, batch = deepcopy(trainer.model), PaddedBatch.of(examples, None, CPU.device)
     logits = model(batch.source, batch.target[:, :-1], True)[1] @ model.table("decoder_head").T
     options = {"ignore_index": 1, "label_smoothing": 0.1}
     torch.nn.functional.cross_entropy(logits.mT, batch.target[:, 1:], **options).backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), clip or 1e9)
-    trainer.step([LoadedBatch(batch, trainer.objective.shapes(examples), Position(), [0], 0)], 1e-3)
+    trainer.step([batch], 1e-3)
     for ours, theirs in zip(trainer.model.parameters(), model.parameters(), strict=True):
         moment = trainer.step.optimizer.state[ours]["exp_avg"]
         torch.testing.assert_close(10 * moment, theirs.grad, atol=1e-6, rtol=1e-3)

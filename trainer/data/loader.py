@@ -1,33 +1,141 @@
 """The loader, whose batches follow from the seed and a position, with two windows in memory.
 
-Each corpus is an endless sequence of epochs, each in a seeded `RowOrder`.
+Each corpus is an endless sequence of epochs. An epoch shuffles the shards, and takes them a group
+at a time. It shuffles a group's blocks, and each block's rows. So a remote shard is needed only for
+a short while, and is fetched once an epoch.
+
 Window w takes the next stretch of every corpus, in proportion to its sampling weight, sorts the
 rows by length, cuts them into batches and shuffles those. No window depends on an earlier one,
 so a run can start anywhere. The windows are dealt out to lanes, which ranks can read apart.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import lru_cache
 from itertools import count
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
 
 from cemat.common.errors import CematError
-from cemat.common.ragged import Array
+from cemat.common.ragged import Array, Ragged
 from cemat.common.settings import Count, Settings
 from cemat.schemas.lengths import MAX_POSITIONS
 from cemat.schemas.manifest import Shard
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.data.examples import Examples
-from cemat.trainer.data.order import RowOrder, SeedPurpose, Stretch
-from cemat.trainer.data.prefetch import prefetched
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import TEMPERATURE, Stream, sampling_probabilities
+
+T = TypeVar("T")
+
+
+class SeedPurpose(IntEnum):
+    """The purpose of a seeded draw, which goes into its seed to keep the purposes independent."""
+
+    BLOCKS = 1
+    ROWS = 2
+    WINDOW = 3
+    BATCHES = 4
+    SHARDS = 5
+    RECOMBINATION = 6
+
+
+class Stretch(NamedTuple):
+    """Some rows of one block, each with the number of one of the stream's directions."""
+
+    stream: Stream
+    shard: Shard
+    block: int
+    rows: Array
+    directions: Array
+
+    def emptied(self) -> "Stretch":
+        return self._replace(rows=self.rows[:0], directions=self.directions[:0])
+
+
+class RowOrder:
+    """The seeded order of one stream's rows, over an endless sequence of epochs."""
+
+    def __init__(
+        self, stream: Stream, number: int, seed: int, block_rows: int, open_shards: int
+    ) -> None:
+        self._stream, self._number, self._seed, self._block_rows = stream, number, seed, block_rows
+        self._sizes = np.array([shard.rows for shard in stream.corpus.shards])
+        self._group_count = -(-len(self._sizes) // open_shards)
+        self._groups, self._blocks = lru_cache(2)(self._group), lru_cache(2)(self._shuffle_blocks)
+
+    def _rng(self, draw: SeedPurpose, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, draw, self._number, *key])
+
+    def _group(self, epoch: int) -> tuple[Ragged, Array]:
+        """Return an epoch's groups of shards, and the number of rows before each group.
+
+        A group takes one shard from each stretch of the corpus, so it spans even a sorted one.
+        """
+        count, rng = self._group_count, self._rng(SeedPurpose.SHARDS, epoch)
+        stretches = np.tile(np.arange(count), (-(-len(self._sizes) // count), 1))
+        group = rng.permuted(stretches, axis=1).ravel()[: len(self._sizes)]
+        groups = Ragged.from_rows(group.argsort(kind="stable"), np.sort(group), count)
+        return groups, np.append(0, groups.with_values(self._sizes[groups.values]).sums().cumsum())
+
+    def _shuffle_blocks(self, epoch: int, group: int) -> tuple[Array, Array]:
+        """Return a group's blocks in shuffled order, and the number of rows before each.
+
+        The blocks are int [blocks, 3]: each one's shard, its number in the shard, and its rows.
+        """
+        shards, size = self._groups(epoch)[0].take(np.array([group])).values, self._block_rows
+        blocks = Ragged.from_lengths(shards, counts := -(-self._sizes[shards] // size))
+        blocks = blocks.with_values(shards.repeat(counts))
+        rows = np.minimum(size, self._sizes[blocks.values] - size * blocks.positions)
+        table = np.column_stack([blocks.values, blocks.positions, rows])
+        table = self._rng(SeedPurpose.BLOCKS, epoch * self._group_count + group).permutation(table)
+        return table, np.append(0, table[:, 2].cumsum())
+
+    def stretches(self, start: int, stop: int) -> Iterator[Stretch]:
+        """Yield rows `start` to `stop` of the endless sequence of epochs, a block at a time."""
+        stream, epoch_rows = self._stream, int(self._sizes.sum())
+        while start < stop:
+            epoch, row = divmod(start, epoch_rows)
+            group, row = _locate(self._groups(epoch)[1], row)
+            blocks, starts = self._blocks(epoch, group)
+            place, row = _locate(starts, row)
+            shard, block, size = blocks[place].tolist()
+            rng = self._rng(SeedPurpose.ROWS, epoch * self._group_count + group, place)
+            rows = rng.permutation(size)[row:][: stop - start]
+            directions = rng.integers(len(stream.directions), size=size)[rows]
+            yield Stretch(stream, stream.corpus.shards[shard], block, rows, directions)
+            start += len(rows)
+
+
+def _locate(starts: Array, row: int) -> tuple[int, int]:
+    """Return the part that holds a row, and the row's number within that part."""
+    part = int(starts.searchsorted(row, side="right")) - 1
+    return part, row - int(starts[part])
+
+
+def prefetched(items: Iterator[T], ahead: int) -> Generator[T]:
+    """Yield an endless iterator's items, while a thread makes up to `ahead` of them early.
+
+    An error is raised where its item would have been yielded.
+    """
+    thread = ThreadPoolExecutor(1, "cemat-prefetch")
+    try:
+        # The first item is made in the calling thread, so that nothing competes with it.
+        item = next(items)
+        pending = deque(thread.submit(next, items) for _ in range(ahead))
+        while True:
+            yield item
+            item = pending.popleft().result()
+            pending.append(thread.submit(next, items))
+    finally:
+        thread.shutdown(wait=False, cancel_futures=True)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -134,7 +242,7 @@ class Loader:
     def has_links(self) -> bool:
         """Say whether a sample of any corpus has a word that could be code-switched."""
         samples = (next(order.stretches(0, 100)) for order in self._orders)
-        return any(len(part.links.values) for each in samples for part in self._read(each))
+        return any(len(part.links.values) for sample in samples for part in self._read(sample))
 
     def rows_per_batch(self) -> list[float]:
         """Estimate from the first window how many rows of each corpus an average batch holds."""
@@ -155,7 +263,7 @@ class Loader:
         """Read a window's rows."""
         stretches = self.stretches(window) or [next(self._orders[0].stretches(0, 1)).emptied()]
         self.shards.prefetch(stretch.shard for stretch in stretches)
-        return Examples.concatenate([part for each in stretches for part in self._read(each)])
+        return Examples.concatenate([part for run in stretches for part in self._read(run)])
 
     def _window(self, number: int) -> _Window:
         rng = self._rng(SeedPurpose.RECOMBINATION, number)

@@ -26,6 +26,7 @@ class Reader:
     all_links: training rows get every link, with those between longer words marked `IS_CONTENT`.
     passage_tokens: sentences that follow each other in a document are joined, up to this length.
     substitution, crossover: the rates at which `recombined` makes new pairs. They need `all_links`.
+    recombine_until: the fraction of a run after which those two stop.
     copying: what puts things to copy into the pairs.
     """
 
@@ -36,6 +37,7 @@ class Reader:
     all_links: bool = False
     substitution: float = 0
     crossover: float = 0
+    recombine_until: float = 1
     copying: Copying | None = None
 
     def with_max_length(self, max_length: int) -> "Reader":
@@ -70,10 +72,9 @@ class Reader:
             if self.passage_tokens and documents.null_count < len(block):
                 whole = read_examples(side, tags, False, None, vocabulary)
                 return passages(whole, documents, rows, self.passage_tokens)
-            own = read_examples(
-                side.take(rows), (tags[1], tags[1]), False, self.lexicon, vocabulary
-            )
-            return replace(own, tags=np.tile(tags, (len(rows), 1)))
+            target_tags = tags[1], tags[1]
+            sentences = read_examples(side.take(rows), target_tags, False, self.lexicon, vocabulary)
+            return replace(sentences, tags=np.tile(tags, (len(rows), 1)))
         block, swap = block.take(rows), direction[0] > direction[1]
         examples = read_examples(
             block, tags, swap, None if self.unaligned else self.lexicon, vocabulary

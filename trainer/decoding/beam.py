@@ -9,7 +9,7 @@ from torch import Tensor
 from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.decoding.choices import Request, constrain, ranked, top_k
 from cemat.trainer.decoding.search import Hypothesis
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 
 
 class _Finished:

@@ -6,7 +6,7 @@ from torch import Tensor
 from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.decoding.choices import Request, constrain, top_k
 from cemat.trainer.decoding.search import Search
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 from cemat.trainer.noise.sampling import Rng
 
 # Dropping finished rows copies the cache, so it waits until only this share is unfinished.

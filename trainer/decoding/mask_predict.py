@@ -9,8 +9,8 @@ from torch import Tensor
 from cemat.schemas.vocabulary import EOS, PAD
 from cemat.trainer.decoding.choices import Request, ranked, top_k
 from cemat.trainer.decoding.search import Hypothesis
-from cemat.trainer.network.cache import DecoderCache
-from cemat.trainer.network.model import Transformer, with_length_slot
+from cemat.trainer.kernels.cache import DecoderCache
+from cemat.trainer.model import Transformer, with_length_slot
 
 _LOGITS_AT_ONCE = 2**22
 
@@ -22,12 +22,12 @@ class _Filler:
         self._model, self._cache = model, cache
         self._banned = F.pad(request.banned, (0, 1), value=EOS)
 
-    def __call__(self, ids: Tensor, slots: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """Return the log-probabilities and ids, [slots, count], of each slot's best pieces."""
+    def __call__(self, ids: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities and ids, [slots, 1], of each slot's best piece."""
         states = self._model.decode(ids, self._cache)[slots]
         rows = max(64, _LOGITS_AT_ONCE // len(self._model.table("decoder_head")))
         found = [
-            top_k(self._model.logits(x).log_softmax(1).index_fill_(1, self._banned, -inf), count)
+            top_k(self._model.logits(x).log_softmax(1).index_fill_(1, self._banned, -inf), 1)
             for x in states.split(rows)
         ]
         return torch.cat([best for best, _ in found]), torch.cat([tokens for _, tokens in found])
@@ -40,11 +40,8 @@ def translate_in_parallel(
     search, cache = request.search, model.start_decoding(with_length_slot(request.source))
     lengths = length_beam(model.length_logits(cache.first_states), request)
     ids, fill = all_masked(lengths, request.tags, mask), _Filler(model, cache, request)
-    if search.order == "mask-predict":
-        ids, totals = mask_predict(fill, ids, mask, search.iterations)
-    else:
-        ids, totals = one_at_a_time(fill, ids, mask, search.beam, search.order == "left-to-right")
-    means = (totals.view(*lengths.shape, -1) / lengths[..., None]).flatten(1)
+    ids, totals = mask_predict(fill, ids, mask, search.iterations)
+    means = totals.view(lengths.shape) / lengths
     return ranked(ids.where(ids != EOS, PAD)[:, 1:].view(*means.shape, -1), means, search.n_best)
 
 
@@ -81,42 +78,6 @@ def mask_predict(fill: _Filler, ids: Tensor, mask: int, iterations: int) -> tupl
             rank = log_p.where(is_word, inf).argsort(stable=True).argsort()
             masked = rank < (lengths * (iterations - t) // iterations).clamp(min=1)
         ids = ids.masked_fill(masked, mask)
-        best, tokens = fill(ids, masked, 1)
+        best, tokens = fill(ids, masked)
         ids[masked], log_p[masked] = tokens[:, 0], best[:, 0]
     return ids, log_p.sum(1)
-
-
-def one_at_a_time(
-    fill: _Filler, ids: Tensor, mask: int, beam: int, leftmost: bool
-) -> tuple[Tensor, Tensor]:
-    """Fill the masks one token per step, and return the ids and their total log-probabilities.
-
-    Each length has a beam of its own. The order is easy-first, or left-to-right with `leftmost`.
-    """
-    groups, width = ids.shape
-    totals = torch.zeros(groups, 1, device=ids.device)
-    while (masked := ids == mask).any():
-        slots = masked & (masked.cumsum(1) == 1) if leftmost else masked
-        best, likely = fill(ids, slots, beam)
-        gains = totals.new_full((*ids.shape, best.shape[1]), -inf)
-        tokens = ids[..., None].repeat(1, 1, best.shape[1])
-        gains[slots], tokens[slots] = best, likely
-        gains[~masked.any(1), 0, 0] = 0  # A row that is whole goes on as it is.
-        # A hypothesis is reached from at most `beam` others, so this many hold `beam` distinct.
-        candidates = (totals.view(-1, 1, 1) + gains).view(groups, -1)
-        totals, places = candidates.topk(min(beam * beam, candidates.shape[1]))
-        # A place that is ruled out stands in for the best, and is then merged with it.
-        places = places.where(totals > -inf, places[:, :1])
-        parents, slot = places // gains[0].numel(), places // best.shape[1] % width
-        rows = ids.view(groups, -1, width).take_along_dim(parents[..., None], 1)
-        rows.scatter_(2, slot[..., None], tokens.view(groups, -1).gather(1, places)[..., None])
-        totals, kept = totals.masked_fill(_is_repeated(rows), -inf).topk(min(beam, rows.shape[1]))
-        ids = rows.take_along_dim(kept[..., None], 1).flatten(0, 1)
-    return ids, totals
-
-
-def _is_repeated(rows: Tensor) -> Tensor:
-    """Mark the rows that equal an earlier one of their group, as bool [groups, rows]."""
-    numbers = rows.flatten(0, 1).unique(dim=0, return_inverse=True)[1].view(rows.shape[:2])
-    repeated: Tensor = (numbers[:, :, None] == numbers[:, None, :]).tril(-1).any(2)
-    return repeated

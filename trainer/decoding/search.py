@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from pydantic import Field
@@ -20,14 +19,6 @@ _MAX_RATIO, _MAX_EXTRA = 3, 9
 _MAX_BEAM = 5_000
 
 
-class FillOrder(StrEnum):
-    """The order in which a non-autoregressive model fills its masks."""
-
-    MASK_PREDICT = "mask-predict"
-    EASY_FIRST = "easy-first"
-    LEFT_TO_RIGHT = "left-to-right"
-
-
 class Hypothesis(NamedTuple):
     """A translation's subword ids, without its tag or `</s>`, and its score."""
 
@@ -39,8 +30,8 @@ class Hypothesis(NamedTuple):
 class Search(Settings):
     """The settings of beam search, sampling and non-autoregressive decoding.
 
-    Lengths count subwords. `iterations`, `length_beam` and `order` are for non-autoregressive
-    models. `mbr` is the number of samples for minimum Bayes risk decoding.
+    Lengths count subwords. `iterations` and `length_beam` are for non-autoregressive models.
+    `mbr` is the number of samples for minimum Bayes risk decoding.
     """
 
     beam: Annotated[int, Field(ge=1, le=_MAX_BEAM)] = 5
@@ -58,7 +49,6 @@ class Search(Settings):
     mbr: Annotated[int, Field(ge=2, le=256)] | None = None
     iterations: Annotated[int, Field(ge=1, le=1000)] = 10
     length_beam: Annotated[int, Field(ge=1, le=1000)] = 5
-    order: FillOrder = FillOrder.MASK_PREDICT
 
     def __post_init__(self) -> None:
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, None, 1):

@@ -16,7 +16,7 @@ from cemat.trainer.decoding.choices import Request
 from cemat.trainer.decoding.generate import generate
 from cemat.trainer.decoding.mask_predict import translate_in_parallel
 from cemat.trainer.decoding.search import Hypothesis, Search, batches_by_length
-from cemat.trainer.network.model import Transformer, with_length_slot
+from cemat.trainer.model import Transformer, with_length_slot
 
 _SCORED_TOGETHER, _STRIDE = 16, 3
 # A beam's memory grows with the square of its width, so a very wide one gets a smaller batch.
@@ -46,7 +46,7 @@ def translate_ids(
     source_tag, target_tag = (vocabulary.tags[language] for language in direction)
     banned, rng = banned_ids(vocabulary, device), torch.Generator(device)
     rng.seed() if search.seed is None else rng.manual_seed(search.seed)
-    is_beam = not search.sample and (model.lengths is None or search.order != "mask-predict")
+    is_beam = not search.sample and model.lengths is None
     most = max(1, _BEAM_PAIRS // max(search.beam, search.n_best) ** 2) if is_beam else inf
     for rows in batches_by_length(sources, int(min(search.batch_size, most))):
         own = sources.take(rows)

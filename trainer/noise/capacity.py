@@ -4,7 +4,7 @@ Each size is its expected value plus a few standard deviations. Noise that would
 left out, and is counted.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Self
 
@@ -13,8 +13,8 @@ import numpy as np
 from cemat.common.ragged import Array
 from cemat.schemas.lengths import MAX_POSITIONS
 from cemat.schemas.lexicon import Lexicon
+from cemat.trainer.data.batch import Shapes
 from cemat.trainer.data.examples import Examples, LinkField
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig, RatioRange
 
 _WIDTH_DEVIATIONS = 2.0
@@ -82,8 +82,7 @@ def substitution_shapes(examples: Examples, replacement: Moments, probability: f
     )
     spread = _WIDTH_DEVIATIONS * np.sqrt(np.maximum(growth.variance, 0))
     grown = examples.source.lengths + np.maximum(growth.mean + spread, 0)
-    return replace(
-        clean,
+    return clean._replace(
         source_width=min(ceil(grown.max()) + 2, MAX_POSITIONS),
         source_tokens=clean.source_tokens + max(_capacity(growth), 0),
     )

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import LinkField
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.config import ROUNDING_SLACK, NoiseConfig
 from cemat.trainer.noise.sampling import Rng, choose, fits_capacity, uniform
 from cemat.trainer.noise.tables import LexiconTable

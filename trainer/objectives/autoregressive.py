@@ -8,13 +8,11 @@ from torch import Tensor
 from cemat.common.settings import NonNegative, Proportion, Settings
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.examples import Examples, LinkField
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.sampling import Rng
-from cemat.trainer.objectives.task import Task, teacher_forcing
-from cemat.trainer.objectives.translating import Translating
+from cemat.trainer.objectives.task import Task, Translating, teacher_forcing
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -69,13 +67,14 @@ class Autoregressive(Translating):
             and any((at.guided_alignment, at.substitution, at.crossover)),
             substitution=at.substitution,
             crossover=at.crossover,
+            recombine_until=at.recombine_until,
         )
 
     def shapes(self, examples: Examples) -> Shapes:
         return Shapes.of(examples)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
-        task = teacher_forcing(batch.source, batch.target, shapes)
+        task = teacher_forcing(batch.source, batch.target)
         if self.guidance and (not self.model or self.model.training):
             return replace(task, aligned=aligned_columns(batch)[:, 1:])
         return task

@@ -4,10 +4,9 @@ import torch
 
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples, LinkField
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise import code_switching, masking
 from cemat.trainer.noise.capacity import Moments, plan_shapes
 from cemat.trainer.noise.config import NoiseConfig
@@ -74,8 +73,8 @@ class Cemat(Objective):
             source=source,
             target=target,
             causal=False,
-            decoder=Labels(target_labels, capacity=shapes.decoder_labels, weight=weight),
-            encoder=Labels(source_labels, capacity=shapes.encoder_labels, weight=1 - weight),
+            decoder=Labels(target_labels, weight=weight),
+            encoder=Labels(source_labels, weight=1 - weight),
             rates={
                 "switched_words": (switches, batch.words.sum()),
                 "switch_overflow": (wanted_switches - switches, wanted_switches),

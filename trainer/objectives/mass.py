@@ -10,9 +10,8 @@ from cemat.common.ragged import Array
 from cemat.common.settings import Proportion, Settings
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.masking import corrupt, pick
 from cemat.trainer.noise.sampling import Rng, choose, compact, uniform
 from cemat.trainer.objectives.task import Labels, Objective, Task, teacher_forcing
@@ -86,15 +85,15 @@ class Mass(Objective):
     def shapes(self, examples: Examples) -> Shapes:
         lengths, whole = examples.source.lengths, Shapes.of(examples)
         if self.config.variant == "bert_lm":
-            return replace(whole, encoder_labels=int((-(-lengths * _BERT_PERCENT // 100)).sum()))
+            return whole._replace(encoder_labels=int((-(-lengths * _BERT_PERCENT // 100)).sum()))
         labels = int(span_length(lengths + 1, self.config.ratio).sum())
         fed = whole.source_tokens if self.config.variant == "feed" else labels
-        return replace(whole, decoder_labels=labels, target_tokens=fed)
+        return whole._replace(decoder_labels=labels, target_tokens=fed)
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
         clean, config = batch.source, self.config
         if config.variant == "bert_lm":
-            return self.bert_lm(clean, shapes, rng)
+            return self.bert_lm(clean, rng)
         maskable = (clean != PAD) & (clean != clean[:, :1])
         tokens, width = maskable.sum(1, keepdim=True), clean.shape[1]
         k = span_length(tokens, config.ratio)
@@ -110,13 +109,13 @@ class Mass(Objective):
             source=source,
             target=target,
             causal=True,
-            decoder=Labels(labels, capacity=shapes.decoder_labels),
+            decoder=Labels(labels),
             positions=positions,
             attended=source != self.tokens.mask,
             rates={"masked_tokens": (hidden.sum(), tokens.sum())},
         )
 
-    def bert_lm(self, clean: Tensor, shapes: Shapes, rng: Rng) -> Task:
+    def bert_lm(self, clean: Tensor, rng: Rng) -> Task:
         """Make the baseline's task: a masked LM on the encoder, and a causal LM on the decoder.
 
         The decoder does not attend to the encoder.
@@ -125,7 +124,7 @@ class Mass(Objective):
         picked = pick(self.tokens.is_piece.take(clean), ratio, rng)
         source = corrupt(clean, picked, uniform(clean, rng), self.tokens, rng)
         return replace(
-            teacher_forcing(source, clean, shapes),
-            encoder=Labels(clean.where(picked, PAD), capacity=shapes.encoder_labels),
+            teacher_forcing(source, clean),
+            encoder=Labels(clean.where(picked, PAD)),
             attended=torch.zeros_like(picked),
         )

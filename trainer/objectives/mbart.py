@@ -11,10 +11,9 @@ from cemat.common.settings import Proportion, Settings
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.code_switching import covered
 from cemat.trainer.noise.sampling import Rng, choose, compact, uniform
 from cemat.trainer.objectives.task import Objective, Task, teacher_forcing
@@ -99,7 +98,7 @@ class Mbart(Objective):
 
     def shapes(self, examples: Examples) -> Shapes:
         clean = Shapes.of(examples)
-        return replace(clean, source_tokens=clean.source_tokens + _GROWTH * len(examples))
+        return clean._replace(source_tokens=clean.source_tokens + _GROWTH * len(examples))
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
         ids = shuffle_sentences(batch.source, rng) if self.config.shuffle else batch.source
@@ -112,4 +111,4 @@ class Mbart(Objective):
             "masked_words": ((hidden & ends_word).sum(), words.sum()),
             "span_words": ((hidden & ends_word).sum(), spans[2].sum()),
         }
-        return replace(teacher_forcing(source, batch.target, shapes), rates=rates)
+        return replace(teacher_forcing(source, batch.target), rates=rates)

@@ -6,10 +6,9 @@ import torch
 
 from cemat.common.settings import Proportion, Settings
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.noise.capacity import Moments, substitution_shapes
 from cemat.trainer.noise.code_switching import draw_replacements, substitute
 from cemat.trainer.noise.sampling import Rng, uniform
@@ -51,4 +50,4 @@ class Mrasp(Objective):
             "switched_words": (made.sum(), batch.words.sum()),
             "switch_overflow": (wanted.sum() - made.sum(), wanted.sum()),
         }
-        return replace(teacher_forcing(source, batch.target, shapes), rates=rates)
+        return replace(teacher_forcing(source, batch.target), rates=rates)

@@ -5,14 +5,12 @@ from math import ceil, sqrt
 from torch import Tensor
 
 from cemat.schemas.vocabulary import EOS, PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples
-from cemat.trainer.data.shapes import Shapes
-from cemat.trainer.network.model import with_length_slot
+from cemat.trainer.model import with_length_slot
 from cemat.trainer.noise.capacity import LABEL_DEVIATIONS
 from cemat.trainer.noise.sampling import Rng, choose, fits_capacity, uniform
-from cemat.trainer.objectives.task import Labels, Task
-from cemat.trainer.objectives.translating import Translating
+from cemat.trainer.objectives.task import Labels, Task, Translating
 
 
 def uniform_masking(is_word: Tensor, rng: Rng) -> Tensor:
@@ -46,7 +44,7 @@ class NonAutoregressive(Translating):
             source=with_length_slot(source),
             target=target.masked_fill(masked, self.tokens.mask),
             causal=False,
-            decoder=Labels(target.where(masked, PAD), capacity=shapes.decoder_labels),
+            decoder=Labels(target.where(masked, PAD)),
             lengths=is_word.sum(1),
             rates={"pick_overflow": (drawn.sum() - masked.sum(), drawn.sum())},
         )

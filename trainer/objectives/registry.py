@@ -25,6 +25,12 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "nat": NonAutoregressive,
     "unsupervised": Unsupervised,
 }
+OBJECTIVE_SECTIONS = {
+    section
+    for kind in OBJECTIVES.values()
+    for section in (kind.section, *kind.further_sections)
+    if section
+}
 
 
 def find_objective(name: str) -> type[Objective]:

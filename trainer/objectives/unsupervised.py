@@ -10,15 +10,14 @@ from cemat.common.settings import Proportion, Settings
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.data.batch import PaddedBatch
+from cemat.trainer.data.batch import PaddedBatch, Shapes
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.shapes import Shapes
 from cemat.trainer.decoding.choices import Request
 from cemat.trainer.decoding.generate import generate
 from cemat.trainer.decoding.search import Search
 from cemat.trainer.decoding.translate import banned_ids
-from cemat.trainer.network.model import Transformer
+from cemat.trainer.model import Transformer
 from cemat.trainer.noise.code_switching import draw_translations, substitute
 from cemat.trainer.noise.sampling import Rng, uniform
 from cemat.trainer.noise.tables import LexiconTable
@@ -57,7 +56,6 @@ class Unsupervised(Objective):
     """
 
     reads, decoding, pre_trains, section = "unpaired", "autoregressive", False, "unsupervised"
-    consults_model = True
 
     def __init__(
         self, shards: ShardFolder, config: UnsupervisedConfig, device: torch.device
@@ -70,7 +68,7 @@ class Unsupervised(Objective):
 
     def shapes(self, examples: Examples) -> Shapes:
         width = min(2 * int(examples.source.lengths.max()) + _MAX_EXTRA, MAX_SUBWORDS + 1) + 2
-        return replace(Shapes.of(examples), source_width=width, source_tokens=width * len(examples))
+        return Shapes.of(examples)._replace(source_width=width, source_tokens=width * len(examples))
 
     def __call__(self, batch: PaddedBatch, shapes: Shapes, rng: Rng) -> Task:
         """Replace each monolingual row's source with a back-translation or a code-switched copy.
@@ -91,4 +89,4 @@ class Unsupervised(Objective):
             "switched_words": (made.sum(), batch.words.sum()),
         }
         source = source[:, : int((source != PAD).sum(1).max())]
-        return replace(teacher_forcing(source, batch.target, shapes), rates=rates)
+        return replace(teacher_forcing(source, batch.target), rates=rates)

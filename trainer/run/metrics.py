@@ -1,8 +1,10 @@
-"""Running sums that stay on the device until they are logged, and the log's files."""
+"""A run's figures: sums that stay on the device until they are logged, its speed, and the log."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,11 +12,17 @@ import torch
 from torch import Tensor
 
 from cemat.common.files import explaining_full_disk, write_bytes
+from cemat.trainer.hardware.cores import set_threads
+from cemat.trainer.hardware.device import synchronize
 from cemat.trainer.hardware.world import World
+from cemat.trainer.kernels.choice import Kernels
+from cemat.trainer.kernels.operations import linear
 
 METRICS_FILE, TENSORBOARD_FOLDER = "metrics.jsonl", "tensorboard"
 WANDB_FILE = "wandb-id"
 LogRow = dict[str, float]
+# NVIDIA's dense half-precision rates in TFLOP/s, by a part of the name. The first match counts.
+_RATED_TERAFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200": 989, "A100": 312}
 
 
 class Ratios:
@@ -41,14 +49,12 @@ class Ratios:
     def _add(self, names: tuple[str, ...], values: Tensor) -> None:
         self._sums[names] = values + self._sums[names] if names in self._sums else values
 
-    def tensors(self) -> list[Tensor]:
-        return list(self._sums.values())
-
     def read(self, world: World) -> LogRow:
         """Return each ratio over all ranks, and reset the sums. This waits for the device."""
-        own, self._sums = {names: values.tolist() for names, values in self._sums.items()}, {}
+        on_host = {names: values.tolist() for names, values in self._sums.items()}
+        self._sums = {}
         sums: dict[str, list[float]] = {}
-        for names, values in (item for part in world.gather(own) for item in part.items()):
+        for names, values in (item for part in world.gather(on_host) for item in part.items()):
             for name, top, bottom in zip(names, values[::2], values[1::2], strict=True):
                 before = sums.get(name, [0, 0])
                 sums[name] = [before[0] + top, before[1] + bottom]
@@ -90,3 +96,75 @@ class Log:
     def close(self) -> None:
         if self._curves:
             self._curves.close()
+
+
+def peak_flops(kernels: Kernels) -> float:
+    """Return the device's peak FLOP/s in the run's precision: as rated, or else as measured."""
+    is_rated = kernels.device.type == "cuda" and kernels.dtype != torch.float32
+    name = torch.cuda.get_device_name(kernels.device) if is_rated else ""
+    rated = next((rate for part, rate in _RATED_TERAFLOPS.items() if part in name), 0)
+    return 1e12 * rated or matrix_product_flops(kernels.device, kernels.dtype)
+
+
+@cache
+@torch.no_grad()
+def matrix_product_flops(device: torch.device, dtype: torch.dtype) -> float:
+    """Measure the FLOP/s of a matrix product by the fastest kernel, as the best of some rounds.
+
+    On a CPU it is one thread's rate by that thread's own clock, times the number of threads. So
+    other processes do not lower it.
+    """
+    on_cpu, threads = device.type == "cpu", torch.get_num_threads()
+    size, clock = (512, time.thread_time) if on_cpu else (4096, time.perf_counter)
+    matrix = torch.rand(size, size, generator=torch.Generator()).to(device, dtype)
+    seconds: list[float] = []
+    set_threads(1)
+    try:
+        while len(seconds) < 3 or (len(seconds) < 50 and sum(seconds) < 0.1):
+            synchronize(device)
+            started = clock()
+            linear(matrix, matrix)
+            synchronize(device)
+            seconds.append(clock() - started)
+    finally:
+        set_threads(threads)
+    # Some systems count a thread's time in ticks that are longer than a round.
+    fastest = min(seconds) or sum(seconds) / len(seconds)
+    return 2 * size**3 / fastest * (threads if on_cpu else 1)
+
+
+class Speedometer:
+    """A meter of a run's throughput, model FLOP utilization and time spent waiting for data."""
+
+    def __init__(
+        self, kernels: Kernels, peak_teraflops: float | None, tokens: int, world: World
+    ) -> None:
+        peak = 1e12 * peak_teraflops if peak_teraflops else peak_flops(kernels)
+        self._world, self._peak, self._tokens = world, sum(world.gather(peak)), tokens
+        self.restart()
+
+    def restart(self) -> None:
+        self._started, self._waited = time.monotonic(), 0.0
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Count the time inside the block as spent waiting for data."""
+        started = time.monotonic()
+        yield
+        self._waited += time.monotonic() - started
+
+    def read(self, tokens: int, flops: float) -> LogRow:
+        """Return the speeds since the last `restart`, as part of a log row.
+
+        tokens: the tokens of the whole run so far.
+        flops: the FLOPs since the last reading.
+        """
+        seconds, new, self._tokens = time.monotonic() - self._started, tokens - self._tokens, tokens
+        # The run's own products are proof of a rate that the device can reach.
+        self._peak = max(self._peak, flops / seconds)
+        return {
+            "tokens_per_second": new / seconds,
+            "flops_per_second": flops / seconds,
+            "mfu": flops / seconds / self._peak,
+            "data_wait": max(self._world.gather(self._waited / seconds)),
+        }

@@ -1,6 +1,7 @@
 """A self-contained model: weights, settings, and the files that turn text into ids."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -10,18 +11,46 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from cemat.common.errors import CematError, DamagedError
-from cemat.common.files import atomic, checksum, flush, read_json, write_json
+from cemat.common.files import atomic, checksum, flush, read_json, write_bytes, write_json
 from cemat.common.settings import parse
 from cemat.schemas.model_files import CARD_FILE, WEIGHTS_FILE, find_model_file
-from cemat.schemas.text_setup import check_vocabulary, copy_text_files
+from cemat.schemas.pairs import describe_directions
+from cemat.schemas.text_setup import check_vocabulary, copy_text_files, subword_file
 from cemat.schemas.vocabulary import Vocabulary
-from cemat.trainer.network.model import ModelConfig, Transformer
+from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.task import Decoding
-from cemat.trainer.run.readme import write_readme
 
 # Version 1 has no `trained`, and no length predictor. Versions 1 and 2 have no checksum.
 # Versions 1 to 3 have no `model.architecture` and no `imported_from`.
 FORMAT_VERSION = 4
+_PAGE = """# {title}
+
+A Transformer of {shape.encoder_layers} + {shape.decoder_layers} layers and width {shape.width}, \
+{origin}.
+Its subwords are those of `{subwords}`.
+
+## Use
+
+With cemat installed, and this folder as `MODEL`:
+
+{use}"""
+_TRANSLATE = """```sh
+cemat translate MODEL -s {source} -t {target} < input.txt
+```
+
+```python
+from cemat import Translator
+
+print(Translator("MODEL").translate(["…"], "{source}", "{target}"))
+```
+"""
+_FINE_TUNE = """```sh
+cemat prepare recipe.yaml --out shards    # with `vocabulary: {reuse: MODEL}` in the recipe
+cemat-train shards --init MODEL --objective at --pairs SRC-TGT --out run
+```
+
+It does not translate until it is fine-tuned in this way.
+"""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -159,3 +188,21 @@ class ModelFolder:
             cause = str(error).splitlines()[0]
             raise DamagedError(f"{path} cannot be loaded ({cause}). Copy it again.") from None
         return model.to(device).eval()
+
+
+def write_readme(
+    folder: Path, shape: ModelConfig, origin: str, directions: Sequence[str] | None
+) -> None:
+    """Write the README of a folder that already holds the model's text files.
+
+    origin: how it was made, as in "trained for 5 steps".
+    directions: those that it translates, or None for a model that is only pre-trained.
+    """
+    title, use = "A pre-trained model", _FINE_TUNE
+    if directions:
+        source, _, target = directions[0].partition("-")
+        title = f"A translator for {describe_directions(directions)}"
+        use = _TRANSLATE.format(source=source, target=target)
+    subwords = subword_file(folder).name
+    page = _PAGE.format(title=title, shape=shape, origin=origin, subwords=subwords, use=use)
+    write_bytes(folder / "README.md", page.encode())

@@ -9,13 +9,13 @@ from cemat.common.files import read_json, write_json
 from cemat.common.settings import flattened
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
-from cemat.trainer.objectives.task import Objective
 from cemat.trainer.run.folder import CHECKPOINTS_FOLDER, RunFolder
-from cemat.trainer.run.model_folder import ModelCard, ModelFolder
+from cemat.trainer.run.model_folder import ModelFolder
 
-FORMAT_VERSION = 1
+# Version 1 has the sections of every objective, and no `earlier`.
+FORMAT_VERSION = 2
 RUN_FILE = "run.json"
 _FREE_TO_CHANGE = (
     *("max_steps", "max_minutes", "log_every", "checkpoint.", "compute.", "optimizer.max_skipped"),
@@ -34,7 +34,7 @@ Record = dict[str, Any]
 
 def run_record(config: TrainConfig, shards: ShardFolder, init: ModelFolder | None) -> Record:
     """Return what identifies a run: its settings, and the fingerprints of its shards and `init`."""
-    record: Record = json.loads(json.dumps(asdict(config)))
+    record: Record = json.loads(json.dumps(config.recorded()))
     return record | {"shards": shards.manifest.fingerprint, "init": init and init.fingerprint}
 
 
@@ -47,6 +47,8 @@ def earlier_settings(out: RunFolder) -> Record:
         return {}
     with out.fetched(RUN_FILE) as path:
         before = read_json(path, FORMAT_VERSION)
+    if "earlier" in before:
+        return dict(before["earlier"])
     copying = {"share": 0, "numbers": 0} | before.get("copying", {})
     is_taught = before["objective"] in _TEACH_COPYING and copying != before.get("copying")
     taught = {"copying": copying} if is_taught else {}
@@ -67,7 +69,7 @@ def claim_run_folder(out: RunFolder, records: list[Record]) -> None:
         if changes := _changes(record, other, ("compute.",)):
             raise CematError(f"Rank {rank} differs from rank 0: {changes}. Give all one command.")
     check_resumable(out, record)
-    write_json(out.path / RUN_FILE, FORMAT_VERSION, record)
+    write_json(out.path / RUN_FILE, FORMAT_VERSION, record | {"earlier": earlier_settings(out)})
     # Delete the partial files of a save that was killed.
     for folder in (out.path / CHECKPOINTS_FOLDER, out.path / MODEL_FOLDER):
         for path in (*folder.glob(".*.partial"), *folder.glob(".tmp*")):
@@ -90,8 +92,7 @@ def check_resumable(out: RunFolder, record: Record) -> None:
         return
     with out.fetched(RUN_FILE) as path:
         before = read_json(path, FORMAT_VERSION)
-    unused = () if record["objective"] in _TEACH_COPYING else ("copying.",)
-    if changes := _changes(before, record, (*_FREE_TO_CHANGE, *unused)):
+    if changes := _changes(before, record, _FREE_TO_CHANGE):
         raise CematError(
             f"{out.name} holds a run with other settings: {changes}. Put them back to resume "
             f"it, delete it to start again, or choose {remedy}."
@@ -105,25 +106,4 @@ def _changes(before: Record, now: Record, free: tuple[str, ...]) -> str:
         f"{key} was {old[key]}, and is now {value}"
         for key, value in flattened(now)
         if not key.startswith(free) and old.get(key, value) != value
-    )
-
-
-def model_card(
-    config: TrainConfig,
-    objective: Objective,
-    directions: list[str],
-    shards: ShardFolder,
-    init: ModelFolder | None,
-) -> ModelCard:
-    """Build the card of the model that a run trains, at step 0."""
-    return ModelCard(
-        objective=config.objective,
-        decoding=objective.decoding,
-        directions=tuple(directions),
-        preset=config.preset,
-        model=config.model,
-        encoder_head=objective.has_encoder_head,
-        vocabulary=shards.manifest.vocabulary,
-        step=0,
-        imported_from=init.card.imported_from if init else None,
     )

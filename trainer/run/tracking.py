@@ -3,14 +3,13 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import PurePath
 
 import wandb
 
 from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
-from cemat.trainer.config.train import TrainConfig
+from cemat.trainer.config import TrainConfig
 from cemat.trainer.run.folder import RunFolder
 from cemat.trainer.run.metrics import WANDB_FILE, LogRow
 
@@ -34,7 +33,7 @@ def tracked(
             id=path.read_text().strip(),
             name=PurePath(folder.name).name,
             resume="allow",
-            config=asdict(config),
+            config=config.recorded(),
             allow_val_change=True,
             settings=wandb.Settings(console="off"),
         )

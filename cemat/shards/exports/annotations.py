@@ -1,14 +1,16 @@
 """The columns about raw text that JSON Lines and Parquet share, some of them on request."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from unicodedata import category, east_asian_width
 
 import numpy as np
 import pyarrow as pa
 
-from cemat.common.errors import CematError
+from cemat.common.errors import CematError, require_extra
 from cemat.common.ragged import Ragged
-from cemat.schemas.pairs import is_bitext
+from cemat.schemas.pairs import base_language, is_bitext
 from cemat.schemas.rows import (
     SIDES,
     has_spans,
@@ -19,12 +21,13 @@ from cemat.schemas.rows import (
 )
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.characters import character_spans
-from cemat.shards.exports.chat import messages, prompt
 from cemat.shards.exports.columns import ExportBlock, Speller
-from cemat.shards.reading import codec_of, read_rows, source_line
+from cemat.shards.reading import Row, Sentence, codec_of, read_rows, source_line, sure_links
 from cemat.shards.switching import Switcher
-from cemat.shards.terms import common_keys, terms
 
+_SAMPLED_BLOCKS = 200
+# A function word is over this share of its language's words, and is seen at least so often.
+_COMMON_SHARE, _COMMON_COUNT = 0.001, 5
 _TERMS = pa.list_(pa.struct([("src", pa.string()), ("tgt", pa.string())]))
 _MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
 MEANINGS = {
@@ -33,6 +36,85 @@ MEANINGS = {
     "terms": "The linked content words, as `src` and `tgt`",
     "messages": "The pair as a chat: a request to translate, and the answer",
 }
+
+
+def common_keys(shards: ShardFolder, language: str) -> frozenset[int]:
+    """Return the keys of a language's commonest words, counted in blocks from all its corpora."""
+    places = [
+        (shard, number, side)
+        for corpus in shards.manifest.corpora
+        for side, code in zip(SIDES, corpus.languages, strict=False)
+        if code == language
+        for shard in corpus.shards
+        for number in range(shards.block_count(shard))
+    ]
+    sample = [
+        shards.block(shard, number)[f"{side}_keys"].flatten().to_numpy()
+        for shard, number, side in places[:: -(-len(places) // _SAMPLED_BLOCKS)]
+    ]
+    keys, counts = np.unique(np.concatenate(sample), return_counts=True)
+    is_common = (counts > _COMMON_SHARE * counts.sum()) & (counts >= _COMMON_COUNT)
+    return frozenset(keys[is_common].tolist())
+
+
+def has_letters(word: str) -> bool:
+    """Say whether a text has two letters or more. A wide one, such as Han, counts as two."""
+    letters = (character for character in word if category(character)[0] in "LM")
+    return sum(1 + (east_asian_width(letter) == "W") for letter in letters) >= 2
+
+
+def terms(row: Row, common: Mapping[str, frozenset[int]]) -> list[tuple[str, str]]:
+    """Return the source and target text of each distinct link between two content words.
+
+    common: each language's `common_keys`. A word that is only copied is no term.
+    """
+    if row.target is None:
+        return []
+    found = (
+        (
+            _content(row.source, words.source, characters.source, common),
+            _content(row.target, words.target, characters.target, common),
+        )
+        for words, characters in zip(sure_links(row), sure_links(row, "character"), strict=True)
+    )
+    return list(dict.fromkeys((a, b) for a, b in found if a and b and a.casefold() != b.casefold()))
+
+
+def _content(
+    sentence: Sentence, words: range, characters: range, common: Mapping[str, frozenset[int]]
+) -> str:
+    """Return the text of some words, or nothing if they hold no content word."""
+    text = (sentence.text or "")[characters.start : characters.stop]
+    is_common = common[sentence.language].issuperset(sentence._keys[words.start : words.stop])
+    return text if has_letters(text) and not is_common else ""
+
+
+@cache
+def language_names() -> dict[str, str]:
+    """Return the English name of each language code, from IANA's registry."""
+    require_extra("text")
+    from langcodes.registry_parser import parse_registry
+
+    return {
+        entry["Subtag"]: entry["Description"][0].partition(" (")[0]
+        for entry in parse_registry()  # type: ignore[no-untyped-call,unused-ignore]
+        if entry.get("Type") == "language"
+    }
+
+
+def prompt(text: str, languages: Sequence[str], terms: Sequence[tuple[str, str]]) -> str:
+    """Ask for a text's translation with the given terms. In one language, give just the text."""
+    if languages[0] == languages[1]:
+        return text
+    source, target = (language_names().get(base_language(code), code) for code in languages)
+    listed = "; ".join(f"{word} = {translation}" for word, translation in terms)
+    hint = f" Use these terms: {listed}" if terms else ""
+    return f"Translate from {source} to {target}.{hint}\n\n{text}"
+
+
+def messages(question: str, answer: str) -> list[dict[str, str]]:
+    """Return one exchange as the messages that chat templates take."""
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -15,11 +15,10 @@ from cemat.schemas.tars import Sample
 from cemat.shards.exports.annotations import Annotations
 from cemat.shards.exports.fairseq import write_fairseq
 from cemat.shards.exports.jsonl import write_jsonl
-from cemat.shards.exports.marian import SENTENCEPIECE_FILE, write_marian
+from cemat.shards.exports.marian import SENTENCEPIECE_FILE, write_marian, write_shortlist
 from cemat.shards.exports.opustrainer import write_opustrainer
 from cemat.shards.exports.parquet import DATASET_CARD, write_parquet
 from cemat.shards.exports.shard_set import write_shards
-from cemat.shards.exports.shortlist import write_shortlist
 from cemat.shards.exports.text import write_text, write_tsv
 from cemat.shards.selection import Selected
 

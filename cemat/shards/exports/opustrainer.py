@@ -15,7 +15,7 @@ from cemat.shards.exports.columns import append_lines, export_blocks
 from cemat.shards.exports.text import without_formulas
 from cemat.shards.reading import Row, Sentence, read_rows
 from cemat.shards.selection import Selected
-from cemat.shards.spacing import UNSPACED
+from cemat.shards.switching import UNSPACED
 
 
 def write_opustrainer(shards: ShardFolder, corpora: list[Selected], folder: Path) -> None:

@@ -1,8 +1,12 @@
 """Rendering the report's page. Every value is escaped, and the page may run and fetch nothing."""
 
+import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -10,15 +14,89 @@ from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
 from cemat.common.secrets import without_secrets
 from cemat.common.terminal import printable
+from cemat.schemas.escapes import unescaped
 from cemat.schemas.manifest import DROPPED_FILE, Corpus
 from cemat.schemas.rows import Origin
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.statistics import summarize
+from cemat.shards.reading import Row, Sentence
 from cemat.shards.report import measures
-from cemat.shards.report.drawing import direction, draw
 from cemat.trainer.data.streams import TEMPERATURE
 
+# In pixels, at the page's font size. No script is run, so widths are estimates on the safe side.
+_NARROW, _WIDE, _GAP = 8.6, 15.0, 10.0
+_MAX_WORDS, _MAX_LETTERS = 60, 40
 _GENERATOR = b'<meta name="generator" content="cemat">'
+
+
+class PlacedWord(NamedTuple):
+    """A word in a drawing, with the x coordinate of its middle."""
+
+    text: str
+    middle: float
+    is_linked: bool
+
+
+class Line(NamedTuple):
+    """A line between two linked words, by the x coordinates of its source and target ends."""
+
+    top: float
+    bottom: float
+    origin: str
+
+
+@dataclass(frozen=True, slots=True)
+class Drawing:
+    """The layout of one sentence pair and its links, in pixels."""
+
+    row: Row
+    width: float
+    sides: list[tuple[Sentence, list[PlacedWord]]]
+    lines: list[Line]
+
+
+def direction(text: str) -> str:
+    """Return the writing direction of most of a text's letters, "rtl" or "ltr".
+
+    Browsers go by the first letter, but that may begin a foreign name.
+    """
+    kinds = [unicodedata.bidirectional(character) for character in text]
+    return "rtl" if kinds.count("R") + kinds.count("AL") > kinds.count("L") else "ltr"
+
+
+def _width(word: str) -> float:
+    letters = (c for c in word if unicodedata.category(c) not in ("Mn", "Cf"))
+    return _GAP + sum(
+        _WIDE if unicodedata.east_asian_width(c) in ("W", "F") else _NARROW for c in letters
+    )
+
+
+def _middles(words: Sequence[str], width: float) -> list[float]:
+    """Spread words over the width in their writing direction, and return each one's middle."""
+    sizes = [_width(word) * width / sum(map(_width, words)) for word in words]
+    middles = [end - size / 2 for size, end in zip(sizes, accumulate(sizes), strict=True)]
+    is_rtl = direction("".join(words)) == "rtl"
+    return [round(width - middle if is_rtl else middle, 1) for middle in middles]
+
+
+def draw(row: Row, is_escaped: bool = True) -> Drawing:
+    """Lay out a row's words and links, up to `_MAX_WORDS` words a side.
+
+    is_escaped: its words may have Moses' escapes.
+    """
+    sentences = row.source, row.target or row.source
+    shown: Callable[[str], str] = unescaped if is_escaped else str
+    texts = [[shown(word)[:_MAX_LETTERS] for word in s.words[:_MAX_WORDS]] for s in sentences]
+    width = round(max(sum(map(_width, words)) for words in texts), 1)
+    middles = [_middles(words, width) for words in texts]
+    pairs = [(*p, link.origin) for link in row.links() for p in link.pairs if max(p) < _MAX_WORDS]
+    linked = {i for i, _, _ in pairs}, {j for _, j, _ in pairs}
+    sides = [
+        (sentence, [PlacedWord(text, places[n], n in held) for n, text in enumerate(words)])
+        for sentence, words, places, held in zip(sentences, texts, middles, linked, strict=True)
+    ]
+    lines = [Line(middles[0][i], middles[1][j], origin) for i, j, origin in pairs]
+    return Drawing(row, width, sides, lines)
 
 
 def write_report(

@@ -1,1 +1,0 @@
-"""The settings of a run, and the presets that fill them in."""

@@ -1,0 +1,204 @@
+"""The one place where kernels are chosen.
+
+The choice follows from what the processor is and never from a timing, so a resumed run repeats it.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cache, wraps
+from typing import Annotated, Literal, ParamSpec, TypeVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cemat.common.settings import Count, Settings
+from cemat.trainer.kernels.torch_internals import mark_rows_dynamic, onednn_takes_bfloat16
+
+# The widths of head that FlashAttention takes.
+_FLASH_HEAD_WIDTHS = range(8, 257, 8)
+# The largest micro-batch to graph, in multiply-adds of its forward pass. The limit is an estimate
+# from an H100's rated peak, not a measurement.
+_MAX_GRAPHED_WORK = 3 * 10**12
+P = ParamSpec("P")
+T = TypeVar("T")
+
+BACKEND = "inductor"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ComputeConfig(Settings):
+    """How an update is computed. These settings change neither its rows nor its noise.
+
+    compile: whether to use `torch.compile`. By default it is used on GPUs from Volta on.
+    micro_batch_tokens: the most tokens a side that go through the model at once.
+    peak_teraflops: the device's peak rate, against which the log's `mfu` is reckoned.
+    """
+
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    compile: bool | None = None
+    micro_batch_tokens: Count | None = None
+    peak_teraflops: Annotated[float, Field(ge=0.001)] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Kernels:
+    """The precision and the kernels that a run uses on its device.
+
+    dtype: that of states and products. Weights, gradients and the optimizer stay in float32.
+    compiled: the work between attentions goes through `torch.compile`.
+    packed: attention is torch's variable-length one, so batches of any widths can be joined.
+    graphed: micro-batches are replayed from a CUDA graph.
+    """
+
+    device: torch.device
+    dtype: torch.dtype = torch.float32
+    compiled: bool = False
+    packed: bool = False
+    graphed: bool = False
+
+    def autocast(self) -> torch.autocast:
+        is_half = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if is_half else None, is_half)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Make the model's operations use these kernels, under autocast, inside the block."""
+        token = _IN_USE.set(self)
+        try:
+            with self.autocast():
+                yield
+        finally:
+            _IN_USE.reset(token)
+
+    def for_inference(self) -> "Kernels":
+        """Return these kernels without compiling or graphs, and in float32 on a CPU.
+
+        In inference the shapes keep changing, and a CPU spends longer on casts than they save.
+        """
+        dtype = torch.float32 if self.device.type == "cpu" else self.dtype
+        return replace(self, dtype=dtype, compiled=False, graphed=False)
+
+    def without_compiler(self) -> "Kernels":
+        return replace(self, compiled=False, packed=False)
+
+
+_PLAIN = Kernels(torch.device("cpu"))
+_IN_USE = ContextVar("kernels", default=_PLAIN)
+
+
+def kernels_in_use() -> Kernels:
+    """Return the kernels set by `Kernels.in_use`; outside it or while compiling, the plain ones."""
+    return _PLAIN if torch.compiler.is_compiling() else _IN_USE.get()
+
+
+def choose_kernels(
+    config: ComputeConfig, device: torch.device, head_width: int, attention_dropout: float = 0
+) -> Kernels:
+    """Choose the precision and the kernels for a device. `with_graphs` decides on CUDA graphs."""
+    is_auto, on_gpu = config.precision == "auto", device.type == "cuda"
+    dtype = fastest_dtype(device) if is_auto else getattr(torch, config.precision)
+    # The compiler runs from Volta on, and FlashAttention from Ampere on.
+    capability = torch.cuda.get_device_capability(device) if on_gpu else (0, 0)
+    compiled = capability >= (7, 0) if config.compile is None else config.compile
+    has_flash = capability >= (8, 0) and dtype != torch.float32 and head_width in _FLASH_HEAD_WIDTHS
+    # torch's variable-length attention has no dropout.
+    return Kernels(device, dtype, compiled, compiled and has_flash and not attention_dropout)
+
+
+def with_graphs(kernels: Kernels, multiply_adds: int, ranks: int) -> Kernels:
+    """Turn CUDA graphs on if a micro-batch is so small that kernel launches would dominate.
+
+    Graphs need packed attention and a single rank: DistributedDataParallel cannot exchange
+    gradients from inside a graph.
+    """
+    is_small = multiply_adds < _MAX_GRAPHED_WORK
+    return replace(kernels, graphed=kernels.packed and is_small and ranks == 1)
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """Return the precision in which the device multiplies matrices fastest.
+
+    That is bfloat16 where the hardware has it, float16 on Volta and Turing, and else float32.
+    """
+    if device.type != "cuda":
+        return torch.bfloat16 if has_bfloat16_units() else torch.float32
+    capability = torch.cuda.get_device_capability(device)
+    if capability >= (8, 0):
+        return torch.bfloat16
+    return torch.float16 if capability >= (7, 0) else torch.float32
+
+
+@cache
+def has_bfloat16_units() -> bool:
+    """Say whether the CPU multiplies faster in bfloat16: AMD from Zen 4 on, or Intel with AMX.
+
+    Elsewhere bfloat16 is emulated, or has instructions that are no faster than float32's.
+    """
+    features = torch.cpu.get_capabilities()
+    has_units = features.get("amx_bf16") or (features.get("avx512_bf16") and _is_amd())
+    return bool(has_units) and _onednn_has_avx512()
+
+
+@cache
+def prefers_onednn() -> bool:
+    """Say whether float32 products should go through oneDNN.
+
+    torch's MKL leaves AMD's AVX-512 unused.
+    """
+    return _is_amd() and _onednn_has_avx512()
+
+
+def _is_amd() -> bool:
+    """Say whether the CPU is AMD's, by SSE4a, which no other x86 processor has."""
+    return bool(torch.cpu.get_capabilities().get("sse4a"))
+
+
+def _onednn_has_avx512() -> bool:
+    """Say whether oneDNN can use AVX-512.
+
+    It cannot where ATEN_CPU_CAPABILITY or ONEDNN_MAX_CPU_ISA holds the libraries back.
+    """
+    return (
+        torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and onednn_takes_bfloat16()
+    )
+
+
+def fused(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile a function once for any number of tokens, if the kernels in use are compiled."""
+
+    @cache
+    def compiled(backend: str) -> Callable[P, T]:
+        return torch.compile(function, backend=backend, dynamic=False)
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        if not kernels_in_use().compiled:
+            return function(*arguments, **keywords)
+        # With `dynamic=True` widths would be unknown too, and loads could not be vectorized.
+        for argument in arguments:
+            if isinstance(argument, Tensor) and argument.ndim:
+                mark_rows_dynamic(argument)
+        return compiled(BACKEND)(*arguments, **keywords)
+
+    return call
+
+
+@fused
+def _doubled(x: Tensor) -> Tensor:
+    return 2 * x
+
+
+def why_compiling_fails(kernels: Kernels) -> str | None:
+    """Try the compiler on one small function, and return its complaint if it has one."""
+    try:
+        with kernels.in_use(), warnings.catch_warnings(action="ignore"):
+            _doubled(torch.ones(8, device=kernels.device))
+    except Exception as error:  # Dynamo, Inductor, Triton and the C compiler each have their own.
+        return (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
+    return None

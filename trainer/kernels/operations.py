@@ -1,0 +1,143 @@
+"""The operations that the model is written in. Each hands its work to the kernel that suits it."""
+
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cemat.trainer.kernels import cpu
+from cemat.trainer.kernels.choice import kernels_in_use
+from cemat.trainer.kernels.packing import Packing, PaddedLayout
+from cemat.trainer.kernels.tiled_attention import TiledAttention
+
+
+def _is_eager_cpu(x: Tensor) -> bool:
+    return x.is_cpu and not torch.compiler.is_compiling()
+
+
+def padded_size(size: int, device: torch.device) -> int:
+    """Round a number of tokens up to a number of rows that suits the device's kernels."""
+    return (
+        cpu.bucketed_size(max(size, 1), bits=5)
+        if device.type == "cpu" and not torch.compiler.is_compiling()
+        else -(-max(size, 1) // 16) * 16
+    )
+
+
+def in_precision(x: Tensor) -> Tensor:
+    """Cast to the precision of the run's states."""
+    kind = x.device.type
+    is_half = not x.is_meta and torch.is_autocast_enabled(kind)
+    return x.to(torch.get_autocast_dtype(kind)) if is_half else x
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    """Return x · weightᵀ + bias for `x` [rows, inputs], after a ReLU if `relu` is set."""
+    if _is_eager_cpu(x) and cpu.suits_onednn(x, len(weight)):
+        out: Tensor = cpu.OnednnLinear.apply(x, weight, bias, relu)  # type: ignore[no-untyped-call]
+        return out
+    out = F.linear(x, weight, bias)
+    return out.relu_() if relu else out
+
+
+def dropout(x: Tensor, rate: float, onto: Tensor | None = None) -> Tensor:
+    """Apply dropout to `x`, and add the residual `onto` if there is one."""
+    if rate and _is_eager_cpu(x):
+        residual = x.new_zeros(()) if onto is None else onto
+        return residual.addcmul(x, cpu.dropout_mask(x, rate), value=1 / (1 - rate))
+    x = F.dropout(x, rate) if rate else x
+    return x if onto is None else onto + x
+
+
+class Attention(Protocol):
+    """Multi-head attention over packed tokens, set up for one micro-batch."""
+
+    def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
+        """Return each token's context, with attention dropout at `rate`. All tensors are packed.
+
+        x: queries, keys and values side by side; or the queries alone, with `keys_values`.
+        """
+
+
+def attention_between(
+    queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor | None = None
+) -> Attention:
+    """Set up, once for all layers, the attention of each query to its own sentence's keys.
+
+    visible: bool, for each key. A query that sees none gets zeros.
+    """
+    visible = keys.is_token if visible is None else visible & keys.is_token
+    if kernels_in_use().packed:
+        return VariableLengthAttention(queries, keys, heads, causal, visible)
+    kind = TiledAttention if _is_eager_cpu(visible) else PaddedAttention
+    return kind(queries, keys, heads, causal, visible)
+
+
+def split_heads(x: Tensor, parts: int, heads: int) -> tuple[Tensor, ...]:
+    """Split [rows, length, parts × width] into `parts` of [rows, heads, length, head width]."""
+    return tuple(part.transpose(1, 2) for part in x.unflatten(2, (parts, heads, -1)).unbind(2))
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None, rate: float = 0.0, causal: bool = False
+) -> Tensor:
+    """Apply torch's fused attention to split heads, and return [rows, length, width]."""
+    context = F.scaled_dot_product_attention(q, k, v, visible, rate, is_causal=causal)
+    return context.transpose(1, 2).flatten(2)
+
+
+class PaddedAttention:
+    """Attention by torch's fused kernel, for which the packed tokens are padded again."""
+
+    def __init__(
+        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor
+    ) -> None:
+        self._queries, self._heads, self._causal = PaddedLayout.of(queries), heads, causal
+        self._keys = self._queries if keys is queries else PaddedLayout.of(keys)
+        # Padding is on the right, so a causal decoder never sees it from a real token.
+        self._visible = None if causal else keys.padded(visible, False)[:, None, None]
+
+    def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
+        if keys_values is None:
+            q, k, v = split_heads(self._queries.unpack(x), 3, self._heads)
+        else:
+            (q,) = split_heads(self._queries.unpack(x), 1, self._heads)
+            k, v = split_heads(self._keys.unpack(keys_values), 2, self._heads)
+        return self._queries.pack(attend(q, k, v, self._visible, rate, self._causal))
+
+
+class VariableLengthAttention:
+    """Attention by torch's variable-length kernel, which reads the packed row. It has no dropout.
+
+    The kernel takes no mask, so the visible keys are moved to the front. It writes nothing for the
+    tokens after the last sentence, so their outputs and gradients are set to zero here.
+    """
+
+    def __init__(
+        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor
+    ) -> None:
+        self._heads, self._window = heads, (-1, 0 if causal else -1)
+        self._starts = _starts(queries, queries.is_token), _starts(keys, visible)
+        self._longest = queries.shape[1], keys.shape[1]
+        self._is_query, self._is_key = queries.is_token[:, None], visible[:, None]
+        self._visible_first = (~visible).argsort(stable=True)
+
+    def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
+        # Its module imports the compiler, which takes a second.
+        from torch.nn.attention.varlen import varlen_attn
+
+        parts = [x.where(self._is_query, 0)]
+        if keys_values is not None:
+            parts.append(keys_values.where(self._is_key, 0).index_select(0, self._visible_first))
+        width = x.shape[1] // (3 if keys_values is None else 1)
+        q, k, v = (y.unflatten(1, (self._heads, -1)) for p in parts for y in p.split(width, 1))
+        context = varlen_attn(q, k, v, *self._starts, *self._longest, window_size=self._window)
+        assert isinstance(context, Tensor)
+        return context.flatten(1).where(self._is_query, 0)
+
+
+def _starts(packing: Packing, is_counted: Tensor) -> Tensor:
+    """Return int32 [rows + 1], the number of counted tokens before each sentence."""
+    counts = packing.sentences.new_zeros(packing.shape[0] + 2)
+    return counts.scatter_add(0, packing.sentences + 1, is_counted.long())[:-1].cumsum(0).int()

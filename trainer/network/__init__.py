@@ -1,1 +1,0 @@
-"""The Transformer, and the kernels that run it."""
