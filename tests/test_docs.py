@@ -129,7 +129,7 @@ def test_the_api_page_names_the_whole_api():
 
 
 @pytest.mark.parametrize(
-    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 8), ("docs/links.md", 2)]
+    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 5), ("docs/links.md", 1)]
 )
 def test_the_example_recipes_load(tmp_path, page, corpora):
     recipes = [load_recipe(write(tmp_path / "r.yaml", text)) for text in examples(page, "yaml")]
@@ -137,7 +137,7 @@ def test_the_example_recipes_load(tmp_path, page, corpora):
 
 
 def test_the_cleaning_shown_is_the_default(tmp_path):
-    text, *others = examples("docs/cleaning.md", "yaml")
+    *others, text = examples("docs/cleaning.md", "yaml")
     for other in others:
         load_recipe(write(tmp_path / "other.yaml", other))
     corpora = "corpora: [{name: c, monolingual: {de: a}}]\n"
@@ -146,7 +146,7 @@ def test_the_cleaning_shown_is_the_default(tmp_path):
 
 
 def test_the_example_objective_learns(shards, small_config, tmp_path, monkeypatch):
-    (code,) = examples("docs/own-objective.md", "python")
+    (code,) = examples("docs/training.md", "python")
     write(tmp_path / "word_drop.py", code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
