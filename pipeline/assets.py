@@ -83,7 +83,7 @@ class RecipeAssets:
 
     def aligners(self, shards: str) -> dict[str, str]:
         """Read the statistical aligners of earlier shards, and return their names by pair."""
-        folder, found = self.locate(shards), {}
+        folder, by_pair = self.locate(shards), {}
         if not storage.is_file(path := storage.join(folder, MANIFEST_FILE)):
             raise CematError(f"{folder} has no {MANIFEST_FILE}. `alignment: reuse:` takes shards.")
         manifest = Manifest.from_bytes(read_intact(path), path)
@@ -92,18 +92,18 @@ class RecipeAssets:
             if digest(content) != manifest.assets[name]:
                 raise CematError(f"{path}: its checksum is not the manifest's. Copy it again.")
             check_aligner(content, path)
-            found[pair] = self.add(content)
-        if not found:
+            by_pair[pair] = self.add(content)
+        if not by_pair:
             raise CematError(
                 f"{folder} has no aligner. Prepare it with `alignment: {{statistical: true}}`."
             )
-        return found
+        return by_pair
 
     def _fetch_reused(self, place: str, copy: Path) -> Tokenizers:
         """Copy and check the text setup of earlier shards or a model, and return its tokenizers."""
-        if not (found := find_model_file(place, [VOCABULARY_FILE], storage.is_file)):
+        if not (vocabulary_file := find_model_file(place, [VOCABULARY_FILE], storage.is_file)):
             raise CematError(f"{place} has no {VOCABULARY_FILE}. `reuse:` takes shards or a run.")
-        folder = found.rpartition("/")[0]
+        folder = vocabulary_file.rpartition("/")[0]
 
         def fetch(name: str) -> None:
             (copy / name).write_bytes(read_intact(storage.join(folder, name)))
@@ -114,8 +114,11 @@ class RecipeAssets:
                 fetch(name)
             load_codec(copy)
             return {
-                code: replace(each, model=each.model and self.add(Path(each.model).read_bytes()))
-                for code, each in load_tokenizers(copy).items()
+                code: replace(
+                    tokenizer,
+                    model=tokenizer.model and self.add(Path(tokenizer.model).read_bytes()),
+                )
+                for code, tokenizer in load_tokenizers(copy).items()
             }
 
     def tokenizer(self, tokenizer: WordTokenizer, language: str) -> WordTokenizer:
@@ -141,18 +144,22 @@ class RecipeAssets:
         if not path:
             return None
         folder, bases = locate(path, self._base), languages and set(map(base_language, languages))
-        found = {n: pair for n in _listing(folder, bases) if (pair := dictionary_languages(n))}
-        if not found:
+        pair_of_file = {
+            n: pair for n in _listing(folder, bases) if (pair := dictionary_languages(n))
+        }
+        if not pair_of_file:
             raise CematError(
                 f"{folder} holds no dictionary. Name each file after its languages, as in "
                 "en-de.txt or en-de.txt.gz, or remove `dictionaries:` from the recipe."
             )
         return tuple(
             Dictionary(
-                name=name, languages=own, content=self.add(read_intact(storage.join(folder, name)))
+                name=name,
+                languages=served,
+                content=self.add(read_intact(storage.join(folder, name))),
             )
-            for name, pair in sorted(found.items())
-            for own in _served(pair, languages)
+            for name, pair in sorted(pair_of_file.items())
+            for served in _served(pair, languages)
         )
 
     def word_lists(
@@ -175,9 +182,13 @@ class RecipeAssets:
             if not served:
                 warnings.append(f"{name} is not used: the corpora lack one of its languages.")
             name = without_compression(name) if table.is_table else name
-            for own in served:
-                stored = self.add(table.entries(own, warnings) if table.is_table else content)
-                yield Dictionary(name=name, languages=own, content=stored, origin=Origin.WORD_LIST)
+            for served_pair in served:
+                stored = self.add(
+                    table.entries(served_pair, warnings) if table.is_table else content
+                )
+                yield Dictionary(
+                    name=name, languages=served_pair, content=stored, origin=Origin.WORD_LIST
+                )
 
 
 def _served(pair: Languages, languages: Collection[str] | None) -> list[Languages]:

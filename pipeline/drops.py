@@ -56,7 +56,9 @@ def save_samples(drops: Mapping[Languages, Drops], store: Store) -> str | None:
 
     They are a file because a large crawl has too many to pass around.
     """
-    samples = {pair_name(pair): each.samples for pair, each in drops.items() if each.samples}
+    samples = {
+        pair_name(pair): dropped.samples for pair, dropped in drops.items() if dropped.samples
+    }
     return store.put(to_json(samples)) if samples else None
 
 

@@ -228,8 +228,8 @@ def check_corpora(corpora: Collection[CorpusPlan], job: Job) -> None:
             "`vocabulary: {sentencepiece: 8000}` needs neither."
         )
     bitexts = [corpus.languages for corpus in corpora if corpus.is_cleaned and corpus.is_bitext]
-    for each in job.cleaning.filters:
-        each.check({code for languages in bitexts for code in languages})
+    for rule in job.cleaning.filters:
+        rule.check({code for languages in bitexts for code in languages})
 
 
 def _check_lines_stay_whole(corpora: Collection[CorpusPlan], job: Job) -> None:

@@ -91,14 +91,14 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
     with faults.noted():
         muse = assets.dictionaries(recipe.dictionaries, languages)
     with faults.noted():
-        own = tuple(assets.word_lists(recipe.word_lists, languages, workspace.out, warnings))
+        word_lists = tuple(assets.word_lists(recipe.word_lists, languages, workspace.out, warnings))
     for entry in recipe.corpora:
         with faults.noted():
             entries.append(entry.for_workers(assets))
     with faults.noted():
         aligners = assets.aligners(recipe.alignment.reuse) if recipe.alignment.reuse else {}
     with faults.noted():
-        filters = tuple(each.for_workers(base) for each in recipe.cleaning.filters)
+        filters = tuple(rule.for_workers(base) for rule in recipe.cleaning.filters)
     faults.raise_any()
     examples = tuple({(source.entry, source.languages): source for source in sources}.values())
     formats = (recipe.formats,) if isinstance(recipe.formats, str) else recipe.formats
@@ -111,7 +111,7 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
         source_counts=tuple(counts[number] for number in range(len(entries))),
         examples=examples,
         tokenizers=tokenizers | chosen,
-        dictionaries=(*(muse or ()), *own) if own else muse,
+        dictionaries=(*(muse or ()), *word_lists) if word_lists else muse,
         alignment=_alignment(recipe, expected, apart),
         aligners=aligners,
         vocabulary=vocabulary,
@@ -129,8 +129,8 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
 
 def _keeping_apart(entry: CorpusEntry, variants: Sequence[str]) -> CorpusEntry:
     """Tell an entry which of its languages keep a name of their own."""
-    own = {name_in_job(code, variants) for code in entry.asked}
-    return replace(entry, kept_apart=tuple(name for name in variants if name in own))
+    names = {name_in_job(code, variants) for code in entry.asked}
+    return replace(entry, kept_apart=tuple(name for name in variants if name in names))
 
 
 def _language_warnings(entries: Sequence[CorpusEntry], reused: Collection[str]) -> Iterator[str]:
@@ -191,10 +191,10 @@ def _check(job: Job) -> None:
             "there is no training corpus to make a vocabulary from. Add one, or write "
             "`vocabulary: {reuse: SHARDS_OR_RUN}`."
         )
-    for entry, each in product(job.entries, job.cleaning.filters):
-        if each.name in entry.given_scores:
+    for entry, rule in product(job.entries, job.cleaning.filters):
+        if rule.name in entry.given_scores:
             raise CematError(
-                f"{entry.name!r} has a score named as the filter {each.name!r}. Rename it."
+                f"{entry.name!r} has a score named as the filter {rule.name!r}. Rename it."
             )
     expected = ((source, job.expected_languages(source)) for source in job.examples)
     check_corpora([job.corpus(source, pair) for source, pairs in expected for pair in pairs], job)

@@ -133,14 +133,14 @@ def _size_entry(
             if not is_allowed or (tried == len(chosen) and not samples):
                 raise
     warnings += _check_yield(samples, len(chosen) == len(sources), job)
-    totals = np.sum([(each.size, each.rows, each.text) for _, each in samples], axis=0)
+    totals = np.sum([(sample.size, sample.rows, sample.text) for _, sample in samples], axis=0)
     size, rows, text = (round(total * len(sources) / len(samples)) for total in totals)
     caps = budget.max_sentences
     languages = {pair for source in sources for pair in job.expected_languages(source)}
     if len(caps) == len(languages) and rows > sum(caps.values()) > 0:
         rows, text = sum(caps.values()), text * sum(caps.values()) // rows
     files = sum(len(source.paths) for source in sources)
-    characters = frozenset[str]().union(*(each.characters for _, each in samples))
+    characters = frozenset[str]().union(*(sample.characters for _, sample in samples))
     pairs = sorted(map(pair_name, languages))
     return EntrySize(entry.name, pairs, files, size, rows, text, characters)
 
@@ -152,14 +152,14 @@ def _check_yield(
 
     Yields a warning for a language that is only missing from the sample.
     """
-    found = {pair for _, sample in samples for pair in sample.languages}
+    with_rows = {pair for _, sample in samples for pair in sample.languages}
     expected = {pair for source, _ in samples for pair in job.expected_languages(source)}
     source, is_whole = samples[0][0], has_all and all(sample.is_whole for _, sample in samples)
-    missing = " or ".join(repr(pair_name(pair)) for pair in sorted(expected - found))
+    missing = " or ".join(repr(pair_name(pair)) for pair in sorted(expected - with_rows))
     name = job.entries[source.entry].name
-    if is_whole and (missing or not found):
+    if is_whole and (missing or not with_rows):
         raise CematError(no_text_message(source, missing or "any language", job))
-    if not found:
+    if not with_rows:
         raise CematError(
             f"A sample of the corpus {name!r} gives 0 rows, so the job will most likely fail. "
             "Check its files and its languages."
@@ -173,7 +173,7 @@ def _sample(
 ) -> _SourceSample:
     """Read the start of a source."""
     details = [storage.describe(path) for path in source.paths]
-    size, rows, text = sum(each["size"] or 0 for each in details), 0, 0
+    size, rows, text = sum(described["size"] or 0 for described in details), 0, 0
     languages, characters = set[Languages](), set[str]()
     with verified(list(map(open_input, source.paths, details)), whole=False) as files:
         entry = job.entries[source.entry]

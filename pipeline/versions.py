@@ -82,9 +82,9 @@ def check_same_program(launcher: dict[str, str]) -> None:
 
     A worker may lack a library, since the job may not need it.
     """
-    for name, own in program_versions().items():
-        if launcher.get(name, own) != own:
+    for name, here in program_versions().items():
+        if launcher.get(name, here) != here:
             raise CematError(
-                f"A worker has {name} {own}, but the job was started with {launcher[name]}. "
+                f"A worker has {name} {here}, but the job was started with {launcher[name]}. "
                 "Install the same versions on both, from one checkout and its constraints.txt."
             )

@@ -36,7 +36,7 @@ def prepare(
         int | None, typer.Option(min=1, help="Local processes.  [default: one per core]")
     ] = None,
     runner: Annotated[
-        str, typer.Option(help="`local`, `dask`, `dataflow`, or another Beam runner.")
+        str, typer.Option(help="`local`, `dask`, `dataflow`, or a portable Beam runner.")
     ] = "local",
     check: Annotated[
         bool,
@@ -68,8 +68,6 @@ def prepare(
         raise CematError("--detach needs --runner dataflow.")
     # Beam tells the root logger of each cloud client that it finds incomplete, needed or not.
     logging.root.addFilter(_is_not_from_beam)
-    # The job logs the warnings that the summary shows.
-    logging.getLogger("cemat").disabled = True
     plan = plan_job(recipe, out, work=work)
     options = dataflow_options(plan, options) if on_dataflow else options
     if check:

@@ -68,8 +68,8 @@ def is_in_sorted(hashes: Array, ordered: Array) -> Array:
     """Return True for each hash that is in the sorted array `ordered`."""
     if not len(ordered):
         return np.zeros(len(hashes), bool)
-    found: Array = ordered.take(ordered.searchsorted(hashes), mode="clip") == hashes
-    return found
+    is_present: Array = ordered.take(ordered.searchsorted(hashes), mode="clip") == hashes
+    return is_present
 
 
 def _similarity(sketches: Array, others: Array) -> Array:
@@ -88,8 +88,8 @@ def similar_rows(records: Array, tests: Array, min_similarity: float) -> Array:
     is_close = _similarity(records["sketch"], met["sketch"]) >= min_similarity
     pairs = np.stack([records["row"], met["row"]])[:, (met["band"] == records["band"]) & is_close]
     rows, test_rows = np.unique(pairs, axis=1)
-    found: Array = rows[np.bincount(test_rows)[test_rows] <= _TEMPLATE_ROWS]
-    return found
+    similar: Array = rows[np.bincount(test_rows)[test_rows] <= _TEMPLATE_ROWS]
+    return similar
 
 
 def near_duplicate_indices(bands: Array, sketches: Array, min_similarity: float) -> Array:

@@ -39,12 +39,12 @@ class Cleaning(Settings):
         longest = MAX_SUBWORDS if self.max_length == "auto" else self.max_length
         if self.min_length > min(longest, self.max_paired_length):
             raise CematError("max_length and max_paired_length must be at least min_length.")
-        for each in self.filters:
-            if each.name in _RULES or not isinstance(each, FILTERS.get(each.name, object)):
+        for rule in self.filters:
+            if rule.name in _RULES or not isinstance(rule, FILTERS.get(rule.name, object)):
                 raise CematError(
-                    f"a filter is named {each.name!r}, as one of cemat's rules is. Rename it."
+                    f"a filter is named {rule.name!r}, as one of cemat's rules is. Rename it."
                 )
-        names = [each.name for each in self.filters if not isinstance(each, Filter)]
+        names = [rule.name for rule in self.filters if not isinstance(rule, Filter)]
         for name in names:
             if names.count(name) > 1:
                 raise CematError(f"`filters:` has `{name}` twice. Keep one.")
@@ -52,33 +52,33 @@ class Cleaning(Settings):
     @property
     def text_filters(self) -> tuple[Filter, ...]:
         """The filters that judge a pair by its text alone, and give no score."""
-        return tuple(each for each in self.filters if isinstance(each, Filter))
+        return tuple(rule for rule in self.filters if isinstance(rule, Filter))
 
     @property
     def scorers(self) -> tuple[Scorer, ...]:
         """The filters that score a pair by its text alone."""
-        return tuple(each for each in self.filters if isinstance(each, Scorer))
+        return tuple(rule for rule in self.filters if isinstance(rule, Scorer))
 
     @property
     def near_duplicate(self) -> NearDuplicate | None:
         """The filter that is a part of deduplication, if it is asked for."""
-        return next((each for each in self.filters if isinstance(each, NearDuplicate)), None)
+        return next((rule for rule in self.filters if isinstance(rule, NearDuplicate)), None)
 
     @property
     def misaligned(self) -> Misaligned | None:
         """The filter that needs the aligner, if it is asked for."""
-        return next((each for each in self.filters if isinstance(each, Misaligned)), None)
+        return next((rule for rule in self.filters if isinstance(rule, Misaligned)), None)
 
     def recorded(self) -> dict[str, Any]:
         """Return the settings that the manifest shows, with each filter's own under its name."""
-        own = {
-            f"{each.name}.{key}": str(value)
-            for each in self.filters
-            for key, value in asdict(each).items()
+        by_filter = {
+            f"{rule.name}.{key}": str(value)
+            for rule in self.filters
+            for key, value in asdict(rule).items()
             if key != "name"
         }
         shown = {key: value for key, value in asdict(self).items() if key != "keep_dropped"}
-        return shown | {"filters": " ".join(each.name for each in self.filters)} | own
+        return shown | {"filters": " ".join(rule.name for rule in self.filters)} | by_filter
 
     def within_one_language(self) -> "Cleaning":
         """Return the rules for a task such as summarizing, whose sides differ much in length."""

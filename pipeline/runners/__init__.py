@@ -1,1 +1,1 @@
-"""The job as Beam transforms, and the ways to run it."""
+"""Where the graph runs, and nothing about what it does."""

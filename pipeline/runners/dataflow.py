@@ -69,14 +69,16 @@ def is_running(job: DataflowJob, options: PipelineOptions) -> bool:
     jobs, place = _client(options)._jobs_client, _place(job)
     try:
         if job.id:
-            found = [jobs.get_job(place | {"job_id": job.id})]
+            matching = [jobs.get_job(place | {"job_id": job.id})]
         else:
-            found = [j for j in jobs.list_jobs(place | {"filter": "ACTIVE"}) if j.name == job.name]
+            matching = [
+                j for j in jobs.list_jobs(place | {"filter": "ACTIVE"}) if j.name == job.name
+            ]
     except NotFound:
         return False
     except _service_errors() as error:
         raise CematError(f"Dataflow could not be asked about it ({error}).") from None
-    return not all(PipelineState.is_terminal(_state(each)) for each in found)
+    return not all(PipelineState.is_terminal(_state(match)) for match in matching)
 
 
 def run_on_dataflow(

@@ -54,7 +54,7 @@ def dataflow_options(plan: JobPlan, options: Sequence[str]) -> list[str]:
     if not parsed.dry_run:
         check_reachable(plan)
     check_image(image := parsed.sdk_container_image or parsed.worker_harness_container_image)
-    if _STOCK_IMAGE.search(image) and not any(each.startswith(_INSTALLS) for each in options):
+    if _STOCK_IMAGE.search(image) and not any(option.startswith(_INSTALLS) for option in options):
         raise CematError(f"{image} has Beam alone. Build one from docker/worker.Dockerfile.")
     _check_libraries(needs_credentials=not (parsed.dry_run or "--no_auth" in options))
     # Dataflow runs one job of a name at a time, so this keeps a second job off the same output.
@@ -102,8 +102,8 @@ def check_image(image: str) -> None:
             f"with --sdk_container_image: {build}"
         )
     name = image.rpartition("/")[2]
-    its_python = f"3.{found[1]}" if (found := _TAGGED_PYTHON.search(name)) else IMAGE_PYTHON
-    its_beam = found[1] + (found[2] or ".0") if (found := _TAGGED_BEAM.search(name)) else IMAGE_BEAM
+    its_python = f"3.{tag[1]}" if (tag := _TAGGED_PYTHON.search(name)) else IMAGE_PYTHON
+    its_beam = tag[1] + (tag[2] or ".0") if (tag := _TAGGED_BEAM.search(name)) else IMAGE_BEAM
     if (its_python, its_beam) != (python, beam):
         raise CematError(
             f"This is Python {python} with Beam {beam}, but the image {image} is taken to have "

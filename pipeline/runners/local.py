@@ -63,7 +63,7 @@ class PoolRunner(PipelineRunner):  # type: ignore[misc]
         for node in leaves.in_order:
             with _counting(node.full_label, metrics):
                 self._elements[node.outputs[None]] = self._run(node)
-        return _Finished(metrics)
+        return _PoolResult(metrics)
 
     def _run(self, node: AppliedPTransform) -> list[Any]:
         """Return the elements of one transform's output."""
@@ -117,7 +117,7 @@ class _Leaves(PipelineVisitor):  # type: ignore[misc]
         self.in_order.append(node)
 
 
-class _Finished(PipelineResult):  # type: ignore[misc]
+class _PoolResult(PipelineResult):  # type: ignore[misc]
     def __init__(self, metrics: DirectMetrics) -> None:
         super().__init__(PipelineState.DONE)
         self._metrics = metrics

@@ -225,11 +225,12 @@ def _lexicon(
             return None
         return counts[language].words(store)[: 2**17].combine_chunks().cast(pa.string())
 
-    warnings = [each.warning for each in lists if each.warning]
+    warnings = [word_list.warning for word_list in lists if word_list.warning]
     warnings += [
-        f"{file.name}: its first column looks like {each.languages[1]}. Swap the codes in its name."
-        for file, each in zip(dictionaries, lists, strict=True)
-        if each.origin == Origin.WORD_LIST and _looks_swapped(each, counts, store)
+        f"{file.name}: its first column looks like {word_list.languages[1]}. "
+        "Swap the codes in its name."
+        for file, word_list in zip(dictionaries, lists, strict=True)
+        if word_list.origin == Origin.WORD_LIST and _looks_swapped(word_list, counts, store)
     ]
     known = WordPairs(lists, partial(_clean_entries, job, commonest))
     warnings += known.warnings
@@ -272,11 +273,11 @@ def _looks_swapped(entries: WordList, counts: Mapping[str, WordCounts], store: S
     lead = 0
     for side, language in enumerate(entries.languages):
         corpus = pc.utf8_lower(counts.get(language, WordCounts()).words(store))
-        own, other = (
+        here, across = (
             pc.sum(pc.is_in(corpus, pc.utf8_lower(entries.words[i])), min_count=0).as_py()
             for i in (side, 1 - side)
         )
-        lead += other - own
+        lead += across - here
     return lead > 0
 
 

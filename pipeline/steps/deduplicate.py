@@ -117,26 +117,28 @@ def to_avoid(corpus: CorpusPlan, forbidden: Iterable[ForbiddenHashes]) -> list[F
 
 def is_forbidden(hashes: Array, avoided: Iterable[ForbiddenHashes], store: Store) -> Array:
     """Return True for each sentence hash that is in any of these files, read one at a time."""
-    found = np.zeros(len(hashes), bool)
-    for each in avoided:
-        found |= is_in_sorted(hashes, np.frombuffer(store.get(each.sentences), np.uint64))
-    return found
+    is_listed = np.zeros(len(hashes), bool)
+    for test_set in avoided:
+        is_listed |= is_in_sorted(hashes, np.frombuffer(store.get(test_set.sentences), np.uint64))
+    return is_listed
 
 
 def is_near_forbidden(
     shard: PendingShard, avoided: Sequence[ForbiddenHashes], similarity: float, store: Store
 ) -> Array:
     """Return True for each of a shard's rows that is a near-duplicate of a valid or test row."""
-    found, own = np.zeros(shard.rows, bool), pair_name(shard.corpus.languages)
-    if names := [name for each in avoided for pair, name in each.bands if pair == own]:
+    is_near, shard_pair = np.zeros(shard.rows, bool), pair_name(shard.corpus.languages)
+    if names := [
+        name for test_set in avoided for pair, name in test_set.bands if pair == shard_pair
+    ]:
         hashes = np.frombuffer(store.get(shard.hashes), "V16")
         _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
         records = band_records(shard, firsts, similarity, store)
         for name in names:
             tests = np.frombuffer(store.get(name), BAND_RECORD)
-            found[similar_rows(records, tests, similarity)] = True
-        return found[firsts[kinds]]
-    return found
+            is_near[similar_rows(records, tests, similarity)] = True
+        return is_near[firsts[kinds]]
+    return is_near
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -176,12 +178,12 @@ def partition_hashes(
     keyed: tuple[str, RowBundle], job: Job, store: Store
 ) -> Iterator[tuple[str, RowPiece]]:
     """Split a bundle's row hashes, and its bands, into pieces. The key is a piece's partition."""
-    bundle, found = keyed[1], []
+    bundle, splits = keyed[1], []
     if bundle.partitions:
-        found.append((split_hashes(bundle, store), False))
+        splits.append((split_hashes(bundle, store), False))
     if bundle.band_partitions and (rule := job.cleaning.near_duplicate):
-        found.append((split_bands(bundle, rule.min_similarity, store), True))
-    for done, is_near in found:
+        splits.append((split_bands(bundle, rule.min_similarity, store), True))
+    for done, is_near in splits:
         for number, (name, rows) in enumerate(zip(done.names, done.rows, strict=True)):
             piece = RowPiece(bundle.group, bundle.number, name, rows, is_near)
             yield f"{bundle.group}/{number}/{is_near}", piece
@@ -201,7 +203,7 @@ def find_duplicates(
 
     def find() -> StoredFiles:
         rows = list(_later_rows(pieces, BAND_RECORD if rule else HASH_RECORD, repeated, store))
-        names = store.each(lambda own: store.put(own.tobytes()) if len(own) else "", rows)
+        names = store.each(lambda later: store.put(later.tobytes()) if len(later) else "", rows)
         return StoredFiles(tuple(names), tuple(map(len, rows)))
 
     inputs = [*(piece.name for piece in pieces), *filter(None, [rule])]
@@ -249,8 +251,10 @@ def deduplicate(
             is_duplicate[np.frombuffer(rows, "<u4"), int(is_near)] = True
         ends = np.cumsum([shard.rows for shard in bundle.shards])
         duplicates = np.split(is_duplicate, ends[:-1])[-len(shards) :]
-        found = zip(_row_checks(shards, forbidden, job, store), duplicates, strict=True)
-        stored = store.each(lambda each: _store_reasons(*each[0], each[1], store), list(found))
+        verdicts = zip(_row_checks(shards, forbidden, job, store), duplicates, strict=True)
+        stored = store.each(
+            lambda verdict: _store_reasons(*verdict[0], verdict[1], store), list(verdicts)
+        )
         return StoredFiles(*zip(*stored, strict=True))
 
     inputs = [(s.rows, s.hashes, s.row_checks, s.corpus, bool(s.reasons)) for s in bundle.shards]
@@ -270,12 +274,12 @@ def _row_checks(
         hashes = Ragged.concatenate(
             [Ragged.from_arrow(column(table, side)) for side, _ in sides for table in tables]
         )
-        found = hashes.with_values(is_forbidden(hashes.values, avoided, store)).sums()
+        hits = hashes.with_values(is_forbidden(hashes.values, avoided, store)).sums()
         ends = np.cumsum(list(map(len, tables)))
-        overlaps = np.split(found.reshape(len(sides), -1).any(axis=0), ends[:-1])
-        for shard, table, own in zip(run, tables, overlaps, strict=True):
+        overlaps = np.split(hits.reshape(len(sides), -1).any(axis=0), ends[:-1])
+        for shard, table, overlap in zip(run, tables, overlaps, strict=True):
             near = is_near_forbidden(shard, avoided, min_similarity(job), store)
-            yield column(table, "reason"), own | near
+            yield column(table, "reason"), overlap | near
 
 
 def _store_reasons(

@@ -236,9 +236,11 @@ def _cut_lines(
     encoder, table = load_line_encoder(setup, job, store), store.get_table(shard.words)
     sides = []
     for side, _ in shard.sides:
-        found = found_words(table, side)
-        subwords = encoder(column(text, side), found.spans)
-        sides.append(_EncodedSide(found.words, subwords, found.spans, *keys_and_cases(found.words)))
+        located = found_words(table, side)
+        subwords = encoder(column(text, side), located.spans)
+        sides.append(
+            _EncodedSide(located.words, subwords, located.spans, *keys_and_cases(located.words))
+        )
     return sides
 
 
@@ -311,8 +313,10 @@ def _record_drops(
     def dropped(rows: Array) -> Iterator[DroppedRow]:
         for at, row in zip(rows, text.take(rows).to_pylist(), strict=True):
             texts = [row[side] for side, _ in shard.sides]
-            own = {name: values[at] for name, values in scores.items()}
-            yield DroppedRow(reasons[at].as_py(), texts, row["file"], row["line"], row["url"], own)
+            row_scores = {name: values[at] for name, values in scores.items()}
+            yield DroppedRow(
+                reasons[at].as_py(), texts, row["file"], row["line"], row["url"], row_scores
+            )
 
     corpus, drops = shard.corpus, Drops()
     for reason in reasons.drop_null().unique().to_pylist():

@@ -100,7 +100,9 @@ def write_manifest(
         add_ledgers([read, encoded.get(read.corpus.key, Ledger(read.corpus))])
         for read in summary.ledgers
     ]
-    corpora = {each.corpus: _corpus_record(each, records[each.corpus.key], job) for each in ledgers}
+    corpora = {
+        ledger.corpus: _corpus_record(ledger, records[ledger.corpus.key], job) for ledger in ledgers
+    }
     dictionaries = job.dictionaries_among(code for plan in corpora for code in plan.languages)
     warnings = [
         *job.warnings,
@@ -141,7 +143,8 @@ def write_manifest(
         bad_files=summary.bad_files,
         entries=aligners.translations.entries,
     )
-    for warning in manifest.warnings:
+    # A launcher that waits for the job shows them itself.
+    for warning in () if job.workspace.is_locked else manifest.warnings:
         logging.getLogger("cemat").warning(printable(warning))
     store.write_note(UNPUBLISHED_NOTE, sorted(unpublished))
     storage.write_bytes(path := store.note_path(MANIFEST_NOTE), manifest.to_bytes())
@@ -169,7 +172,9 @@ def _samples(ledger: Ledger, job: Job, store: Store) -> Iterator[str]:
     corpus = {"corpus": plan.name, "split": plan.split, "pair": pair_name(plan.languages)}
     files = sorted({file for files in ledger.samples.values() for file in files})
     contents = store.each(store.get, [name for _, name in files])
-    samples = (sample for each in contents for sample in json.loads(each).get(corpus["pair"], ()))
+    samples = (
+        sample for content in contents for sample in json.loads(content).get(corpus["pair"], ())
+    )
     for sample in sorted(samples, key=lambda sample: sample["reason"]):
         seen[sample["reason"]] += 1
         if seen[sample["reason"]] <= SAMPLES:
@@ -181,7 +186,7 @@ def _advice(reason: str, job: Job) -> str:
         key = "max_ratio" if reason == "ratio" else "max_length"
         is_set = getattr(job.cleaning, key) != "auto"
         return _ADVICE[reason] + f" Or {'raise' if is_set else 'set'} `{key}` under `cleaning:`."
-    is_filter = any(each.name == reason for each in job.cleaning.filters)
+    is_filter = any(rule.name == reason for rule in job.cleaning.filters)
     return _LOOSEN if is_filter else _ADVICE.get(reason, "")
 
 

@@ -216,10 +216,13 @@ def chunks_by_corpus(
     if not (result := outcome.result):
         return
     source = outcome.source
-    for number, own in enumerate(result.chunks):
-        corpus = job.corpus(source, own.languages, own.held_out)
+    for number, chunk in enumerate(result.chunks):
+        corpus = job.corpus(source, chunk.languages, chunk.held_out)
         place = source.number, source.first_line, number
-        yield corpus.key, (corpus, Chunk(own.text, own.rows, own.characters, result.file, place))
+        yield (
+            corpus.key,
+            (corpus, Chunk(chunk.text, chunk.rows, chunk.characters, result.file, place)),
+        )
 
 
 def read_ledgers(outcome: ReadOutcome, job: Job) -> Iterator[tuple[str, Ledger]]:
@@ -227,8 +230,8 @@ def read_ledgers(outcome: ReadOutcome, job: Job) -> Iterator[tuple[str, Ledger]]
     if not (result := outcome.result):
         return
     source, rows = outcome.source, Counter[CorpusPlan]()
-    for own in result.chunks:
-        rows[job.corpus(source, own.languages, own.held_out)] += own.rows
+    for chunk in result.chunks:
+        rows[job.corpus(source, chunk.languages, chunk.held_out)] += chunk.rows
     yield from ((corpus.key, Ledger(corpus, read=count)) for corpus, count in rows.items())
     place = 0, source.number, source.first_line
     files = row_files(place, result.dropped_rows)
@@ -265,7 +268,9 @@ class ReadSummary:
     @property
     def corpora(self) -> list[CorpusPlan]:
         """The corpora of which the readers kept any row."""
-        return [each.corpus for each in self.ledgers if each.read > sum(each.dropped.values())]
+        return [
+            ledger.corpus for ledger in self.ledgers if ledger.read > sum(ledger.dropped.values())
+        ]
 
 
 def source_reports(outcome: ReadOutcome) -> Iterator[SourceReport]:
@@ -313,10 +318,10 @@ def _warnings(reports: list[SourceReport], job: Job) -> Iterator[str]:
 
 def _missing_languages(source: Source, corpora: list[CorpusPlan], job: Job) -> list[str]:
     """List the pairs and languages that a source's entry should hold, and has no row in."""
-    found = [corpus.languages for corpus in corpora if corpus.entry == source.entry]
+    with_rows = [corpus.languages for corpus in corpora if corpus.entry == source.entry]
     if expected := job.expected_languages(source):
-        return [" and ".join(map(repr, group)) for group in expected if group not in found]
-    seen = {code for pair in found for code in pair}
+        return [" and ".join(map(repr, group)) for group in expected if group not in with_rows]
+    seen = {code for pair in with_rows for code in pair}
     return [repr(c) for c in source.languages if c not in seen] if seen else ["any language"]
 
 

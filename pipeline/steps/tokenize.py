@@ -53,7 +53,7 @@ def tokenize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSha
         for (side, language), lines in zip(shard.sides, read_normalized(shard, store), strict=True):
             split = splitter(language, job, store) if is_raw else split_at_spaces
             words[side] = split(lines.take(rows))
-        name = store.put_table({side: each.to_arrow() for side, each in words.items()})
+        name = store.put_table({side: tokens.to_arrow() for side, tokens in words.items()})
         return TokenizeResult(name, tuple(map(count_bytes, words.values())))
 
     def find() -> TokenizeResult:
@@ -61,9 +61,12 @@ def tokenize(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingSha
         columns, sizes = dict[str, pa.Array](), []
         for side, language in shard.sides:
             at_spaces = not is_raw or isinstance(job.tokenizer(language), Spaces)
-            found = find_words(column(text, side), language, at_spaces)
-            columns |= {side: found.words.to_arrow(), f"{side}_spans": spans_to_arrow(found.spans)}
-            sizes.append(2 * count_bytes(found.words))
+            located = find_words(column(text, side), language, at_spaces)
+            columns |= {
+                side: located.words.to_arrow(),
+                f"{side}_spans": spans_to_arrow(located.spans),
+            }
+            sizes.append(2 * count_bytes(located.words))
         return TokenizeResult(store.put_table(columns), tuple(sizes))
 
     tokenizers = [(code, job.tokenizer(code)) for code in shard.corpus.languages if is_raw]

@@ -270,11 +270,11 @@ def _build(counts: Mapping[str, WordCounts], folder: Path, job: Job, store: Stor
     words, total = CommonestWords(plan.max_words), 0
     for language, weight in language_weights(sentences, plan.temperature).items():
         alphabet.update(counts[language].alphabet)
-        own = CommonestWords(plan.max_words)
+        in_language = CommonestWords(plan.max_words)
         for batch, numbers in in_batches(counts[language].read(store)):
-            own.extend(batch, numbers)
+            in_language.extend(batch, numbers)
             total += int(np.sum(numbers))
-        words.add(own, weight)
+        words.add(in_language, weight)
     path = folder / job.vocabulary.model_file
     if isinstance(plan, SubwordModel) and not path.exists():
         plan.suited_to(total, len(alphabet)).learn(words.pop_all(), path)

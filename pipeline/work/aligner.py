@@ -45,16 +45,18 @@ class ShardAligner:
     """A pair's aligner, ready for the rows of one shard."""
 
     def __init__(
-        self, words: Sequence[Words], corpus: CorpusPlan, own: PairAligner, store: Store
+        self, words: Sequence[Words], corpus: CorpusPlan, aligner: PairAligner, store: Store
     ) -> None:
         """Load the model. A shard that is not training data adds its own counts to a copy."""
-        self._languages = own.languages
-        self._batches = partial(bitext_of, languages=own.languages, priors=own.priors, store=store)
-        if own.counts and corpus.split == "train":
-            self._model = _model(own.counts, store)
+        self._languages = aligner.languages
+        self._batches = partial(
+            bitext_of, languages=aligner.languages, priors=aligner.priors, store=store
+        )
+        if aligner.counts and corpus.split == "train":
+            self._model = _model(aligner.counts, store)
         else:
             first = [side.take(np.arange(len(side.lines))[:_MOST_ROWS_TO_ADAPT]) for side in words]
-            counts = train(list(self._batches(first)), load_counts(own.counts, store))
+            counts = train(list(self._batches(first)), load_counts(aligner.counts, store))
             self._model = AlignmentModel(counts)
 
     def links(self, words: Sequence[Words]) -> Ragged:
@@ -194,7 +196,7 @@ def sample_scores(sample: RowSample, aligner: PairAligner, store: Store) -> Arra
             ShardAligner(sides, sample.shards[0].corpus, aligner, store).scores(sides)
             for sides, _ in sample.between(0, _ROWS_TO_SCORE, store)
         ]
-        return store.put(b"".join(each.tobytes() for each in scores))
+        return store.put(b"".join(part.tobytes() for part in scores))
 
     name = sample.stage((aligner.priors, aligner.counts, "scores"), compute, store)
     return np.frombuffer(store.get(str(name)), np.float32)

@@ -96,7 +96,11 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
     return ReadResult(
         reading.name,
         tuple(chunk for chunker in chunkers.values() for chunk in chunker.chunks),
-        {pair_name(pair): dict(each.counts) for pair, each in reading.drops.items() if each.counts},
+        {
+            pair_name(pair): dict(drops.counts)
+            for pair, drops in reading.drops.items()
+            if drops.counts
+        },
         save_samples(reading.drops, store),
         without_secrets(tuple(reading.warnings)),
         tuple(reading.damage),

@@ -70,8 +70,8 @@ def band_records(shard: PendingShard, rows: Array, min_similarity: float, store:
 def split_bands(bundle: RowBundle, min_similarity: float, store: Store) -> StoredFiles:
     def bands_of(shard: PendingShard, first: int) -> Array:
         # A row that a filter has dropped must not take its sound near-duplicate with it.
-        own = column(store.get_table(shard.row_checks), "reason")
-        rows = kept_rows(read_reasons(shard, store) if shard.reasons else own)
+        filtered = column(store.get_table(shard.row_checks), "reason")
+        rows = kept_rows(read_reasons(shard, store) if shard.reasons else filtered)
         records = band_records(shard, rows, min_similarity, store)
         records["row"] += first
         return records

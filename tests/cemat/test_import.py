@@ -177,7 +177,7 @@ def test_another_file_is_refused_and_leaves_nothing(tmp_path):
     torch.save(whole, path)
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(f"{archive.namelist()[0].partition('/')[0]}/constants.pkl", b"")
-    refused(imported(tmp_path), "TorchScript")
+    refused(imported(tmp_path), "torchscript")
     assert {each.name for each in tmp_path.iterdir()} == {"cemat.pt", "codes", "dict.txt"}
 
 

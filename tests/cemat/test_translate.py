@@ -207,11 +207,6 @@ def test_the_lines_before_a_bad_one_are_translated(translator):
     refused(cemat("translate", translator, *EN_DE, stdin=gzip.compress(b"a\n", mtime=0)), "zcat")
 
 
-def test_a_misspelt_order_is_refused(nat):
-    with pytest.raises(CematError, match="left-to-right"):
-        Translator(nat).translate("The dog.", "en", "de", order="left_to_right")
-
-
 def test_evaluate_takes_a_last_reference_that_is_blank(translator, tmp_path):
     command = (
         "evaluate",

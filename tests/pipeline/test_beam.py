@@ -148,7 +148,8 @@ def test_our_runner_refuses_a_transform_that_it_does_not_know(wire):
 
 
 @pytest.mark.parametrize(
-    ("runner", "cause"), [("DirectRunner", "would download"), ("DaskRunner", "skips parts")]
+    ("runner", "cause"),
+    [("DirectRunner", "would download"), (f"{__name__}.DaskRunner", "skips parts")],
 )
 def test_the_command_refuses_the_runners_that_would_do_harm(tmp_path, runner, cause):
     refused(prepare(tmp_path, [parallel(tmp_path, en=EN)], "--runner", runner), cause)

@@ -85,12 +85,18 @@ class Copying:
 
     def __init__(self, config: CopyingConfig, vocabulary: Vocabulary) -> None:
         self._config, self._vocabulary = config, vocabulary
-        known = {tag: own for code, tag in vocabulary.tags.items() if (own := notation_of(code))}
+        known = {
+            tag: its_notation
+            for code, tag in vocabulary.tags.items()
+            if (its_notation := notation_of(code))
+        }
         notations = list(dict.fromkeys([_ENGLISH, *known.values()]))
         # For each tag, its place in `notations`, or -1.
         self._notations = np.full(len(vocabulary), -1)
         self._notations[list(known)] = list(map(notations.index, known.values()))
-        things = [(_things(each), is_attached) for each in notations for is_attached in (0, 1)]
+        things = [
+            (_things(notation), is_attached) for notation in notations for is_attached in (0, 1)
+        ]
         self._count = len(things[0][0])
         self._spellings = Ragged.from_lists(
             [

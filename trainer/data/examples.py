@@ -172,11 +172,13 @@ def subword_links(block: pa.RecordBatch, swap: bool, vocabulary: Vocabulary) -> 
     sides = [_Side.read(block, name) for name in names]
     words, usable = _all_word_spans(block, swap)
     rows, links = words.rows, np.zeros((len(words.values), len(LinkField)), np.int64)
-    for name, side, own in zip(names, sides, (slice(0, 2), slice(2, 4)), strict=True):
-        pieces, spans = words_in_subwords(block, name), words.values[:, own]
-        links[:, own] = spans_of_words(pieces, rows, spans)
+    for name, side, span_fields in zip(names, sides, (slice(0, 2), slice(2, 4)), strict=True):
+        pieces, spans = words_in_subwords(block, name), words.values[:, span_fields]
+        links[:, span_fields] = spans_of_words(pieces, rows, spans)
         sizes = np.append(0, vocabulary.text_bytes[side.ids.values].cumsum())
-        usable &= np.diff(sizes[links[:, own] + side.ids.offsets[rows, None]])[:, 0] >= _LONG_WORD
+        usable &= (
+            np.diff(sizes[links[:, span_fields] + side.ids.offsets[rows, None]])[:, 0] >= _LONG_WORD
+        )
         usable &= _shares_no_piece(pieces)[spans - np.arange(2) + pieces.offsets[rows, None]].all(
             axis=1
         )
@@ -236,13 +238,13 @@ def linked_subwords(examples: Examples) -> Array:
     """
     sides, rows = (examples.source, examples.target), examples.links.rows
     spans = examples.links.values[:, : LinkField.TARGET_END + 1].T.reshape(2, 2, -1)
-    found = []
-    for own, other in ((0, 1), (1, 0)):
-        (start, end), (first, last) = spans[own], spans[other]
+    joined = []
+    for side, other in ((0, 1), (1, 0)):
+        (start, end), (first, last) = spans[side], spans[other]
         pieces = Ragged.from_lengths(np.empty(0), (end - start) * (last > first))
         link = pieces.rows
         step = np.arange(len(link)) - pieces.offsets[link]
         across = (2 * step + 1) * (last - first)[link] // (2 * (end - start)[link])
-        places = (own, start[link] + step), (other, first[link] + across)
-        found.append([sides[n].values[sides[n].offsets[rows[link]] + at] for n, at in places])
-    return np.hstack(found).astype(np.int64)
+        places = (side, start[link] + step), (other, first[link] + across)
+        joined.append([sides[n].values[sides[n].offsets[rows[link]] + at] for n, at in places])
+    return np.hstack(joined).astype(np.int64)

@@ -54,14 +54,14 @@ def with_new_words(examples: Examples, chosen: Array, words: Sequence[Ragged]) -
     words: for each side, a row of subwords for each chosen link.
     """
     spans, spliced = flat_spans(examples), []
-    for ids, own, new in zip((examples.source, examples.target), spans, words, strict=True):
-        start, end = own[:, chosen]
+    for ids, side_spans, new in zip((examples.source, examples.target), spans, words, strict=True):
+        start, end = side_spans[:, chosen]
         # Each token gives itself, or else the whole new word or nothing.
         firsts, lengths = np.arange(len(ids.values)), np.ones(len(ids.values), np.int64)
         lengths[_ranges(start, end - start)] = 0
         firsts[start], lengths[start] = len(ids.values) + new.offsets[:-1], new.lengths
         moved = np.append(0, lengths.cumsum())
-        own[:] = moved[own]
+        side_spans[:] = moved[side_spans]
         values = np.append(ids.values, new.values)
         spliced.append(Ragged(values[_ranges(firsts, lengths)], moved[ids.offsets]))
     links = examples.links.values.copy()

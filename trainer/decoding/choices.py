@@ -78,11 +78,11 @@ def ranked(ids: Tensor, scores: Tensor, count: int) -> list[list[Hypothesis]]:
     ids: [sentences, rows, width], filled with PAD. scores: [sentences, rows].
     """
     scores, order = scores.sort(descending=True, stable=True)
-    found = []
+    by_sentence = []
     for rows, places, values in zip(ids.tolist(), order.tolist(), scores.tolist(), strict=True):
         distinct: dict[tuple[int, ...], float] = {}
         for place, value in zip(places, values, strict=True):
             if len(distinct) < count and (value > -inf or not distinct):
                 distinct.setdefault(tuple(i for i in rows[place] if i != PAD), value)
-        found.append([Hypothesis(list(row), value) for row, value in distinct.items()])
-    return found
+        by_sentence.append([Hypothesis(list(row), value) for row, value in distinct.items()])
+    return by_sentence

@@ -26,11 +26,11 @@ class _Filler:
         """Return the log-probabilities and ids, [slots, 1], of each slot's best piece."""
         states = self._model.decode(ids, self._cache)[slots]
         rows = max(64, _LOGITS_AT_ONCE // len(self._model.table("decoder_head")))
-        found = [
+        parts = [
             top_k(self._model.logits(x).log_softmax(1).index_fill_(1, self._banned, -inf), 1)
             for x in states.split(rows)
         ]
-        return torch.cat([best for best, _ in found]), torch.cat([tokens for _, tokens in found])
+        return torch.cat([best for best, _ in parts]), torch.cat([tokens for _, tokens in parts])
 
 
 def translate_in_parallel(

@@ -42,15 +42,19 @@ def translate_ids(
     """
     if model.lengths is not None and (search.sample or search.no_repeat_ngram):
         raise CematError("Sampling and n-gram blocking need an autoregressive model.")
-    device, found = model.positions.device, [list[Hypothesis]() for _ in range(len(sources))]
+    device, by_row = model.positions.device, [list[Hypothesis]() for _ in range(len(sources))]
     source_tag, target_tag = (vocabulary.tags[language] for language in direction)
     banned, rng = banned_ids(vocabulary, device), torch.Generator(device)
     rng.seed() if search.seed is None else rng.manual_seed(search.seed)
     is_beam = not search.sample and model.lengths is None
     most = max(1, _BEAM_PAIRS // max(search.beam, search.n_best) ** 2) if is_beam else inf
     for rows in batches_by_length(sources, int(min(search.batch_size, most))):
-        own = sources.take(rows)
-        arrays = frame(own, source_tag), np.full(len(own), target_tag), search.longest(own.lengths)
+        batch = sources.take(rows)
+        arrays = (
+            frame(batch, source_tag),
+            np.full(len(batch), target_tag),
+            search.longest(batch.lengths),
+        )
         source, tags, longest = (torch.from_numpy(array).to(device) for array in arrays)
         request = Request(source, tags, longest, banned, search)
         if model.lengths is not None:
@@ -59,9 +63,9 @@ def translate_ids(
             hypotheses = _generated(model, request, rng)
         else:
             hypotheses = beam_search(model, request)
-        for row, each in zip(rows, hypotheses, strict=True):
-            found[row] = each
-    return found
+        for row, ranking in zip(rows, hypotheses, strict=True):
+            by_row[row] = ranking
+    return by_row
 
 
 def _generated(
@@ -75,7 +79,7 @@ def _generated(
         for row, score in zip(generated.tolist(), scores.tolist(), strict=True)
     ]
     groups = (flat[start : start + count] for start in range(0, len(flat), count))
-    return [sorted(group, key=lambda each: -each.score) for group in groups]
+    return [sorted(group, key=lambda hypothesis: -hypothesis.score) for group in groups]
 
 
 @torch.inference_mode()
@@ -90,7 +94,7 @@ def log_probabilities(
 
     A non-autoregressive model scores each subword with its two neighbours on either side in view.
     """
-    device, found = model.positions.device, [list[float]() for _ in range(len(sources))]
+    device, by_row = model.positions.device, [list[float]() for _ in range(len(sources))]
     for rows in batches_by_length(sources, _SCORED_TOGETHER):
         source, target = (
             torch.from_numpy(frame(ids.take(rows), vocabulary.tags[code])).to(device)
@@ -101,10 +105,10 @@ def log_probabilities(
         else:
             states = _masked_in_turn(model, source, target, vocabulary.mask)[:, 1:]
         labels = target[:, 1:]
-        for row, own, ids in zip(rows, states, labels, strict=True):
-            log_p = model.logits(own[ids != PAD]).log_softmax(1)
-            found[row] = log_p.gather(1, ids[ids != PAD, None])[:, 0].tolist()
-    return found
+        for row, row_states, ids in zip(rows, states, labels, strict=True):
+            log_p = model.logits(row_states[ids != PAD]).log_softmax(1)
+            by_row[row] = log_p.gather(1, ids[ids != PAD, None])[:, 0].tolist()
+    return by_row
 
 
 def _masked_in_turn(model: Transformer, source: Tensor, target: Tensor, mask: int) -> Tensor:

@@ -35,8 +35,8 @@ def _cgroup_folders() -> Iterator[Path]:
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
         _, controllers, path = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (_CGROUPS / controllers / each for each in (own, *own.parents))
+            cgroup = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / folder for folder in (cgroup, *cgroup.parents))
 
 
 def set_threads(count: int) -> None:

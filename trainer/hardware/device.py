@@ -137,8 +137,8 @@ def _why_no_kernels(index: int) -> str | None:
     capability = torch.cuda.get_device_capability(index)
     for name in (built := torch.cuda.get_arch_list()):
         kind, _, number = name.partition("_")
-        own = divmod(int(number.rstrip("af")), 10) if number else capability
-        if own <= capability and (kind != "sm" or own[0] == capability[0]):
+        built_for = divmod(int(number.rstrip("af")), 10) if number else capability
+        if built_for <= capability and (kind != "sm" or built_for[0] == capability[0]):
             return None
     gpu = Gpu(torch.cuda.get_device_name(index), None, capability)
     return (

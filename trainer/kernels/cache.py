@@ -96,9 +96,9 @@ class DecoderCache:
 
     def advance(self, hypotheses: int) -> list[Attend]:
         """Begin a step, and return each layer's self-attention."""
-        own = self.ancestry.new_full((hypotheses, hypotheses), -inf).fill_diagonal_(0)
+        itself = self.ancestry.new_full((hypotheses, hypotheses), -inf).fill_diagonal_(0)
         shape = len(self.ancestry), 1, hypotheses, -1
-        self.ancestry = torch.cat([self.ancestry.expand(shape), own.expand(shape)], dim=3)
+        self.ancestry = torch.cat([self.ancestry.expand(shape), itself.expand(shape)], dim=3)
         self.steps += 1
         return [partial(layer.attend, self.ancestry) for layer in self.past]
 

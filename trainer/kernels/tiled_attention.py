@@ -26,7 +26,7 @@ def fill_tiles(lengths: list[Array], widths: list[int]) -> Array:
     Returns int [3, sentences]: each sentence's tile, and where its queries and keys start in it.
     """
     places, tile, queries, keys = [], 0, 0, 0
-    for asking, answering in zip(*(each.tolist() for each in lengths), strict=True):
+    for asking, answering in zip(*(side.tolist() for side in lengths), strict=True):
         if queries + asking > widths[0] or keys + answering > widths[1]:
             tile, queries, keys = tile + 1, 0, 0
         places.append((tile, queries, keys))
@@ -95,9 +95,9 @@ class TiledAttention:
         has_keys = np.bincount(sentences[1][seen], minlength=rows + 1) > 0
         tokens = np.flatnonzero(has_keys[sentences[0]]), seen
         owners = [every[chosen] for every, chosen in zip(sentences, tokens, strict=True)]
-        lengths = [np.bincount(each, minlength=rows) for each in owners]
+        lengths = [np.bincount(by_sentence, minlength=rows) for by_sentence in owners]
         step = _VECTOR_BYTES // dtype.itemsize
-        widths = [-(-max(1, int(each.max())) // step) * step for each in lengths]
+        widths = [-(-max(1, int(by_sentence.max())) // step) * step for by_sentence in lengths]
         tile, *starts = fill_tiles(lengths, widths)
         tiles = bucketed_size(int(tile[-1]) + 1, bits=3)
 

@@ -31,12 +31,12 @@ def pick(eligible: Tensor, ratio: Tensor, rng: Rng) -> Tensor:
     return choose(eligible, (ratio * eligible.sum(1, keepdim=True) - ROUNDING_SLACK).ceil(), rng)
 
 
-def mirror(own: Tensor, other: Tensor, monolingual: Tensor) -> Tensor:
-    """Return `own`, with its monolingual rows taken from `other`.
+def mirror(side: Tensor, other: Tensor, monolingual: Tensor) -> Tensor:
+    """Return `side`, with its monolingual rows taken from `other`.
 
     The two sides of such a row hold the same tokens at the same positions.
     """
-    return F.pad(other, (0, own.shape[1] - other.shape[1])).where(monolingual, own)
+    return F.pad(other, (0, side.shape[1] - other.shape[1])).where(monolingual, side)
 
 
 def pick_both_sides(

@@ -45,9 +45,9 @@ def find_objective(name: str) -> type[Objective]:
 def _imported(name: str) -> type[Objective]:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    found = import_subclass(name, (Objective,), "in the current folder")
-    if found.reads not in (kinds := get_args(Reads)):
-        raise CematError(f"{name} has reads = {found.reads!r}. {suggest(found.reads, kinds)}")
-    if found.decoding not in (None, *(kinds := get_args(Decoding))):
-        raise CematError(f"{name} has decoding = {found.decoding!r}. Choose from {kinds}, or None.")
-    return found
+    kind = import_subclass(name, (Objective,), "in the current folder")
+    if kind.reads not in (kinds := get_args(Reads)):
+        raise CematError(f"{name} has reads = {kind.reads!r}. {suggest(kind.reads, kinds)}")
+    if kind.decoding not in (None, *(kinds := get_args(Decoding))):
+        raise CematError(f"{name} has decoding = {kind.decoding!r}. Choose from {kinds}, or None.")
+    return kind

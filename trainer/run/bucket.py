@@ -74,11 +74,11 @@ class BucketRun(RunFolder):
 
         If the bucket no longer holds that run, they are set aside.
         """
-        own, theirs = RunFolder(self.path).checkpoints(), self.checkpoints()
-        is_ahead, kept = own[-1:] > theirs[-1:], None
+        local, uploaded = RunFolder(self.path).checkpoints(), self.checkpoints()
+        is_ahead, kept = local[-1:] > uploaded[-1:], None
         if is_ahead and self._has_the_same_record():
-            self._warn(f"Uploading {own[-1]}, which an earlier job left in {self.path}.")
-            self._keep = max(len(own), len(theirs))
+            self._warn(f"Uploading {local[-1]}, which an earlier job left in {self.path}.")
+            self._keep = max(len(local), len(uploaded))
             self._upload_changes()
             self._uploaded.clear()
         elif is_ahead:
@@ -175,8 +175,8 @@ class BucketRun(RunFolder):
         checkpoint goes before any model, which without one would not count as a run.
         """
         checkpoints = self._pinned(RunFolder(self.path).checkpoints(), pins)
-        found = (p.relative_to(self.path).as_posix() for p in self._files())
-        others = sorted(found, key=lambda file: (file != RUN_FILE, file.endswith(CARD_FILE), file))
+        files = (p.relative_to(self.path).as_posix() for p in self._files())
+        others = sorted(files, key=lambda file: (file != RUN_FILE, file.endswith(CARD_FILE), file))
         model = self._pinned([file for file in others if file.startswith(MODEL_FOLDER)], pins)
         logs = [file for file in others if not file.startswith(MODEL_FOLDER)]
         self._check_lease()

@@ -161,8 +161,8 @@ class ModelFolder:
 
     @classmethod
     def open(cls, run_or_model: Path) -> Self:
-        if found := find_model_file(str(run_or_model), [CARD_FILE]):
-            card = parse(ModelCard, read_json(path := Path(found), FORMAT_VERSION), path)
+        if card_file := find_model_file(str(run_or_model), [CARD_FILE]):
+            card = parse(ModelCard, read_json(path := Path(card_file), FORMAT_VERSION), path)
             check_vocabulary(path.parent, card.vocabulary, path)
             return cls(path.parent, card, Vocabulary.load(path.parent).in_model_order())
         if (run_or_model / "config.json").is_file():

@@ -23,12 +23,12 @@ def learn_cases(shards: ShardFolder, streams: Sequence[Stream]) -> CaseTable:
     for stream in sorted(streams, key=lambda stream: -stream.corpus.kept):
         for language in {source for source, _ in stream.directions} & {*stream.corpus.languages}:
             corpora[language].append(stream.corpus)
-    share, found = max(_BLOCKS // max(len(corpora), 1), _LEAST_BLOCKS), {}
-    for language, own in corpora.items():
-        most = share // len(own := own[:_CORPORA])
-        parts = [part for c in own for part in islice(_inner_words(shards, c, language), most)]
-        found[language] = usual_cases(*map(np.concatenate, zip(*parts, strict=True)))
-    return CaseTable(found)
+    share, cases = max(_BLOCKS // max(len(corpora), 1), _LEAST_BLOCKS), {}
+    for language, largest in corpora.items():
+        most = share // len(largest := largest[:_CORPORA])
+        parts = [part for c in largest for part in islice(_inner_words(shards, c, language), most)]
+        cases[language] = usual_cases(*map(np.concatenate, zip(*parts, strict=True)))
+    return CaseTable(cases)
 
 
 def _inner_words(shards: ShardFolder, corpus: Corpus, language: str) -> Iterator[list[Array]]:

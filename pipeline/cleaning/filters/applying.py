@@ -47,7 +47,7 @@ def _batches(sides: Sides) -> Iterator[list[tuple[str, ...]]]:
 def _checked(answers: Iterator[Any], sides: Sides, kinds: str, fault: str) -> Array:
     """Join the batches' answers, refusing them unless each pair has one of these NumPy `kinds`."""
     parts, rows = list(map(np.asarray, answers)), range(len(sides[0]))
-    for own, start in zip(parts, rows[::_BATCH_ROWS], strict=True):
-        if own.shape != (len(rows[start:][:_BATCH_ROWS]),) or own.dtype.kind not in kinds:
+    for part, start in zip(parts, rows[::_BATCH_ROWS], strict=True):
+        if part.shape != (len(rows[start:][:_BATCH_ROWS]),) or part.dtype.kind not in kinds:
             raise CematError(f"{fault} for each pair.")
     return np.concatenate(parts or [np.empty(0)])

@@ -51,8 +51,8 @@ def _runs_together(lines: Sequence[str]) -> Array:
     """Return True for each line of several words that are far longer than in most lines."""
     words = np.array([line.count(" ") + 1 for line in lines])
     lengths = np.array(list(map(len, lines))) / words
-    found: Array = (lengths > _RUN_TOGETHER * np.median(lengths)) & (words > 2)
-    return found
+    is_run_together: Array = (lengths > _RUN_TOGETHER * np.median(lengths)) & (words > 2)
+    return is_run_together
 
 
 def alignment_scores(
