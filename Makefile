@@ -33,7 +33,7 @@ demo: $(INSTALLED)
 	$(BIN)/cemat demo
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # The tests that need no training, cluster or wheel.
 quick: $(INSTALLED)

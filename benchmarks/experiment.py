@@ -94,6 +94,9 @@ class Experiment(Settings):
         One with `extends: FILE` adds its corpora to those of that recipe.
     pretraining: it too may have `extends: FILE`, a config to lay its settings over.
     splits: the input and the reference of each. launcher: what starts `cemat-train`.
+
+    Paths in `slices`, `splits` and `extends` are relative to the config. A row without
+    `pretraining` starts from scratch.
     """
 
     direction: str

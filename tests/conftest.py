@@ -4,7 +4,6 @@ import http.server
 import logging
 import os
 import runpy
-import socket
 import socketserver
 import tempfile
 import threading
@@ -17,11 +16,13 @@ from typing import ClassVar
 from unittest import mock
 
 import pytest
+import yaml
 from hypothesis import settings
 
 from cemat.common import retries
 from cemat.demo.corpus import write_corpus
 from cemat.schemas.shards import ShardFolder
+from tests.forked import free_port
 from tests.helpers import cemat, cemat_train, fetch_from_hub, succeeded, write_yaml
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -41,6 +42,7 @@ SLOW_FIXTURES = {
     *("bucket", "data", "gcs", "hub_tokenizer", "long_job", "pretrained", "s3", "small_config"),
     "wheel",
 }
+GROUPS = {"pretrained": "models", "line_model": "models", "long_job": "long_job"}
 FETCH_TOKENIZER = """
 import sys, huggingface_hub
 for name in ("config.json", "tokenizer.json"):
@@ -61,8 +63,8 @@ def pytest_collection_modifyitems(items):
             or "cemat_train" in item.function.__code__.co_names
         ):
             item.add_marker(pytest.mark.slow)
-        for fixture in {"pretrained", "long_job"}.intersection(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group(fixture))
+        for group in {GROUPS[name] for name in GROUPS.keys() & item.fixturenames}:
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -160,6 +162,30 @@ def nat(generated, pretrained, small_config):
 
 
 @pytest.fixture(scope="session")
+def given_shards(generated, tmp_path_factory):
+    """The demo's corpus under a SentencePiece model whose special ids are not ours."""
+    from tests.trainer.test_line_models import given_model
+
+    folder = tmp_path_factory.mktemp("given")
+    text = [
+        line for path in generated.glob("corpus/train*") for line in path.open(encoding="utf-8")
+    ]
+    recipe = yaml.safe_load((generated / "recipe.yaml").read_text())
+    recipe["vocabulary"] = given_model(folder / "m.model", text, 700)
+    path = write_yaml(generated / "given.yaml", recipe)
+    succeeded(cemat("prepare", path, "--out", folder / "shards", "--workers", 1))
+    return folder / "shards"
+
+
+@pytest.fixture(scope="session")
+def line_model(given_shards, small_config):
+    run = given_shards.with_name("line-model")
+    flags = "--objective", "at", "--pairs", "en-de", "--max-steps", 900, "--config", small_config
+    succeeded(cemat_train(given_shards, "--out", run, *flags))
+    return run
+
+
+@pytest.fixture(scope="session")
 def test_set(generated):
     """The English and German lines of the demo's test set."""
     return [(generated / f"corpus/test.{c}").read_text("utf-8").splitlines() for c in ("en", "de")]
@@ -239,18 +265,12 @@ def web(tmp_path):
         server.shutdown()
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @pytest.fixture(scope="session")
 def s3():
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", port := _free_port(), verbose=False)
+    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
     server.start()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
@@ -269,7 +289,7 @@ def s3():
 def gcs():
     from gcp_storage_emulator.server import create_server
 
-    server = create_server("127.0.0.1", port := _free_port(), True, "bucket")
+    server = create_server("127.0.0.1", port := free_port(), True, "bucket")
     server.start()
     with pytest.MonkeyPatch.context() as patch:
         # It would print a traceback whenever gcsfs drops a request that it no longer needs.

@@ -2,9 +2,9 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -100,7 +100,7 @@ def test_the_links_lead_to_pages_and_headings_that_exist():
 
 
 @pytest.mark.slow
-def test_the_hugging_face_example_learns(shards, hub_tokenizer, tmp_path):
+def test_the_hugging_face_example_learns(shards, hub_tokenizer, tmp_path, monkeypatch, capsys):
     """A small T5 with random weights stands in for the pre-trained one."""
     from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration, set_seed
 
@@ -112,8 +112,9 @@ def test_the_hugging_face_example_learns(shards, hub_tokenizer, tmp_path):
     )
     script = ROOT / "examples/huggingface_seq2seq.py"
     flags = "--model", tmp_path, "--steps", "40", "--valid-rows", "5", "--out", tmp_path / "tuned"
-    command = [sys.executable, script, shards.folder, "en-de", *flags]
-    out = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+    monkeypatch.setattr(sys, "argv", list(map(str, [script, shards.folder, "en-de", *flags])))
+    runpy.run_path(script, run_name="__main__")
+    out = capsys.readouterr().out
     first, *_, last = map(float, re.findall(r"'loss': '?([\d.]+)", out))
     assert last < first - 0.3
     assert re.findall(r"(\w+): BLEU \d", out) == ["Before", "After"]

@@ -3,15 +3,18 @@
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+import experiment
+import harness
 from cemat.common.errors import CematError
 from cemat.translation.scoring import paired_bootstrap
 from experiment import CONFIG, Experiment, Runner
 from experiment_report import Bootstrap, Row, Scored, compare, noise_note, table, verdict
-from tests.helpers import run, sentences, write_yaml
+from tests.helpers import cemat, cemat_train, sentences, succeeded, write_yaml
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
@@ -155,7 +158,18 @@ def test_rows_are_compared_seed_by_seed():
 
 
 @pytest.mark.slow
-def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
+def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path, monkeypatch, capsys):
+    def in_this_process(_python, _m, module, *arguments):
+        result = succeeded((cemat if module == "cemat" else cemat_train)(*arguments))
+        return SimpleNamespace(stdout=result.out)
+
+    def printed_by(*arguments):
+        monkeypatch.setattr(sys, "argv", ["experiment.py", *map(str, arguments)])
+        experiment.main()
+        return capsys.readouterr().out
+
+    monkeypatch.setattr(experiment, "launch", in_this_process)
+    monkeypatch.setattr(harness, "run", in_this_process)
     test = [str(generated / f"corpus/test.{code}") for code in ("en", "de")]
     stage = {"recipe": "few", "max_minutes": None, "max_steps": 2}
     corpora = [{"name": "few", "parallel": {"en": "few.en", "de": "few.de"}}]
@@ -177,16 +191,16 @@ def test_the_runner_shares_pre_training_and_resumes(generated, tmp_path):
         },
     }
     path, out = write_yaml(tmp_path / "config.yaml", config), tmp_path / "out"
-    command = sys.executable, BENCHMARKS / "experiment.py", path, "--out", out, "--rows", "b"
-    printed = run(*command).stdout
+    command = path, "--out", out, "--rows", "b"
+    printed = printed_by(*command)
     assert len(list(out.glob("runs/*/run.json"))) == 2
     assert len((out / "few.en").read_text().splitlines()) == 18
     assert "| A | +0.0, within noise |" in (out / "test.md").read_text() in printed
     shutil.rmtree(out / "runs")
-    assert run(*command).stdout == printed
+    assert printed_by(*command) == printed
     next(out.glob("scores/test.b.*")).unlink()
     assert "| B |" in printed
-    assert "| B |" not in run(*command, "--report").stdout
+    assert "| B |" not in printed_by(*command, "--report")
     assert not (out / "runs").exists()
     assert "No row has two seeds" in printed
     assert "<svg" in (out / "test.svg").read_text()

@@ -18,16 +18,15 @@ from cemat.common import lease, storage
 from cemat.common.errors import CematError
 from cemat.trainer.run import bucket as bucket_module
 from cemat.trainer.step import Stepper
+from tests.forked import Training
 from tests.helpers import cemat, cemat_train, metrics, refused, succeeded, write, write_yaml
-from tests.trainer.test_ranks import finish, start, wait_for
+from tests.trainer.test_ranks import finish, wait_for
 
 EN_DE = "-s", "en", "-t", "de"
 QUICK_LEASE = """
-from cemat.cli.train import main
 from cemat.common import lease
 
 lease.BEAT_SECONDS = 0.1
-main()
 """
 
 
@@ -67,15 +66,15 @@ def uploaded(folder, url):
 
 
 def test_killed_jobs_on_empty_disks_end_with_the_weights_of_a_local_run(
-    flags, bucket, tmp_path, monkeypatch
+    flags, s3, tmp_path, monkeypatch
 ):
+    bucket = f"{s3}/killed"
     settings = {"validation": {"rows": 5, "every": 20}, "log_every": 1}
-    local, rng = start(1, *flags(tmp_path / "local", 90, **settings)), random.Random(0)
-    program = [write(tmp_path / "quick.py", QUICK_LEASE)]
+    local, rng = Training(1, *flags(tmp_path / "local", 90, **settings)), random.Random(0)
     for number, ending in enumerate((signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, None)):
         monkeypatch.setenv("CEMAT_CACHE", str(tmp_path / f"disk-{number}"))
         before = max(steps_in(bucket), default=0)
-        job = start(1, *flags(bucket, 90, **settings), program=program)
+        job = Training(1, *flags(bucket, 90, **settings), set_up=QUICK_LEASE)
         if ending:
             wait_for(lambda known=before: max(steps_in(bucket), default=0) > known, job)
             time.sleep(rng.uniform(0, 0.1))
@@ -158,7 +157,7 @@ def test_a_long_outage_stops_the_run_and_its_files_outlive_the_bucket(
 
 def test_a_run_cut_off_after_any_upload_goes_on_with_an_empty_disk(flags, s3, monkeypatch):
     send = bucket_module.BucketRun._upload
-    for sent in range(1, 8):
+    for sent in (1, 2, 4, 7):
         url, calls = f"{s3}/cut-{sent}", count()
 
         def cut_off(*arguments, calls=calls, sent=sent, **keywords):

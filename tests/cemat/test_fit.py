@@ -180,9 +180,9 @@ def test_no_output_has_a_urls_secrets(tmp_path, web):
 def test_a_signal_stops_fit_and_its_children(tmp_path, number):
     command = "fit", *files(tmp_path), *LANGUAGES, "--out", (out := tmp_path / "fit")
     succeeded(cemat(*command, "--check"))
-    write_yaml(path := out / "translator.yaml", read(path) | {"max_minutes": 10, "log_every": 1})
+    write_yaml(path := out / "pretrained.yaml", read(path) | {"max_minutes": 10, "log_every": 1})
     with psutil.Popen([sys.executable, "-m", "cemat", *command, "--workers", "1"]) as job:
-        while not (out / "translator/metrics.jsonl").exists():
+        while not (out / "pretrained/metrics.jsonl").exists():
             assert job.poll() is None
             time.sleep(0.1)
         (child,) = job.children()
@@ -197,7 +197,7 @@ def test_a_signal_stops_fit_and_its_children(tmp_path, number):
     else:
         child.kill()
         pytest.fail("The child goes on.")
-    assert any(out.glob("translator/checkpoints/*")) == (number == signal.SIGINT)
+    assert any(out.glob("pretrained/checkpoints/*")) == (number == signal.SIGINT)
 
 
 def test_a_recipe_keeps_its_own_settings_and_relative_paths(tmp_path):

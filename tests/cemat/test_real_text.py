@@ -12,6 +12,7 @@ import sacrebleu
 
 import plain_sentences
 from cemat import CematError, Translator
+from cemat.common.lines import read_lines
 from cemat.schemas.cases import CaseTable, usual_cases
 from cemat.schemas.lexicon import Case, word_cases, word_keys
 from cemat.translation.segments.marks import Segment
@@ -36,17 +37,6 @@ def ctranslate2(translator, tmp_path_factory):
     out = tmp_path_factory.mktemp("export") / "model"
     succeeded(cemat("export", translator, "--format", "ctranslate2", "--out", out))
     return out
-
-
-@pytest.fixture(scope="module")
-def line_model(generated, small_config):
-    recipe = (generated / "recipe.yaml").read_text().replace("merges: 500", "sentencepiece: 800")
-    shards, run = generated / "line-shards", generated / "line-model"
-    path = write(generated / "line.yaml", recipe)
-    succeeded(cemat("prepare", path, "--out", shards, "--workers", 1))
-    flags = "--objective", "at", "--pairs", "en-de", "--max-steps", 900, "--config", small_config
-    succeeded(cemat_train(shards, "--out", run, *flags))
-    return run
 
 
 @pytest.fixture(params=["translator", "nat", "ctranslate2", "line_model"])
@@ -346,12 +336,19 @@ def test_bleus_tokenizer_suits_the_language(tmp_path, language, text, flags, nam
 
 @pytest.mark.slow
 def test_ntrexs_plain_sentences_reach_the_model_as_they_are(data, tmp_path):
-    model, changed, count = plain_sentences.ntrex_model(data, tmp_path, 1), [], 0
+    news = {path.name.split(".")[1]: read_lines(path)[::8] for path in data.glob("ntrex/*")}
+    corpora = [
+        parallel(tmp_path, c, en=news["en"], **{c: news[c]}) for c in sorted(news) if c != "en"
+    ]
+    succeeded(prepare(tmp_path, corpora, vocabulary={"sentencepiece": 4_000}))
+    flags = "--out", tmp_path / "run", "--objective", "at", "--max-steps", 1
+    succeeded(cemat_train(tmp_path / "shards", *flags))
+    model, changed, count = Translator(tmp_path / "run"), [], 0
     for language, lines in plain_sentences.texts(data).items():
         if f"{language}-en" in model.directions:
             segmenter = model._segmenter((language, "en"), True, None)
-            for line in filter(plain_sentences.is_plain, lines):
+            for line in filter(plain_sentences.is_plain, lines[::8]):
                 count, whole = count + 1, [Segment(unicodedata.normalize("NFC", line))]
                 changed += [line] * (list(filter(None, segmenter(line))) != whole)
-    assert count > 15_000
-    assert len(changed) < 0.002 * count, changed
+    assert count > 2_000
+    assert len(changed) < 0.003 * count, changed

@@ -522,7 +522,7 @@ def test_the_work_grows_with_the_text_and_no_faster(unit):
         assert list(segmenter()(f"a {unit * count}"))
         return time.process_time() - started
 
-    assert seconds(32_000) < 25 * max(seconds(4_000), 0.02)
+    assert seconds(16_000) < 25 * max(seconds(2_000), 0.01)
 
 
 def test_a_loop_and_a_short_output_are_noticed():

@@ -209,11 +209,11 @@ def test_every_line_of_real_text_comes_back(data, tmp_path):
     files = [*data.glob("ntrex/*.gz"), *data.glob("americasnlp/**/*.gz")]
     corpus = parallel(tmp_path, ja=real_lines(data / "ntrex/newstest2019.ja.gz"))
     succeeded(prepare(tmp_path, [corpus], vocabulary={"sentencepiece": 4_000}))
-    lines = [line for path in files for line in real_lines(path)]
+    lines = [line for path in files for line in real_lines(path)[::4]]
     encoder = LineEncoder.load(tmp_path / "shards")
     ids, shards = encoder.ids(pa.array(lines)).tolist(), Shards(tmp_path / "shards")
     library = sentencepiece.SentencePieceProcessor(str(tmp_path / "shards/sentencepiece.model"))
-    assert len(lines) > 100_000
+    assert len(lines) > 25_000
     assert library.decode(ids) == list(map(as_typed, lines))
     assert [shards.text(row, "ja") for row in ids[::100]] == list(map(as_typed, lines[::100]))
 

@@ -139,6 +139,8 @@ def test_a_change_redoes_only_what_it_affects(generated, tmp_path):
     assert again() == {"Read": 1, "Clean": 1, "Tokenize": 1, "Encode": 1}
 
     recipe["cleaning"] = {"max_ratio": 1.2}
+    assert again() == {"Clean": 4, "Encode": 4}
+    recipe["cleaning"] = {"max_ratio": 1.25}
     assert again() == {"Encode": 4}
 
     write(tmp_path / "muse/en-de.txt", [f"{english[1].split()[0]} {german[1].split()[0]}"])

@@ -90,7 +90,7 @@ def test_a_bucket_serves_as_input_and_output(bucket, tmp_path, expected):
     settings, out = recipe(f"{bucket}/in"), f"{bucket}/out"
     assert "Ready" in succeeded(run(tmp_path, settings, out, "--check")).out
     assert storage.files_under(out) == []
-    succeeded(run(tmp_path, settings, out, "--workers", 2))
+    succeeded(run(tmp_path, settings, out))
     assert downloaded(out) == expected
 
     storage.write_bytes(f"{out}/notes.txt", b"mine")

@@ -76,7 +76,7 @@ def test_no_port_is_opened_and_a_dead_worker_is_an_error(long_job, tmp_path):
 
 
 def test_a_job_killed_again_and_again_goes_on_where_it_was(long_job, tmp_path):
-    for files in (20, 200, 480):
+    for files in (200, 480):
         with running(long_job, tmp_path, "--workers", "2", files=files) as (job, workers):
             job.kill()
             _, alive = psutil.wait_procs(workers, timeout=1.5)

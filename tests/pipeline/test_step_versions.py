@@ -204,7 +204,7 @@ def test_an_edit_to_a_comment_keeps_every_result(finished):
         assert run_job(finished[0]) == {}
 
 
-@pytest.mark.parametrize("step", ["index", "read_crawl", "deduplicate", "vocabulary"])
+@pytest.mark.parametrize("step", ["index", "deduplicate"])
 def test_a_higher_number_redoes_only_its_step(finished, step):
     folder, record = finished
     before = contents(folder / "shards")

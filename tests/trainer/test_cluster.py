@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from collections import Counter
@@ -23,7 +22,8 @@ from cemat.trainer.data.loader import Position
 from cemat.trainer.hardware.world import World
 from cemat.trainer.presets import resolve_config
 from cemat.trainer.train import Trainer
-from tests.helpers import cemat, cemat_train, contents, metrics, refused, run, succeeded, write
+from tests.forked import Training, free_port
+from tests.helpers import cemat, cemat_train, contents, metrics, refused, succeeded, write
 from tests.trainer.test_ranks import finish, wait_for
 
 pytestmark = pytest.mark.slow
@@ -88,7 +88,7 @@ def test_weights_and_biases_gets_every_row_under_one_id_across_a_resume(
         monkeypatch.setenv(name, str(tmp_path))
     for steps in (2, 4):
         tracked = "--max-steps", steps, "--wandb", "team/project"
-        run(sys.executable, "-m", "cemat", "train", *flags, *tracked)
+        finish(Training(1, *flags, *tracked))
     runs, losses = set(), {}
     for path in tmp_path.glob("wandb/offline-run-*/*.wandb"):
         for record in map(Record.FromString, leveldb_records(path.read_bytes())):
@@ -129,12 +129,6 @@ if os.environ["RANK"] == "1":
 torch.distributed.destroy_process_group = lambda: time.sleep(3600)
 main()
 """
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def started(*command, **environment):

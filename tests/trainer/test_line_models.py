@@ -5,7 +5,6 @@ import io
 import pytest
 import sentencepiece
 import torch
-import yaml
 
 from cemat import Batches, Noise, Shards, Translator
 from cemat.schemas.vocabulary import Vocabulary
@@ -19,7 +18,6 @@ from tests.helpers import (
     sentences,
     succeeded,
     write,
-    write_yaml,
 )
 
 NO_MASKS = {"low": 0, "high": 0}
@@ -110,19 +108,6 @@ def test_whole_words_end_where_the_next_begins(tmp_path):
     assert ends.tolist() == [span.stop for span in row.source.spans("subword")]
 
 
-@pytest.fixture(scope="module")
-def given_shards(generated, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("given")
-    text = [
-        line for path in generated.glob("corpus/train*") for line in path.open(encoding="utf-8")
-    ]
-    recipe = yaml.safe_load((generated / "recipe.yaml").read_text())
-    recipe["vocabulary"] = given_model(folder / "m.model", text, 700)
-    path = write_yaml(generated / "given.yaml", recipe)
-    succeeded(cemat("prepare", path, "--out", folder / "shards", "--workers", 1))
-    return folder / "shards"
-
-
 @pytest.mark.xdist_group("given_shards")
 @pytest.mark.parametrize("objective", ["cemat", "mass", "mbart", "mrasp", "nat"])
 def test_every_objective_learns(given_shards, small_config, tmp_path, objective):
@@ -141,14 +126,9 @@ def test_back_translation_runs_on_a_line_model(given_shards, small_config, tmp_p
     assert "▁" not in Translator(tmp_path).translate("Die Kuh hört den Vogel.", "de", "tr")
 
 
-@pytest.mark.xdist_group("given_shards")
-def test_a_model_with_other_special_ids_translates(given_shards, small_config, test_set, tmp_path):
-    flags = "--objective", "at", "--pairs", "en-de", "--max-steps", 900, "--config", small_config
-    succeeded(cemat_train(given_shards, "--out", tmp_path / "run", *flags))
-    assert metrics(tmp_path / "run")[-1]["valid_bleu"] > 30
-    found = Translator(tmp_path / "run").translate(test_set[0], "en", "de", beam=1)
+def test_a_model_with_other_special_ids_translates(line_model, test_set, tmp_path):
+    assert metrics(line_model)[-1]["valid_bleu"] > 30
+    found = Translator(line_model).translate(test_set[0], "en", "de", beam=1)
     assert sum(a == b for a, b in zip(found, test_set[1], strict=True)) > 3
-    succeeded(
-        cemat("export", tmp_path / "run", "--format", "ctranslate2", "--out", tmp_path / "ct2")
-    )
+    succeeded(cemat("export", line_model, "--format", "ctranslate2", "--out", tmp_path / "ct2"))
     assert Translator(tmp_path / "ct2").translate(test_set[0], "en", "de", beam=1) == found

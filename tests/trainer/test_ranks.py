@@ -1,37 +1,25 @@
 """Real ranks on gloo over loopback, and runs that are killed."""
 
-import os
 import random
 import signal
-import socket
-import subprocess
 import sys
 import time
 
-import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.helpers import cemat_train, parallel, prepare, sentences, succeeded, write, write_yaml
+from tests.forked import Training, free_port
+from tests.helpers import cemat_train, parallel, prepare, sentences, succeeded, write_yaml
+from tests.helpers import run as run_command
 from tests.trainer.test_training import metrics, weights
 
 pytestmark = pytest.mark.slow
 
-TRAIN = "-m", "cemat.cli.train"
 
-
-def start(ranks, *arguments, program=TRAIN):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = f"-m torch.distributed.run --nproc-per-node {ranks} --master-addr 127.0.0.1"
-    launcher = [*torchrun.split(), "--master-port", port] if ranks > 1 else []
-    command = list(map(str, [sys.executable, *launcher, *program, *arguments]))
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-    )
+def torchrun(*arguments):
+    launcher = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
+    run_command(sys.executable, *launcher.split(), free_port(), "-m", "cemat.cli.train", *arguments)
 
 
 def finish(job, code=0):
@@ -74,7 +62,7 @@ def test_two_ranks_make_the_updates_of_one_and_one_resumes_their_run(
         "log_every": 1,
     }
     succeeded(cemat_train(*flags("one", **settings)))
-    output = finish(start(2, *flags("two", **settings)))
+    output = finish(Training(2, *flags("two", **settings)))
     assert output.count("Model:") == output.count("on 2 × cpu") == 1
     for _ in ("as it ran", "resumed by one"):
         for one, two in zip(*(metrics(tmp_path / run) for run in ("one", "two")), strict=True):
@@ -89,7 +77,7 @@ def test_two_ranks_make_the_updates_of_one_and_one_resumes_their_run(
 def test_two_ranks_share_one_row_and_validate_one_sentence_once(flags, tmp_path):
     valid = parallel(tmp_path, "v", {"split": "valid"}, en=sentences(1, 1), de=sentences(1, 2))
     succeeded(prepare(tmp_path, [parallel(tmp_path, en=["a b"], de=["c d"]), valid]))
-    finish(start(2, *flags("run", "at", tmp_path / "shards", max_steps=3, pairs=["en-de"])))
+    torchrun(*flags("run", "at", tmp_path / "shards", max_steps=3, pairs=["en-de"]))
     last = metrics(tmp_path / "run")[-1]
     assert (last["step"], last["valid_sentences"], last["skipped_steps"]) == (3, 1, 0)
     assert "valid_bleu/en-de" in last
@@ -97,7 +85,6 @@ def test_two_ranks_share_one_row_and_validate_one_sentence_once(flags, tmp_path)
 
 SPOILED = """
 import os
-from cemat.cli.train import main
 from cemat.trainer.step import Stepper
 
 calls, step = [], Stepper.__call__
@@ -110,13 +97,12 @@ def spoiled(self, *arguments):
     hook.remove()
 
 Stepper.__call__ = spoiled
-main()
 """
 
 
 def test_one_ranks_bad_gradient_is_skipped_by_all_and_a_run_of_them_stops_the_job(flags, tmp_path):
     settings = {"log_every": 1, "checkpoint": {"every": 2}, "optimizer": {"max_skipped": 3}}
-    job = start(2, *flags("run", **settings), program=[write(tmp_path / "spoiled.py", SPOILED)])
+    job = Training(2, *flags("run", **settings), set_up=SPOILED)
     assert "diverged by step 7" in finish(job, 1)
     assert [row["skipped_steps"] for row in metrics(tmp_path / "run")] == [0, 1, 1, 1, 2, 3]
     saved = last_checkpoint(tmp_path / "run")
@@ -126,14 +112,14 @@ def test_one_ranks_bad_gradient_is_skipped_by_all_and_a_run_of_them_stops_the_jo
 
 def test_sigterm_to_one_rank_stops_both_and_they_resume_bit_for_bit(flags, tmp_path):
     settings = {"max_steps": 40, "log_every": 1, "optimizer": {"accumulate": 2}}
-    unbroken, job = (start(2, *flags(run, **settings)) for run in ("unbroken", "run"))
+    unbroken, job = (Training(2, *flags(run, **settings)) for run in ("unbroken", "run"))
     log = tmp_path / "run/metrics.jsonl"
     wait_for(lambda: log.exists() and log.read_text().count("\n") > 3, job)
-    (second,) = (p for p in psutil.Process(job.pid).children() if p.environ().get("RANK") == "1")
+    second = job.ranks[1]
     second.terminate()
     second.terminate()
-    assert "The same command resumes" in finish(job, 1)
-    assert "Resuming from step" in finish(start(2, *flags("run", **settings)))
+    assert "The same command resumes" in finish(job, 130)
+    assert "Resuming from step" in finish(Training(2, *flags("run", **settings)))
     finish(unbroken)
     assert weights(tmp_path / "run") == weights(tmp_path / "unbroken")
 
@@ -146,20 +132,20 @@ def test_kills_at_random_moments_and_during_saves_lose_nothing(flags, tmp_path):
         "validation": {"every": 9, "rows": 5, "patience": 50},
     }
     unbroken, run, rng = (
-        start(1, *flags("unbroken", **settings)),
+        Training(1, *flags("unbroken", **settings)),
         tmp_path / "run",
         random.Random(0),
     )
     for folder in ("checkpoints", None, "model", None):
-        job, before = start(1, *flags("run", **settings)), set(run.glob("checkpoints/step-*"))
+        job, before = Training(1, *flags("run", **settings)), set(run.glob("checkpoints/step-*"))
         wait_for(lambda known=before: set(run.glob("checkpoints/step-*")) - known, job)
         if folder:
             wait_for(lambda name=folder: any(run.glob(f"{name}/.*partial")), job)
         else:
             time.sleep(rng.uniform(0, 0.15))
-        job.kill()
+        job.send_signal(signal.SIGKILL)
         finish(job, -signal.SIGKILL)
-    finish(start(1, *flags("run", **settings)))
+    finish(Training(1, *flags("run", **settings)))
     finish(unbroken)
     assert weights(run) == weights(tmp_path / "unbroken")
     torch.testing.assert_close(*map(last_checkpoint, (run, tmp_path / "unbroken")), atol=0, rtol=0)

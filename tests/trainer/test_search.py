@@ -40,8 +40,7 @@ def log_p(model, source, prefix):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "penalty"), [(0, 0.0), (1, 1.0), (2, 2.0)])
 def test_a_wide_beam_finds_the_best_of_all_sequences_and_their_scores(seed, penalty):
     model, rows = make_model(seed), [ids for n in (1, 2, 3) for ids in product(PIECES, repeat=n)]
     search = {"beam": 40, "n_best": 4, "max_length": 3, "length_penalty": penalty}

@@ -3,6 +3,7 @@
 import random
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -70,6 +71,7 @@ def _number(form: str, rng: random.Random) -> str:
     return re.sub("[09]", lambda digit: rng.choice(few[digit[0] == "9" :]), form)
 
 
+@cache
 def _things(notation: Notation) -> list[str]:
     """List the stand-ins and then the numbers, which have the same values in every notation."""
     rng = random.Random(1)
