@@ -25,7 +25,7 @@ from cemat.schemas.pairs import Languages, pair_name
 _SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3
 _SAMPLE_BYTES = 2**21
 # Costs per byte of text, and of compressed crawl. docs/figures.md has the measurements.
-_SECONDS_PER_TEXT, _SHARDS_PER_TEXT, _WORK_PER_TEXT = 0.13e-6, 1.5, 1.9
+_SECONDS_PER_TEXT, _SHARDS_PER_TEXT, _WORK_PER_TEXT = 0.25e-6, 1.5, 2.1
 _SECONDS_PER_CRAWL = 0.5e-6
 
 
