@@ -12,10 +12,9 @@ import numpy as np
 
 from cemat.common.ragged import Array
 from cemat.dictionaries.candidates import EntryIndex
-from cemat.dictionaries.forms import Text
 from cemat.dictionaries.muse import parse_dictionary
 from cemat.dictionaries.statistical.aligner import LEAST_CONFIDENCE
-from cemat.dictionaries.statistical.bitext import Bitext, batches, traits_with_prefix
+from cemat.dictionaries.statistical.bitext import Bitext, batches
 from cemat.dictionaries.statistical.confidence import WEIGHTS, link_features
 from cemat.dictionaries.statistical.model import AlignmentModel
 from cemat.dictionaries.statistical.training import train
@@ -38,13 +37,7 @@ def batches_of(text: Sentences, languages: tuple[str, str], muse: Path | None) -
     )
     lists = [parse_dictionary(lines(p), p.name, tuple(p.name[:5].split("-"))) for p in paths]
     known = EntryIndex.of(WordPairs(lists, lambda _, words: words).entries(*languages))
-    source, target = (
-        Text(code, words.lines, traits_with_prefix(words.distinct, code))
-        for code, words in zip(
-            languages, map(Words.from_lists, zip(*text, strict=True)), strict=True
-        )
-    )
-    return list(batches(source, target, known))
+    return list(batches(list(map(Words.from_lists, zip(*text, strict=True))), languages, known))
 
 
 def candidates(data: Path) -> Iterator[Cells]:

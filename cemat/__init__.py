@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from cemat.common.errors import CematError, require_extra
 
 if TYPE_CHECKING:
+    from cemat.dictionaries.aligned_pair import AlignedPair
+    from cemat.dictionaries.aligner import Aligner
     from cemat.pipeline.cleaning.filters.filter import Filter, Scorer
     from cemat.shards.batches import Batch, Batches, Noise, Noised
     from cemat.shards.reading import Link, Row, Sentence, Shards
@@ -18,12 +20,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Batch", "Batches", "Candidate", "CematError", "Filter", "Labels", "Link", "Noise", "Noised",
-    "Objective", "Row", "Scorer", "Sentence", "Shards", "Task", "Translator", "__version__",
+    "AlignedPair", "Aligner", "Batch", "Batches", "Candidate", "CematError", "Filter", "Labels",
+    "Link", "Noise", "Noised", "Objective", "Row", "Scorer", "Sentence", "Shards", "Task",
+    "Translator", "__version__",
 ]  # fmt: skip
 
 # Each name's module, and the extra that it needs.
 _HOMES = {
+    **dict.fromkeys(("AlignedPair", "Aligner"), ("dictionaries.aligner", "align")),
     **dict.fromkeys(("Filter", "Scorer"), ("pipeline.cleaning.filters.filter", None)),
     **dict.fromkeys(("Link", "Row", "Sentence", "Shards"), ("shards.reading", None)),
     **dict.fromkeys(("Batch", "Batches", "Noise", "Noised"), ("shards.batches", "train")),

@@ -10,11 +10,10 @@ from cemat.common.secrets import without_secrets
 _TEXT = "icu4py", "jieba", "langcodes", "regex", "sacremoses", "sentencepiece", "sentencex"
 _REMOTE = "aiohttp", "fsspec", "tenacity"
 _READERS = *_TEXT, *_REMOTE, "cachetools", "defusedxml", "language_data", "openpyxl", "xxhash"
+_ALIGN = *_READERS, "anyascii", "numba", "opencc", "Stemmer"
 _EXTRA_MODULES = {
-    "pipeline": (
-        *("apache_beam", *_READERS, "anyascii", "ftfy", "opencc", "py3langid", "Stemmer"),
-        "numba",
-    ),
+    "pipeline": ("apache_beam", *_ALIGN, "ftfy", "py3langid"),
+    "align": _ALIGN,
     "readers": _READERS,
     "remote": _REMOTE,
     "crawl": ("fastwarc", "resiliparse", "sentencex"),

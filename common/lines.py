@@ -102,9 +102,9 @@ def explaining_read_errors(path: object) -> Iterator[None]:
         ) from None
 
 
-def refuse_undecodable(lines: Iterable[str], name: object) -> Iterator[str]:
+def refuse_undecodable(lines: Iterable[str], name: object, first: int = 1) -> Iterator[str]:
     """Yield the lines, and raise an error at the first one that was not valid UTF-8."""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, first):
         if UNDECODABLE in line:
             raise CematError(f"{name}:{number}: this line is not UTF-8. {SAVE_AS_UTF8}")
         yield line

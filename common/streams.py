@@ -8,7 +8,7 @@ import hashlib
 import io
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 import xxhash
 
@@ -35,6 +35,16 @@ class InputStream(io.RawIOBase):
         self._pieces, self.is_vouched_for = pieces, is_vouched_for
         self._rest, self._position = memoryview(b""), 0
         self.failure: CematError | None = None
+
+    @classmethod
+    def of(cls, file: IO[bytes]) -> Self:
+        """Wrap an open file, which may be a pipe, and close it at the end."""
+
+        def pieces() -> Pieces:
+            with file:
+                yield from iter(lambda: file.read(_LOCAL_PIECE), b"")
+
+        return cls(pieces())
 
     def readable(self) -> bool:
         return True

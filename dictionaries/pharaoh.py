@@ -1,8 +1,10 @@
-"""Another aligner's links, in the Pharaoh format: `i-j` joins source word i to target word j."""
+"""Links in the Pharaoh format: `i-j` joins source word i to target word j."""
 
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cemat.common.errors import CematError
 from cemat.common.integer_map import sorted_distinct
@@ -10,6 +12,14 @@ from cemat.common.ragged import Array, Ragged
 from cemat.schemas.rows import Origin
 
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+
+
+def pharaoh_lines(pairs: Ragged) -> pa.StringArray:
+    """Write each row's word pairs [n, 2] as a line."""
+    i, j = pairs.values.T
+    encoded = pa.array(i.astype(np.int64) << 32 | j).dictionary_encode()
+    links = pa.array([f"{n >> 32}-{n & 0xFFFFFFFF}" for n in encoded.dictionary.to_pylist()], "str")
+    return pc.binary_join(pairs.to_arrow(links.take(encoded.indices)), " ")
 
 
 def parse_links(line: str, words: tuple[int, ...], languages: tuple[str, ...]) -> list[list[int]]:

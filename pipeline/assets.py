@@ -18,12 +18,11 @@ from cemat.common.files import digest
 from cemat.common.lines import read_stream, without_compression
 from cemat.common.streams import read_intact
 from cemat.dictionaries.muse import PIVOT, dictionary_languages
+from cemat.dictionaries.statistical.saved import saved_aligners
 from cemat.pipeline.inputs.labels import sure_language
 from cemat.pipeline.inputs.paths import Paths, find_files, locate
 from cemat.pipeline.inputs.word_lists import WordTable
 from cemat.pipeline.job import Dictionary, VocabularyPlan
-from cemat.schemas.aligner_file import aligner_file, check_aligner, pairs_with_aligners
-from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 from cemat.schemas.model_files import find_model_file
 from cemat.schemas.pairs import Languages, base_language
 from cemat.schemas.rows import Origin
@@ -81,23 +80,10 @@ class RecipeAssets:
             files = {path.name: self.add(path.read_bytes()) for path in paths if path.exists()}
         return VocabularyPlan(settings=settings, model_file=model, files=files), tokenizers
 
-    def aligners(self, shards: str) -> dict[str, str]:
-        """Read the statistical aligners of earlier shards, and return their names by pair."""
-        folder, by_pair = self.locate(shards), {}
-        if not storage.is_file(path := storage.join(folder, MANIFEST_FILE)):
-            raise CematError(f"{folder} has no {MANIFEST_FILE}. `alignment: reuse:` takes shards.")
-        manifest = Manifest.from_bytes(read_intact(path), path)
-        for pair in pairs_with_aligners(manifest.assets):
-            content, path = self.read(storage.join(folder, name := aligner_file(pair)))
-            if digest(content) != manifest.assets[name]:
-                raise CematError(f"{path}: its checksum is not the manifest's. Copy it again.")
-            check_aligner(content, path)
-            by_pair[pair] = self.add(content)
-        if not by_pair:
-            raise CematError(
-                f"{folder} has no aligner. Prepare it with `alignment: {{statistical: true}}`."
-            )
-        return by_pair
+    def aligners(self, folder: str) -> dict[str, str]:
+        """Read a folder's statistical aligners, and return their names by pair."""
+        found = saved_aligners(self.locate(folder))
+        return {pair: self.add(read()) for pair, read in found.items()}
 
     def _fetch_reused(self, place: str, copy: Path) -> Tokenizers:
         """Copy and check the text setup of earlier shards or a model, and return its tokenizers."""

@@ -21,6 +21,11 @@ def aligner_file(pair: str) -> str:
     return f"aligner.{pair}.arrow"
 
 
+def dictionary_file(pair: str) -> str:
+    """Return the name of the word list that `cemat align --save` keeps with an aligner."""
+    return f"aligner.{pair}.tsv"
+
+
 def pairs_with_aligners(files: Iterable[str]) -> list[str]:
     """List the pairs whose aligners are among these files."""
     pairs = {name: name.removeprefix("aligner.").removesuffix(".arrow") for name in files}

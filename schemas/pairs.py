@@ -1,12 +1,24 @@
 """Language pairs, and the directions in which they are translated."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from cemat.common.errors import CematError
 
 # A corpus's languages, in alphabetical order unless a direction was asked for.
 Languages = tuple[str, ...]
 Direction = tuple[str, str]
+# The ways to choose a pair's links. All but the first are named as in fast_align's `atools`.
+Method = Literal[
+    "confident",
+    "forward",
+    "reverse",
+    "intersect",
+    "union",
+    "grow-diag",
+    "grow-diag-final",
+    "grow-diag-final-and",
+]
 
 
 def is_bitext(languages: tuple[str, ...]) -> bool:

@@ -95,7 +95,7 @@ WORKER += " cachetools ftfy language_data openpyxl"
             "pyarrow pydantic pydantic_core tenacity xxhash yaml",
         ),
         ("schemas", BASE),
-        ("dictionaries", f"{BASE} cemat.dictionaries anyascii numba opencc Stemmer"),
+        ("dictionaries", f"{BASE} cemat.dictionaries cemat.text anyascii numba opencc Stemmer"),
         ("text", TEXT),
         ("pipeline/work", WORKER),
         ("pipeline/steps", WORKER),

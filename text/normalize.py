@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sacremoses import MosesPunctNormalizer
 
 from cemat.schemas.escapes import ESCAPES
 from cemat.text.words import PIECE_BREAK, strings
@@ -128,6 +127,8 @@ def _moses_steps(language: str) -> list[_Step]:
 
     A rule is skipped for a line that lacks the text that it needs.
     """
+    from sacremoses import MosesPunctNormalizer
+
     moses = MosesPunctNormalizer(language)
     rules = [(_needed_text(rule), re.compile(rule), result) for rule, result in moses.substitutions]
 

@@ -46,10 +46,10 @@ def distill(
     out, translator = local_only(out), load_translator(teacher, device, source, target, search)
     from cemat.common.files import checksum, explaining_full_disk
     from cemat.common.locks import locked
+    from cemat.common.streaming import chunks
     from cemat.models import distillation
     from cemat.pipeline.inputs.files import read_text
     from cemat.translation.remote import local_model
-    from cemat.translation.streaming import chunks
 
     direction = translator.direction(source, target)
     if direction[0] == direction[1]:

@@ -93,8 +93,8 @@ def evaluate(
         texts = {file: read_translations(Path(file), target, len(right), {}) for file in files}
     models = {s: load_translator(s, device, *direction, search) for s in systems if s not in files}
     require_extra("scoring")
+    from cemat.common.streaming import chunks
     from cemat.translation.evaluation import Evaluation
-    from cemat.translation.streaming import chunks
 
     own = models.get(systems[0])
     if is_paired := len(set(own.direction(*direction) if own else direction)) == 1:

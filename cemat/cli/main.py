@@ -6,6 +6,7 @@ import typer
 
 import cemat
 from cemat.cli import shards
+from cemat.cli.align import align
 from cemat.cli.console import make_app, run
 from cemat.cli.demo import demo
 from cemat.cli.distill import distill
@@ -22,6 +23,7 @@ for command in (
     demo,
     fit,
     prepare,
+    align,
     train,
     translate,
     evaluate,
@@ -31,7 +33,7 @@ for command in (
     export,
     schema,
 ):
-    app.command(no_args_is_help=command in (train, fit))(command)
+    app.command(no_args_is_help=command in (train, fit, align))(command)
 app.command("import")(import_model)
 app.add_typer(shards.app, name="shards")
 

@@ -13,6 +13,7 @@ from rich import filesize
 from cemat.cli.console import log, progress_bar, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.terminal import printable
+from cemat.common.threads import cores
 
 if TYPE_CHECKING:
     from cemat.pipeline.plan import JobPlan
@@ -82,7 +83,7 @@ def prepare(
 
         size = graph_bytes(plan, options)
         print(f"The graph for {len(plan.sources):,} sources is {size:,} bytes. Nothing was run.")
-    elif manifest := _run(plan, runner, options, workers or _cores(), detach):
+    elif manifest := _run(plan, runner, options, workers or cores(), detach):
         print_summary(manifest)
         _advise(manifest, plan)
         _report_round_trip(manifest, plan)
@@ -171,10 +172,6 @@ def _report_work_folder(work: str) -> None:
 
 def _is_not_from_beam(record: logging.LogRecord) -> bool:
     return record.levelno >= logging.ERROR or "apache_beam" not in Path(record.pathname).parts
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _show_progress(

@@ -46,7 +46,7 @@ def translate(
 ) -> None:
     """Translate raw text from stdin to stdout, line for line."""
     from cemat.common.lines import SAVE_AS_UTF8
-    from cemat.translation.streaming import stream_chunks
+    from cemat.common.streaming import stream_chunks
 
     search |= {"n_best": n_best or 1}
     translator, numbers = open_translator(run, device, search), count(1)

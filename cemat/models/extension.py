@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cemat.common.errors import CematError
+from cemat.common.streaming import chunks
 from cemat.models.inventory import Inventory
 from cemat.schemas.pairs import base_language
 from cemat.schemas.text_setup import copy_cases, vocabulary_fingerprint
@@ -25,7 +26,6 @@ from cemat.text.tokenizers.tokenizer import WordTokenizer
 from cemat.text.variants import language_among
 from cemat.text.words import strings
 from cemat.trainer.run.model_folder import ModelFolder, Trained, save_model
-from cemat.translation.streaming import chunks
 
 # New rows start nearer to the mean than old ones lie, so that none begins as a likely output.
 _SPREAD = 0.5

@@ -17,6 +17,7 @@ from cemat.common.errors import CematError
 from cemat.common.files import new_folder
 from cemat.common.ragged import Array
 from cemat.common.settings import parse
+from cemat.common.streaming import chunks
 from cemat.models.inventory import (
     HubInventory,
     LineInventory,
@@ -40,7 +41,6 @@ from cemat.text.variants import language_among
 from cemat.trainer.model import ModelConfig, Transformer, sinusoids
 from cemat.trainer.presets import nearest_preset
 from cemat.trainer.run.model_folder import ModelCard, save_model
-from cemat.translation.streaming import chunks
 
 _PROBES = "The dog's 12 toys (red) cost 3.5 %.", "Über  « l’été » Жук 你好", "a dog has been here"
 # The most that rounding can move a logit, as a share of the largest.

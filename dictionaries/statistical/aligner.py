@@ -9,6 +9,8 @@ from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.confidence import confidences, link_features
 from cemat.dictionaries.statistical.model import AlignmentModel
+from cemat.dictionaries.statistical.symmetrize import symmetrized
+from cemat.schemas.pairs import Method
 from cemat.schemas.rows import SURE, Origin
 
 # Links from this confidence up, in percent, have the lowest error rate.
@@ -18,18 +20,22 @@ _ONE_ROW = 1.2
 _MIN_LINKS, _MIN_SHARE = 3, 0.2
 
 
-def align(model: AlignmentModel, batches: Iterable[Bitext]) -> Ragged:
-    """Link the words of each row, many to many. A row's links depend on it and the model alone.
+def align(model: AlignmentModel, batches: Iterable[Bitext], method: Method = "confident") -> Ragged:
+    """Link the words of each row. A row's links depend on it and the model alone.
 
     Returns links in the fields of `rows.LINK`, each followed by its confidence in percent.
     """
-    return Ragged.concatenate([_links(model, batch) for batch in batches])
+    return Ragged.concatenate([_links(model, batch, method) for batch in batches])
 
 
-def _links(model: AlignmentModel, batch: Bitext) -> Ragged:
-    cells, features = link_features(batch, model.posteriors(batch))
+def _links(model: AlignmentModel, batch: Bitext, method: Method) -> Ragged:
+    weighed, features = link_features(batch, found := model.posteriors(batch))
     percent = np.floor(100 * confidences(features))
-    cells, percent = cells[percent >= LEAST_CONFIDENCE], percent[percent >= LEAST_CONFIDENCE]
+    if method == "confident":
+        cells, percent = weighed[percent >= LEAST_CONFIDENCE], percent[percent >= LEAST_CONFIDENCE]
+    else:
+        cells = symmetrized(batch, found, method)
+        percent = batch.dense(weighed, percent)[cells]
     percent = np.where(_is_attested(model, batch, cells), percent, percent.clip(max=SURE - 1))
     rows = batch.cells.searchsorted(cells, "right") - 1
     i, j = (at - s.offsets[rows] for at, s in zip(batch.words_of(cells), batch.lines, strict=True))

@@ -1,6 +1,6 @@
 """Sentence pairs as the statistical aligner sees them: classes of words, and prior evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.candidates import CandidateFinder, Candidates, EntryIndex, Evidence
-from cemat.dictionaries.forms import Kind, Text, Trait, forms, hashes, without_marks, word_traits
+from cemat.dictionaries.described import described
+from cemat.dictionaries.forms import Kind, Trait, forms, hashes, without_marks, word_traits
 from cemat.dictionaries.matching import row_groups
 from cemat.schemas.rows import Origin
+from cemat.text.words import Words
 
 # A word is counted as its beginning, which many forms share, and as its stem.
 LEVELS = 2
@@ -60,8 +62,11 @@ def traits_with_prefix(words: pa.StringArray, language: str) -> Array:
     return np.column_stack([word_traits(words, language), hashes(prefixes)[0]])
 
 
-def batches(source: Text, target: Text, known: EntryIndex) -> Iterator[Bitext]:
-    """Yield the rows in batches of bounded size. The texts have `traits_with_prefix`."""
+def batches(
+    words: Sequence[Words], languages: Sequence[str], known: EntryIndex
+) -> Iterator[Bitext]:
+    """Yield rows in batches of bounded size, given each side's words."""
+    source, target = described(words, languages, traits_with_prefix)
     finder, texts = CandidateFinder(source, target, known), (source, target)
     classes = [
         _mixed(t.traits[:, [-1, Trait.STEM]] + s) for t, s in zip(texts, _SALTS, strict=True)

@@ -1,12 +1,13 @@
 """Reading the files that a command is given, in the format that each one's suffix names."""
 
+import heapq
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from cemat.common.errors import CematError, missing_modules, require_extra
@@ -18,6 +19,9 @@ from cemat.common.lines import (
     without_compression,
 )
 from cemat.pipeline.inputs.signatures import HEAD_BYTES, FileKind, check_kind
+
+if TYPE_CHECKING:
+    from cemat.schemas.manifest import Split
 
 # A recipe's key for the files with each suffix. Any other file has a sentence on each line.
 FORMAT_OF_SUFFIX = {
@@ -90,17 +94,30 @@ def read_rows(
 
     paths: one file for each language, which may be the same file.
     """
+    return (row for row in every_row(paths, languages, keys, "test") if row)
+
+
+def every_row(
+    paths: Sequence[Path],
+    languages: Sequence[str],
+    keys: Keys,
+    split: "Split",
+    key: str | None = None,
+) -> Iterator[Sequence[str]]:
+    """Yield the rows of `read_rows`, and an empty one for each line or record that is no row.
+
+    key: the format, if the first file's suffix does not name it.
+    """
     require_extra("readers")
     from cemat.common.settings import parse
+    from cemat.common.streams import InputStream
     from cemat.pipeline.cleaning.settings import Limits
     from cemat.pipeline.inputs.reading import Reading, Source
     from cemat.pipeline.inputs.registry import AnyEntry
     from cemat.pipeline.inputs.repair import repaired
 
-    key, files = (
-        format_of(paths[0].name) or "parallel",
-        dict(zip(languages, map(str, paths), strict=True)),
-    )
+    key = key or format_of(paths[0].name) or "parallel"
+    files = dict(zip(languages, map(str, paths), strict=True))
     own: dict[str, Any] = {"parallel" if len(files) == 2 else "monolingual": files}
     if key != "parallel":
         own = {key: str(paths[0]), "languages": list(languages)}
@@ -110,16 +127,22 @@ def read_rows(
     sides = [paths[entry.codes.index(code)] for code in codes] if key == "parallel" else paths[:1]
     with ExitStack() as stack:
         with explaining_read_errors(" or ".join(map(str, dict.fromkeys(sides)))):
-            opened = [stack.enter_context(path.open("rb")) for path in sides]
+            opened = [stack.enter_context(InputStream.of(p.open("rb")).as_file()) for p in sides]
         source = Source(tuple(map(str, sides)), tuple(codes))
-        reading = Reading(source, entry.name, "test", Limits(), opened, str.encode)
+        reading = Reading(source, entry.name, split, Limits(), opened, str.encode)
+        reading.gaps = gaps = list[int]()
         batches = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
         if entry.check_content and not missing_modules("pipeline"):
             from cemat.pipeline.inputs.content import look_at_content
 
             batches = look_at_content(batches, entry, reading)
         for rows in batches:
-            yield from zip(*(rows.texts[side] for side in order), strict=True)
+            for line, *texts in zip(rows.lines, *(rows.texts[n] for n in order), strict=True):
+                while gaps and gaps[0] < line:
+                    heapq.heappop(gaps)
+                    yield ()
+                yield tuple(texts)
+        yield from [()] * len(gaps)
     counts = sum((drops.counts for drops in reading.drops.values()), Counter[str]())
     left_out = (f"{count:,} as {why}" for why, count in counts.items() if why not in _NO_LOSS)
     if listed := ", ".join(left_out):

@@ -4,6 +4,7 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from heapq import heappush
 from itertools import chain, compress
 from typing import IO, Any, NamedTuple
 
@@ -177,6 +178,7 @@ class Reading:
     assets: returns the content of a file that `CorpusEntry.for_workers` added, given its name.
     head: for a later part of a source, the reading of its first lines, where a header would be.
     every_drop: takes each dropped row, if the recipe keeps them all.
+    gaps: if given, a heap that takes the line number of each dropped row.
     damage: for a part of a source, its damaged lines, which are judged with the other parts'.
     """
 
@@ -188,6 +190,7 @@ class Reading:
     assets: Callable[[str], bytes]
     head: "Reading | None" = None
     every_drop: DroppedRowWriter | None = None
+    gaps: list[int] | None = None
     drops: defaultdict[Languages, Drops] = field(default_factory=lambda: defaultdict(Drops))
     warnings: list[str] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
@@ -229,6 +232,8 @@ class Reading:
         self.drops[languages].add(row := DroppedRow(reason, texts, self.name, line, url, scores))
         if self.every_drop:
             self.every_drop.add(languages, row)
+        if self.gaps is not None:
+            heappush(self.gaps, line)
 
     def report(self, damage: Damage) -> None:
         """Warn of damaged lines, or raise if they cannot be dropped. A part only notes them."""

@@ -15,30 +15,33 @@ import numpy as np
 import pyarrow.compute as pc
 
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.forms import Text
 from cemat.dictionaries.statistical.aligner import align, best_entries
-from cemat.dictionaries.statistical.bitext import Bitext, batches, traits_with_prefix
+from cemat.dictionaries.statistical.bitext import Bitext, batches
 from cemat.dictionaries.statistical.counts import NO_COUNTS, Counts
 from cemat.dictionaries.statistical.model import AlignmentModel
 from cemat.dictionaries.statistical.support import support
-from cemat.dictionaries.statistical.training import count_new_rows, train
+from cemat.dictionaries.statistical.training import (
+    ROUNDS,
+    by_rank,
+    is_short,
+    online_round,
+    sampled,
+    train,
+)
 from cemat.pipeline.cleaning.filters.misaligned import alignment_scores
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.store import Store, once_per_worker
-from cemat.pipeline.work.links import ShardLinks, describe_words, entry_index
+from cemat.pipeline.work.links import ShardLinks, entry_index
 from cemat.pipeline.work.pending import PairAligner, PendingShard, read_words
 from cemat.pipeline.work.shuffle import StoredFile
 from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.rows import are_sure
-from cemat.text.words import Words, joined
+from cemat.text.words import Words
 
 _MOST_ROWS_TO_ADAPT = 20_000
-# EM runs on the first rows of the sample. Each later round counts the rows up to its limit once.
-ROUNDS = 20_000, 100_000, 300_000
-_ROWS_FOR_ENTRIES, _MAX_SHARDS, _LONGEST_ROW = 100_000, 100, 150
+_ROWS_FOR_ENTRIES, _MAX_SHARDS = 100_000, 100
 _ROWS_TO_SCORE = 10_000
 _LETTERS = r"^\pL[\pL\pM\x{200c}\x{200d}]*$"
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class ShardAligner:
@@ -98,11 +101,7 @@ def bitext_of(
     words: Sequence[Words], languages: Languages, priors: str, store: Store
 ) -> Iterator[Bitext]:
     """Yield rows as the aligner takes them, given each side's words."""
-    source, target = (
-        Text(code, side.lines, describe_words(side.distinct, code, traits_with_prefix))
-        for code, side in zip(languages, words, strict=True)
-    )
-    return batches(source, target, entry_index(priors, store))
+    return batches(words, languages, entry_index(priors, store))
 
 
 def load_counts(name: str | None, store: Store) -> Counts:
@@ -132,12 +131,10 @@ class RowSample(NamedTuple):
         first = 0
         for shard in self.shards:
             sides = [side.whole() for side in read_words(shard, store)]
-            lengths = np.maximum(*(side.lines.lengths for side in sides))
-            ranks = (first + np.arange(len(lengths))) * _GOLDEN_RATIO % 1 * self.rows
-            rows = np.flatnonzero((low <= ranks) & (ranks < high) & (lengths <= _LONGEST_ROW))
+            rows, ranks = sampled(first, len(sides[0].lines), self.rows, low, high)
             first += shard.rows
-            if len(rows):
-                yield [side.take(rows).compact() for side in sides], ranks[rows]
+            if (kept := is_short(sides)[rows]).any():
+                yield [side.take(rows[kept]).compact() for side in sides], ranks[kept]
 
     def stage(self, inputs: object, compute: Callable[[], str | None], store: Store) -> str | None:
         """Return what `compute` stores, which depends on this sample and on `inputs`."""
@@ -169,17 +166,13 @@ def trained_counts(sample: RowSample, priors: str, store: Store) -> str | None:
     def start() -> str | None:
         if not (parts := list(sample.between(0, ROUNDS[0], store))):
             return None
-        order = np.concatenate([ranks for _, ranks in parts]).argsort(kind="stable")
-        sides = [joined([words[side] for words, _ in parts]).take(order) for side in (0, 1)]
-        batches = list(bitext_of(sides, sample.languages, priors, store))
+        batches = list(bitext_of(by_rank(parts), sample.languages, priors, store))
         return store.put_table(train(batches).to_arrow())
 
     def add_rows(name: str, low: int, high: int) -> str:
-        before = load_counts(name, store)
         parts = (sides for sides, _ in sample.between(low, high, store))
         batches = (b for sides in parts for b in bitext_of(sides, sample.languages, priors, store))
-        added = count_new_rows(AlignmentModel(before), batches)
-        return store.put_table(Counts.total([before, added]).to_arrow())
+        return store.put_table(online_round(load_counts(name, store), batches).to_arrow())
 
     counts = sample.stage((priors, ROUNDS[0]), start, store)
     for ranks in pairwise(ROUNDS):

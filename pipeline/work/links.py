@@ -1,28 +1,23 @@
 """A shard's links as they are stored, and the aligners that need only dictionaries."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.align import align_strictly, align_words
 from cemat.dictionaries.candidates import EntryIndex
-from cemat.dictionaries.forms import Text, word_traits
+from cemat.dictionaries.described import described
+from cemat.dictionaries.forms import word_traits
 from cemat.dictionaries.word_pairs import Entries, Pairs
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.work.pending import PendingShard
-from cemat.schemas.escapes import unescaped
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import LINK
-from cemat.text.normalize import change_matching
 from cemat.text.words import WordCache, Words
-
-Describe = Callable[[pa.StringArray, str], Array]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,10 +77,7 @@ def dictionary_links(
     words: Sequence[Words], languages: Languages, word_pairs: str, store: Store
 ) -> Ragged:
     """Link a shard's words with the default aligner, using the stored table `word_pairs`."""
-    source, target = (
-        Text(code, side.lines, describe_words(side.distinct, code, word_traits))
-        for code, side in zip(languages, words, strict=True)
-    )
+    source, target = described(words, languages, word_traits)
     return align_words(source, target, entry_index(word_pairs, store))
 
 
@@ -97,22 +89,3 @@ def _columns(table: str, store: Store) -> list[Array]:
 def entry_index(word_pairs: str, store: Store) -> EntryIndex:
     """Load and index a stored table of one pair's dictionary entries."""
     return EntryIndex.of(Entries(*_columns(word_pairs, store)))
-
-
-def describe_words(words: pa.StringArray, language: str, describe: Describe) -> Array:
-    """Return an aligner's traits of each word, as [words, traits].
-
-    The array is column-major, since the aligner takes one trait of many words at a time.
-    """
-    if not len(words):
-        return describe(words, language)
-    return np.asfortranarray(_describer(language, describe)(words).values.reshape(len(words), -1))
-
-
-@lru_cache(maxsize=4)
-def _describer(language: str, describe: Describe) -> WordCache:
-    def traits(words: list[str]) -> Ragged:
-        table = describe(change_matching(pa.array(words, pa.string()), "[&@]", unescaped), language)
-        return Ragged.from_lengths(table.ravel(), np.full(len(words), table.shape[1]))
-
-    return WordCache(traits, 2**18)

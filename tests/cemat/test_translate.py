@@ -13,11 +13,11 @@ from sacremoses import MosesTokenizer
 
 from cemat import CematError, Translator
 from cemat.cli.decoding import with_search
+from cemat.common.streaming import chunks, stream_chunks
 from cemat.trainer.decoding.search import Search
 from cemat.translation.bayes_risk import expected_chrf
 from cemat.translation.lines import PART_SUBWORDS, split_long
 from cemat.translation.scoring import paired_bootstrap, rouge, score, tokenized_bleu
-from cemat.translation.streaming import chunks, stream_chunks
 from tests.helpers import altered, cemat, refused, succeeded, write
 
 EN_DE = "-s", "en", "-t", "de"

@@ -108,7 +108,7 @@ def test_a_saved_model_links_text_too_short_to_learn_from(shards, tmp_path):
     assert error_rate(links(tmp_path / "shards"), gold) < 0.03
     write(tmp_path / "shards/aligner.en-tr.arrow", "damaged")
     refused(prepare(tmp_path, corpora, alignment={"reuse": "shards"}), "checksum")
-    refused(prepare(tmp_path, corpora, alignment={"reuse": "."}), "takes shards")
+    refused(prepare(tmp_path, corpora, alignment={"reuse": "."}), "has no aligner")
     refused(prepare(tmp_path, corpora, alignment={"statistical": True, "strict": True}), "strict")
 
 
@@ -127,7 +127,7 @@ def test_later_rounds_count_each_row_once_and_the_result_repeats(tmp_path, monke
 
 def test_a_stopped_job_resumes_after_its_last_round(tmp_path, monkeypatch):
     monkeypatch.setattr(pair_aligner, "ROUNDS", (200, 400, 1_000))
-    corpora, count = [parallel(tmp_path, **made_up(600, 1)[0])], pair_aligner.count_new_rows
+    corpora, count = [parallel(tmp_path, **made_up(600, 1)[0])], pair_aligner.online_round
     succeeded(prepare(tmp_path, corpora, out="unbroken", **STATISTICAL))
     rounds = []
 
@@ -137,7 +137,7 @@ def test_a_stopped_job_resumes_after_its_last_round(tmp_path, monkeypatch):
             raise package.CematError("stopped")
         return count(*arguments)
 
-    monkeypatch.setattr(pair_aligner, "count_new_rows", stopping_once)
+    monkeypatch.setattr(pair_aligner, "online_round", stopping_once)
     refused(prepare(tmp_path, corpora, **STATISTICAL), "stopped")
     monkeypatch.setattr(pair_aligner, "train", None)
     succeeded(prepare(tmp_path, corpora, **STATISTICAL))

@@ -1,13 +1,15 @@
-"""Cutting text into chunks to translate, so that memory stays flat and a pipe is answered soon."""
+"""Cutting text into chunks, so that memory stays flat and a pipe is answered soon."""
 
 import io
 import select
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from cemat.common.errors import CematError
 from cemat.common.lines import decode_lines
+
+T = TypeVar("T")
 
 # A chunk is large enough for its lines to be batched by similar length.
 _CHUNK_LINES, _CHUNK_CHARACTERS = 2_000, 1_000_000
@@ -15,16 +17,23 @@ _PATIENCE_SECONDS = 0.05
 
 
 def chunks(
-    lines: Iterable[str], is_pause: Callable[[], bool] = lambda: False
-) -> Iterator[list[str]]:
-    """Group lines into chunks of bounded size, ending one early whenever `is_pause()` is True."""
-    chunk: list[str] = []
-    characters = 0
+    lines: Iterable[T],
+    is_pause: Callable[[], bool] = lambda: False,
+    length: Callable[[Any], int] = len,
+    scale: int = 1,
+) -> Iterator[list[T]]:
+    """Group lines into chunks of bounded size, ending one early whenever `is_pause()` is True.
+
+    length: gives a line's characters.
+    scale: how many times the usual size a chunk may have.
+    """
+    chunk: list[T] = []
+    characters, most_lines, most_characters = 0, scale * _CHUNK_LINES, scale * _CHUNK_CHARACTERS
     try:
         for line in lines:
             chunk.append(line)
-            characters += len(line)
-            if is_pause() or len(chunk) == _CHUNK_LINES or characters > _CHUNK_CHARACTERS:
+            characters += length(line)
+            if is_pause() or len(chunk) == most_lines or characters > most_characters:
                 yield chunk
                 chunk, characters = [], 0
     except CematError:
@@ -60,10 +69,10 @@ class _Watched(io.BufferedIOBase):
         return is_over
 
 
-def stream_chunks(stream: Any, name: object) -> Iterator[list[str]]:
+def stream_chunks(stream: Any, name: object, scale: int = 1) -> Iterator[list[str]]:
     """Read a binary stream as chunks of lines. A chunk also ends where the writer pauses.
 
     Bytes that are not UTF-8 become `UNDECODABLE`.
     """
     watched: Any = _Watched(stream)
-    return chunks(decode_lines(watched, name), watched.is_pause)
+    return chunks(decode_lines(watched, name), watched.is_pause, scale=scale)

@@ -1,0 +1,147 @@
+"""The `cemat align` command."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from cemat.cli.console import ReadAs, entry_keys, shown_warnings, warn
+from cemat.common.errors import CematError, require_extra
+from cemat.common.threads import cores
+from cemat.schemas.pairs import Method
+
+if TYPE_CHECKING:
+    from cemat import AlignedPair
+
+Format = Literal["tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff"]
+_STDIN = Path("/dev/stdin")
+_SKIPPED = {"blank": "lack one side or both", "overlong": "have a side of over 1,000 words"}
+_IN_JSON = "source_words", "target_words", "links", "confidences", "character_links", "score"
+
+
+def align(
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A file for each side, or one with both, as in 'a ||| b'. - is stdin."),
+    ],
+    source: Annotated[str, typer.Option("--source", "-s", help="The first side's language.")],
+    target: Annotated[str, typer.Option("--target", "-t", help="The second side's language.")],
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="Take the words to be what spaces part.")
+    ] = False,
+    method: Annotated[
+        Method, typer.Option(help="How the two directions' links are combined.")
+    ] = "confident",
+    dictionary: Annotated[
+        list[Path] | None, typer.Option(help="A word list to start from. Repeat it for more.")
+    ] = None,
+    save: Annotated[str | None, typer.Option(help="Save the model in this folder.")] = None,
+    aligner: Annotated[
+        str | None, typer.Option(help="Use this saved model, or these shards', and learn nothing.")
+    ] = None,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print words, links, confidences, characters and a score."),
+    ] = False,
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Put the pair's score and a tab before its links.")
+    ] = False,
+    kind: Annotated[
+        Format | None, typer.Option("--format", help="The format, if no suffix names it.")
+    ] = None,
+    read_as: ReadAs = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="How many cores to use.  [default: all]")
+    ] = None,
+) -> None:
+    """Link the words of sentence pairs, and print a line of Pharaoh links for each input line."""
+    require_extra("align")
+    from cemat.dictionaries.aligner import Aligner, check_unsaved
+    from cemat.dictionaries.pair_texts import Spool
+    from cemat.pipeline.inputs.line_pairs import read_pairs, word_list_entries
+
+    files, keys = [_STDIN if str(path) == "-" else path for path in files], entry_keys(read_as)
+    if aligner and (dictionary or save):
+        raise CematError("--aligner learns nothing, so it takes no --dictionary and no --save.")
+    if files.count(_STDIN) > 1:
+        raise CematError("Only one side can come from stdin. Join the two with |||.")
+    if save:
+        check_unsaved(save, source, target)
+    with shown_warnings():
+        pairs: Iterable[tuple[str, str]] = read_pairs(files, (source, target), keys, kind)
+        if aligner:
+            model = Aligner.load(aligner, source, target)
+        else:
+            entries = [
+                e for path in dictionary or () for e in word_list_entries(path, source, target)
+            ]
+            pairs = Spool(pairs)
+            model = Aligner.learn(
+                pairs, source, target, tokenized=tokenized, dictionary=entries, threads=threads
+            )
+        if save:
+            model.save(save)
+        is_dialogue = aligner and files == [_STDIN] and not kind
+        linked = partial(
+            model.align,
+            tokenized=tokenized,
+            method=method,
+            scored=as_json or scores,
+            threads=threads,
+        )
+        results = _Printer(
+            _as_json if as_json else _with_score if scores else attrgetter("pharaoh")
+        )
+        for part in _as_they_come(threads or cores()) if is_dialogue else [pairs]:
+            results.print(linked(part))
+    results.tell_skipped()
+
+
+class _Printer:
+    """Prints results, and counts the lines that could have no links."""
+
+    def __init__(self, line_of: Callable[["AlignedPair"], str]) -> None:
+        self._line_of, self._lines = line_of, 0
+        self._skipped, self._first = Counter[str](), dict[str, int]()
+
+    def print(self, pairs: Iterable["AlignedPair"]) -> None:
+        for pair in pairs:
+            self._lines += 1
+            sys.stdout.write(f"{self._line_of(pair)}\n")
+            if not pair.pharaoh and (why := pair.skipped):
+                self._skipped[why] += 1
+                self._first.setdefault(why, self._lines)
+        sys.stdout.flush()
+
+    def tell_skipped(self) -> None:
+        for why, count in self._skipped.items():
+            warn(
+                f"{count:,} of {self._lines:,} lines {_SKIPPED[why]}, so they have no links. "
+                f"The first is line {self._first[why]}."
+            )
+
+
+def _with_score(pair: "AlignedPair") -> str:
+    return f"{pair.score:.4f}\t{pair.pharaoh}"
+
+
+def _as_json(pair: "AlignedPair") -> str:
+    return json.dumps({name: getattr(pair, name) for name in _IN_JSON}, ensure_ascii=False)
+
+
+def _as_they_come(threads: int) -> Iterator[Iterable[tuple[str, str]]]:
+    """Yield stdin's pairs in runs, each of which ends where the writer pauses."""
+    from cemat.common.lines import refuse_undecodable
+    from cemat.common.streaming import stream_chunks
+    from cemat.pipeline.inputs.line_pairs import split_at_bars
+
+    first = 1
+    for lines in stream_chunks(sys.stdin.buffer, "stdin", scale=8 * threads):
+        yield split_at_bars(refuse_undecodable(lines, "stdin", first), "stdin", first)
+        first += len(lines)

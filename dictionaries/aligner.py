@@ -1,0 +1,203 @@
+"""`cemat.Aligner`: the statistical aligner, on anyone's sentence pairs."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from io import BytesIO
+from itertools import chain, pairwise
+from typing import Any, Self, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.common import storage
+from cemat.common.errors import CematError, suggest
+from cemat.common.lines import read_stream
+from cemat.common.ragged import Array, Ragged
+from cemat.common.streams import read_intact
+from cemat.common.tables import open_table, table_bytes
+from cemat.common.threads import cores, in_threads
+from cemat.dictionaries.aligned_pair import AlignedPair
+from cemat.dictionaries.candidates import EntryIndex
+from cemat.dictionaries.muse import WordList, parse_dictionary
+from cemat.dictionaries.pair_texts import Pair, Spool, in_chunks, words_of
+from cemat.dictionaries.pharaoh import pharaoh_lines
+from cemat.dictionaries.statistical.aligner import align
+from cemat.dictionaries.statistical.bitext import Bitext, batches
+from cemat.dictionaries.statistical.counts import Counts
+from cemat.dictionaries.statistical.model import AlignmentModel
+from cemat.dictionaries.statistical.saved import saved_aligners
+from cemat.dictionaries.statistical.support import support
+from cemat.dictionaries.statistical.training import (
+    ROUNDS,
+    by_rank,
+    is_short,
+    online_round,
+    sampled,
+    train,
+)
+from cemat.dictionaries.word_pairs import WordPairs
+from cemat.schemas.aligner_file import aligner_file, dictionary_file
+from cemat.schemas.pairs import Method, pair_name
+from cemat.schemas.rows import Origin
+from cemat.text.languages import canonical_code
+from cemat.text.variants import language_among
+from cemat.text.words import Words, strings
+
+Place = str | os.PathLike[str]
+_OPPOSITE: dict[Method, Method] = {"forward": "reverse", "reverse": "forward"}
+
+
+class Aligner:
+    """A word aligner for one language pair. Make one with `learn` or `load`."""
+
+    _counts: Counts
+
+    def __init__(self, source: str, target: str, dictionary: Iterable[Pair]) -> None:
+        self.source, self.target = source, target
+        # A model has its languages in alphabetical order, as shards do.
+        self._step = 1 if source <= target else -1
+        self._languages = (source, target)[:: self._step]
+        entries = (
+            [" ".join(text.split()) for text in entry[:: self._step]] for entry in dictionary
+        )
+        self._entries = [entry for entry in entries if all(entry)]
+
+    @classmethod
+    def learn(
+        cls,
+        pairs: Iterable[Pair],
+        source: str,
+        target: str,
+        *,
+        tokenized: bool = False,
+        dictionary: Iterable[Pair] = (),
+        threads: int | None = None,
+    ) -> Self:
+        """Learn from pairs of texts, or from an even sample of 300,000 of them.
+
+        tokenized: the words are what spaces part.
+        dictionary: pairs of words or phrases that translate each other.
+        """
+        self = cls(canonical_code(source), canonical_code(target), dictionary)
+        spool, threads = pairs if isinstance(pairs, Spool) else Spool(pairs), threads or cores()
+        sample = partial(self._sample, spool, tokenized)
+        if not (first := list(sample(0, ROUNDS[0]))):
+            raise CematError("There is no pair to learn from: each has a blank or overlong side.")
+        self._counts = train(list(self._batches(by_rank(first))), threads=threads)
+        del first
+        for low, high in pairwise(ROUNDS):
+            if len(spool) > low:
+                new = chain.from_iterable(self._batches(words) for words, _ in sample(low, high))
+                self._counts = online_round(self._counts, new, threads)
+        return self
+
+    @classmethod
+    def load(cls, place: Place, source: str, target: str) -> Self:
+        """Open what `save` wrote, or shards with a statistical aligner, by path or URL."""
+        saved = saved_aligners(folder := os.fspath(place))
+        known = {code for pair in saved for code in pair.split("-")}
+        source, target = (language_among(code, known) for code in (source, target))
+        if (pair := pair_name(languages := tuple(sorted((source, target))))) not in saved:
+            raise CematError(f"{folder} has no aligner for {pair}. {suggest(pair, saved)}")
+        entries: list[Pair] = []
+        if storage.is_file(path := storage.join(folder, name := dictionary_file(pair))):
+            lines = read_stream(BytesIO(read_intact(path)), path, name)
+            words = map(strings, parse_dictionary(lines, path, languages).words)
+            entries = list(zip(*list(words)[:: 1 if source <= target else -1], strict=True))
+        self = cls(source, target, entries)
+        self._counts = Counts.from_arrow(open_table(saved[pair]()).read_all())
+        return self
+
+    def save(self, folder: Place) -> None:
+        """Write the model and its dictionary to a folder, which may hold those of other pairs."""
+        check_unsaved(folder := os.fspath(folder), self.source, self.target)
+        pair, text = pair_name(self._languages), "".join(f"{a}\t{b}\n" for a, b in self._entries)
+        if text:
+            storage.write_bytes(storage.join(folder, dictionary_file(pair)), text.encode())
+        content = table_bytes(self._counts.to_arrow())
+        storage.write_bytes(storage.join(folder, aligner_file(pair)), content)
+
+    def align(
+        self,
+        pairs: Iterable[Pair],
+        *,
+        tokenized: bool = False,
+        method: Method = "confident",
+        scored: bool = False,
+        threads: int | None = None,
+    ) -> Iterator[AlignedPair]:
+        """Yield one result for each pair, in order. It depends on that pair and the model alone.
+
+        method: how the links of the two directions are combined.
+        scored: give each pair a score, which takes three times as long.
+        """
+        if method not in get_args(Method):
+            raise CematError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")
+        method = method if self._step == 1 else _OPPOSITE.get(method, method)
+        work = partial(self._aligned, self._model, tokenized, method, scored)
+        return chain.from_iterable(in_threads(work, in_chunks(pairs), threads or cores()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if name not in ("_model", "_known")}
+
+    @cached_property
+    def _model(self) -> AlignmentModel:
+        return AlignmentModel(self._counts)
+
+    @cached_property
+    def _known(self) -> EntryIndex:
+        ours, theirs = (pa.array([entry[n] for entry in self._entries], "str") for n in (0, 1))
+        listed = [WordList(self._languages, (ours, theirs), origin=Origin.WORD_LIST)]
+        pairs = WordPairs(listed if self._entries else [], lambda _, words: words)
+        return EntryIndex.of(pairs.entries(*self._languages))
+
+    def _batches(self, words: Sequence[Words]) -> Iterator[Bitext]:
+        return batches(words, self._languages, self._known)
+
+    def _sample(
+        self, spool: Spool, tokenized: bool, low: int, high: int
+    ) -> Iterator[tuple[list[Words], Array]]:
+        """Yield, chunk by chunk, each side's words in the rows of these ranks, and the ranks."""
+        first = 0
+        for chunk in spool.chunks():
+            rows, ranks = sampled(first, len(chunk), len(spool), low, high)
+            found = words_of(chunk.take(rows), (self.source, self.target), tokenized)
+            sides = [side.words for side in found[:: self._step]]
+            first += len(chunk)
+            if len(rows := np.flatnonzero(is_short(sides))):
+                yield [side.take(rows) for side in sides], ranks[rows]
+
+    def _aligned(
+        self,
+        model: AlignmentModel,
+        tokenized: bool,
+        method: Method,
+        scored: bool,
+        chunk: pa.RecordBatch,
+    ) -> Iterator[AlignedPair]:
+        found = words_of(chunk, (self.source, self.target), tokenized)
+        own = list(self._batches([side.words for side in found[:: self._step]]))
+        links = align(model, own, method)
+        values = links.values[:, [*(0, 2)[:: self._step], -1]]
+        if self._step == -1:
+            values = values[np.lexsort((values[:, 1], values[:, 0], links.rows))]
+        scores: list[float | None] = [None] * len(chunk)
+        if scored:
+            has_cells = np.concatenate([np.diff(batch.cells) > 0 for batch in own])
+            scores = (support(model, own) * has_cells).astype(float).round(4).tolist()
+        lines = pharaoh_lines(links.with_values(values[:, :2]))
+        tables = (*(side.spans for side in found), links.with_values(values))
+        texts = map(strings, (*chunk.columns, lines))
+        return map(AlignedPair, *texts, scores, *map(_each_row, tables))
+
+
+def check_unsaved(folder: str, source: str, target: str) -> None:
+    """Refuse a folder that cannot take an aligner of these languages without losing one."""
+    name = aligner_file(pair_name(tuple(sorted(map(canonical_code, (source, target))))))
+    if storage.is_file(folder) or storage.is_file(storage.join(folder, name)):
+        raise CematError(f"{folder} is a file, or holds {name} already. Save to a new folder.")
+
+
+def _each_row(table: Ragged) -> Iterator[Array]:
+    return (table.values[start:end] for start, end in pairwise(table.offsets.tolist()))
