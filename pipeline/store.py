@@ -85,7 +85,7 @@ class Store:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.used: list[str] = []
-        self.reused = False
+        self.reused: bool | None = None
 
     def path(self, name: str) -> str:
         return storage.join(self.workspace.work, "store", name[:2], name)

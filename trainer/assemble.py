@@ -73,7 +73,7 @@ def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_byt
     fixed = 18 * weights + 16 * table + 4 * GPU_LOGITS
     # The values that each token leaves for the backward pass. Uncompiled, nothing is fused.
     kept = (
-        model.encoder_layers * (12 * d + f) + model.decoder_layers * (19 * d + f) + 16 * d + 2 * f
+        model.encoder_layers * (13 * d + f) + model.decoder_layers * (21 * d + f) + 16 * d + 2 * f
     )
     per_token = kept * kernels.dtype.itemsize * (1.1 if kernels.packed else 1.7)
     return max(_MIN_TOKENS, int((_PLANNED * free_bytes - fixed) / per_token))

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -178,12 +179,12 @@ def _show_progress(
     step: str, tasks: int, results: Iterator["TaskResult"]
 ) -> Iterator["TaskResult"]:
     """Yield a step's results under a progress bar, and then say how many were reused."""
-    reused = 0
+    reused = Counter[bool | None]()
     with progress_bar() as bar:
         row = bar.add_task(f"{step:<11}", total=tasks)
         for done in results:
-            reused += done.reused
+            reused[done.reused] += 1
             bar.advance(row)
             yield done
-    if reused:
-        log.print(f"{step}: {reused:,} of {tasks:,} tasks were already done.")
+    if reused[True]:
+        log.print(f"{step}: {tasks - reused[False]:,} of {tasks:,} tasks were already done.")

@@ -1,18 +1,17 @@
 """Importing the official CeMAT checkpoint, which fairseq wrote, as a model folder."""
 
-import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 
 from cemat.common.errors import CematError
 from cemat.common.files import new_folder
 from cemat.common.lines import read_lines
 from cemat.common.settings import parse
+from cemat.models.inert_pickle import load_inertly, look_up
 from cemat.models.names import TABLES, body_from_fairseq, body_names
 from cemat.schemas.text_setup import CODES_FILE, vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
@@ -26,7 +25,6 @@ from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import nearest_preset
 from cemat.trainer.run.model_folder import ModelCard, save_model
 
-_IN_OLDER_FILES = ["argparse.Namespace"]
 # The settings that our Transformer assumes, and that the weights' shapes do not reveal.
 _SETTINGS = {
     "activation_fn": "relu",
@@ -37,56 +35,6 @@ _SETTINGS = {
 }
 _PLACEHOLDERS = (".version", ".embed_positions._float_tensor")
 Weights = Mapping[str, Tensor]
-
-
-class StandIn:
-    """A placeholder for a class or function that a checkpoint names. It only keeps its state."""
-
-    state: Any = None
-
-    def __init__(self, *_arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-def _stand_in(name: str) -> Callable[..., Any]:
-    """Make a name's own stand-in. torch fills no dict but a plain one."""
-    return (lambda *_: {}) if name == "collections.defaultdict" else type(name, (StandIn,), {})
-
-
-def load_inertly(path: Path) -> Any:
-    """Load a PyTorch checkpoint onto the CPU without running any code that it names."""
-    try:
-        # torch lists the classes only of a zip. fairseq's older files have their settings in one.
-        is_zip = zipfile.is_zipfile(path)
-        names = get_unsafe_globals_in_checkpoint(path) if is_zip else _IN_OLDER_FILES
-        with safe_globals([(_stand_in(name), name) for name in names]):
-            return torch.load(path, "cpu", weights_only=True, mmap=is_zip)
-    except Exception as error:  # A damaged pickle can raise anything.
-        cause = str(error).partition("\n")[0][:120] or type(error).__name__
-        raise CematError(
-            f"{path} is not a PyTorch checkpoint that can be read ({cause}). Give fairseq's "
-            "`.pt` file, unpacked; if it is cut short, download it again."
-        ) from None
-
-
-def look_up(value: Any, *keys: str) -> Any:
-    """Follow `keys` down dicts, `argparse` namespaces and OmegaConf nodes, or return None."""
-    for key in keys:
-        value = _content(value)
-        value = value.get(key) if isinstance(value, dict) else None
-    return _content(value)
-
-
-def _content(value: Any) -> Any:
-    """Unwrap a stand-in to its state, twice since an OmegaConf node may hold a namespace."""
-    for _ in range(2):
-        if isinstance(value, StandIn):
-            state = value.state if isinstance(value.state, dict) else {}
-            value = state.get("_content", state.get("_val", state))
-    return value
 
 
 def official_tokenizers(

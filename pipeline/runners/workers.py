@@ -31,11 +31,14 @@ WORKER_DIED = (
 
 @dataclass(frozen=True, slots=True)
 class TaskResult:
-    """A task's results, the files in the store that it needs, and whether it was reused."""
+    """A task's results, the files in the store that it needs, and whether it was reused.
+
+    reused: None for a task that had nothing to compute.
+    """
 
     results: list[Any]
     used: list[str]
-    reused: bool
+    reused: bool | None
 
 
 def do_task(

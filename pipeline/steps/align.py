@@ -102,7 +102,8 @@ def _prior_entries(shard: PendingShard, job: Job, store: Store) -> str:
         clean = partial(_clean_entries, job, lambda c: words[c].distinct if c in words else None)
         return StoredFile(store.put_table(WordPairs(lists, clean).entries(*languages)._asdict()))
 
-    inputs = shard.words, languages, dictionaries, list(map(job.tokenizer, languages))
+    tokenizers = list(map(job.tokenizer, languages))
+    inputs = shard.words, languages, dictionaries, tokenizers, job.alignment.strict
     return str(store.cached("aligner", StoredFile, inputs, compute).content)
 
 

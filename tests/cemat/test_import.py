@@ -4,7 +4,9 @@ import argparse
 import os
 import pickle
 import zipfile
+from collections import defaultdict, deque
 
+import numpy as np
 import pytest
 import torch
 
@@ -149,9 +151,10 @@ class MakesAFolder:
 
 @pytest.mark.parametrize("is_zip", [True, False])
 def test_no_code_in_the_file_runs(tmp_path, is_zip):
-    saved = checkpoint() | {"extra_state": MakesAFolder(tmp_path / "ran")}
+    others = deque([1]), defaultdict(list, seen=[1]), np.float64(1)
+    saved = checkpoint() | {"extra_state": [MakesAFolder(tmp_path / "ran"), *others]}
     torch.save(saved, tmp_path / "cemat.pt", _use_new_zipfile_serialization=is_zip)
-    refused(imported(tmp_path), "not a PyTorch checkpoint that can be read")
+    succeeded(imported(tmp_path))
     assert not (tmp_path / "ran").exists()
     torch.load(tmp_path / "cemat.pt", weights_only=False)
     assert (tmp_path / "ran").exists()
@@ -177,7 +180,7 @@ def test_another_file_is_refused_and_leaves_nothing(tmp_path):
     torch.save(whole, path)
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(f"{archive.namelist()[0].partition('/')[0]}/constants.pkl", b"")
-    refused(imported(tmp_path), "torchscript")
+    refused(imported(tmp_path), "TorchScript")
     assert {each.name for each in tmp_path.iterdir()} == {"cemat.pt", "codes", "dict.txt"}
 
 

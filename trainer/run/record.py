@@ -52,7 +52,7 @@ def earlier_settings(out: RunFolder) -> Record:
     copying = {"share": 0, "numbers": 0} | before.get("copying", {})
     is_taught = before["objective"] in _TEACH_COPYING and copying != before.get("copying")
     taught = {"copying": copying} if is_taught else {}
-    if "at" in before:
+    if "at" in before:  # Only the runs of the first releases lack this section.
         return taught
     tuned = {key: dict(before[key]) for key in ("model", "data", "optimizer")}
     tuned["optimizer"]["muon_gain"] = 0
