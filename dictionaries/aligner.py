@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from io import BytesIO
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise, repeat
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -13,14 +13,14 @@ import pyarrow as pa
 from cemat.common import storage
 from cemat.common.errors import CematError, suggest
 from cemat.common.lines import read_stream
-from cemat.common.ragged import Array, Ragged
+from cemat.common.ragged import Array
 from cemat.common.streams import read_intact
 from cemat.common.tables import open_table, table_bytes
 from cemat.common.threads import cores, in_threads
-from cemat.dictionaries.aligned_pair import AlignedPair
+from cemat.dictionaries.aligned_pair import AlignedChunk, AlignedPair
 from cemat.dictionaries.candidates import EntryIndex
 from cemat.dictionaries.muse import WordList, parse_dictionary
-from cemat.dictionaries.pair_texts import Pair, Spool, in_chunks, words_of
+from cemat.dictionaries.pair_texts import Pair, Spool, in_chunks, side_words
 from cemat.dictionaries.pharaoh import pharaoh_lines
 from cemat.dictionaries.statistical.aligner import align
 from cemat.dictionaries.statistical.bitext import Bitext, batches
@@ -152,6 +152,11 @@ class Aligner:
         pairs = WordPairs(listed if self._entries else [], lambda _, words: words)
         return EntryIndex.of(pairs.entries(*self._languages))
 
+    def _words(self, chunk: pa.RecordBatch, tokenized: bool) -> list[Words]:
+        """Return each side's words, in the model's order."""
+        sides = zip(chunk.columns[:: self._step], self._languages, strict=True)
+        return [side_words(lines, code, tokenized) for lines, code in sides]
+
     def _batches(self, words: Sequence[Words]) -> Iterator[Bitext]:
         return batches(words, self._languages, self._known)
 
@@ -162,8 +167,7 @@ class Aligner:
         first = 0
         for chunk in spool.chunks():
             rows, ranks = sampled(first, len(chunk), len(spool), low, high)
-            found = words_of(chunk.take(rows), (self.source, self.target), tokenized)
-            sides = [side.words for side in found[:: self._step]]
+            sides = self._words(chunk.take(rows), tokenized)
             first += len(chunk)
             if len(rows := np.flatnonzero(is_short(sides))):
                 yield [side.take(rows) for side in sides], ranks[rows]
@@ -176,20 +180,22 @@ class Aligner:
         scored: bool,
         chunk: pa.RecordBatch,
     ) -> Iterator[AlignedPair]:
-        found = words_of(chunk, (self.source, self.target), tokenized)
-        own = list(self._batches([side.words for side in found[:: self._step]]))
+        own = list(self._batches(sides := self._words(chunk, tokenized)))
         links = align(model, own, method)
         values = links.values[:, [*(0, 2)[:: self._step], -1]]
         if self._step == -1:
-            values = values[np.lexsort((values[:, 1], values[:, 0], links.rows))]
+            values = values[(links.rows << 32 | values[:, 0]).argsort(kind="stable")]
         scores: list[float | None] = [None] * len(chunk)
         if scored:
             has_cells = np.concatenate([np.diff(batch.cells) > 0 for batch in own])
             scores = (support(model, own) * has_cells).astype(float).round(4).tolist()
         lines = pharaoh_lines(links.with_values(values[:, :2]))
-        tables = (*(side.spans for side in found), links.with_values(values))
+        lengths = np.stack([side.lines.lengths for side in sides])
+        whole = AlignedChunk(
+            chunk, (self.source, self.target), tokenized, lengths, links.with_values(values)
+        )
         texts = map(strings, (*chunk.columns, lines))
-        return map(AlignedPair, *texts, scores, *map(_each_row, tables))
+        return map(AlignedPair, *texts, scores, repeat(whole), count())
 
 
 def check_unsaved(folder: str, source: str, target: str) -> None:
@@ -197,7 +203,3 @@ def check_unsaved(folder: str, source: str, target: str) -> None:
     name = aligner_file(pair_name(tuple(sorted(map(canonical_code, (source, target))))))
     if storage.is_file(folder) or storage.is_file(storage.join(folder, name)):
         raise CematError(f"{folder} is a file, or holds {name} already. Save to a new folder.")
-
-
-def _each_row(table: Ragged) -> Iterator[Array]:
-    return (table.values[start:end] for start, end in pairwise(table.offsets.tolist()))

@@ -2,8 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,8 +10,9 @@ import pyarrow.compute as pc
 
 from cemat.common.errors import CematError
 from cemat.common.files import explaining_full_disk
+from cemat.common.ragged import Ragged
 from cemat.common.streaming import chunks
-from cemat.text.word_spans import FoundWords, find_words
+from cemat.text.word_spans import find_words
 from cemat.text.words import Words, strings
 
 Pair = tuple[str, str]
@@ -52,7 +52,7 @@ def in_chunks(pairs: Iterable[Pair]) -> Iterator[pa.RecordBatch]:
     if isinstance(pairs, Spool):
         yield from pairs.chunks()
         return
-    for chunk in chunks(pairs, length=_characters):
+    for chunk in chunks(pairs, length=_characters, scale=4):
         try:
             table = pa.record_batch(list(map(list, zip(*chunk, strict=True))), _SCHEMA)
         except UnicodeEncodeError as error:
@@ -60,21 +60,22 @@ def in_chunks(pairs: Iterable[Pair]) -> Iterator[pa.RecordBatch]:
         yield table
 
 
-def _characters(pair: object) -> int:
-    match pair:
-        case (str(source), str(target)):
-            return len(source) + len(target)
+def _characters(pair: Pair) -> int:
+    if len(pair) == 2 and isinstance(pair[0], str) and isinstance(pair[1], str):
+        return len(pair[0]) + len(pair[1])
     raise CematError(f"{pair!r:.80} is no pair of texts. Give each as (source, target).")
 
 
-def words_of(chunk: pa.RecordBatch, languages: Sequence[str], tokenized: bool) -> list[FoundWords]:
-    """Find the words on each side of a chunk."""
-    sides = zip(chunk.columns, languages, strict=True)
-    return [_tokens(lines, code) if tokenized else find_words(lines, code) for lines, code in sides]
+def side_words(lines: pa.StringArray, language: str, tokenized: bool) -> Words:
+    """Find the words of one side. In tokenized text, the marks of subword models are left out."""
+    if not tokenized:
+        return find_words(lines, language).words
+    words = Words.from_lists(pc.ascii_split_whitespace(lines))
+    bare = pc.replace_substring_regex(words.distinct, r"^▁+([^▁])|([^@])@@$|\p{Cc}", r"\1\2")
+    return Words(bare, words.lines)
 
 
-def _tokens(lines: pa.StringArray, language: str) -> FoundWords:
-    """Take words to be what ASCII whitespace parts, and ignore the marks of subword models."""
-    found = find_words(pc.replace_substring_regex(lines, _CONTROLS_IN_WORDS, "?"), language, True)
-    bare = pc.replace_substring_regex(found.words.distinct, "^▁(.+)$|^(.+)@@$", r"\1\2")
-    return replace(found, words=Words(bare, found.words.lines))
+def side_spans(lines: pa.StringArray, language: str, tokenized: bool) -> Ragged:
+    """Find where each of the `side_words` starts and ends in its line."""
+    marked = pc.replace_substring_regex(lines, _CONTROLS_IN_WORDS, "?") if tokenized else lines
+    return find_words(marked, language, at_spaces=tokenized).spans

@@ -20,12 +20,13 @@ from cemat.dictionaries.statistical.counts import (
     SoftLinks,
 )
 from cemat.dictionaries.statistical.hmm import BACK, BAND, forward_backward
-from cemat.dictionaries.statistical.table import count_of, look_up, make_table
+from cemat.dictionaries.statistical.table import count_of, fill_sieve, look_up, make_table, may_have
 
 # At each level, how many links a word must have before they outweigh the level below.
 BACK_OFF = np.array([10, 16], np.float32)
 # A count of c is worth c² / (c + this), so that the many tiny ones do not add up to evidence.
 DISCOUNT = np.float32(0.2)
+_ONE, _U0, _U1 = np.float32(1), np.uint64(0), np.uint64(1)
 _NULL_WEIGHT, _NULL_BACK_OFF = 0.3, 5
 # Before any jump is counted, near words are only a little likelier.
 _FIRST_JUMPS = np.append(5 / (1 + abs(np.arange(BAND) - BACK)), 0.3)
@@ -59,6 +60,7 @@ class AlignmentModel:
 
     def __init__(self, counts: Counts) -> None:
         self.table = make_table(*counts)[0]
+        self._sieve = fill_sieve(np.zeros(len(self.table) // 16 or 1, np.uint64), counts.keys)
         (rows, links), self._words = (
             look_up(self.table, np.array([ROWS, LINKS])),
             look_up(self.table, WORDS) + 1,
@@ -91,7 +93,7 @@ class AlignmentModel:
         sides = zip(batch.lines, batch.classes, found.words, strict=True)
         ours, theirs = ((s.offsets, classes[s.values], *words) for s, classes, words in sides)
         _run_rows(
-            self.table,
+            (self.table, self._sieve),
             ours,
             theirs,
             batch.dense(*links),
@@ -131,45 +133,74 @@ class AlignmentModel:
 
 
 @compiled
+def _related_cells(sieve: Array, ours: Array, theirs: Array, priors: Array) -> Array:
+    """Return, as `i << 16 | j`, one row's cells that may have a count or evidence: one in eight."""
+    cells, found, cell = np.empty(len(ours) * len(theirs) + 1, np.uint32), _U0, _U0
+    for i in range(len(ours)):
+        key = ours[i, 0] * PAIR_FACTOR
+        for j in range(len(theirs)):
+            cells[found] = i << 16 | j
+            found += np.uint64(may_have(sieve, key + theirs[j, 0]) | (priors[cell] > 0))
+            cell += _U1
+    return cells[:found]
+
+
+@compiled
+def _unrelated_odds(links: Array, others: int) -> Array:
+    """Return the odds [others, words] of words that were never linked, as back-off leaves them."""
+    odds = np.empty((others, len(links)), np.float32)
+    for i in range(len(links)):
+        odds[0, i] = _ONE
+        for level in range(LEVELS):
+            odds[0, i] = BACK_OFF[level] * odds[0, i] / (links[i, level] + BACK_OFF[level])
+    for j in range(1, others):
+        for i in range(len(links)):
+            odds[j, i] = odds[0, i]
+    return odds
+
+
+@compiled
 def translation_odds(
-    table: Array, source: tuple[Array, ...], target: tuple[Array, ...], own: Array, priors: Array
+    counts: tuple[Array, Array],
+    source: tuple[Array, ...],
+    target: tuple[Array, ...],
+    own: Array,
+    priors: Array,
 ) -> tuple[Array, Array]:
     """Return t(f | e) / p(f) for one row's words as [f, e], and the same for the other direction.
 
     Each level's estimate backs off to the one before, and the first to no relation.
 
+    counts: their table and its sieve.
     source, target: the words' classes, links and rarity.
     """
     (ours, our_links, our_rarity), (theirs, their_links, their_rarity) = source, target
-    size, words = len(ours), len(theirs)
-    forward, backward = np.empty((words, size), np.float32), np.empty((size, words), np.float32)
-    our_share, their_share = (
-        np.float32(1) / (our_links + BACK_OFF),
-        np.float32(1) / (their_links + BACK_OFF),
-    )
-    for i in range(size):
-        for j in range(words):
-            there = back = count = np.float32(1)
-            for level in range(LEVELS):
-                if count > 0:  # Stems were not linked unless their beginnings were.
-                    count = count_of(table, ours[i, level] * PAIR_FACTOR + theirs[j, level])  # type: ignore[assignment]
-                worth = max(count - own[i * words + j], np.float32(0))
-                worth *= worth / (worth + DISCOUNT)
-                if level == LEVELS - 1:
-                    worth += priors[i * words + j]
-                there = (worth * their_rarity[j, level] + BACK_OFF[level] * there) * our_share[
-                    i, level
-                ]
-                back = (worth * our_rarity[i, level] + BACK_OFF[level] * back) * their_share[
-                    j, level
-                ]
-            forward[j, i], backward[i, j] = there, back
+    forward = _unrelated_odds(our_links, len(theirs))
+    backward = _unrelated_odds(their_links, len(ours))
+    table, cells = counts[0], _related_cells(counts[1], ours, theirs, priors)
+    linked = np.empty((LEVELS, len(cells)), np.float32)
+    for level in range(LEVELS):
+        for n in range(len(cells)):
+            i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
+            linked[level, n] = count_of(table, ours[i, level] * PAIR_FACTOR + theirs[j, level])
+    for n in range(len(cells)):
+        i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
+        there = back = _ONE
+        for level in range(LEVELS):
+            cell, usual = i * np.uint64(len(theirs)) + j, BACK_OFF[level]
+            worth = max(linked[level, n] - own[cell], np.float32(0))
+            worth *= worth / (worth + DISCOUNT)
+            if level == LEVELS - 1:
+                worth += priors[cell]
+            there = (worth * their_rarity[j, level] + usual * there) / (our_links[i, level] + usual)
+            back = (worth * our_rarity[i, level] + usual * back) / (their_links[j, level] + usual)
+        forward[j, i], backward[i, j] = there, back
     return forward, backward
 
 
 @compiled
 def _run_rows(
-    table: Array,
+    counts: tuple[Array, Array],
     source: tuple[Array, ...],
     target: tuple[Array, ...],
     own: Array,
@@ -187,10 +218,11 @@ def _run_rows(
             continue
         ours = source[1][a:a_end], source[2][a:a_end], source[3][a:a_end]
         theirs = target[1][b:b_end], target[2][b:b_end], target[3][b:b_end]
-        forward, backward = translation_odds(table, ours, theirs, own[start:], priors[start:])
+        forward, backward = translation_odds(counts, ours, theirs, own[start:], priors[start:])
         forward_backward(forward, target[5][b:b_end], jumps[0], jump_counts[0])
         forward_backward(backward, source[5][a:a_end], jumps[1], jump_counts[1])
         for i in range(size):
             for j in range(words):
-                cells[0, start], cells[1, start] = forward[j, i], backward[i, j]
-                start += 1
+                n = np.uint64(start + j)
+                cells[0, n], cells[1, n] = forward[j, i], backward[i, j]
+            start += words

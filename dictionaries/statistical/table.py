@@ -42,6 +42,30 @@ def _look_up(table: Array, keys: Array, counts: Array) -> None:
         counts[n] = count_of(table, keys[n])
 
 
+@compiled
+def _bit(sieve: Array, key: int) -> tuple[int, int]:
+    """Return the word of a sieve that a key has its two bits in, and those bits."""
+    mixed, one, low = np.uint64(key) * _MIXER, np.uint64(1), np.uint64(63)
+    bits = one << (mixed >> np.uint64(58)) | one << (mixed >> np.uint64(52) & low)
+    return mixed >> np.uint64(24) & np.uint64(len(sieve) - 1), bits  # type: ignore[return-value]
+
+
+@compiled
+def may_have(sieve: Array, key: int) -> bool:
+    """Return True for each key that the sieve was made of, and for few others."""
+    word, bits = _bit(sieve, key)
+    return bool(sieve[word] & bits == bits)
+
+
+@compiled
+def fill_sieve(sieve: Array, keys: Array) -> Array:
+    """Make a Bloom filter of zeros whose number is a power of two. It fits a processor's cache."""
+    for key in keys:
+        word, bits = _bit(sieve, key)
+        sieve[word] |= bits
+    return sieve
+
+
 def make_table(keys: Array, counts: Array) -> tuple[Array, Array]:
     """Return the table with the sum of each key's counts, and the distinct keys."""
     table, is_first = np.zeros(2 ** int(1.6 * len(keys) + 1).bit_length(), SLOT), keys < 0
