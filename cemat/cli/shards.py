@@ -147,6 +147,9 @@ def export(
         list[str] | None,
         typer.Option(help="Directions, as in en-de,en-fr, or single languages.  [default: all]"),
     ] = None,
+    both_directions: Annotated[
+        bool, typer.Option("--both-directions", help="Write each pair in both directions.")
+    ] = False,
     split: Annotated[
         list[str] | None, typer.Option(help="Any of train,valid,test.  [default: all]")
     ] = None,
@@ -160,9 +163,13 @@ def export(
     into: Annotated[
         str, typer.Option(help="Languages to switch into, as in fr,es.  [default: not the target]")
     ] = "",
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the switched words.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the switched words and prompts.")] = 1,
     terms: Annotated[bool, typer.Option("--terms", help="Add the linked content words.")] = False,
     chat: Annotated[bool, typer.Option("--chat", help="Add each pair as chat messages.")] = False,
+    prompt: Annotated[
+        list[str] | None,
+        typer.Option(help="A chat's request, with {text} and any of {source}, {target}, {terms}."),
+    ] = None,
     min_confidence: Annotated[
         float, typer.Option(min=0, max=1, help="Leave out the statistical links below this.")
     ] = 0,
@@ -172,22 +179,39 @@ def export(
 ) -> None:
     """Write the shards and links in another tool's format."""
     from cemat.shards.exports.annotations import Annotations
+    from cemat.shards.exports.chat import PLACEHOLDERS, TERMS, unknown_placeholders
     from cemat.shards.exports.export import export as export_to
     from cemat.shards.exports.export import find_writer, unlinked_pairs
     from cemat.shards.remote import load_shards
-    from cemat.shards.selection import select
+    from cemat.shards.selection import in_both_directions, select
 
     if sample != SampleChoice.BLOCK and kind != ExportFormat.WEBDATASET:
         raise CematError("--sample is for tars. Add --format webdataset.")
     languages = tuple(into.lower().replace(",", " ").split())
-    wanted = Annotations(switch=switch, seed=seed, into=languages, terms=terms, chat=chat)
+    prompts = tuple(prompt or ())
+    wanted = Annotations(
+        switch=switch,
+        seed=seed,
+        into=languages,
+        terms=terms or any(TERMS in text for text in prompts),
+        chat=chat or bool(prompts),
+        prompts=prompts,
+    )
     if wanted and kind not in (ExportFormat.JSONL, ExportFormat.PARQUET):
-        raise CematError("--switch, --terms and --chat add columns. Add --format jsonl or parquet.")
+        raise CematError(
+            "--switch, --terms, --chat and --prompt add columns. Add --format jsonl or parquet."
+        )
+    given = {"--both-directions": both_directions, "--min-confidence": min_confidence}
+    for flag, value in given.items():
+        if value and kind in (ExportFormat.WEBDATASET, ExportFormat.ARROW):
+            raise CematError(f"--format {kind} copies shards whole. Leave out {flag}.")
+    for word in unknown_placeholders(prompts):
+        warn(f"{printable(word)} stays as it is. A prompt fills in {', '.join(PLACEHOLDERS)}.")
     opened = load_shards(shards)
     corpora = select(opened, split or (), pair or ())
+    if both_directions:
+        corpora = in_both_directions(corpora)
     if min_confidence:
-        if kind in (ExportFormat.WEBDATASET, ExportFormat.ARROW):
-            raise CematError(f"--format {kind} copies shards whole. Leave out --min-confidence.")
         if not opened.manifest.settings.get("alignment", {}).get("statistical"):
             raise CematError(
                 "These links have no confidences. Leave out --min-confidence, or prepare again "

@@ -64,3 +64,14 @@ def select(
         held = ", ".join(sorted({f"{corpus.split} {corpus.pair}" for corpus in corpora}))
         raise CematError(f"No such rows: {missing[0]}. {shards.name} holds: {held or 'nothing'}.")
     return found
+
+
+def in_both_directions(corpora: Sequence[Selected]) -> list[Selected]:
+    """Select each corpus in both directions, or in the only one that it trains."""
+    once = {id(selected.corpus): selected for selected in corpora}.values()
+    return [
+        selected._replace(languages=languages)
+        for selected in once
+        for languages in dict.fromkeys((selected.languages, selected.languages[::-1]))
+        if selected.corpus.direction in (None, pair_name(languages))
+    ]

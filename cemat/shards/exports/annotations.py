@@ -1,6 +1,6 @@
 """The columns about raw text that JSON Lines and Parquet share, some of them on request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from unicodedata import category, east_asian_width
@@ -8,9 +8,9 @@ from unicodedata import category, east_asian_width
 import numpy as np
 import pyarrow as pa
 
-from cemat.common.errors import CematError, require_extra
+from cemat.common.errors import CematError
 from cemat.common.ragged import Ragged
-from cemat.schemas.pairs import base_language, is_bitext
+from cemat.schemas.pairs import is_bitext
 from cemat.schemas.rows import (
     SIDES,
     has_spans,
@@ -21,6 +21,7 @@ from cemat.schemas.rows import (
 )
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.characters import character_spans
+from cemat.shards.exports.chat import check_prompt, messages, question
 from cemat.shards.exports.columns import ExportBlock, Speller
 from cemat.shards.reading import Row, Sentence, codec_of, read_rows, source_line, sure_links
 from cemat.shards.switching import Switcher
@@ -89,40 +90,13 @@ def _content(
     return text if has_letters(text) and not is_common else ""
 
 
-@cache
-def language_names() -> dict[str, str]:
-    """Return the English name of each language code, from IANA's registry."""
-    require_extra("text")
-    from langcodes.registry_parser import parse_registry
-
-    return {
-        entry["Subtag"]: entry["Description"][0].partition(" (")[0]
-        for entry in parse_registry()  # type: ignore[no-untyped-call,unused-ignore]
-        if entry.get("Type") == "language"
-    }
-
-
-def prompt(text: str, languages: Sequence[str], terms: Sequence[tuple[str, str]]) -> str:
-    """Ask for a text's translation with the given terms. In one language, give just the text."""
-    if languages[0] == languages[1]:
-        return text
-    source, target = (language_names().get(base_language(code), code) for code in languages)
-    listed = "; ".join(f"{word} = {translation}" for word, translation in terms)
-    hint = f" Use these terms: {listed}" if terms else ""
-    return f"Translate from {source} to {target}.{hint}\n\n{text}"
-
-
-def messages(question: str, answer: str) -> list[dict[str, str]]:
-    """Return one exchange as the messages that chat templates take."""
-    return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
-
-
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Annotations:
     """What to add to each row.
 
     switch: the share of the source's words to code-switch, drawn by `seed`.
     into: the languages to switch into; by default any but the target's.
+    prompts: for `chat`, the user's own. `seed` draws among those that fit a row.
     """
 
     switch: float | None = None
@@ -130,10 +104,13 @@ class Annotations:
     into: tuple[str, ...] = ()
     terms: bool = False
     chat: bool = False
+    prompts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.into and self.switch is None:
             raise CematError("--into is for code-switching. Add a rate, as in --switch 0.15.")
+        for prompt in self.prompts:
+            check_prompt(prompt)
 
     def __bool__(self) -> bool:
         return self.switch is not None or self.terms or self.chat
@@ -164,7 +141,7 @@ class Annotator:
         rows, wanted = read_rows(part.block, False, self._shards), self._wanted
         columns: dict[str, pa.Array] = {}
         sources = [row.source.text or "" for row in rows]
-        found: list[list[tuple[str, str]]] = [[] for _ in rows]
+        row_terms: list[list[tuple[str, str]]] = [[] for _ in rows]
         if (rate := wanted.switch) is not None:
             switched = [
                 self._switcher.code_switch(source_line(row), rate, wanted.seed, wanted.into)
@@ -175,12 +152,13 @@ class Annotator:
             sources = switched if part.split == "train" else sources
         if wanted.terms and is_bitext(part.languages):
             common = {code: self._common(code) for code in part.languages}
-            found = [terms(row, common) for row in rows]
-            columns["terms"] = pa.array(found, _TERMS)
+            row_terms = [terms(row, common) for row in rows]
+            columns["terms"] = pa.array(row_terms, _TERMS)
         if wanted.chat and part.is_parallel:
+            ask = partial(question, prompts=wanted.prompts, seed=wanted.seed)
             questions = (
-                prompt(text, part.languages, [term for term in own if term[0] in text])
-                for text, own in zip(sources, found, strict=True)
+                ask(text, part.languages, [term for term in hints if term[0] in text])
+                for text, hints in zip(sources, row_terms, strict=True)
             )
             answers = part.block["tgt_text"].to_pylist()
             columns["messages"] = pa.array(map(messages, questions, answers), _MESSAGES)
