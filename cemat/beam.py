@@ -1,4 +1,4 @@
-"""Beam transforms that write and read shards inside a pipeline of your own."""
+"""Beam transforms for a pipeline of your own: on rows, and to write and read shards."""
 
 import os
 from collections.abc import Sequence
@@ -15,17 +15,23 @@ from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.settings import parse
 from cemat.pipeline.graph import prepare
+from cemat.pipeline.inputs.entry import distinct_codes
 from cemat.pipeline.inputs.given_rows import RowsEntry
 from cemat.pipeline.job import Job
 from cemat.pipeline.plan import JobPlan, plan_job
+from cemat.pipeline.row_transforms import CleanedRows, align_rows, clean_rows
+from cemat.pipeline.rows.align import RowAligner
+from cemat.pipeline.rows.fields import Fields
+from cemat.pipeline.rows.rules import row_rules
 from cemat.pipeline.runners import dataflow
 from cemat.pipeline.runners.beam_runner import check_runner
 from cemat.pipeline.runners.dataflow_options import check_reachable
 from cemat.pipeline.runners.launch import launched
 from cemat.schemas.manifest import Split
+from cemat.schemas.pairs import pair_name
 from cemat.shards.blocks import ShardFile, read_blocks, shard_files
 
-__all__ = ["Prepare", "ReadFromShards", "WriteToShards"]
+__all__ = ["Align", "Clean", "Prepare", "ReadFromShards", "WriteToShards"]
 
 Place = str | os.PathLike[str]
 
@@ -70,8 +76,7 @@ class WriteToShards(beam.PTransform):  # type: ignore[misc]
         self._plan = partial(plan_job, path, os.fspath(out), rows=entry, work=work)
 
     def expand(self, rows: PCollection[Any]) -> PCollection[str]:
-        if not isinstance(rows, PCollection):
-            raise CematError("WriteToShards takes a collection: write `rows | WriteToShards(…)`.")
+        _check_is_rows(rows, "WriteToShards")
         if not rows.is_bounded:
             raise CematError("WriteToShards needs all its rows, so it cannot end a stream.")
         job = _claimed(self._plan(), rows.pipeline)
@@ -88,9 +93,7 @@ class ReadFromShards(beam.PTransform):  # type: ignore[misc]
         self, place: Place, split: Split = "train", pairs: str | Sequence[str] = ()
     ) -> None:
         super().__init__()
-        place = os.fspath(place)
-        folder = place if storage.is_url(place) else os.path.abspath(place)
-        self._files = partial(shard_files, folder, split, pairs)
+        self._files = partial(shard_files, _for_workers(place), split, pairs)
 
     def expand(self, start: PBegin) -> PCollection[pa.RecordBatch]:
         _check_is_start(start, "ReadFromShards")
@@ -103,6 +106,65 @@ class ReadFromShards(beam.PTransform):  # type: ignore[misc]
             | beam.Reshuffle()
             | "ReadBlocks" >> beam.FlatMap(read_blocks)
         )
+
+
+class Clean(beam.PTransform):  # type: ignore[misc]
+    """Sorts rows into `kept` and `dropped`, as `cemat prepare` would. Other fields pass through.
+
+    languages: one or two codes, which are also the names of the fields that hold the text.
+    recipe: gives the settings. Its corpora are not read.
+    """
+
+    def __init__(self, languages: Sequence[str], recipe: Place | None = None) -> None:
+        super().__init__()
+        _check_languages(languages, (1, 2), "Clean takes one language or two")
+        self._rules = row_rules(languages, Path(recipe) if recipe else None)
+
+    def expand(self, rows: PCollection[Any]) -> CleanedRows:
+        _check_is_rows(rows, "Clean")
+        return clean_rows(rows, self._rules)
+
+
+class Align(beam.PTransform):  # type: ignore[misc]
+    """Adds `links` to each row, and the words that they count. Other fields pass through.
+
+    aligner: what `cemat.Aligner.load` takes, in a place that every worker can read.
+    languages: the source's code and the target's, which are also the names of their fields.
+    tokenized: the words are what spaces part.
+    """
+
+    def __init__(
+        self, aligner: Place, languages: Sequence[str], *, tokenized: bool = False
+    ) -> None:
+        super().__init__()
+        _check_languages(languages, (2,), "Align takes two languages, source first")
+        source, target = self._keys = tuple(languages)
+        self._pair = pair_name(tuple(sorted(distinct_codes(languages, None))))
+        self._load = partial(RowAligner, _for_workers(aligner), source, target, tokenized)
+
+    def expand(self, rows: PCollection[Any]) -> PCollection[Fields]:
+        _check_is_rows(rows, "Align")
+        # A mistake shows at once, but each worker loads the aligner itself to keep the graph small.
+        self._load()
+        return align_rows(rows, self._keys, self._pair, self._load)
+
+
+def _for_workers(place: Place) -> str:
+    """Return a URL, or a path that does not depend on the working directory."""
+    place = os.fspath(place)
+    return place if storage.is_url(place) else os.path.abspath(place)
+
+
+def _check_languages(languages: object, counts: Sequence[int], rule: str) -> None:
+    codes = languages if isinstance(languages, list | tuple) else ()
+    if len(codes) not in counts or not all(isinstance(code, str) for code in codes):
+        raise CematError(f"{rule}, as in languages=['en', 'de'], and not {languages!r}.")
+
+
+def _check_is_rows(rows: object, name: str) -> None:
+    if not isinstance(rows, PCollection):
+        raise CematError(f"{name} takes a collection: write `rows | {name}(…)`.")
+    check_runner(rows.pipeline)
 
 
 def _check_is_start(start: object, name: str) -> None:

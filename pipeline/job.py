@@ -111,6 +111,10 @@ class VocabularyPlan:
         """Whether the model is a line model, which leaves the text as it is."""
         return issubclass(subword_model(self.model_file), LineModel)
 
+    def default_tokenizer(self, language: str) -> WordTokenizer:
+        """Return the tokenizer for a language that the recipe chooses none for."""
+        return Icu() if self.cuts_lines else default_tokenizer(language)
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Job:
@@ -165,8 +169,7 @@ class Job:
         return list(dict.fromkeys(names))
 
     def tokenizer(self, language: str) -> WordTokenizer:
-        default = Icu() if self.vocabulary.cuts_lines else default_tokenizer(language)
-        return self.tokenizers.get(language) or default
+        return self.tokenizers.get(language) or self.vocabulary.default_tokenizer(language)
 
     def dictionaries_among(self, languages: Iterable[str]) -> list[Dictionary]:
         """List the dictionaries whose two languages are among these and English."""

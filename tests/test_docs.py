@@ -59,6 +59,7 @@ def test_the_beam_examples_run(generated, tmp_path, monkeypatch, capsys):
     shutil.copy(generated / "recipe.yaml", tmp_path / "cemat-demo")
     monkeypatch.chdir(tmp_path)
     printed = [
+        "3 empty",
         "['de', 'de-en', 'en-es', 'en-tr', 'tr']",
         "rows_kept 3",
         str(sorted(column(generated / "shards", "tgt_text", "valid/de-en"))[:3]),

@@ -60,6 +60,11 @@ class Cleaning(Settings):
         return tuple(rule for rule in self.filters if isinstance(rule, Scorer))
 
     @property
+    def cuts(self) -> dict[str, float]:
+        """The least score that each of the `scorers` keeps, if it has one."""
+        return {rule.name: rule.min_score for rule in self.scorers if rule.min_score is not None}
+
+    @property
     def near_duplicate(self) -> NearDuplicate | None:
         """The filter that is a part of deduplication, if it is asked for."""
         return next((rule for rule in self.filters if isinstance(rule, NearDuplicate)), None)

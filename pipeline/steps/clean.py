@@ -1,20 +1,16 @@
 """Clean: normalize a shard, hash its rows, and drop those that fail on their own merits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cemat.common.errors import CematError
-from cemat.common.ragged import Array
 from cemat.pipeline.cleaning.duplicates import comparable, row_hashes
-from cemat.pipeline.cleaning.filters.applying import dropped_by
-from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.overlap import training_hashes
-from cemat.pipeline.cleaning.rules import add_faults, kept_rows, letter_faults
+from cemat.pipeline.cleaning.text_faults import has_long_word, text_faults
 from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.job import Job
 from cemat.pipeline.store import Store, column
@@ -53,7 +49,7 @@ def clean(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingShard]
         "clean",
         CleanResult,
         inputs,
-        lambda: _clean(shard, filters, job, store),
+        lambda: _clean(shard, job, store),
     )
     if done.joined:
         chunks = (Chunk(done.joined, shard.rows, shard.characters, None, chunks[0].place),)
@@ -73,29 +69,22 @@ def normalize_lines(
     return tokenizer.normalizer(language)(lines)
 
 
-def _clean(shard: PendingShard, filters: Sequence[Filter], job: Job, store: Store) -> CleanResult:
+def _clean(shard: PendingShard, job: Job, store: Store) -> CleanResult:
     text, corpus = read_text(shard, store), shard.corpus
     normalized = {
         s: normalize_lines(column(text, s), code, corpus.stage, job) for s, code in shard.sides
     }
     sides = [comparable(lines, corpus.stage == "raw") for lines in normalized.values()]
     limit, reasons = job.limits.word_characters, pa.nulls(shard.rows, pa.string())
-    long = np.any([has_long_word(lines, limit) for lines in normalized.values()], axis=0)
+    is_long = has_long_word(list(normalized.values()), limit)
     if corpus.is_cleaned:
-        empty = np.any([pc.binary_length(side).to_numpy() == 0 for side in sides], axis=0)
-        reasons = add_faults(reasons, {"empty": empty, "long_word": long})
-    elif long.any():
-        row = text.slice(long.argmax(), 1).to_pylist()[0]
+        reasons = text_faults(sides, is_long, corpus.languages, job.cleaning_of(corpus))
+    elif is_long.any():
+        row = text.slice(is_long.argmax(), 1).to_pylist()[0]
         raise CematError(
             f"{row['file']}:{row['line']}: this row of {corpus.name!r} has over {limit:,} "
             "characters without a space. Remove it, or raise `limits: {word_characters: …}`."
         )
-    for rule in filters:
-        kept = [side.take(kept_rows(reasons)) for side in sides]
-        reasons = add_faults(reasons, {rule.name: dropped_by(rule, kept, corpus.languages)})
-    if corpus.is_cleaned and len(sides) == 2:
-        kept = [side.take(kept_rows(reasons)) for side in sides]
-        reasons = add_faults(reasons, letter_faults(kept, job.cleaning_of(corpus)))
     hashes = {
         side: training_hashes(strings(as_if_raw(lines, code, corpus.stage, job))).to_arrow()
         for (side, code), lines in zip(shard.sides, sides, strict=True)
@@ -119,14 +108,3 @@ def as_if_raw(lines: pa.StringArray, language: str, stage: TextStage, job: Job) 
 def _changes(normalized: pa.StringArray, lines: pa.StringArray) -> pa.StringArray:
     """Return the normalized lines, with null for each that normalizing left as it was."""
     return pc.if_else(pc.equal(normalized, lines), None, normalized)
-
-
-def has_long_word(lines: pa.StringArray, limit: int) -> Array:
-    """Return True for each line with a run of over `limit` characters without a space.
-
-    Tokenizers and BPE take more than linear time in the length of such a run.
-    """
-    long = np.zeros(len(lines), bool)
-    for row in np.flatnonzero(pc.binary_length(lines).to_numpy() > limit):
-        long[row] = max(map(len, lines[row].as_py().split(" "))) > limit
-    return long

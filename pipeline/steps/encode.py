@@ -168,9 +168,8 @@ def encode(
 
 
 def _cuts(shard: PendingShard, job: Job) -> dict[str, float]:
-    """Return the least score that each scoring filter keeps, if it has one."""
-    scorers = job.cleaning.scorers if shard.corpus.is_bitext else ()
-    return {rule.name: rule.min_score for rule in scorers if rule.min_score is not None}
+    """Return the cuts on scores that apply to a shard."""
+    return job.cleaning.cuts if shard.corpus.is_bitext else {}
 
 
 def _has_confidences(shard: PendingShard, job: Job) -> bool:

@@ -1,6 +1,7 @@
 """Calling a filter on batches of pairs, and checking what it answers."""
 
 from collections.abc import Iterator, Sequence
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from cemat.text.words import strings
 
 _BATCH_ROWS = 1_000
 _LOADED: dict[tuple[type, str], Any] = {}
+_LOADING = Lock()
 Sides = Sequence[pa.StringArray]
 
 
 def set_up_once(rule: Criterion) -> Any:
-    """Return what a filter's `set_up` has loaded in this worker."""
-    if (key := (type(rule), repr((rule, code_version(rule))))) not in _LOADED:
-        _LOADED[key] = rule.set_up()
+    """Return what a filter's `set_up` has loaded in this worker, for all of its threads."""
+    key = type(rule), repr((rule, code_version(rule)))
+    with _LOADING:
+        if key not in _LOADED:
+            _LOADED[key] = rule.set_up()
     return _LOADED[key]
 
 

@@ -1,0 +1,1 @@
+"""Cleaning and aligning the rows of a caller's own pipeline, as plain functions on batches."""
