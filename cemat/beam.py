@@ -19,7 +19,7 @@ from cemat.pipeline.inputs.entry import distinct_codes
 from cemat.pipeline.inputs.given_rows import RowsEntry
 from cemat.pipeline.job import Job
 from cemat.pipeline.plan import JobPlan, plan_job
-from cemat.pipeline.row_transforms import CleanedRows, align_rows, clean_rows
+from cemat.pipeline.row_transforms import align_rows, clean_rows
 from cemat.pipeline.rows.align import RowAligner
 from cemat.pipeline.rows.fields import Fields
 from cemat.pipeline.rows.rules import row_rules
@@ -120,7 +120,8 @@ class Clean(beam.PTransform):  # type: ignore[misc]
         _check_languages(languages, (1, 2), "Clean takes one language or two")
         self._rules = row_rules(languages, Path(recipe) if recipe else None)
 
-    def expand(self, rows: PCollection[Any]) -> CleanedRows:
+    # It returns `CleanedRows`, but Beam logs a warning about that annotation.
+    def expand(self, rows: PCollection[Any]) -> Any:
         _check_is_rows(rows, "Clean")
         return clean_rows(rows, self._rules)
 

@@ -1,7 +1,7 @@
 """The Beam wiring of `pipeline/rows/`: rows in, rows out, each in its own window."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -175,4 +175,9 @@ def _linked_or_not(row: Any, pair: str) -> Any:
 
 def _count(*names: str) -> None:
     for name in names:
-        beam.metrics.Metrics.counter(NAMESPACE, name).inc()
+        _counter(name).inc()
+
+
+@cache
+def _counter(name: str) -> Any:
+    return beam.metrics.Metrics.counter(NAMESPACE, name)

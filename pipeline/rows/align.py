@@ -8,6 +8,8 @@ from cemat.pipeline.rows.fields import Fields, TextRow
 
 # The attributes of an `AlignedPair` that a row gets as fields.
 _ADDED = "links", "confidences", "character_links", "source_words", "target_words"
+# The ledger's names for the pairs that an aligner skips.
+_REASONS = {"blank": "empty", "overlong": "too_long"}
 
 
 class RowAligner:
@@ -19,7 +21,7 @@ class RowAligner:
         self._lock = Lock()
 
     def __call__(self, rows: Sequence[TextRow]) -> list[TextRow]:
-        """Return each row with its links, or with `no_links` as its reason if it has none."""
+        """Return each row with its links, or with the reason why it could have none."""
         pairs = [(row.texts[0], row.texts[1]) for row in rows]
         # The runner spreads its workers over the cores.
         with self._lock:
@@ -27,7 +29,7 @@ class RowAligner:
         return [
             row._replace(
                 fields=row.fields | {name: getattr(pair, name) for name in _ADDED},
-                reason=None if pair.links else "no_links",
+                reason=pair.skipped and _REASONS[pair.skipped],
             )
             for row, pair in zip(rows, aligned, strict=True)
         ]

@@ -2,11 +2,12 @@
 
 import json
 import pickle
+import random
 import sys
 import tempfile
 from collections import Counter, UserDict
 from concurrent.futures import ThreadPoolExecutor
-from itertools import permutations
+from itertools import pairwise, permutations
 from pathlib import Path
 from unittest import mock
 
@@ -15,8 +16,6 @@ import numpy as np
 import pytest
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms import trigger, window
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cemat import CematError, Shards
 from cemat.beam import Align, Clean
@@ -61,6 +60,7 @@ FAULTY = [
     ('He said "yes" to it.', 'Er hat dazu "ja" gesagt.'),
     ("He said “yes” to it.", "Er hat dazu „ja“ gesagt."),
 ]
+ODD_CHARACTERS = "ab 1,.\0\t\r\n\x1f\x85\xa0\u0301\u2028\u202e\ufeff\uffff²½٣Ã©<>“猫😀\U0010ffff"
 GOOD = {"en": "A dog.", "de": "Ein Hund."}
 # Each with the reason that Clean gives. A UserDict is pickled, so Beam can carry half a character.
 BAD = [
@@ -153,7 +153,7 @@ def test_the_verdicts_scores_and_counters_are_prepares(tmp_path, vocabulary, quo
     assert all(rows[int(row["id"]) - 1].items() <= row.items() for row in kept + dropped)
 
 
-def test_any_kind_of_row_passes_and_a_bad_one_is_dropped():
+def test_any_kind_of_row_passes_and_a_bad_one_is_dropped(caplog):
     others = {"vector": np.arange(3), 7: float("nan"), "scores": "mine"}
     good = [GOOD | others, Pair("A cat.", "Eine Katze."), beam.Row(en="A\r\nb.", de="C d.", n=1)]
     counts, kept, dropped = run(*created(good + [row for row, _ in BAD]) | Clean(LANGUAGES))
@@ -165,21 +165,16 @@ def test_any_kind_of_row_passes_and_a_bad_one_is_dropped():
     assert {"en": "Half \ufffd.", "de": "Halb.", "reason": "encoding"} in dropped
     assert GOOD | {"tags": [{"title": "\ufffd"}], "reason": "encoding"} in dropped
     assert (counts["rows_read"], counts["dropped/malformed/de-en"]) == (13, 6)
+    assert "type hint" not in caplog.text
 
 
-@pytest.fixture(scope="module")
-def all_rules(tmp_path_factory):
+def test_no_text_fails_a_batch_or_changes_anothers_verdict(tmp_path):
     filters = ["copy", "wrong_script", "different_numbers", "truncated", "markup", "mojibake"]
-    path = tmp_path_factory.mktemp("rules") / "r.yaml"
     recipe = {"vocabulary": {"merges": 9}, "cleaning": {"filters": filters}}
-    return row_rules(LANGUAGES, write_yaml(path, recipe))
-
-
-@settings(max_examples=100)
-@given(st.lists(st.tuples(st.text(), st.text()), min_size=1, max_size=5))
-def test_no_text_fails_a_batch_or_changes_anothers_verdict(all_rules, pairs):
-    rows = [read_row(Pair(*pair), all_rules.keys, 100_000) for pair in pairs]
-    assert judge_rows(rows, all_rules) == [judge_rows([row], all_rules)[0] for row in rows]
+    rules, rng = row_rules(LANGUAGES, write_yaml(tmp_path / "r.yaml", recipe)), random.Random(1)
+    texts = ["".join(rng.choices(ODD_CHARACTERS, k=rng.randrange(9))) for _ in range(300)]
+    rows = [read_row(Pair(*pair), rules.keys, 99) for pair in pairwise(texts)]
+    assert judge_rows(rows, rules) == [judge_rows([row], rules)[0] for row in rows]
 
 
 def test_one_language_is_cleaned_under_any_of_its_codes(tmp_path):
@@ -288,8 +283,8 @@ def test_the_links_are_the_aligners_and_a_bad_row_has_none(aligner, languages, t
     rows = numbered([*PAIRS, (ENGLISH[0].replace(" ", "\r\n"), GERMAN[0])])
     pairs = [tuple(row[code] for code in languages) for row in rows]
     expected = Aligner.load(aligner, *languages).align(pairs, tokenized=tokenized)
-    given = created(rows + [row for row, _ in BAD])
-    linked = given | Align(aligner, languages, tokenized=tokenized)
+    unusable = [{"en": "so " * 5_000, "de": "ja"}, *(row for row, _ in BAD)]
+    linked = created(rows + unusable) | Align(aligner, languages, tokenized=tokenized)
     with mock.patch.object(Aligner, "load", wraps=Aligner.load) as load:
         counts, results = run(linked)
     assert load.call_count == 1
@@ -300,10 +295,10 @@ def test_the_links_are_the_aligners_and_a_bad_row_has_none(aligner, languages, t
         for (i, _), ((start, end), _) in zip(pair.links, result["character_links"], strict=True):
             assert row[languages[0]][start:end] == result["source_words"][i]
     bad = [row for row in results if "id" not in row]
-    assert [row["links"] for row in bad] == [[]] * len(BAD)
+    assert [row["links"] for row in bad] == [[]] * len(unusable)
     assert all(set(added) <= set(row) for row in bad)
-    assert (counts["rows_aligned"], counts["rows_unaligned"]) == (len(rows), len(BAD))
-    assert counts["unaligned/no_links/de-en"] == counts["unaligned/long_line/de-en"] == 1
+    assert (counts["rows_aligned"], counts["rows_unaligned"]) == (len(rows), len(unusable))
+    assert {counts[f"unaligned/{why}/de-en"] for why in ("empty", "too_long", "long_line")} == {1}
 
 
 USERS_PIPELINE = """
