@@ -20,12 +20,13 @@ from link_quality import Gold, links_of, official_rule, precision_recall, prepar
 
 MODEL = "google-bert/bert-base-multilingual-cased"
 LANGUAGES = "zh", "ja", "ar", "hi", "ru", "tr"
+LABELLED = slice(3, None, 6)
 Embedded = tuple[torch.Tensor, list[int]]
 
 
-def words_of(data: Path, code: str) -> list[list[str]]:
+def words_of(data: Path, code: str, rows: slice = LABELLED) -> list[list[str]]:
     settings = TOKENIZERS[{"zh": "jieba", "ja": "fugashi"}.get(code, "moses")]()
-    sentences = load_tokenizer(code, settings)(lines(data / f"ntrex/newstest2019.{code}.gz")[3::6])
+    sentences = load_tokenizer(code, settings)(lines(data / f"ntrex/newstest2019.{code}.gz")[rows])
     return [list(map(unescaped, words)) for words in sentences.tolist()]
 
 

@@ -46,7 +46,7 @@ def candidates(data: Path) -> Iterator[Cells]:
             own = batches_of(text, gold.languages, muse)
             model, links, features, first = AlignmentModel(train(own)), [], [], 0
             for batch in own:
-                cells, values = link_features(batch, model.posteriors(batch))
+                cells, values = link_features(model, batch, model.posteriors(batch))
                 rows = batch.cells.searchsorted(cells, "right") - 1
                 i, j = (
                     at - s.offsets[rows]

@@ -1,27 +1,27 @@
-"""The statistical aligner beside eflomal: error rates on human links, and then time and memory.
+"""`cemat align` beside eflomal and SimAlign: error rates, and then time and memory.
 
-Both get the same words. eflomal gets them lower-cased, and its error rate is the lowest over two
+All get the same words. eflomal gets them lower-cased, and its error rate is the lowest over two
 lengths of prefix and six symmetrizations, chosen on the scored rows. It needs `eflomal-align`.
+SimAlign's links are the mutual nearest subwords in multilingual BERT's eighth layer. For languages
+with no human links at hand, those serve as model-labelled ones.
 """
 
 import argparse
+import random
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-import cemat
-from cemat.shards.reading import sure_links
 from harness import CEMAT, Finished, data_folder, generate, run, write_lines
-from human_links import CHOSEN_ON, SCORED, Sentences, error_rate, half, human_sets
+from human_links import Sentences, error_rate, human_sets
 from link_quality import Gold, Links
 
 Pairs = set[tuple[int, int]]
-UNCLEANED = {"max_ratio": 1_000, "max_length": 1_000}
+MODEL_LABELLED, FEW_PAIRS, FEW_LABELLED = ("zh", "ja", "ar", "tr"), 1_300, 200
 
 
 def eflomal(files: list[Path], prefix: int, folder: Path) -> Finished:
@@ -54,104 +54,110 @@ def grow_diag(forward: Pairs, reverse: Pairs, final_and: bool) -> Pairs:
     return links
 
 
+def parsed(text: str, rows: int) -> list[Pairs]:
+    lines = text.split("\n")[:rows]
+    return [{tuple(map(int, link.split("-"))) for link in line.split()} for line in lines]
+
+
+def numbered(rows: list[Pairs]) -> Links:
+    return {(row, *link) for row, links in enumerate(rows) for link in links}
+
+
 def symmetrized(folder: Path, rows: int) -> Iterator[Links]:
     forward, reverse = (
-        [{tuple(map(int, link.split("-"))) for link in line.split()} for line in text[:rows]]
-        for text in ((folder / name).read_text().split("\n") for name in ("forward", "reverse"))
+        parsed((folder / name).read_text(), rows) for name in ("forward", "reverse")
     )
     ways = (
         (f, r, f & r, f | r, grow_diag(f, r, False), grow_diag(f, r, True))
         for f, r in zip(forward, reverse, strict=True)
     )
-    for way in zip(*ways, strict=True):
-        yield {(row, *link) for row, links in enumerate(way) for link in links}
+    return map(numbered, zip(*ways, strict=True))
 
 
-def ours(files: dict[str, Path], out: Path, **settings: Any) -> Finished:
-    settings |= {"cleaning": UNCLEANED, "vocabulary": {"merges": 1_000}}
-    corpus = {"name": "c", "parallel": {c: str(p) for c, p in files.items()}, "stage": "tokenized"}
-    (recipe := out.with_suffix(".yaml")).write_text(
-        yaml.safe_dump({"corpora": [corpus]} | settings)
-    )
-    return run(*CEMAT, "prepare", recipe, "--out", out, "--workers", 1)
+def align(files: dict[str, Path], *flags: object) -> list[object]:
+    source, target = files
+    return [*CEMAT, "align", *files.values(), "-s", source, "-t", target, "--tokenized", *flags]
 
 
-def our_links(out: Path, gold: Gold) -> tuple[Links, Links]:
-    """Return all the links of a set's sentences, and the sure ones."""
-    rows = cemat.Shards(out).rows("train", "-".join(gold.languages))
-    # A repeated pair is stored once.
-    by_words = {(tuple(row.source.words), tuple(row.target.words)): row for row in rows}
-    own = [by_words.get((tuple(source), tuple(target))) for source, target in gold.sentences]
-    every, sure = (
-        {(n, *p) for n, row in enumerate(own) if row for link in links(row) for p in link.pairs}
-        for links in (cemat.Row.links, sure_links)
-    )
-    return every, sure
+def simalign(gold: Gold) -> tuple[Gold, float]:
+    """Return a set's sentences with multilingual BERT's links, and the CPU seconds per pair."""
+    from link_agreement import embed, label
+
+    found, started = Gold(gold.languages, gold.sentences, set(), set()), time.process_time()
+    label(found, *(embed(list(side)) for side in zip(*gold.sentences, strict=True)))
+    return found, (time.process_time() - started) / len(gold.sentences)
 
 
-def precision(found: Links, gold: Gold, which: int) -> float:
-    found = half(found, gold, which)
-    return len(found & (gold.sure | gold.possible)) / len(found)
+def model_labelled_sets(data: Path) -> Iterator[tuple[Gold, Sentences]]:
+    from link_agreement import words_of
+
+    for code in MODEL_LABELLED:
+        sides = (words_of(data, own, slice(FEW_PAIRS)) for own in ("en", code))
+        text = list(zip(*sides, strict=True))
+        random.Random(0).shuffle(text)
+        yield simalign(Gold(("en", code), text[:FEW_LABELLED], set(), set()))[0], text
 
 
-def compare_links(gold: Gold, text: Sentences, muse: Path, folder: Path) -> None:
+def compare_links(gold: Gold, text: Sentences, muse: Path, folder: Path) -> list[str]:
     sides = [[" ".join(words) for words in side] for side in zip(*text, strict=True)]
     files = {c: write_lines(folder / c, s) for c, s in zip(gold.languages, sides, strict=True)}
-    lower, theirs = list(map(lower_cased, files.values())), 1.0
+    lower, rows, theirs = list(map(lower_cased, files.values())), len(gold.sentences), 1.0
     for prefix in (4, 5):
         eflomal(lower, prefix, folder)
-        theirs = min(
-            theirs, *(error_rate(f, gold) for f in symmetrized(folder, len(gold.sentences)))
-        )
+        theirs = min(theirs, *(error_rate(found, gold) for found in symmetrized(folder, rows)))
+    listed = [p for p in sorted(muse.iterdir()) if set(p.name[:5].split("-")) == set(files)]
     cells = ["-".join(gold.languages), f"{theirs:.3f}"]
-    for settings in ({}, {"dictionaries": str(muse)}):
-        ours(
-            files,
-            out := folder / f"out{len(settings)}",
-            alignment={"statistical": True},
-            **settings,
-        )
-        every, sure = our_links(out, gold)
-        rate, shares = (
-            error_rate(every, gold),
-            [precision(sure, gold, w) for w in (CHOSEN_ON, SCORED)],
-        )
-        cells += [f"{rate:.3f} ({rate / theirs:.2f}×)"]
-        cells += ["{:.3f}, {:.3f}; {:.0%}".format(*shares, len(sure) / len(every))]
-    print(*cells, sep=" | ", flush=True)
+    for flags in ([], [flag for path in listed for flag in ("--dictionary", path)]):
+        rate = error_rate(numbered(parsed(run(*align(files, *flags)).stdout, rows)), gold)
+        cells.append(f"{rate:.3f} ({rate / theirs:.2f}×)")
+    return cells
 
 
-def compare_cost(data: Path, pairs: int, folder: Path) -> None:
+def cost(finished: Finished) -> str:
+    seconds = f"{finished.cpu_seconds:.0f} CPU s, {finished.seconds:.0f} s"
+    return f"{seconds}, {finished.peak_bytes / 1e6:.0f} MB"
+
+
+def compare_cost(data: Path, pairs: int, is_beside_eflomal: bool, folder: Path) -> None:
     files = generate(data, pairs, folder, compressed=False)
-    lower = list(map(lower_cased, files.values()))
-    without = ours(files, folder / "plain")
-    whole = ours(files, folder / "linked", alignment={"statistical": True})
-    theirs, added = eflomal(lower, 4, folder), whole.cpu_seconds - without.cpu_seconds
-    print(
-        f"{pairs:,} pairs. CPU seconds: eflomal {theirs.cpu_seconds:.0f}; all of prepare "
-        f"{whole.cpu_seconds:.0f} ({theirs.cpu_seconds / whole.cpu_seconds:.1f}× as fast); what "
-        f"aligning adds {added:.0f} ({theirs.cpu_seconds / added:.1f}×). Peak MB: eflomal "
-        f"{theirs.peak_bytes / 1e6:.0f}; prepare {whole.peak_bytes / 1e6:.0f} "
-        f"({whole.peak_bytes / theirs.peak_bytes:.2f}×), "
-        f"without links {without.peak_bytes / 1e6:.0f}",
-        flush=True,
-    )
+    quietly = "sh", "-c", 'exec "$@" > /dev/null', "sh"
+    ours = run(*quietly, *align(files, "--save", folder / "saved"))
+    print(f"{pairs:,} pairs: ours {cost(ours)}", flush=True)
+    for code, path in files.items():
+        with path.open(encoding="utf-8") as file:
+            write_lines(folder / code, [line.rstrip("\n") for line in islice(file, 1_000)])
+    few = run(*align({code: folder / code for code in files}, "--aligner", folder / "saved"))
+    print(f"1,000 lines with that model: {few.seconds:.1f} s", flush=True)
+    if is_beside_eflomal:
+        theirs = eflomal(list(map(lower_cased, files.values())), 4, folder)
+        print(f"eflomal {cost(theirs)}: {theirs.cpu_seconds / ours.cpu_seconds:.1f}× our CPU time")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, nargs="*", default=[100_000, 1_000_000])
+    parser.add_argument("--pairs", type=int, nargs="*", default=[1_000_000])
+    parser.add_argument(
+        "--alone", type=int, nargs="*", default=[10_000_000], help="Time only ours."
+    )
     parser.add_argument("--only-cost", action="store_true")
     arguments = parser.parse_args()
     if not shutil.which("eflomal-align"):
         sys.exit("eflomal is not installed: pip install eflomal")
-    data = data_folder("alignment", "muse", "ntrex", "multi30k", "wmt")
+    data = data_folder("alignment", "muse", "ntrex", "wmt")
     if not arguments.only_cost:
-        print("Error rate on the scored half; sure links: precision on each half, and their share")
-        print("pair | eflomal | ours | sure | ours with MUSE | sure")
-    for gold, text in () if arguments.only_cost else human_sets(data):
+        print("Error rate on the scored half: pair | eflomal | ours | with MUSE | SimAlign")
+        for gold, text in human_sets(data):
+            with tempfile.TemporaryDirectory() as scratch:
+                cells = compare_links(gold, text, data / "muse", Path(scratch))
+            neural, seconds = simalign(gold)
+            last = f"{error_rate(neural.sure, gold):.3f}, {1_000 * seconds:.0f} CPU ms a pair"
+            print(*cells, last, sep=" | ", flush=True)
+        print(f"Against model-labelled links, from {FEW_PAIRS:,} pairs")
+        for gold, text in model_labelled_sets(data):
+            with tempfile.TemporaryDirectory() as scratch:
+                print(
+                    *compare_links(gold, text, data / "muse", Path(scratch)), sep=" | ", flush=True
+                )
+    for pairs in (*arguments.pairs, *arguments.alone):
         with tempfile.TemporaryDirectory() as scratch:
-            compare_links(gold, text, data / "muse", Path(scratch))
-    for pairs in arguments.pairs:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare_cost(data, pairs, Path(scratch))
+            compare_cost(data, pairs, pairs in arguments.pairs, Path(scratch))

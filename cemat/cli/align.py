@@ -60,7 +60,7 @@ def align(
         int | None, typer.Option(min=1, help="How many cores to use.  [default: all]")
     ] = None,
 ) -> None:
-    """Link the words of sentence pairs, and print a line of Pharaoh links for each input line."""
+    """Link the words of sentence pairs, line for line."""
     require_extra("align")
     from cemat.dictionaries.aligner import Aligner, check_unsaved
     from cemat.dictionaries.pair_texts import Spool

@@ -29,7 +29,7 @@ def align(model: AlignmentModel, batches: Iterable[Bitext], method: Method = "co
 
 
 def _links(model: AlignmentModel, batch: Bitext, method: Method) -> Ragged:
-    weighed, features = link_features(batch, found := model.posteriors(batch))
+    weighed, features = link_features(model, batch, found := model.posteriors(batch))
     percent = np.floor(100 * confidences(features))
     if method == "confident":
         cells, percent = weighed[percent >= LEAST_CONFIDENCE], percent[percent >= LEAST_CONFIDENCE]
@@ -37,8 +37,8 @@ def _links(model: AlignmentModel, batch: Bitext, method: Method) -> Ragged:
         cells = symmetrized(batch, found, method)
         percent = batch.dense(weighed, percent)[cells]
     percent = np.where(_is_attested(model, batch, cells), percent, percent.clip(max=SURE - 1))
-    rows = batch.cells.searchsorted(cells, "right") - 1
-    i, j = (at - s.offsets[rows] for at, s in zip(batch.words_of(cells), batch.lines, strict=True))
+    rows = batch.lines[0].rows.take((words := batch.words_of(cells))[0])
+    i, j = (at - side.offsets.take(rows) for at, side in zip(words, batch.lines, strict=True))
     marks = batch.dense(batch.evidenced, batch.origins + np.uint8(1))[cells]
     origins = np.where(marks, marks - 1, Origin.STATISTICAL)
     values = np.stack([i, i + 1, j, j + 1, origins, percent], 1).astype(np.int32)

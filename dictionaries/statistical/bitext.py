@@ -7,11 +7,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cemat.common.compiled import compiled
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.candidates import CandidateFinder, Candidates, EntryIndex, Evidence
 from cemat.dictionaries.described import described
-from cemat.dictionaries.forms import Kind, Trait, forms, hashes, without_marks, word_traits
-from cemat.dictionaries.matching import row_groups
+from cemat.dictionaries.forms import (
+    Kind,
+    Trait,
+    forms,
+    hashes,
+    sounds,
+    utf8,
+    without_marks,
+    word_traits,
+)
+from cemat.dictionaries.matching import factorize, row_groups
 from cemat.schemas.rows import Origin
 from cemat.text.words import Words
 
@@ -19,6 +29,7 @@ from cemat.text.words import Words
 LEVELS = 2
 _PREFIX_LETTERS, _CELLS_AT_ONCE = 4, 2**19
 _SALTS = np.array([[0x1F83D9AB, 0x5BE0CD19], [0x6A09E667, 0x3C6EF372]]) * 0x510E527F
+_UNVOICED = np.array(list(bytes.maketrans(b"bdg", b"ptc")))
 # What each kind of evidence is worth, as a number of times that the two words were linked.
 _PSEUDO_COUNTS = {Origin.STEM: 3.0, Origin.SAME_SPELLING: 8.0, Origin.COGNATE: 4.0}
 _LISTED, _PHRASE, _PUNCTUATION, _WEAK = 5.0, 2.0, 1.0, 0.2
@@ -30,6 +41,7 @@ class Bitext(NamedTuple):
     lines: each side's words, as indices of its distinct words.
     classes: for each side, each distinct word's key at each level.
     is_mark: for each side, whether each distinct word is punctuation.
+    letters, bigrams: for each side, the length of each distinct word's sound, and its `bigrams`.
     cells: where each row's cells begin. They run by source word, and then by target word.
     evidenced, priors, origins: the cells with evidence, what it is worth, and its `Origin`.
     """
@@ -37,6 +49,8 @@ class Bitext(NamedTuple):
     lines: tuple[Ragged, Ragged]
     classes: tuple[Array, Array]
     is_mark: tuple[Array, Array]
+    letters: tuple[Array, Array]
+    bigrams: tuple[Array, Array]
     cells: Array
     evidenced: Array
     priors: Array
@@ -49,39 +63,68 @@ class Bitext(NamedTuple):
         return whole
 
     def words_of(self, cells: Array) -> tuple[Array, Array]:
-        """Return each cell's source word and target word, counted through all the rows."""
-        rows, (source, target) = self.cells.searchsorted(cells, "right") - 1, self.lines
-        i, j = np.divmod(cells - self.cells[rows], target.lengths[rows])
-        return source.offsets[rows] + i, target.offsets[rows] + j
+        """Return the source and target words of sorted cells, counted through all the rows."""
+        words = _words_of(cells, self.cells, self.lines[0].offsets, self.lines[1].offsets)
+        return words[0], words[1]
 
 
-def traits_with_prefix(words: pa.StringArray, language: str) -> Array:
-    """Return `word_traits` and then the hash of each word's beginning: of Han, one character."""
-    prefixes = pc.utf8_slice_codeunits(without_marks(forms(words, language)), 0, _PREFIX_LETTERS)
+@compiled
+def _words_of(cells: Array, starts: Array, ours: Array, theirs: Array) -> Array:
+    words, row = np.empty((2, len(cells)), np.int64), 0
+    for n, cell in enumerate(cells):
+        while cell >= starts[row + 1]:
+            row += 1
+        i, j = divmod(np.uint32(cell - starts[row]), np.uint32(theirs[row + 1] - theirs[row]))
+        words[0, n], words[1, n] = ours[row] + i, theirs[row] + j
+    return words
+
+
+def statistical_traits(words: pa.StringArray, language: str) -> Array:
+    """Return `word_traits`, then `bigrams`, and last the hash of each word's beginning.
+
+    A word in Han characters begins with one of them.
+    """
+    form = forms(words, language)
+    prefixes = pc.utf8_slice_codeunits(without_marks(form), 0, _PREFIX_LETTERS)
     prefixes = pc.replace_substring_regex(prefixes, r"^(\p{Han}).*", r"\1")
-    return np.column_stack([word_traits(words, language), hashes(prefixes)[0]])
+    return np.column_stack([word_traits(words, language), bigrams(form), hashes(prefixes)[0]])
+
+
+def bigrams(words: pa.StringArray) -> Array:
+    """Return the set of pairs of adjacent letters in each word's sound, as bits [words, 2]."""
+    sound = utf8(sounds(words))
+    letters = _UNVOICED[sound.values]
+    pairs = np.where(sound.positions > 0, np.roll(letters, 1), 0) << 8 | letters
+    bits, found = _mixed(pairs) & 127, np.zeros((len(words), 2), np.int64)
+    np.bitwise_or.at(found, (sound.rows, bits >> 6), 1 << (bits & 63))
+    return found
 
 
 def batches(
     words: Sequence[Words], languages: Sequence[str], known: EntryIndex
 ) -> Iterator[Bitext]:
     """Yield rows in batches of bounded size, given each side's words."""
-    source, target = described(words, languages, traits_with_prefix)
+    source, target = described(words, languages, statistical_traits)
     finder, texts = CandidateFinder(source, target, known), (source, target)
-    classes = [
-        _mixed(t.traits[:, [-1, Trait.STEM]] + s) for t, s in zip(texts, _SALTS, strict=True)
-    ]
-    is_mark = [text.traits[:, Trait.KIND] == Kind.PUNCTUATION for text in texts]
-    for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
-        used, own = zip(*(np.unique(s.values, return_inverse=True) for s in lines), strict=True)
-        cells = np.append(0, (lines[0].lengths * lines[1].lengths).cumsum())
-        yield Bitext(
-            (lines[0].with_values(own[0]), lines[1].with_values(own[1])),
-            (classes[0][used[0]], classes[1][used[1]]),
-            (is_mark[0][used[0]], is_mark[1][used[1]]),
-            cells,
-            *_evidence(finder(*lines), lines, cells),
+    columns = [
+        (
+            _mixed(text.traits[:, [-1, Trait.STEM]] + salt),
+            text.traits[:, Trait.KIND] == Kind.PUNCTUATION,
+            text.traits[:, Trait.SOUND_LENGTH],
+            np.ascontiguousarray(text.traits[:, -3:-1]).view(np.uint64),
         )
+        for text, salt in zip(texts, _SALTS, strict=True)
+    ]
+    for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
+        own, used = zip(*(factorize(side.values) for side in lines), strict=True)
+        cells = np.append(0, (lines[0].lengths * lines[1].lengths).cumsum())
+        classes, is_mark, letters, grams = (
+            (ours.take(used[0], 0), theirs.take(used[1], 0))
+            for ours, theirs in zip(*columns, strict=True)
+        )
+        renumbered = lines[0].with_values(own[0]), lines[1].with_values(own[1])
+        evidence = _evidence(finder(*lines), lines, cells)
+        yield Bitext(renumbered, classes, is_mark, letters, grams, cells, *evidence)
 
 
 def _mixed(keys: Array) -> Array:

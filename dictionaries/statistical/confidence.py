@@ -9,132 +9,170 @@ import numpy as np
 from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import Bitext
-from cemat.dictionaries.statistical.model import Posteriors
+from cemat.dictionaries.statistical.model import AlignmentModel, Posteriors
 
 # `benchmarks/link_confidence.py` fits these, on half of each set of human links.
 # A word is "free" as far as it has no agreed link, and its "neighbours" share the other word.
 WEIGHTS = {
-    "bias": -0.94,
-    "log posteriors": 0.19,
-    "mean posterior": 0.79,
-    "agreement": 3.37,
-    "rival links": -0.94,
-    "rival links on both sides": -0.10,
-    "diagonal links": 0.42,
-    "crossing links": 1.00,
-    "neighbours": 0.99,
-    "free, with the next word linked": 0.95,
-    "free, with the last word linked": 1.18,
-    "free, with the next but one linked": 0.70,
-    "free and common, with the next word linked": 0.77,
-    "free, beside a link to a common word": -0.74,
-    "seldom linked": -1.76,
-    "free and seldom linked": 2.50,
-    "common": 0.16,
-    "free and common": -0.30,
-    "unequally common": -0.21,
-    "punctuation with a word": -2.32,
-    "evidence": 0.99,
+    "bias": -0.93,
+    "log posteriors": 0.13,
+    "mean posterior": 0.13,
+    "agreement": 2.70,
+    "rival links": -1.76,
+    "rival links on both sides": 0.85,
+    "diagonal links": 0.47,
+    "crossing links": 0.76,
+    "neighbours": 1.14,
+    "free, with the next word linked": 0.83,
+    "free, with the last word linked": 0.90,
+    "free, with the next but one linked": 1.04,
+    "free and common, with the next word linked": 0.73,
+    "free, beside a link to a common word": -0.52,
+    "seldom linked": -1.65,
+    "free and seldom linked": 2.13,
+    "common": 0.07,
+    "free and common": -0.47,
+    "punctuation with a word": -2.45,
+    "free, with a long word": 0.62,
+    "free and long": -0.66,
+    "the shorter word comes from the longer": 0.50,
+    "evidence": 0.38,
+    "shared bigrams": 1.92,
+    "log links in training": 0.88,
 }
-_FEATURES, _MARGIN = len(WEIGHTS), 2
+# Links in training count only up to a few, so that the weights suit a corpus of any size.
+_MARGIN, _LONGEST, _ENOUGH_LINKS = 2, 30, 5
+_ZERO, _ONE = np.float32(0), np.float32(1)
 # A cell is weighed if its own mean posterior, or that beside a free word, is this high.
-_LEAST_OWN, _LEAST_BESIDE = 0.03, 0.3
+_LEAST_OWN, _LEAST_BESIDE = np.float32(0.03), np.float32(0.3)
 _MOST_PER_WORD = 4
 
 
-def link_features(batch: Bitext, found: Posteriors) -> tuple[Array, Array]:
+def link_features(model: AlignmentModel, batch: Bitext, found: Posteriors) -> tuple[Array, Array]:
     """Return the cells that may be links, and their features: [cells, len(WEIGHTS)]."""
     sides = [
         (
             lines.offsets,
             words.unlinked,
             np.log1p(1_000 / words.rarity[:, -1]).clip(max=5),
-            marks[lines.values],
+            np.log1p(letters.clip(max=_LONGEST), dtype=np.float32).take(lines.values),
+            marks.take(lines.values),
         )
-        for lines, words, marks in zip(batch.lines, found.words, batch.is_mark, strict=True)
+        for lines, words, letters, marks in zip(
+            batch.lines, found.words, batch.letters, batch.is_mark, strict=True
+        )
     ]
     room = _MOST_PER_WORD * sum(len(lines.values) for lines in batch.lines)
-    cells, features = np.empty(room, np.int64), np.empty((room, _FEATURES), np.float32)
-    has_evidence = batch.dense(batch.evidenced, batch.priors > 1)
-    count = _fill_features(
-        sides[0], sides[1], found.forward, found.backward, has_evidence, cells, features
-    )
-    features[:count, 1] = np.log(features[:count, 1])
-    return cells[:count], features[:count]
+    cells, features = np.empty(room, np.int64), np.empty((room, len(WEIGHTS)), np.float32)
+    count = _weigh_rows(sides[0], sides[1], found.forward, found.backward, cells, features)
+    cells, features = cells[:count], features[:count]
+    features[:, 1] = np.log(features[:, 1])
+    features[:, -3] = batch.dense(batch.evidenced, batch.priors > 1).take(cells)
+    features[:, -2] = _shared_bigrams(batch, cells)
+    features[:, -1] = np.log1p(model.link_counts(batch, cells).clip(max=_ENOUGH_LINKS))
+    return cells, features
 
 
 def confidences(features: Array) -> Array:
     """Return the probability that a person would make each link."""
-    total = sum(
-        column * np.float32(w) for column, w in zip(features.T, WEIGHTS.values(), strict=True)
-    )
-    probabilities: Array = 1 / (1 + np.exp(-np.float64(total)))
+    sums = _weighted_sums(features, np.array(list(WEIGHTS.values()), np.float32))
+    probabilities: Array = 1 / (1 + np.exp(-sums))
     return probabilities
 
 
 @compiled
-def _fill_features(
+def _weighted_sums(features: Array, weights: Array) -> Array:
+    sums = np.zeros(len(features))
+    for n in range(len(features)):
+        for k in range(len(weights)):
+            sums[n] += features[n, k] * weights[k]
+    return sums
+
+
+def _shared_bigrams(batch: Bitext, cells: Array) -> Array:
+    """Return how much of each cell's shorter word is in the other, as in a compound or a name."""
+    sides = zip(batch.bigrams, batch.lines, batch.words_of(cells), strict=True)
+    ours, theirs = (grams.take(lines.values.take(at), 0) for grams, lines, at in sides)
+    counts = (np.bitwise_count(bits) for bits in (ours & theirs, ours, theirs))
+    both, *each = (halves[:, 0].astype(np.float32) + halves[:, 1] for halves in counts)
+    shares: Array = (both - 1).clip(0) / (np.minimum(*each) + 2)
+    return shares
+
+
+@compiled
+def _weigh_rows(
     source: tuple[Array, ...],
     target: tuple[Array, ...],
     forward: Array,
     backward: Array,
-    has_evidence: Array,
     cells: Array,
     features: Array,
 ) -> int:
-    """Fill in the cells worth weighing, in the order of `WEIGHTS`, and return their number."""
+    """Fill in the cells worth weighing, and their features. Return their number."""
     count = start = 0
     for row in range(len(source[0]) - 1):
-        a, b = source[0][row], target[0][row]
-        size, words = source[0][row + 1] - a, target[0][row + 1] - b
-        mean = np.zeros((size + 2 * _MARGIN, words + 2 * _MARGIN), np.float32)
-        ours, theirs = np.zeros(size, np.float32), np.zeros(words, np.float32)
-        for i in range(size):
-            for j in range(words):
-                n = start + i * words + j
-                mean[i + _MARGIN, j + _MARGIN] = (forward[n] + backward[n]) / 2
-                ours[i] += forward[n] * backward[n]
-                theirs[j] += forward[n] * backward[n]
-        end = count + _MOST_PER_WORD * (size + words)
-        for i in range(size):
-            free_i, y = max(1 - ours[i], 0), i + _MARGIN
-            for j in range(words):
-                free_j, x, n = max(1 - theirs[j], 0), j + _MARGIN, start + i * words + j
-                below, above, right, left = (
-                    mean[y + 1, x],
-                    mean[y - 1, x],
-                    mean[y, x + 1],
-                    mean[y, x - 1],
-                )
-                beside_i, beside_j = (below + above) * free_i, (right + left) * free_j
-                if (
-                    mean[y, x] < _LEAST_OWN and beside_i + beside_j < _LEAST_BESIDE
-                ) or count == end:
-                    continue
-                agreed, out = forward[n] * backward[n], features[count]
-                seldom_i, common_i, seldom_j, common_j = (
-                    source[1][a + i],
-                    source[2][a + i],
-                    target[1][b + j],
-                    target[2][b + j],
-                )
-                out[0], out[1] = 1, (forward[n] + 0.003) * (backward[n] + 0.003)
-                out[2], out[3] = mean[y, x], agreed
-                out[4] = ours[i] + theirs[j] - 2 * agreed
-                out[5] = (ours[i] - agreed) * (theirs[j] - agreed)
-                out[6] = mean[y + 1, x + 1] + mean[y - 1, x - 1]
-                out[7] = mean[y + 1, x - 1] + mean[y - 1, x + 1]
-                out[8] = below + above + right + left
-                out[9], out[10] = below * free_i + right * free_j, above * free_i + left * free_j
-                out[11] = (mean[y + 2, x] + mean[y - 2, x]) * free_i
-                out[11] += (mean[y, x + 2] + mean[y, x - 2]) * free_j
-                out[12] = below * free_i * common_i + right * free_j * common_j
-                out[13] = beside_i * common_j + beside_j * common_i
-                out[14], out[15] = seldom_i + seldom_j, seldom_i * free_i + seldom_j * free_j
-                out[16], out[17] = common_i + common_j, common_i * free_i + common_j * free_j
-                out[18] = abs(common_i - common_j)
-                out[19], out[20] = source[3][a + i] != target[3][b + j], has_evidence[n]
-                cells[count] = n
-                count += 1
-        start += size * words
+        a, a_end, b, b_end = source[0][row], source[0][row + 1], target[0][row], target[0][row + 1]
+        shape, end = (a_end - a, b_end - b), start + (a_end - a) * (b_end - b)
+        there, back = forward[start:end].reshape(shape), backward[start:end].reshape(shape)
+        mean, ours, theirs = _mean_and_agreed(there, back)
+        for cell in _worth_weighing(mean, ours, theirs)[: _MOST_PER_WORD * (shape[0] + shape[1])]:
+            i, j = cell >> 16, cell & 0xFFFF
+            y, x, out = i + _MARGIN, j + _MARGIN, features[count]
+            below, above = mean[y + 1, x], mean[y - 1, x]
+            right, left = mean[y, x + 1], mean[y, x - 1]
+            free_i, free_j = max(_ONE - ours[i], _ZERO), max(_ONE - theirs[j], _ZERO)
+            seldom_i, common_i, long_i = source[1][a + i], source[2][a + i], source[3][a + i]
+            seldom_j, common_j, long_j = target[1][b + j], target[2][b + j], target[3][b + j]
+            agreed = there[i, j] * back[i, j]
+            out[0], out[1] = 1, (there[i, j] + 0.003) * (back[i, j] + 0.003)
+            out[2], out[3] = mean[y, x], agreed
+            out[4] = ours[i] + theirs[j] - 2 * agreed
+            out[5] = (ours[i] - agreed) * (theirs[j] - agreed)
+            out[6] = mean[y + 1, x + 1] + mean[y - 1, x - 1]
+            out[7] = mean[y + 1, x - 1] + mean[y - 1, x + 1]
+            out[8] = below + above + right + left
+            out[9], out[10] = below * free_i + right * free_j, above * free_i + left * free_j
+            out[11] = (mean[y + 2, x] + mean[y - 2, x]) * free_i
+            out[11] += (mean[y, x + 2] + mean[y, x - 2]) * free_j
+            out[12] = below * free_i * common_i + right * free_j * common_j
+            out[13] = (below + above) * free_i * common_j + (right + left) * free_j * common_i
+            out[14], out[15] = seldom_i + seldom_j, seldom_i * free_i + seldom_j * free_j
+            out[16], out[17] = common_i + common_j, common_i * free_i + common_j * free_j
+            out[18] = source[4][a + i] != target[4][b + j]
+            out[19], out[20] = free_i * long_j + free_j * long_i, free_i * long_i + free_j * long_j
+            out[21] = (there[i, j] - back[i, j]) * (long_i - long_j)
+            cells[count] = start + i * shape[1] + j
+            count += 1
+        start = end
     return count
+
+
+@compiled
+def _mean_and_agreed(forward: Array, backward: Array) -> tuple[Array, Array, Array]:
+    """Return one row's mean posteriors, within a margin of zeros, and each word's agreed links."""
+    size, words = forward.shape
+    mean = np.zeros((size + 2 * _MARGIN, words + 2 * _MARGIN), np.float32)
+    ours, theirs = np.empty(size, np.float32), np.zeros(words, np.float32)
+    for i in range(size):
+        total = _ZERO
+        for j in range(words):
+            mean[i + _MARGIN, j + _MARGIN] = (forward[i, j] + backward[i, j]) * np.float32(0.5)
+            total += forward[i, j] * backward[i, j]
+            theirs[j] += forward[i, j] * backward[i, j]
+        ours[i] = total
+    return mean, ours, theirs
+
+
+@compiled
+def _worth_weighing(mean: Array, ours: Array, theirs: Array) -> Array:
+    """Return, as `i << 16 | j`, the cells that are likely, or are beside a link of a free word."""
+    cells, count = np.empty(len(ours) * len(theirs) + 1, np.uint32), np.uint64(0)
+    for i in range(len(ours)):
+        free_i, y = max(_ONE - ours[i], _ZERO), i + _MARGIN
+        for j in range(len(theirs)):
+            free_j, x = max(_ONE - theirs[j], _ZERO), j + _MARGIN
+            beside = (mean[y + 1, x] + mean[y - 1, x]) * free_i
+            beside += (mean[y, x + 1] + mean[y, x - 1]) * free_j
+            cells[count] = i << 16 | j
+            count += np.uint64((mean[y, x] >= _LEAST_OWN) | (beside >= _LEAST_BESIDE))
+    return cells[:count]

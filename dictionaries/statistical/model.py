@@ -27,7 +27,7 @@ BACK_OFF = np.array([10, 16], np.float32)
 # A count of c is worth c² / (c + this), so that the many tiny ones do not add up to evidence.
 DISCOUNT = np.float32(0.2)
 _ONE, _U0, _U1 = np.float32(1), np.uint64(0), np.uint64(1)
-_NULL_WEIGHT, _NULL_BACK_OFF = 0.3, 5
+_NULL_WEIGHT, _NULL_BACK_OFF = 0.15, 5
 # Before any jump is counted, near words are only a little likelier.
 _FIRST_JUMPS = np.append(5 / (1 + abs(np.arange(BAND) - BACK)), 0.3)
 
@@ -91,7 +91,9 @@ class AlignmentModel:
         cells = np.zeros((2, batch.cells[-1]), np.float32)
         found = Posteriors(cells[0], cells[1], (source, target), np.zeros((2, (BAND + 1) * jumps)))
         sides = zip(batch.lines, batch.classes, found.words, strict=True)
-        ours, theirs = ((s.offsets, classes[s.values], *words) for s, classes, words in sides)
+        ours, theirs = (
+            (s.offsets, classes.take(s.values, 0), *words) for s, classes, words in sides
+        )
         _run_rows(
             (self.table, self._sieve),
             ours,
@@ -107,7 +109,7 @@ class AlignmentModel:
     def link_counts(self, batch: Bitext, cells: Array) -> Array:
         """Return how often the beginnings of each cell's two words were linked in training."""
         sides = zip(batch.classes, batch.lines, batch.words_of(cells), strict=True)
-        ours, theirs = (classes[lines.values[at], 0] for classes, lines, at in sides)
+        ours, theirs = (classes[:, 0].take(lines.values.take(at)) for classes, lines, at in sides)
         return look_up(self.table, ours * PAIR_FACTOR + theirs)
 
     def _statistics(
@@ -115,10 +117,10 @@ class AlignmentModel:
     ) -> WordStatistics:
         words, classes = batch.lines[side].values, batch.classes[side]
         occurs, links = (
-            look_up(self.table, classes.ravel() + kind).reshape(-1, LEVELS)[words]
+            look_up(self.table, classes.ravel() + kind).reshape(-1, LEVELS).take(words, 0)
             for kind in (OCCURS, LINKED)
         )
-        links = np.maximum(links - np.bincount(linked, weights, len(words))[:, None], 0)
+        links = np.maximum(links - np.float32(np.bincount(linked, weights, len(words)))[:, None], 0)
         others, usual = np.maximum(occurs[:, -1] - is_counted, 0), self._unlinked[side]
         unlinked = (np.maximum(others - links[:, -1], 0) + _NULL_BACK_OFF * usual) / (
             others + _NULL_BACK_OFF
@@ -129,7 +131,7 @@ class AlignmentModel:
             unlinked,
             _NULL_WEIGHT * (unlinked / usual) ** 2,
         )
-        return WordStatistics(*(column.astype(np.float32) for column in columns))
+        return WordStatistics(*(np.asarray(column, np.float32) for column in columns))
 
 
 @compiled
