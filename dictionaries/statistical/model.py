@@ -120,7 +120,9 @@ class AlignmentModel:
             look_up(self.table, classes.ravel() + kind).reshape(-1, LEVELS).take(words, 0)
             for kind in (OCCURS, LINKED)
         )
-        links = np.maximum(links - np.float32(np.bincount(linked, weights, len(words)))[:, None], 0)
+        links = np.maximum(
+            links - np.bincount(linked, weights, len(words)).astype(np.float32)[:, None], 0
+        )
         others, usual = np.maximum(occurs[:, -1] - is_counted, 0), self._unlinked[side]
         unlinked = (np.maximum(others - links[:, -1], 0) + _NULL_BACK_OFF * usual) / (
             others + _NULL_BACK_OFF
