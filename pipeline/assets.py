@@ -27,6 +27,7 @@ from cemat.schemas.manifest import MANIFEST_FILE, Manifest
 from cemat.schemas.model_files import find_model_file
 from cemat.schemas.pairs import Languages, base_language
 from cemat.schemas.rows import Origin
+from cemat.schemas.shards import check_content
 from cemat.schemas.text_setup import TOKENIZERS_FILE, subword_file, text_files
 from cemat.schemas.vocabulary import VOCABULARY_FILE
 from cemat.text.codec import load_codec
@@ -89,8 +90,7 @@ class RecipeAssets:
         manifest = Manifest.from_bytes(read_intact(path), path)
         for pair in pairs_with_aligners(manifest.assets):
             content, path = self.read(storage.join(folder, name := aligner_file(pair)))
-            if digest(content) != manifest.assets[name]:
-                raise CematError(f"{path}: its checksum is not the manifest's. Copy it again.")
+            check_content(content, manifest.assets[name], path)
             check_aligner(content, path)
             by_pair[pair] = self.add(content)
         if not by_pair:

@@ -12,10 +12,10 @@ from cemat.common.errors import CematError
 from cemat.common.settings import Settings
 from cemat.dictionaries.muse import PIVOT
 from cemat.pipeline.cleaning.settings import Cleaning, Limits
-from cemat.pipeline.inputs.entry import Budget, CorpusEntry, TextStage
+from cemat.pipeline.inputs.entry import Budget, CorpusEntry, CorpusNotes
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.store import Store, Workspace
-from cemat.schemas.manifest import Split
+from cemat.schemas.manifest import Split, TextStage
 from cemat.schemas.pairs import Languages, base_language, is_bitext, pair_name
 from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
@@ -126,6 +126,7 @@ class Job:
     workspace: Workspace
     entries: tuple[CorpusEntry, ...]
     budgets: tuple[Budget, ...]
+    notes: tuple[CorpusNotes, ...]
     source_counts: tuple[int, ...]
     examples: tuple[Source, ...]
     tokenizers: dict[str, WordTokenizer]
@@ -164,6 +165,11 @@ class Job:
             names += [rule.name for rule in rules if rule]
         return list(dict.fromkeys(names))
 
+    @property
+    def has_confidences(self) -> bool:
+        """Whether the job's links have confidences. If any do, all do."""
+        return self.alignment.statistical or any(entry.has_confidences for entry in self.entries)
+
     def tokenizer(self, language: str) -> WordTokenizer:
         default = Icu() if self.vocabulary.cuts_lines else default_tokenizer(language)
         return self.tokenizers.get(language) or default
@@ -185,11 +191,9 @@ class Job:
 
     def corpus(self, source: Source, languages: Languages, held_out: bool = False) -> CorpusPlan:
         """Return the corpus that a source's rows in these languages belong to."""
-        entry, cap = self.entries[source.entry], None
-        if len(languages) == 1 and (
-            cap := self.budgets[source.entry].max_sentences.get(*languages)
-        ):
-            cap = max(1, round(cap * entry.held_out)) if held_out else cap
+        entry, cap = self.entries[source.entry], self.budgets[source.entry].cap(languages)
+        if cap and held_out:
+            cap = max(1, round(cap * entry.held_out))
         return CorpusPlan(
             entry=source.entry,
             languages=languages,

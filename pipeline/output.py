@@ -38,6 +38,11 @@ def _real(place: str) -> str:
     return place.rstrip("/") if storage.is_url(place) else os.path.realpath(place)
 
 
+def is_within(path: str, folder: str) -> bool:
+    """Say whether a file lies in a folder, at any depth and whatever links lead to either."""
+    return _real(path).startswith(storage.join(_real(folder), ""))
+
+
 def nearest_existing(place: str) -> str:
     """Return a URL as it is, and for a local path the nearest folder that exists."""
     if storage.is_url(place):

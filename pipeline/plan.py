@@ -12,12 +12,13 @@ from cemat.common.errors import CematError, Faults, suggest
 from cemat.common.files import is_remote
 from cemat.common.retries import rate_limited
 from cemat.pipeline.assets import RecipeAssets, Tokenizers
-from cemat.pipeline.inputs.entry import CorpusEntry, distinct_codes
+from cemat.pipeline.inputs.entry import Assets, CorpusEntry, distinct_codes
 from cemat.pipeline.inputs.given_rows import RowsEntry
 from cemat.pipeline.inputs.paths import locate
 from cemat.pipeline.inputs.reading import Source
+from cemat.pipeline.inputs.shard_sets import ShardsEntry
 from cemat.pipeline.job import Alignment, Job, check_corpora
-from cemat.pipeline.output import work_folder
+from cemat.pipeline.output import is_within, work_folder
 from cemat.pipeline.recipe import Recipe, load_recipe
 from cemat.pipeline.store import Workspace
 from cemat.pipeline.versions import program_versions
@@ -32,11 +33,13 @@ class JobPlan:
     """A job that is ready to launch, with the sources that it reads.
 
     assets: the contents of the files that the job's workers need in the store.
+    places: for each of the job's entries, the place in the recipe of the entry that it is from.
     """
 
     job: Job
     sources: list[Source]
     assets: list[bytes]
+    places: list[int]
 
 
 def plan_job(
@@ -70,9 +73,15 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
     warnings: list[str] = []
     sources: list[Source] = []
     faults, assets, tokenizers = Faults(), RecipeAssets(base), Tokenizers()
+    expanded: list[tuple[int, CorpusEntry]] = []
+    for place, entry in enumerate(recipe.corpora):
+        with faults.noted():
+            expanded += ((place, e) for e in _expanded(entry, recipe, base, assets, warnings))
+    recipe = replace(recipe, corpora=tuple(entry for _, entry in expanded))
     with faults.noted():
         vocabulary, tokenizers = assets.text_setup(recipe.chosen_vocabulary)
-    reused = [name for name in tokenizers if name != canonical_code(name)]
+    stored = (code for entry in recipe.corpora if entry.is_stored for code in entry.codes)
+    reused = [name for name in (*tokenizers, *stored) if name != canonical_code(name)]
     apart = tuple(sorted({*map(variant_name, recipe.variants), *reused}))
     recipe = replace(recipe, corpora=tuple(_keeping_apart(e, apart) for e in recipe.corpora))
     warnings += _language_warnings(recipe.corpora, tokenizers)
@@ -94,7 +103,9 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
         word_lists = tuple(assets.word_lists(recipe.word_lists, languages, workspace.out, warnings))
     for entry in recipe.corpora:
         with faults.noted():
-            entries.append(entry.for_workers(assets))
+            # These three change no row that is read, so they must not make a source be read again.
+            plain = replace(entry, weight=1.0, max_sentences=None, licence=None)
+            entries.append(plain.for_workers(assets))
     with faults.noted():
         aligners = assets.aligners(recipe.alignment.reuse) if recipe.alignment.reuse else {}
     with faults.noted():
@@ -108,6 +119,7 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
         workspace=workspace,
         entries=tuple(entries),
         budgets=tuple(entry.budget for entry in recipe.corpora),
+        notes=tuple(entry.notes for entry in recipe.corpora),
         source_counts=tuple(counts[number] for number in range(len(entries))),
         examples=examples,
         tokenizers=tokenizers | chosen,
@@ -124,7 +136,24 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
         warnings=tuple(warnings),
     )
     _check(job)
-    return JobPlan(job, sources, assets.contents)
+    return JobPlan(job, sources, assets.contents, [place for place, _ in expanded])
+
+
+def _expanded(
+    entry: CorpusEntry, recipe: Recipe, base: Path, assets: Assets, warnings: list[str]
+) -> Iterator[CorpusEntry]:
+    """Yield an entry as it is or, if it is a set of shards, an entry for each of its corpora."""
+    if not isinstance(entry, ShardsEntry):
+        yield entry
+        return
+    rescored = [rule.name for rule in recipe.cleaning.filters]
+    corpora = list(entry.stored_corpora(base, assets, rescored))
+    if any(corpus.notes.dictionaries for corpus in corpora) and not recipe.has_translations:
+        warnings.append(
+            f"{entry.name!r} keeps its links, but not its lexicon, so no word can be "
+            "code-switched. For that, add `dictionaries:`, or `alignment: {induce: true}`."
+        )
+    yield from corpora
 
 
 def _keeping_apart(entry: CorpusEntry, variants: Sequence[str]) -> CorpusEntry:
@@ -184,6 +213,19 @@ def _numbered_sources(
         counts[source.languages] += 1
 
 
+def _check_caps(job: Job) -> None:
+    """Refuse a cap for a pair or language that its entry surely lacks."""
+    for number, (entry, budget) in enumerate(zip(job.entries, job.budgets, strict=True)):
+        sources = (source for source in job.examples if source.entry == number)
+        held = {pair_name(pair) for source in sources for pair in job.expected_languages(source)}
+        for name in budget.max_sentences if isinstance(budget.max_sentences, dict) else ():
+            if held and name not in held:
+                raise CematError(
+                    f"`max_sentences:` names {name}, which {entry.name!r} does not have. "
+                    f"{suggest(name, held)}"
+                )
+
+
 def _check(job: Job) -> None:
     """Refuse a job that is bound to fail."""
     if VOCABULARY_FILE not in job.vocabulary.files and all(e.split != "train" for e in job.entries):
@@ -191,6 +233,13 @@ def _check(job: Job) -> None:
             "there is no training corpus to make a vocabulary from. Add one, or write "
             "`vocabulary: {reuse: SHARDS_OR_RUN}`."
         )
+    for source in job.examples:
+        if source.shard and is_within(source.paths[0], job.workspace.out):
+            raise CematError(
+                f"{source.paths[0]} is read by this job, which would replace it. Give --out "
+                "another folder than that of `shards:`."
+            )
+    _check_caps(job)
     for entry, rule in product(job.entries, job.cleaning.filters):
         if rule.name in entry.given_scores:
             raise CematError(

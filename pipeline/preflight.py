@@ -21,8 +21,9 @@ from cemat.pipeline.steps.align import read_dictionary
 from cemat.pipeline.steps.read import no_text_message, read_entry_rows
 from cemat.schemas.pairs import Languages, pair_name
 
-# Of an entry with more sources than this, or more crawl files, an even sample stands for all.
-_SAMPLE_SOURCES, _SAMPLE_CRAWL_FILES = 100, 3
+# Of an entry with more sources than this, or more crawl files or shards, an even sample
+# stands for all.
+_SAMPLE_SOURCES, _SAMPLE_LARGE_FILES = 100, 3
 _SAMPLE_BYTES = 2**21
 # Costs per byte of text, and of compressed crawl. docs/figures.md has the measurements.
 _SECONDS_PER_TEXT, _SHARDS_PER_TEXT, _WORK_PER_TEXT = 0.25e-6, 1.5, 2.1
@@ -122,7 +123,7 @@ def _size_entry(
 ) -> EntrySize:
     """Estimate an entry's size from an even sample of its sources."""
     entry, budget = job.entries[sources[0].entry], job.budgets[sources[0].entry]
-    most = _SAMPLE_CRAWL_FILES if entry.is_crawl else _SAMPLE_SOURCES
+    most = _SAMPLE_LARGE_FILES if entry.is_crawl or entry.is_stored else _SAMPLE_SOURCES
     chosen, samples = sources[:: -(-len(sources) // most)], list[tuple[Source, _SourceSample]]()
     for tried, source in enumerate(chosen, 1):
         try:
@@ -135,10 +136,10 @@ def _size_entry(
     warnings += _check_yield(samples, len(chosen) == len(sources), job)
     totals = np.sum([(sample.size, sample.rows, sample.text) for _, sample in samples], axis=0)
     size, rows, text = (round(total * len(sources) / len(samples)) for total in totals)
-    caps = budget.max_sentences
     languages = {pair for source in sources for pair in job.expected_languages(source)}
-    if len(caps) == len(languages) and rows > sum(caps.values()) > 0:
-        rows, text = sum(caps.values()), text * sum(caps.values()) // rows
+    most_rows = sum(budget.cap(pair) or rows for pair in languages)
+    if rows > most_rows > 0:
+        rows, text = most_rows, text * most_rows // rows
     files = sum(len(source.paths) for source in sources)
     characters = frozenset[str]().union(*(sample.characters for _, sample in samples))
     pairs = sorted(map(pair_name, languages))

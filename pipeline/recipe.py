@@ -59,6 +59,13 @@ class Recipe(Settings):
             raise CematError("`tar_sample:` is for tars. Add `webdataset` to `formats:`.")
 
     @property
+    def has_translations(self) -> bool:
+        """Whether anything fills the lexicon: lists of word pairs, or an aligner that is run."""
+        asked = self.alignment
+        learns = asked.induce or asked.statistical or asked.reuse or self.cleaning.misaligned
+        return bool(self.dictionaries or self.word_lists or learns)
+
+    @property
     def chosen_vocabulary(self) -> VocabularySettings:
         """The `vocabulary`. If it names no subwords, it is lossless unless words are tokenized."""
         given = self.vocabulary

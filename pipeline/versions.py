@@ -34,8 +34,8 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(5, ("langcodes", *_READERS)),
-    "read_crawl": StepVersion(4, ("langcodes", *_CRAWL)),
+    "read": StepVersion(6, ("langcodes", *_READERS, *_LINE_MODELS)),
+    "read_crawl": StepVersion(5, ("langcodes", *_CRAWL)),
     "clean": StepVersion(1, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(2, ("regex", "sentencex")),
     "partition_hashes": StepVersion(1),

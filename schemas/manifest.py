@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path, PurePath
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from cemat.common.errors import CematError
 from cemat.common.files import fingerprint_items, json_bytes, parse_json
@@ -14,8 +16,9 @@ from cemat.common.settings import parse
 from cemat.schemas.pairs import pair_name
 
 # Version 1 has no `bad_files`, and no file of dropped samples. Versions 1 and 2 have no `entries`,
-# `links`, `copies`, `direction` or `tagged`.
-FORMAT_VERSION = 3
+# `links`, `copies`, `direction` or `tagged`. Versions up to 3 have no `weight`, `licences`, `stage`
+# or `taken_from`.
+FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 DROPPED_FILE = "dropped.jsonl"
 # The folder of the assets that hold every dropped row. They may be many, and training needs none.
@@ -23,6 +26,7 @@ DROPPED_ROWS = "dropped/"
 # The start of the name of each induced dictionary.
 INDUCED = "induced."
 Split = Literal["train", "valid", "test"]
+TextStage = Literal["raw", "tokenized", "bpe"]
 
 
 def check_inside(path: str) -> None:
@@ -75,6 +79,9 @@ class Corpus:
     read: the rows of its shards plus all that were dropped.
     direction: the only direction that it trains, if it is limited to one.
     tagged: whether its source is marked as back-translated.
+    weight: how many rows each of its rows counts for, when training draws them.
+    stage: how far its text was processed before it was read, if that is recorded.
+    taken_from: the fingerprint of the shards that its rows were read from, if they were.
     """
 
     name: str
@@ -85,6 +92,10 @@ class Corpus:
     shards: tuple[Shard, ...]
     direction: str | None = None
     tagged: bool = False
+    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+    licences: tuple[str, ...] = ()
+    stage: TextStage | None = None
+    taken_from: str | None = None
 
     @property
     def pair(self) -> str:
@@ -156,9 +167,19 @@ class Manifest:
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the files' checksums and of the corpora's directions and tagging."""
+        """A digest of the files' checksums and of the corpora's directions, tagging and weights."""
         directed = [(c.name, c.direction, c.tagged) for c in self.corpora if c.direction]
-        return fingerprint_items(chain(self.checksums.items(), directed))
+        weighted = [(c.name, c.pair, c.weight) for c in self.corpora if c.weight != 1]
+        return fingerprint_items(chain(self.checksums.items(), directed, weighted))
+
+
+def corpora_by_licence(corpora: Iterable[Corpus]) -> dict[str, list[str]]:
+    """Return each licence of the corpora that have rows, with the names of those under it."""
+    names: dict[str, dict[str, None]] = {}
+    for corpus in corpora:
+        for licence in corpus.licences if corpus.shards else ():
+            names.setdefault(licence, {})[corpus.name] = None
+    return {licence: list(listed) for licence, listed in names.items()}
 
 
 def as_shown(dropped_row: dict[str, Any], keep_text: bool) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import tarfile
+import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from cemat.common.errors import CematError
-from cemat.common.files import checksum
+from cemat.common.files import checksum, digest
 from cemat.common.lines import read_lines
 from cemat.common.tables import open_table
 from cemat.schemas.lexicon import LEXICON_FILE, Lexicon
@@ -57,6 +58,25 @@ def read_block(
         return block
     except (OSError, ValueError, LookupError, pa.ArrowException, tarfile.TarError) as error:
         raise _unreadable(path, error) from None
+
+
+def check_content(content: bytes, expected: str, address: str) -> None:
+    """Refuse the content of a file at `address` unless it has the manifest's checksum."""
+    if digest(content) != expected:
+        raise CematError(
+            f"{address}: its checksum is not the manifest's. Copy or prepare it again."
+        )
+
+
+def blocks_in(
+    content: bytes, address: str, shard: Shard, block_rows: int, keep_text: bool
+) -> Iterator[pa.RecordBatch]:
+    """Yield the blocks in the content of a shard's file, once its checksum is found right."""
+    check_content(content, shard.sha256, address)
+    with tempfile.NamedTemporaryFile(suffix=Path(shard.path).suffix) as copy:
+        (path := Path(copy.name)).write_bytes(content)
+        for number in range(-(-shard.rows // block_rows)):
+            yield read_block(path, shard, number, block_rows, keep_text)
 
 
 class ShardFolder:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from cemat.schemas.manifest import Corpus, Manifest, add_counts
+from cemat.schemas.manifest import Corpus, Manifest, add_counts, corpora_by_licence
 from cemat.schemas.pairs import is_bitext
 
 Counts = dict[str, int]
@@ -63,6 +63,7 @@ def summarize(manifest: Manifest) -> dict[str, Any]:
             pair: _coverage(manifest, pair, add_counts(pairs[pair])) for pair in sorted(pairs)
         },
         "vocabulary": manifest.vocabulary,
+        "licences": corpora_by_licence(manifest.corpora),
         "warnings": list(manifest.warnings),
         "bad_files": list(manifest.bad_files),
     }

@@ -73,7 +73,7 @@ def _block_faults(block: pa.RecordBatch, corpus: Corpus, shards: ShardFolder) ->
     for side in SIDES[: len(corpus.languages)]:
         yield from _side_faults(block, side, shards.vocabulary)
     if len(corpus.languages) == 2:
-        yield from _link_faults(block)
+        yield from _link_faults(block, bool(corpus.taken_from))
 
 
 def _side_faults(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> Iterator[str]:
@@ -103,7 +103,7 @@ def _side_faults(block: pa.RecordBatch, side: str, vocabulary: Vocabulary) -> It
             yield f"{side}_{name} does not have one span per word, inside its sentence"
 
 
-def _link_faults(block: pa.RecordBatch) -> Iterator[str]:
+def _link_faults(block: pa.RecordBatch, is_carried: bool) -> Iterator[str]:
     links = links_from_arrow(block["links"])
     if (links.values[:, -1] >= len(Origin)).any():
         yield "a link has no known origin"
@@ -111,8 +111,8 @@ def _link_faults(block: pa.RecordBatch) -> Iterator[str]:
         percent = Ragged.from_arrow(block[CONFIDENCES])
         if (percent.lengths != links.lengths).any() or (percent.values > 100).any():
             yield f"{CONFIDENCES} does not have one percentage per link"
-    # Only the dictionary aligner's links never share words.
-    own = links.filter((links.values[:, -1] != Origin.GIVEN) & (not is_statistical))
+    # Only the dictionary aligner's links never share words, until they are carried to other words.
+    own = links.filter((links.values[:, -1] != Origin.GIVEN) & (not (is_statistical or is_carried)))
     for number, side in enumerate(SIDES):
         words = Ragged.from_arrow(block[f"{side}_word_lengths"])
         start, end = links.values[:, 2 * number : 2 * number + 2].T

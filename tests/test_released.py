@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import cemat as package
 from cemat.schemas.cases import CaseTable
+from cemat.schemas.manifest import Manifest
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
@@ -55,6 +56,18 @@ def test_statistical_shards_keep_their_confidences_and_their_aligner(
     assert [link.pairs for link in row.links()] == [[(0, 1)], [(1, 0)]]
 
 
+def test_shards_made_from_shards_keep_their_weights_licences_and_links():
+    succeeded(cemat("shards", "verify", RELEASED / "shards-6"))
+    (corpus,) = Manifest.load(RELEASED / "shards-6").corpora
+    assert (corpus.name, corpus.weight, corpus.licences) == ("old/pairs", 2, ("CC0",))
+    assert (corpus.stage, corpus.taken_from) == (
+        "raw",
+        Manifest.load(RELEASED / "shards-4").fingerprint,
+    )
+    (row,) = package.Shards(RELEASED / "shards-6").rows(pairs="en-de")
+    assert (range(2, 5), range(6, 10)) in [(k.source, k.target) for k in row.links("character")]
+
+
 @pytest.mark.parametrize("name", EXPECTED["translations"])
 def test_a_model_gives_the_same_translation_and_score(name):
     ((best,),) = package.Translator(RELEASED / name).candidates([EXPECTED["line"]], "en", "de")
@@ -85,6 +98,7 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert now["optimizer"] | before["optimizer"] == now["optimizer"]
     is_guided = bool(now.get("at", {}).get("guided_alignment"))
     assert bool(now["optimizer"]["muon_gain"]) == is_guided == ("at" in before)
+    assert now["data"]["sample_by"] == "corpus"
     assert not {"mass", "mbart", "mrasp", "unsupervised"} & now.keys()
     again = succeeded(cemat_train(*flags, step + 2, "--out", run, "--config", settings))
     assert f"from step {step + 1}" in again.err

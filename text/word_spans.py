@@ -55,6 +55,11 @@ def words_of(line: str, language: str) -> list[str]:
     return [_composed(word) for word in segments(text, language) if word != "\n"]
 
 
+def single_spaced(line: str) -> str:
+    """Return a line with one space for each run of the characters that stand between words."""
+    return re.sub(f"(?:{_SEPARATORS}| )+", " ", line).strip(" ")
+
+
 def find_words(lines: pa.StringArray, language: str, at_spaces: bool = False) -> FoundWords:
     """Find each line's words and their spans. With `at_spaces`, the text is already in words."""
     texts: list[pa.StringArray] = []

@@ -27,6 +27,7 @@ class RunEstimate:
     first_seconds: the duration of the first step.
     steps: the steps of the whole run, by whichever limit is nearer.
     epochs: how often the run reads each corpus.
+    shares: each of those corpora's share of the rows that are drawn.
     """
 
     memory: int
@@ -35,6 +36,7 @@ class RunEstimate:
     tokens_per_second: float
     steps: int
     epochs: list[tuple[Corpus, float]]
+    shares: list[float]
 
 
 def estimate(trainer: Trainer) -> RunEstimate:
@@ -56,7 +58,8 @@ def estimate(trainer: Trainer) -> RunEstimate:
         for stream, rows in zip(loader.streams, loader.rows_per_batch(), strict=True)
     ]
     memory = max(world.gather(peak_memory(world.device)))
-    return RunEstimate(memory, first[0], seconds / steps, tokens / seconds, total, epochs)
+    shares = loader.shares.tolist()
+    return RunEstimate(memory, first[0], seconds / steps, tokens / seconds, total, epochs, shares)
 
 
 def _step_for(trainer: Trainer, feed: Iterator[Update], limit: float) -> tuple[float, int, int]:

@@ -115,7 +115,7 @@ def _choose_recipe(
     with staging_folder(folder.path) as hidden:
         write_yaml(path := hidden / "recipe.yaml", draft)
         try:
-            sample = corpora.sample_corpora(draft, path, folder.shards)
+            sample = corpora.sample_corpora(path, folder.shards)
         except CematError as error:
             cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
             raise CematError(cause) from None

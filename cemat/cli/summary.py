@@ -24,7 +24,7 @@ def _table(*headers: str, numbers: range) -> Table:
 
 
 def print_summary(manifest: Manifest) -> None:
-    """Print a manifest's tables of corpora, languages and pairs, and then its warnings."""
+    """Print a manifest's tables of corpora, languages and pairs, its licences and warnings."""
     summary = summarize(manifest)
     corpora = _table("corpus", "split", "pair", "read", "kept", "dropped", numbers=range(3, 5))
     for row in summary["corpora"]:
@@ -52,6 +52,8 @@ def print_summary(manifest: Manifest) -> None:
         )
     if pairs.rows:
         results.print(pairs)
+    for licence, names in summary["licences"].items():
+        results.print(printable(f"Licence of {', '.join(names)}: {licence}"), soft_wrap=True)
     for warning in manifest.warnings:
         warn(warning)
 

@@ -88,7 +88,7 @@ def _scorer(data: ShardFolder, config: TrainConfig) -> Scorer | None:
 
 
 def _check(trainer: Trainer, out: RunFolder | None) -> None:
-    """Print an estimate of a run's time, memory, disk and passes over each corpus.
+    """Print an estimate of a run's time, memory, and disk, and each corpus's share and passes.
 
     `trainer` works in a scratch folder. `out`, the real one, is checked and left as it is.
     """
@@ -114,10 +114,11 @@ def _check(trainer: Trainer, out: RunFolder | None) -> None:
     }
     for name, line in lines.items():
         results.print(f"{name + ':':13}{line}", soft_wrap=True)
-    results.print("Passes over each corpus:")
-    for corpus, epochs in found.epochs:
-        about = printable(f"{corpus.name} ({corpus.pair}), {corpus.kept:,} rows")
-        results.print(f"{epochs:11,.2f}  {about}", soft_wrap=True)
+    results.print(f"{'Share':>7}{'Passes':>11}  Corpus")
+    for (corpus, epochs), share in zip(found.epochs, found.shares, strict=True):
+        weight = "" if corpus.weight == 1 else f", weight {corpus.weight:g}"
+        about = printable(f"{corpus.name} ({corpus.pair}), {corpus.kept:,} rows{weight}")
+        results.print(f"{share:7.2%}{epochs:11,.2f}  {about}", soft_wrap=True)
     if not config.model.dropout and min(epochs for _, epochs in found.epochs) > 50:
         warn("So many passes without dropout will overfit. Set model.dropout, or a lower limit.")
 

@@ -1,51 +1,52 @@
 """What `cemat fit` needs to know of the corpora: before `prepare` by a sample, and then exactly."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.fitting.inputs import Data, FitRequest
+from cemat.fitting.inputs import FitRequest
 from cemat.fitting.rules import Sample, SubwordCounts
 from cemat.pipeline import preflight
 from cemat.pipeline.plan import plan_job
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import Direction, is_bitext
+from cemat.schemas.pairs import Direction, Languages, is_bitext
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Shards
 from cemat.text.variants import directions_between
-from cemat.trainer.data.streams import select_streams
+from cemat.trainer.data.streams import sampling_probabilities, select_streams
 
 # A word takes about this many bytes, with its space.
 _WORD_BYTES = 6.5
 
 
-def sample_corpora(draft: Data, path: Path, out: Path) -> Sample:
-    """Check the recipe `draft`, which is saved at `path`, and estimate its corpora's sizes."""
-    sizes = preflight.check(plan_job(path, out)).entries
-    entries = list(zip(draft["corpora"], sizes, strict=True))
-    training = [size for entry, size in entries if entry.get("split", "train") == "train"]
+def sample_corpora(path: Path, out: Path) -> Sample:
+    """Check the recipe at `path`, and estimate its corpora's sizes."""
+    plan = plan_job(path, out)
+    entries = list(zip(plan.job.entries, preflight.check(plan).entries, plan.places, strict=True))
+    training = [(size, place) for entry, size, place in entries if entry.split == "train"]
     validated = {
         pair
-        for entry, size in entries
-        if entry.get("split") == "valid" or entry.get("held_out")
+        for entry, size, _ in entries
+        if entry.split == "valid" or entry.held_out
         for pair in size.pairs
     }
-    bitexts = [size for size in training if any("-" in pair for pair in size.pairs)]
+    bitexts = [(size, place) for size, place in training if any("-" in p for p in size.pairs)]
     if not bitexts:
         raise CematError(
             "There are no sentence pairs to train on. With monolingual text alone, use "
             "`cemat-train --objective unsupervised`."
         )
+    unvalidated = Counter[int]()
+    for size, place in bitexts:
+        if not validated.issuperset(size.pairs):
+            unvalidated[place] += size.rows
     return Sample(
-        pairs=min(size.rows for size in bitexts),
-        words=sum(size.text for size in training) / _WORD_BYTES,
-        characters=len(frozenset[str]().union(*(size.characters for size in training))),
-        unvalidated={
-            number: size.rows
-            for number, size in enumerate(sizes)
-            if size in bitexts and not validated.issuperset(size.pairs)
-        },
+        pairs=min(size.rows for size, _ in bitexts),
+        words=sum(size.text for size, _ in training) / _WORD_BYTES,
+        characters=len(frozenset[str]().union(*(size.characters for size, _ in training))),
+        unvalidated=unvalidated,
     )
 
 
@@ -93,7 +94,16 @@ def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCou
         monolingual={f"{t}-{s}": alone[t] for s, t in wanted if alone[t] and (t, s) in offered},
         symbols=len(shards.vocabulary),
         has_links=shards.has_links,
+        wanted_share=_share_of_subwords(shards, pairs),
     )
+
+
+def _share_of_subwords(shards: ShardFolder, pairs: Collection[Languages]) -> float:
+    """Return these pairs' share of the subwords that a run on all directions draws."""
+    corpora = [corpus for corpus in shards.corpora("train") if is_bitext(corpus.languages)]
+    row_lengths = [sum(n.subwords for s in c.shards for n in s.sides) / c.kept for c in corpora]
+    drawn = sampling_probabilities(corpora) * row_lengths
+    return float(drawn[[corpus.languages in pairs for corpus in corpora]].sum() / drawn.sum())
 
 
 def monolingual_lines(shards: Path, language: str, subwords: int) -> Iterable[str]:

@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 from cemat.fitting.inputs import Data
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
-from cemat.trainer.data.streams import TEMPERATURE, sampling_probabilities
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import suitable_dropout, suitable_recombination
 
@@ -89,6 +88,7 @@ class SubwordCounts(NamedTuple):
     own, rows: the subwords, on both sides, and the rows of the wanted directions' pairs.
     other: the subwords of other pairs.
     monolingual: those of text to back-translate, by the direction that does so.
+    wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
     """
 
     wanted: list[str]
@@ -99,6 +99,7 @@ class SubwordCounts(NamedTuple):
     monolingual: dict[str, int]
     symbols: int
     has_links: bool
+    wanted_share: float = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +167,7 @@ def choose_stages(
     stages, passes = [], 0.0
     recombines = tokens.has_links and model.width <= _WIDEST_RECOMBINED
     for part in _split(tokens, total, is_continued=bool(start)):
-        passes += _passes(part.tokens, tokens.own, part.beside)
+        passes += part.tokens * part.wanted_share / tokens.own
         minutes = budget.seconds / 60 * part.tokens / affordable
         noise, why = _regularization(passes, recombines)
         config: Data = {"objective": "at", "pairs": part.pairs, "seed": seed}
@@ -191,12 +192,12 @@ def choose_stages(
 
 
 class _Portion(NamedTuple):
-    """A stage's part of the tokens to train on. `beside` counts all but the wanted pairs' own."""
+    """A stage's part of the tokens to train on. `wanted_share` of it is the wanted pairs."""
 
     name: str
     pairs: list[str]
     tokens: float
-    beside: int
+    wanted_share: float
     back_translated: dict[str, int]
     why: str
 
@@ -215,20 +216,17 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
     elif tokens.offered != tokens.wanted and passes >= enough and not is_continued:
         first = _FIRST_SHARE * total
     else:
-        return [_Portion("translator", tokens.wanted, total, 0, {}, f"{wanted}.")]
+        return [_Portion("translator", tokens.wanted, total, 1, {}, f"{wanted}.")]
     # Back-translating a line costs about as much as training once on the pair that it makes.
     made = 2 * sum(back.values())
+    # The corpora of one pair are drawn in proportion to their sizes.
+    real_share = tokens.own / (tokens.own + made)
     why_first = f"all {len(tokens.offered)} directions, which teach one another."
     why_last = f"{wanted}, with back-translated text." if back else f"{wanted}."
     return [
-        _Portion("pretrained", tokens.offered, first, tokens.other, {}, why_first),
-        _Portion("translator", tokens.wanted, total - first - made, made, back, why_last),
+        _Portion("pretrained", tokens.offered, first, tokens.wanted_share, {}, why_first),
+        _Portion("translator", tokens.wanted, total - first - made, real_share, back, why_last),
     ]
-
-
-def _passes(tokens: float, own: int, beside: int) -> float:
-    """Return how often a run of so many tokens reads the corpus `own`, sampled with another."""
-    return tokens * float(sampling_probabilities([own, beside], TEMPERATURE)[0]) / own
 
 
 def _shape(flops: float, tokens: float) -> Data:

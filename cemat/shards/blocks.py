@@ -1,18 +1,14 @@
 """Reading shards one file at a time and with no cache, for the workers of a Beam pipeline."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from cemat.common import storage
-from cemat.common.errors import CematError
-from cemat.common.files import digest
 from cemat.schemas.manifest import Shard
 from cemat.schemas.rows import swap_sides
-from cemat.schemas.shards import read_block
+from cemat.schemas.shards import blocks_in
 from cemat.shards.remote import load_shards
 from cemat.shards.selection import check_split, select
 
@@ -43,12 +39,5 @@ def shard_files(folder: str, split: str, pairs: str | Sequence[str]) -> list[Sha
 def read_blocks(file: ShardFile) -> Iterator[pa.RecordBatch]:
     """Yield a shard's blocks, once its checksum is found right."""
     content = storage.read_bytes(address := storage.join(file.folder, file.shard.path))
-    if digest(content) != file.shard.sha256:
-        raise CematError(
-            f"{address}: its checksum is not the manifest's. Copy or prepare it again."
-        )
-    with tempfile.NamedTemporaryFile(suffix=Path(file.shard.path).suffix) as copy:
-        (path := Path(copy.name)).write_bytes(content)
-        for number in range(-(-file.shard.rows // file.block_rows)):
-            block = read_block(path, file.shard, number, file.block_rows, file.keep_text)
-            yield swap_sides(block) if file.swap else block
+    for block in blocks_in(content, address, file.shard, file.block_rows, file.keep_text):
+        yield swap_sides(block) if file.swap else block

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from cemat.common.errors import CematError, require_extra, suggest
 from cemat.common.ragged import Ragged
+from cemat.schemas.characters import character_spans
 from cemat.schemas.lexicon import word_cases, word_keys
 from cemat.schemas.manifest import Split
 from cemat.schemas.rows import (
@@ -28,7 +29,6 @@ from cemat.schemas.rows import (
 )
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.spelled import SpelledSentence, read_spelled
-from cemat.shards.characters import character_spans
 from cemat.shards.remote import load_shards
 from cemat.shards.selection import Selected, check_split, select
 from cemat.shards.switching import SourceLine, Switcher

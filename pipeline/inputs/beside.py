@@ -18,7 +18,7 @@ from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.schemas.pairs import Languages
 
 # What `stage: tokenized` keeps as a word.
-_WORD = re.compile("[^\x00-\x20\x7f-\x9f]+")
+TOKENIZED_WORD = re.compile("[^\x00-\x20\x7f-\x9f]+")
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _MISSING = "", "na", "n/a", "#n/a", "null", "none"
 _LARGEST = 3e38
@@ -64,7 +64,9 @@ def with_links(batches: Iterator[Rows], reading: Reading, order: Languages) -> I
         links = []
         for number, line, *texts in zip(rows.lines, lines, *rows.texts[::step], strict=True):
             try:
-                found = parse_links(line, tuple(len(_WORD.findall(t)) for t in texts), order)
+                found = parse_links(
+                    line, tuple(len(TOKENIZED_WORD.findall(t)) for t in texts), order
+                )
             except CematError as error:
                 raise CematError(f"{path}:{number}: {error}") from None
             links.append([word for link in found for word in link[::step]])

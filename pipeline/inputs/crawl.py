@@ -16,7 +16,7 @@ from cemat.common.lines import read_stream
 from cemat.common.settings import Count, Proportion
 from cemat.common.streams import read_intact
 from cemat.pipeline.inputs.blocklist import parse_blocklist
-from cemat.pipeline.inputs.entry import Assets, Budget, CappedEntry
+from cemat.pipeline.inputs.entry import Assets, Budget, CorpusEntry
 from cemat.pipeline.inputs.paths import Paths, find_files, locate, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.warc import read_warc
@@ -28,7 +28,7 @@ _CRAWL_FOLDER = "/crawl-data/"
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrawlEntry(CappedEntry):
+class CrawlEntry(CorpusEntry):
     """An entry of crawled web pages, from which the sentences in `languages` are kept.
 
     files, seed: read only this many files, chosen at random with this seed.
@@ -49,6 +49,7 @@ class CrawlEntry(CappedEntry):
     retries: Annotated[int, Field(ge=0)] = 1_000
 
     key: ClassVar[str] = "crawl"
+    is_by_language: ClassVar[bool] = True
     is_crawl: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

@@ -4,20 +4,18 @@ import codecs
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from cemat.common.errors import CematError
-from cemat.common.settings import Settings
+from cemat.common.settings import Count, Settings
 from cemat.pipeline.inputs.beside import GivenScore
 from cemat.pipeline.inputs.reading import Reading, RowGroup, Rows, Source
-from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import Languages
+from cemat.schemas.manifest import Split, TextStage
+from cemat.schemas.pairs import Languages, pair_name
 from cemat.text.variants import language_among, name_in_job, variant_name
-
-TextStage = Literal["raw", "tokenized", "bpe"]
 
 
 def _known_encoding(name: str) -> str:
@@ -63,14 +61,35 @@ class Assets(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """An entry's caps on sentences per language, and on the share of unreadable files.
+    """An entry's caps on rows, and on the share of unreadable files.
 
+    max_sentences: a cap for each of its corpora, or for some by the name of their pair or language.
     retries: how often a server that limits the rate is asked again, if more than usual.
     """
 
-    max_sentences: dict[str, int] = field(default_factory=dict)
+    max_sentences: int | dict[str, int] | None = None
     max_bad_files: float | None = None
     retries: int | None = None
+
+    def cap(self, languages: Languages) -> int | None:
+        """Return the most rows to keep in this pair or language, if there is a limit."""
+        caps = self.max_sentences
+        return caps.get(pair_name(languages)) if isinstance(caps, dict) else caps
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CorpusNotes:
+    """What the manifest says of an entry's corpora, besides their rows. `Corpus` has the meanings.
+
+    dictionaries: those that were behind the links which came with the rows, as checksums by name.
+    """
+
+    direction: str | None = None
+    tagged: bool = False
+    weight: float = 1.0
+    licences: tuple[str, ...] = ()
+    taken_from: str | None = None
+    dictionaries: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +101,9 @@ class CorpusEntry(Settings):
 
     unescape, fix_mojibake: undo HTML entities, and UTF-8 that was once read in another encoding.
     check_content: warn if a sample of the text is not what the entry says.
+    weight: how many rows each of its rows counts for, when training draws them.
+    max_sentences: a cap for each of its pairs and single languages, or for each of some.
+    licence: the terms of its text and the credit for it, which the shards record.
     kept_apart: the job's `variants:`, which the planner fills in.
     """
 
@@ -92,11 +114,18 @@ class CorpusEntry(Settings):
     unescape: bool = False
     fix_mojibake: bool = False
     check_content: bool = True
+    weight: Annotated[float, Field(ge=0.001, le=1_000_000)] = 1.0
+    max_sentences: Count | dict[str, Count] | None = None
+    licence: str | None = None
     kept_apart: SkipJsonSchema[tuple[str, ...] | None] = None
 
     key: ClassVar[str]
+    # Whether each of its languages is a corpus of its own.
+    is_by_language: ClassVar[bool] = False
     # Whether its rows are the sentences of web pages.
     is_crawl: ClassVar[bool] = False
+    # Whether its rows are those of earlier shards, and so come with `Rows.carried`.
+    is_stored: ClassVar[bool] = False
     # Whether a file's first lines say how to read the rest. A later part gets `Reading.head`.
     has_header: ClassVar[bool] = False
     # Whether a large file can be shared out by `row_groups`. Each part gets `Reading.head`.
@@ -105,6 +134,8 @@ class CorpusEntry(Settings):
     def __post_init__(self) -> None:
         if self.held_out and self.split != "train":
             raise CematError("`held_out:` takes its share from training data. Remove `split:`.")
+        if self.weight != 1 and self.split != "train":
+            raise CematError(f"`weight:` is for training data, and this is a {self.split} set.")
 
     @property
     def asked(self) -> tuple[str, ...]:
@@ -164,40 +195,24 @@ class CorpusEntry(Settings):
         return {}
 
     @property
-    def budget(self) -> Budget:
-        return Budget()
-
-    @property
-    def only_direction(self) -> str | None:
-        """The one direction that the entry trains, such as `de-en`, or None for both."""
-        return None
-
-    @property
-    def is_tagged(self) -> bool:
-        """Whether its source side is marked as back-translated."""
+    def has_confidences(self) -> bool:
+        """Whether the links that come with its rows have confidences."""
         return False
 
-
-@dataclass(frozen=True, kw_only=True)
-class CappedEntry(CorpusEntry):
-    """An entry in which each language is a corpus of its own, which may be capped.
-
-    max_sentences: a cap for every language, or a cap for each of some languages.
-    """
-
-    max_sentences: int | dict[str, int] | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        codes, caps = self.codes, self.budget.max_sentences
-        if min(caps.values(), default=1) < 1 or not set(caps) <= set(codes):
-            raise CematError("`max_sentences:` takes counts from 1, for the entry's languages.")
+    def pair_named(self, name: str) -> str:
+        """Return the job's name for a pair or a single language, as the recipe spells it."""
+        codes = self._among([name] if self.is_by_language else name.split("-"))
+        return pair_name(tuple(sorted(codes)))
 
     @property
     def budget(self) -> Budget:
-        caps = self.max_sentences
-        caps = dict.fromkeys(self.codes, caps) if isinstance(caps, int) else caps or {}
-        return Budget(dict(zip(self._among(caps), caps.values(), strict=True)))
+        if isinstance(caps := self.max_sentences, dict):
+            return Budget({self.pair_named(name): cap for name, cap in caps.items()})
+        return Budget(caps)
+
+    @property
+    def notes(self) -> CorpusNotes:
+        return CorpusNotes(weight=self.weight, licences=(self.licence,) if self.licence else ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,8 +233,9 @@ class BitextEntry(CorpusEntry):
 
     @property
     def only_direction(self) -> str | None:
+        """The one direction that the entry trains, such as `de-en`, or None for both."""
         return self.direction and "-".join(self._among(self.direction.split("-")))
 
     @property
-    def is_tagged(self) -> bool:
-        return self.tagged
+    def notes(self) -> CorpusNotes:
+        return replace(super().notes, direction=self.only_direction, tagged=self.tagged)

@@ -20,12 +20,12 @@ from cemat.common.lines import (
     without_compression,
 )
 from cemat.common.streams import open_input
-from cemat.pipeline.inputs.entry import Assets, CorpusEntry, Encoding, TextStage, distinct_codes
+from cemat.pipeline.inputs.entry import Assets, CorpusEntry, Encoding, distinct_codes
 from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import locate
 from cemat.pipeline.inputs.reading import UNDETERMINED, Reading, Rows, Source
 from cemat.pipeline.inputs.stage import SAMPLE_ROWS, guess_stage, split_tag
-from cemat.schemas.manifest import Split
+from cemat.schemas.manifest import Split, TextStage
 from cemat.schemas.pairs import Languages
 from cemat.text.languages import named_language
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from typing import IO, Any, NamedTuple
 
+import pyarrow as pa
+
 from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.lines import decompressed, explaining_read_errors
@@ -14,7 +16,7 @@ from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.drops import DroppedRow, DroppedRowWriter, Drops
 from cemat.pipeline.inputs.damage import Damage, judge_damage
 from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
-from cemat.schemas.manifest import Split
+from cemat.schemas.manifest import Shard, Split
 from cemat.schemas.pairs import Languages
 
 # Any file may unpack to this much. The limit on expansion is for what goes beyond.
@@ -72,6 +74,7 @@ class Source:
     entry: the index of its entry in the recipe.
     number: its index among that entry's sources with the same languages.
     part: the lines to read, if not all.
+    shard: if the file is a shard, its record in its manifest.
     """
 
     paths: tuple[str, ...]
@@ -80,6 +83,7 @@ class Source:
     entry: int = 0
     number: int = 0
     part: SourcePart | None = None
+    shard: Shard | None = field(default=None, hash=False)
 
     @property
     def first_line(self) -> int:
@@ -98,6 +102,7 @@ class Rows(NamedTuple):
     lines: each row's line number.
     links: the links that came with the rows, each row's as i, j, i, j, …
     scores: the scores that came with the rows, each row's in the order of `given_scores`.
+    carried: for the rows of earlier shards, the columns with their origin and their links.
     """
 
     languages: Languages
@@ -107,6 +112,7 @@ class Rows(NamedTuple):
     url: str | None = None
     links: Sequence[Sequence[int]] = ()
     scores: Sequence[Sequence[float]] = ()
+    carried: pa.RecordBatch | None = None
 
     def select(self, chosen: slice | Sequence[bool]) -> "Rows":
         """Return a slice of the rows, or those that are marked True."""
@@ -114,8 +120,15 @@ class Rows(NamedTuple):
         def of(values: Sequence[Any]) -> Sequence[Any]:
             return values[chosen] if isinstance(chosen, slice) else list(compress(values, chosen))
 
-        texts, lines = list(map(of, self.texts)), of(self.lines)
-        return self._replace(texts=texts, lines=lines, links=of(self.links), scores=of(self.scores))
+        if (carried := self.carried) is not None:
+            carried = carried[chosen] if isinstance(chosen, slice) else carried.filter(chosen)
+        return self._replace(
+            texts=list(map(of, self.texts)),
+            lines=of(self.lines),
+            links=of(self.links),
+            scores=of(self.scores),
+            carried=carried,
+        )
 
 
 def first_rows(batches: Iterator[Rows], count: int) -> tuple[list[Rows], Iterator[Rows]]:

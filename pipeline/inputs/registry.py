@@ -10,6 +10,7 @@ from cemat.pipeline.inputs.jsonl import JsonlEntry
 from cemat.pipeline.inputs.opus import OpusEntry
 from cemat.pipeline.inputs.parquet import ParquetEntry
 from cemat.pipeline.inputs.pc32 import Pc32Entry
+from cemat.pipeline.inputs.shard_sets import ShardsEntry
 from cemat.pipeline.inputs.text_files import MonolingualEntry, PairedEntry, ParallelEntry
 from cemat.pipeline.inputs.tmx import TmxEntry
 from cemat.pipeline.inputs.tsv import TsvEntry
@@ -32,6 +33,7 @@ INPUT_FORMATS: dict[str, type[CorpusEntry]] = {
         XliffEntry,
         OpusEntry,
         CrawlEntry,
+        ShardsEntry,
     )
 }
 AnyEntry = Annotated[CorpusEntry, chosen_by_key(INPUT_FORMATS)]

@@ -9,9 +9,9 @@ from functools import partial
 
 from cemat.common import storage
 from cemat.common.errors import CematError
-from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
 from cemat.schemas.escapes import unescaped
+from cemat.schemas.manifest import TextStage
 from cemat.schemas.pairs import base_language
 from cemat.text.languages import named_language
 

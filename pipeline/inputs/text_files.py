@@ -8,13 +8,7 @@ from typing import ClassVar, Self
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
 from cemat.pipeline.inputs.beside import ScoreFiles, with_links, with_scores
-from cemat.pipeline.inputs.entry import (
-    Assets,
-    BitextEntry,
-    CappedEntry,
-    CorpusEntry,
-    Encoding,
-)
+from cemat.pipeline.inputs.entry import Assets, BitextEntry, CorpusEntry, Encoding
 from cemat.pipeline.inputs.lines import read_in_lockstep
 from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pair_files, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
@@ -118,13 +112,14 @@ class ParallelEntry(BitextEntry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MonolingualEntry(CappedEntry):
+class MonolingualEntry(CorpusEntry):
     """An entry of monolingual text, in which each language's files make a corpus of their own."""
 
     monolingual: dict[str, Paths]
     encoding: Encoding = "utf-8"
 
     key: ClassVar[str] = "monolingual"
+    is_by_language: ClassVar[bool] = True
 
     @property
     def asked(self) -> tuple[str, ...]:
@@ -141,7 +136,7 @@ class MonolingualEntry(CappedEntry):
         return None if _is_sgml(source.paths) else self.encoding
 
     def for_workers(self, assets: Assets) -> Self:
-        return replace(self, monolingual=dict.fromkeys(self.asked, ()), max_sentences=None)
+        return replace(self, monolingual=dict.fromkeys(self.asked, ()))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -16,6 +16,7 @@ from cemat.dictionaries.lexicon import Spell, build_lexicon
 from cemat.dictionaries.muse import WordList, parse_dictionary
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.word_pairs import Side, WordPairs
+from cemat.pipeline.inputs.stored_rows import CARRIED_LINKS
 from cemat.pipeline.job import Dictionary, Job
 from cemat.pipeline.steps.clean import normalize_lines
 from cemat.pipeline.steps.read import ReadSummary
@@ -28,6 +29,7 @@ from cemat.pipeline.steps.vocabulary import (
     load_line_encoder,
 )
 from cemat.pipeline.store import Store, column
+from cemat.pipeline.work.carried_links import carried_links
 from cemat.pipeline.work.links import ShardLinks, dictionary_links, strict_links
 from cemat.pipeline.work.pending import (
     PairAligner,
@@ -146,12 +148,14 @@ def align(
     """Link the words of a shard's remaining rows, and yield it with `links` filled in."""
     corpus, pair = shard.corpus, pair_name(shard.corpus.languages)
     word_pairs, aligner = aligners.translations.word_pairs.get(pair), aligners.statistical.get(pair)
-    if shard.kept == shard.over_cap or not (aligner or word_pairs or corpus.stage == "tokenized"):
+    may_bring_links = corpus.stage == "tokenized" or job.entries[corpus.entry].is_stored
+    if shard.kept == shard.over_cap or not (aligner or word_pairs or may_bring_links):
         yield shard
         return
 
     def compute() -> StoredFile:
-        words, given = read_words(shard, store), _given_links(shard, store)
+        words = read_words(shard, store)
+        given = _given_links(shard, store) if may_bring_links else None
         if corpus.stage == "bpe":
             words = [side.whole() for side in words]
         if aligner:
@@ -176,11 +180,13 @@ def align(
 
 
 def _given_links(shard: PendingShard, store: Store) -> Ragged | None:
-    """Return the links that came with a shard's remaining rows, as only tokenized text has them."""
-    text = read_text(shard, store) if shard.corpus.stage == "tokenized" else None
-    if text is None or "links" not in text.column_names:
+    """Return the links that came with a shard's remaining rows, from shards or a file of links."""
+    text = read_text(shard, store).filter(read_reasons(shard, store).is_null())
+    if CARRIED_LINKS in text.column_names:
+        return carried_links(shard, text, store)
+    if "links" not in text.column_names:
         return None
-    flat = Ragged.from_arrow(column(text, "links").filter(read_reasons(shard, store).is_null()))
+    flat = Ragged.from_arrow(column(text, "links"))
     return links_of_pairs(Ragged(flat.values.reshape(-1, 2), flat.offsets // 2))
 
 

@@ -15,10 +15,10 @@ from cemat.pipeline.cleaning.filters.filter import Filter
 from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.overlap import training_hashes
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows, letter_faults
-from cemat.pipeline.inputs.entry import TextStage
 from cemat.pipeline.job import Job
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.work.pending import Chunk, PendingShard, read_text
+from cemat.schemas.manifest import TextStage
 from cemat.text.normalize import normalize_bpe
 from cemat.text.tokenizers.spaces import Spaces
 from cemat.text.words import strings

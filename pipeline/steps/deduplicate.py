@@ -24,6 +24,7 @@ from cemat.pipeline.cleaning.duplicates import (
 from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
 from cemat.pipeline.cleaning.overlap import forbidden_hashes
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
+from cemat.pipeline.inputs.reading import UNDETERMINED
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.steps.clean import as_if_raw
 from cemat.pipeline.store import Store, column
@@ -305,11 +306,12 @@ def rounds(job: Job) -> list[range]:
     for number, budget in enumerate(job.budgets):
         sources = (source for source in job.examples if source.entry == number)
         held = {languages for source in sources for languages in job.expected_languages(source)}
-        is_unknown = not held
-        if capped & held or (capped and is_unknown):
+        if capped and (capped & held or not held or UNDETERMINED in capped):
             starts.append(number)
             capped.clear()
-        capped.update((code,) for code in budget.max_sentences)
+        capped.update(filter(budget.cap, held))
+        if budget.max_sentences and not held:
+            capped.add(UNDETERMINED)
     return list(map(range, starts, [*starts[1:], len(job.entries)]))
 
 

@@ -37,7 +37,6 @@ from cemat.schemas.rows import (
     LINK,
     ORIGIN,
     SCORES,
-    Origin,
     count_origins,
     links_to_arrow,
     shard_schema,
@@ -108,21 +107,12 @@ class _EncodedSide:
         keys, cases = self.keys.take(rows), self.cases.take(rows)
         return _EncodedSide(self.words.take(rows), self.subwords.take(rows), spans, keys, cases)
 
-    def _linked_words(self, links: Ragged, side: int) -> int:
-        """Count the words of this side that are in a link.
-
-        The dictionary aligner's links cannot overlap, so their lengths are just added up.
-        """
-        if links.values.shape[1] > len(LINK) or (links.values[:1, ORIGIN] == Origin.GIVEN).any():
-            return int(np.count_nonzero(times_linked(links, side, self.keys)))
-        return int((links.values[:, 2 * side + 1] - links.values[:, 2 * side]).sum())
-
     def counts(self, links: Ragged, side: int) -> SideCounts:
         return SideCounts(
             words=len(self.keys.values),
             subwords=len(self.subwords.ids.values),
             unknown=len(self.subwords.unknown.flatten()),
-            linked_words=self._linked_words(links, side),
+            linked_words=int(np.count_nonzero(times_linked(links, side, self.keys))),
         )
 
 
@@ -174,7 +164,7 @@ def _cuts(shard: PendingShard, job: Job) -> dict[str, float]:
 
 
 def _has_confidences(shard: PendingShard, job: Job) -> bool:
-    return job.alignment.statistical and len(shard.sides) == 2
+    return job.has_confidences and len(shard.sides) == 2
 
 
 def _encode(shard: PendingShard, setup: TextSetup, job: Job, store: Store) -> EncodeResult:
@@ -253,7 +243,9 @@ def _shard_table(
     keep_text: bool,
 ) -> pa.Table:
     columns: dict[str, Any] = {name: text[name] for name in ("file", "line", "url", "document")}
-    columns |= {"links": links_to_arrow(links), "corpus": pa.repeat(shard.corpus.name, len(text))}
+    is_carried = "corpus" in text.column_names
+    columns["corpus"] = text["corpus"] if is_carried else pa.repeat(shard.corpus.name, len(text))
+    columns["links"] = links_to_arrow(links)
     for (name, language), side in zip(shard.sides, sides, strict=True):
         columns[f"{name}_lang"] = pa.repeat(language, len(text))
         columns[f"{name}_text"] = text[name]

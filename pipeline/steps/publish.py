@@ -126,9 +126,10 @@ def write_manifest(
             "cleaning": job.cleaning.recorded(),
             "limits": asdict(job.limits),
             "vocabulary": job.vocabulary.settings.recorded(),
-            "dictionaries": {entry.name: entry.content for entry in dictionaries},
+            "dictionaries": {entry.name: entry.content for entry in dictionaries}
+            | {name: sha for notes in job.notes for name, sha in notes.dictionaries.items()},
             "alignment": {"strict": job.alignment.strict}
-            | ({"statistical": True} if job.alignment.statistical else {}),
+            | ({"statistical": True} if job.has_confidences else {}),
             "libraries": {name: version(name) for name in ("sacremoses", "jieba")},
         },
         assets={
@@ -153,7 +154,7 @@ def write_manifest(
 
 def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job: Job) -> Corpus:
     """Build one corpus's record in the manifest, given its shards by their places."""
-    plan, entry = ledger.corpus, job.entries[ledger.corpus.entry]
+    plan, notes = ledger.corpus, job.notes[ledger.corpus.entry]
     return Corpus(
         name=plan.name,
         split=plan.split,
@@ -161,8 +162,12 @@ def _corpus_record(ledger: Ledger, shards: Mapping[tuple[int, int], Shard], job:
         read=ledger.read,
         dropped=ledger.dropped,
         shards=tuple(shards[place] for place in sorted(shards)),
-        direction=entry.only_direction,
-        tagged=entry.is_tagged,
+        direction=notes.direction,
+        tagged=notes.tagged,
+        weight=1.0 if plan.held_out else notes.weight,
+        licences=notes.licences,
+        stage=plan.stage,
+        taken_from=notes.taken_from,
     )
 
 

@@ -84,7 +84,7 @@ def split(indexed: tuple[str, Iterable[tuple[ByteRange, LineIndex]]], job: Job) 
 def read_entry_rows(entry: CorpusEntry, reading: Reading) -> Iterator[Rows]:
     """Read a source's rows, mend them as asked, and check them against what the entry says."""
     rows = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
-    if entry.is_crawl:
+    if entry.is_crawl or entry.is_stored:
         return rows
     if entry.given_scores and entry.split == "train":
         rows = within_range(rows, entry.given_scores, reading)
@@ -148,6 +148,9 @@ def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]
     if source.part:
         for part in filter(None, (source.part, source.part.head)):
             yield from _blocks(source.paths, part)
+        return
+    if source.shard:
+        yield source.shard.sha256, partial(streams.open_input, source.paths[0])
         return
     for path in source.paths:
         if not storage.is_url(path):

@@ -44,13 +44,14 @@ class ReadChunk:
 class ReadResult:
     """The chunks that were read from a source.
 
+    file: the source's name, or None if each row has that of its own file.
     dropped: the rows that the reader dropped, by the name of their pair and by reason.
     samples: the name in the store of a few of those rows.
     damage: for a part of a source, its damaged lines, which are yet to be judged.
     dropped_rows: the names in the store of all the dropped rows, if the recipe keeps them.
     """
 
-    file: str
+    file: str | None
     chunks: tuple[ReadChunk, ...]
     dropped: dict[str, dict[str, int]]
     samples: str | None
@@ -94,7 +95,7 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
     for chunker in chunkers.values():
         chunker.flush()
     return ReadResult(
-        reading.name,
+        None if job.entries[entry].is_stored else reading.name,
         tuple(chunk for chunker in chunkers.values() for chunk in chunker.chunks),
         {
             pair_name(pair): dict(drops.counts)
@@ -181,10 +182,11 @@ def _characters(rows: Rows) -> int:
 
 
 def _columns(batches: list[Rows], score_names: list[str]) -> dict[str, pa.Array]:
-    _, texts, lines, documents, urls, links, scores = zip(*batches, strict=True)
+    _, texts, lines, documents, urls, links, scores, carried = zip(*batches, strict=True)
     scored = list(np.array(list(chain.from_iterable(scores)), np.float32).T)
     pairs = list(chain.from_iterable(links))
     batch_of_row = np.arange(len(batches)).repeat(list(map(len, lines)))
+    kept = pa.Table.from_batches(carried).combine_chunks() if carried[0] else pa.table({})
     return {
         **{
             name: pa.array(list(chain.from_iterable(side)), pa.string())
@@ -195,6 +197,7 @@ def _columns(batches: list[Rows], score_names: list[str]) -> dict[str, pa.Array]
         "document": pa.array(documents, pa.int64()).take(batch_of_row),
         **({"links": pa.array(pairs, pa.list_(pa.int32()))} if pairs else {}),
         **({SCORES: pa.StructArray.from_arrays(scored, score_names)} if scored else {}),
+        **dict(zip(kept.column_names, kept.columns, strict=True)),
     }
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import cemat as package
 from cemat.common.lines import read_lines
+from cemat.schemas.characters import character_spans
 from cemat.schemas.escapes import unescaped
-from cemat.shards.characters import character_spans
 from cemat.text.tokenizers.moses import Moses
 from cemat.text.tokenizers.registry import TOKENIZERS
 from cemat.text.tokenizers.tokenizer import load_tokenizer

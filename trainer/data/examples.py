@@ -12,9 +12,7 @@ from cemat.common.ragged import Array, Ragged
 from cemat.schemas.lexicon import Case, Lexicon
 from cemat.schemas.rows import (
     CONFIDENCES,
-    ORIGIN,
     SIDES,
-    Origin,
     are_sure,
     are_unshared,
     link_confidences,
@@ -201,7 +199,7 @@ def _all_word_spans(block: pa.RecordBatch, swap: bool) -> tuple[Ragged, Array]:
     is_usable = spans.values[:, 1] - spans.values[:, 0] == 1
     if (percent := link_confidences(block)) is not None:
         is_usable &= are_sure(links, percent)
-    elif (links.values[:, ORIGIN] == Origin.GIVEN).any():
+    else:
         is_usable &= are_unshared(links)
     return spans, is_usable
 

@@ -4,7 +4,7 @@ Each corpus is an endless sequence of epochs. An epoch shuffles the shards, and 
 at a time. It shuffles a group's blocks, and each block's rows. So a remote shard is needed only for
 a short while, and is fetched once an epoch.
 
-Window w takes the next stretch of every corpus, in proportion to its sampling weight, sorts the
+Window w takes the next stretch of every corpus, in proportion to its share, sorts the
 rows by length, cuts them into batches and shuffles those. No window depends on an earlier one,
 so a run can start anywhere. The windows are dealt out to lanes, which ranks can read apart.
 """
@@ -31,7 +31,7 @@ from cemat.schemas.manifest import Shard
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.streams import TEMPERATURE, Stream, sampling_probabilities
+from cemat.trainer.data.streams import TEMPERATURE, SampleBy, Stream, sampling_probabilities
 
 T = TypeVar("T")
 
@@ -143,7 +143,8 @@ class DataConfig(Settings):
     """Which rows a run reads, and how they are shuffled and batched.
 
     batch_tokens: the most tokens in a clean batch on either side, padding included.
-    temperature: a corpus of n rows is read in proportion to n ** (1 / temperature).
+    temperature: a language pair of n rows is read in proportion to n ** (1 / temperature).
+    sample_by: with `corpus`, the temperature applies to each corpus, and not to its pair.
     window_rows: the rows that are held in memory and shuffled together.
     open_shards: the shards of a corpus whose blocks are shuffled together.
     lanes: the number of disjoint sequences of windows, so that a rank need not read all the data.
@@ -153,6 +154,7 @@ class DataConfig(Settings):
 
     batch_tokens: Count = 4096
     temperature: Annotated[float, Field(ge=0.1)] = TEMPERATURE
+    sample_by: SampleBy = "pair"
     window_rows: Count = 100_000
     open_shards: Count = 32
     lanes: Count = 1
@@ -207,9 +209,9 @@ class Loader:
         self.seed, self.reader = seed, reader.with_max_length(config.max_length)
         # By lane, the rows skipped for `max_length` so far.
         self.too_long: Counter[int] = Counter()
-        sizes = [stream.corpus.kept for stream in streams]
-        shares = sampling_probabilities(sizes, config.temperature)
-        self._quotas = shares * min(config.window_rows, sum(sizes))
+        corpora = [stream.corpus for stream in streams]
+        self.shares = sampling_probabilities(corpora, config.temperature, config.sample_by)
+        self._quotas = self.shares * min(config.window_rows, sum(c.kept for c in corpora))
         self._orders = [
             RowOrder(stream, number, seed, shards.manifest.block_rows, config.open_shards)
             for number, stream in enumerate(streams)

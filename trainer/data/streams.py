@@ -18,6 +18,7 @@ from cemat.schemas.shards import ShardFolder
 # sentences: (X, X) for monolingual text and for each side of a pair.
 # unpaired: monolingual text alone, under another language's source tag; it validates on pairs.
 Reads = Literal["all", "pairs", "sentences", "unpaired"]
+SampleBy = Literal["pair", "corpus"]
 # The paper's sampling temperature.
 TEMPERATURE = 1 / 0.7
 
@@ -88,8 +89,21 @@ def check_pairs(shards: ShardFolder, pairs: Sequence[str], reads: Reads) -> None
             )
 
 
-def sampling_probabilities(sizes: Sequence[int], temperature: float) -> Array:
-    """Return each corpus's sampling probability, in proportion to size ** (1 / temperature)."""
-    weights = np.array(sizes, np.float64) ** (1 / temperature)
-    shares: Array = weights / weights.sum()
+def sampling_probabilities(
+    corpora: Sequence[Corpus], temperature: float = TEMPERATURE, by: SampleBy = "pair"
+) -> Array:
+    """Return each corpus's share of the rows that are drawn.
+
+    A corpus's size is its rows times its weight. A pair, or a language alone, is drawn in
+    proportion to the size of all its corpora ** (1 / temperature), and those share that by size.
+
+    by: with `corpus`, each counts as a pair of its own.
+    """
+    sizes = np.array([corpus.kept * corpus.weight for corpus in corpora], np.float64)
+    names = [corpus.pair if by == "pair" else number for number, corpus in enumerate(corpora)]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    groups = np.array([numbers[name] for name in names], int)
+    totals = np.bincount(groups, sizes)
+    tempered = totals ** (1 / temperature)
+    shares: Array = (tempered / tempered.sum())[groups] * (sizes / totals[groups])
     return shares

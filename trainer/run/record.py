@@ -14,7 +14,7 @@ from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
 from cemat.trainer.run.folder import CHECKPOINTS_FOLDER, RunFolder
 from cemat.trainer.run.model_folder import ModelFolder
 
-# Version 1 has the sections of every objective, and no `earlier`.
+# Version 1 has the sections of every objective, and no `earlier` or `data.sample_by`.
 FORMAT_VERSION = 2
 RUN_FILE = "run.json"
 _FREE_TO_CHANGE = (
@@ -25,6 +25,7 @@ _TEACH_COPYING = "at", "nat"
 # The values to assume for settings that an older record lacks.
 _UNRECORDED = {
     "data.lanes": 1,
+    "data.sample_by": "corpus",
     "optimizer.update_tokens": None,
     "optimizer.muon_gain": 0,
     **dict(flattened({"at": asdict(AutoregressiveConfig())})),
@@ -47,8 +48,13 @@ def earlier_settings(out: RunFolder) -> Record:
         return {}
     with out.fetched(RUN_FILE) as path:
         before = read_json(path, FORMAT_VERSION)
-    if "earlier" in before:
-        return dict(before["earlier"])
+    earlier = dict(before["earlier"]) if "earlier" in before else _version_1_settings(before)
+    if "sample_by" not in before["data"]:
+        earlier["data"] = earlier.get("data", {}) | {"sample_by": "corpus"}
+    return earlier
+
+
+def _version_1_settings(before: Record) -> Record:
     copying = {"share": 0, "numbers": 0} | before.get("copying", {})
     is_taught = before["objective"] in _TEACH_COPYING and copying != before.get("copying")
     taught = {"copying": copying} if is_taught else {}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cemat.common.errors import CematError, require_extra
 from cemat.common.ragged import Ragged
+from cemat.schemas.characters import character_spans
 from cemat.schemas.pairs import base_language, is_bitext
 from cemat.schemas.rows import (
     SIDES,
@@ -20,7 +21,6 @@ from cemat.schemas.rows import (
     spans_of_words,
 )
 from cemat.schemas.shards import ShardFolder
-from cemat.shards.characters import character_spans
 from cemat.shards.exports.columns import ExportBlock, Speller
 from cemat.shards.reading import Row, Sentence, codec_of, read_rows, source_line, sure_links
 from cemat.shards.switching import Switcher

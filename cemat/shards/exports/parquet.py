@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from cemat.schemas.manifest import corpora_by_licence
 from cemat.schemas.pairs import base_language
 from cemat.schemas.rows import CONFIDENCES, SCORES, Origin
 from cemat.schemas.shards import ShardFolder
@@ -33,7 +34,7 @@ _CARD = """\
 
 Cleaned, tokenized, cut into subwords and aligned by {written_by}.
 The texts, and the dictionaries that the links came from, keep their own licences.
-
+{licences}
 | Configuration | Split | Corpus | Rows |
 |---|---|---|--:|
 {rows}
@@ -124,7 +125,12 @@ def dataset_card(corpora: list[Selected], written_by: str, more: dict[str, str])
         f"| {pair} | {_HUB_SPLITS.get(c.split, c.split)} | {_plain(c.name)} | {c.kept:,} |"
         for pair, c in ((each.pair, each.corpus) for each in corpora)
     )
+    licences = corpora_by_licence(selected.corpus for selected in corpora)
     return _CARD.format(
+        licences="".join(
+            f"- {_plain(', '.join(names))}: {_plain(licence)}\n"
+            for licence, names in licences.items()
+        ),
         header=yaml.safe_dump(header, sort_keys=False),
         languages=", ".join(languages),
         written_by=written_by,

@@ -27,8 +27,8 @@ _HIGH_UNKNOWN, _HIGH_FERTILITY, _LOW_COVERAGE, _MANY_REPEATS = 0.01, 3.0, 0.1, 1
 def sampling_shares(manifest: Manifest, temperature: float) -> dict[str, tuple[float, float]]:
     """Return each language's share of the training sentences, as stored and as sampled."""
     corpora = [corpus for corpus in manifest.corpora if corpus.split == "train" and corpus.shards]
-    sizes = [corpus.kept for corpus in corpora]
-    both = np.stack([sampling_probabilities(sizes, t) for t in (1, temperature)], axis=1)
+    sizes = np.array([corpus.kept for corpus in corpora])
+    both = np.stack([sizes / sizes.sum(), sampling_probabilities(corpora, temperature)], axis=1)
     shares: defaultdict[str, Array] = defaultdict(lambda: np.zeros(2))
     for corpus, share in zip(corpora, both, strict=True):
         for language in corpus.languages:
@@ -156,7 +156,8 @@ def needs_attention(
         if drawn > _MANY_REPEATS * natural:
             yield (
                 f"{code}: training sees its text {drawn / natural:.0f} times in one pass over the "
-                "data, and may learn it by heart. Add text, or lower `data.temperature`."
+                "data, and may learn it by heart. Add text, or lower its `weight` or "
+                "`data.temperature`."
             )
     for pair, row in summary["pairs"].items():
         # With dictionaries and no link at all, `prepare` has warned already.

@@ -1,10 +1,13 @@
 """Finding a sentence's words again in its original line, which normalizing has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 from unicodedata import category, normalize
 
+import numpy as np
+
+from cemat.common.ragged import Ragged
 from cemat.schemas.escapes import unescaped
 
 # The rest of a line is compared this many characters at a time, which keeps the work linear.
@@ -28,6 +31,13 @@ def character_spans(words: Sequence[str], text: str) -> list[range]:
         spans.append(range(found[0], found[-1] + 1) if found else range(last, last))
         last = spans[-1].stop
     return spans
+
+
+def spans_in_lines(words: Iterable[Sequence[str]], lines: Iterable[str]) -> Ragged:
+    """Return the `character_spans` of each line's words, as an integer array [words, 2]."""
+    rows = list(map(character_spans, words, lines))
+    edges = [edge for row in rows for span in row for edge in (span.start, span.stop)]
+    return Ragged.from_lengths(np.array(edges, np.int32).reshape(-1, 2), list(map(len, rows)))
 
 
 def _in_a_row(words: Sequence[str], text: str) -> list[range] | None:
