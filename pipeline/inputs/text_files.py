@@ -121,6 +121,10 @@ class MonolingualEntry(CorpusEntry):
     key: ClassVar[str] = "monolingual"
     is_by_language: ClassVar[bool] = True
 
+    def __post_init__(self) -> None:
+        self.names(self.monolingual)
+        super().__post_init__()
+
     @property
     def asked(self) -> tuple[str, ...]:
         return tuple(self.monolingual)

@@ -55,9 +55,18 @@ def onto_words(links: Ragged, source: Ragged, target: Ragged) -> Ragged:
 
 def _words_touched(words: Ragged, rows: Array, spans: Array) -> Array:
     """Return the span of the words that overlap each span of characters [n, 2] in its row."""
-    # With its row in the high bits, every place in the shard is in one ascending order.
-    starts, ends = np.maximum.accumulate(words.values + (words.rows << 32)[:, None]).T
-    start, end = spans.T + (rows << 32)
+    starts, ends = np.maximum.accumulate(_on_one_scale(words.values, words.rows)).T
+    start, end = _on_one_scale(spans, rows).T
     touched = np.stack([ends.searchsorted(start, "right"), starts.searchsorted(end, "left")])
     in_rows: Array = (touched - words.offsets[rows]).T
     return in_rows
+
+
+def _on_one_scale(spans: Array, rows: Array) -> Array:
+    """Put the spans of all rows on one ascending scale, with room between any two characters.
+
+    An empty span takes that room. A word has one if normalizing moved it, as Moses does a quote.
+    """
+    is_empty = spans[:, 0] == spans[:, 1]
+    scaled: Array = (rows << 32)[:, None] + 2 * spans + np.column_stack([~is_empty, is_empty])
+    return scaled

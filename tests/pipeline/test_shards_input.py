@@ -156,6 +156,16 @@ def test_links_go_to_the_words_that_share_a_character_with_them():
     assert onto_words(ragged(links), *map(ragged, words)).tolist() == expected
 
 
+def test_a_quote_that_moses_moves_keeps_its_link(tmp_path):
+    write(tmp_path / "muse/en-de.txt", ["dog hund"])
+    corpus = parallel(tmp_path, en=['A "dog", he said.'], de=['Ein "Hund" sagte er.'])
+    old = remade(tmp_path, [corpus], out="old", dictionaries="muse")
+    new = remade(tmp_path, [entry(old)])
+    (before,), (after,) = (package.Shards(folder).rows() for folder in (old, new))
+    assert ('"', "") in linked_texts(before)
+    assert after.links() == before.links()
+
+
 def test_merging_removes_duplicates_and_test_sentences_across_the_sets(first, tmp_path):
     english, german = [ENGLISH[5], *sentences(3, 4)], [GERMAN[5], *sentences(3, 7)]
     corpora = [

@@ -81,7 +81,8 @@ def test_the_crawl_recipe_fetches_its_own_files_and_trusts_their_headers(hosts, 
 
 def test_the_papers_two_recipes_have_its_amounts_and_differ_only_in_their_source():
     crawl, news = (load_recipe(ROOT / f"recipes/{name}.yaml") for name in ("paper", "paper-news"))
-    caps = {code: n for entry in crawl.corpora for code, n in entry.budget.max_sentences.items()}
+    capped = (entry.budget.max_sentences or {} for entry in crawl.corpora)
+    caps = {code: n for by_language in capped for code, n in by_language.items()}
     assert (len(caps), round(sum(caps.values()) / 1e6)) == (21, pytest.approx(186, abs=5))
     assert news.corpora[1].budget.max_sentences == caps
     assert replace(news, corpora=news.corpora[:1]) == replace(crawl, corpora=crawl.corpora[:1])
