@@ -34,23 +34,23 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(5, ("langcodes", *_READERS)),
-    "read_crawl": StepVersion(4, ("langcodes", *_CRAWL)),
+    "read": StepVersion(6, ("langcodes", *_READERS, *_LINE_MODELS)),
+    "read_crawl": StepVersion(5, ("langcodes", *_CRAWL)),
     "clean": StepVersion(1, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(2, ("regex", "sentencex")),
     "partition_hashes": StepVersion(1),
     "partition_bands": StepVersion(2, ("regex",)),
     "find_duplicates": StepVersion(2),
     "deduplicate": StepVersion(2, ("regex",)),
-    "score": StepVersion(2, ("sentence-transformers",)),
+    "score": StepVersion(3, ("sentence-transformers",)),
     "tokenize": StepVersion(2, _TOKENIZERS),
     "find_words": StepVersion(1, ("icu4py",)),
-    "aligner": StepVersion(2, ("icu4py", *_WORD_FORMS)),
+    "aligner": StepVersion(3, ("icu4py", *_WORD_FORMS)),
     "count_bundle": StepVersion(2),
     "count_words": StepVersion(2),
     "vocabulary": StepVersion(2),
     "lexicon": StepVersion(4, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
-    "align": StepVersion(1, ("icu4py", *_WORD_FORMS)),
+    "align": StepVersion(2, ("icu4py", *_WORD_FORMS)),
     "encode": StepVersion(4, ("icu4py", "pyarrow", *_LINE_MODELS)),
 }
 

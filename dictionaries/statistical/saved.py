@@ -5,10 +5,10 @@ from functools import partial
 
 from cemat.common import storage
 from cemat.common.errors import CematError
-from cemat.common.files import digest
 from cemat.common.streams import read_intact
 from cemat.schemas.aligner_file import aligner_file, check_aligner, pairs_with_aligners
 from cemat.schemas.manifest import MANIFEST_FILE, Manifest
+from cemat.schemas.shards import check_content
 
 
 def saved_aligners(folder: str) -> dict[str, Callable[[], bytes]]:
@@ -30,7 +30,8 @@ def saved_aligners(folder: str) -> dict[str, Callable[[], bytes]]:
 def _read(path: str, checksum: str | None) -> bytes:
     if not storage.is_file(path):
         raise CematError(f"{path} is missing. Copy it again.")
-    if checksum not in (None, digest(content := read_intact(path))):
-        raise CematError(f"{path}: its checksum is not the manifest's. Copy it again.")
+    content = read_intact(path)
+    if checksum:
+        check_content(content, checksum, path)
     check_aligner(content, path)
     return content

@@ -38,6 +38,7 @@ def score(
         model = set_up_once(uncut) if loaded is None else loaded
         return ScoreResult(store.put(scored_by(uncut, sides, corpus.languages, model).tobytes()))
 
-    rows = shard.chunks[0].text, shard.normalized, shard.reasons, corpus.stage, corpus.languages
-    done = store.cached("score", ScoreResult, (rows, uncut, code_version(rule)), compute)
+    rows = shard.chunks[0].text, shard.normalized, shard.reasons, shard.over_cap
+    kind = corpus.stage, corpus.languages
+    done = store.cached("score", ScoreResult, (rows, kind, uncut, code_version(rule)), compute)
     yield replace(shard, scores=(*shard.scores, done.scores))
