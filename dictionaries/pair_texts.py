@@ -52,7 +52,7 @@ def in_chunks(pairs: Iterable[Pair]) -> Iterator[pa.RecordBatch]:
     if isinstance(pairs, Spool):
         yield from pairs.chunks()
         return
-    for chunk in chunks(pairs, length=_characters, scale=4):
+    for chunk in chunks(pairs, length=_characters, scale=2):
         try:
             table = pa.record_batch(list(map(list, zip(*chunk, strict=True))), _SCHEMA)
         except UnicodeEncodeError as error:

@@ -51,7 +51,7 @@ STEP_VERSIONS = {
     "vocabulary": StepVersion(2),
     "lexicon": StepVersion(4, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
     "align": StepVersion(2, ("icu4py", *_WORD_FORMS)),
-    "encode": StepVersion(4, ("icu4py", "pyarrow", *_LINE_MODELS)),
+    "encode": StepVersion(5, ("icu4py", "pyarrow", *_LINE_MODELS)),
 }
 
 

@@ -35,7 +35,7 @@ def examples(page, language):
 
 @pytest.mark.parametrize(
     ("page", "count"),
-    [("README.md", 1), ("docs/shards.md", 3), ("docs/python.md", 2), ("docs/translation.md", 1)],
+    [("README.md", 1), ("docs/shards.md", 3), ("docs/python.md", 3), ("docs/translation.md", 1)],
 )
 def test_python_examples_run(page, count, shards, translator, tmp_path, monkeypatch, capsys):
     shutil.copytree(shards.folder, tmp_path / "cemat-demo/shards")

@@ -56,6 +56,15 @@ def test_statistical_shards_keep_their_confidences_and_their_aligner(
     assert [link.pairs for link in row.links()] == [[(0, 1)], [(1, 0)]]
 
 
+@pytest.mark.parametrize("name", ["shards-5", "aligner-1"])
+def test_a_saved_aligner_gives_the_same_links(name):
+    aligner = package.Aligner.load(RELEASED / name, "en", "de")
+    pairs = [("sleeps horse", "Pferd schläft"), ("sleeps wombat horse", "Beuteltier Pferd schläft")]
+    first, second = aligner.align(pairs)
+    assert first.pharaoh == "0-1 1-0"
+    assert ((1, 0) in second.links) == (name == "aligner-1")  # It has a dictionary.
+
+
 def test_shards_made_from_shards_keep_their_weights_licences_and_links():
     succeeded(cemat("shards", "verify", RELEASED / "shards-6"))
     (corpus,) = Manifest.load(RELEASED / "shards-6").corpora

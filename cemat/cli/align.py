@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -74,20 +75,21 @@ def align(
     if save:
         check_unsaved(save, source, target)
     with shown_warnings():
-        pairs: Iterable[tuple[str, str]] = read_pairs(files, (source, target), keys, kind)
+        parts: Iterable[Iterable[tuple[str, str]]] = _as_they_come(threads or cores())
+        if files != [_STDIN] or kind or keys:
+            parts = [read_pairs(files, (source, target), keys, kind)]
         if aligner:
             model = Aligner.load(aligner, source, target)
         else:
             entries = [
                 e for path in dictionary or () for e in word_list_entries(path, source, target)
             ]
-            pairs = Spool(pairs)
+            parts = [pairs := Spool(chain.from_iterable(parts))]
             model = Aligner.learn(
                 pairs, source, target, tokenized=tokenized, dictionary=entries, threads=threads
             )
         if save:
             model.save(save)
-        is_dialogue = aligner and files == [_STDIN] and not kind
         linked = partial(
             model.align,
             tokenized=tokenized,
@@ -98,7 +100,7 @@ def align(
         results = _Printer(
             _as_json if as_json else _with_score if scores else attrgetter("pharaoh")
         )
-        for part in _as_they_come(threads or cores()) if is_dialogue else [pairs]:
+        for part in parts:
             results.print(linked(part))
     results.tell_skipped()
 

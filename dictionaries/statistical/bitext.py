@@ -27,7 +27,7 @@ from cemat.text.words import Words
 
 # A word is counted as its beginning, which many forms share, and as its stem.
 LEVELS = 2
-_PREFIX_LETTERS, _CELLS_AT_ONCE = 4, 2**19
+_PREFIX_LETTERS, _CELLS_AT_ONCE = 4, 2**18
 _SALTS = np.array([[0x1F83D9AB, 0x5BE0CD19], [0x6A09E667, 0x3C6EF372]]) * 0x510E527F
 _UNVOICED = np.array(list(bytes.maketrans(b"bdg", b"ptc")))
 # What each kind of evidence is worth, as a number of times that the two words were linked.

@@ -58,7 +58,7 @@ class Counts(NamedTuple):
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:
         """Add counts up in their order, holding little more than the result at a time."""
-        held, size = [NO_COUNTS], 2**19
+        held, size = [NO_COUNTS], 2**18
         for part in parts:
             held.append(part)
             if sum(len(each.keys) for each in held[1:]) > max(size, len(held[0].keys) // 2):

@@ -17,7 +17,7 @@ from cemat.text.words import Words, joined
 ROUNDS = 20_000, 100_000, 300_000
 _LONGEST_ROW, _GOLDEN_RATIO = 150, (5**0.5 - 1) / 2
 # The first iterations spread each word over its whole row, and so take only this many batches.
-_FIRST_ITERATIONS, _FIRST_BATCHES = 3, 4
+_FIRST_ITERATIONS, _FIRST_BATCHES = 3, 8
 _LATER_ITERATIONS = 3
 _LEAST_WEIGHT, _LENIENCE = 0.005, 0.15
 
