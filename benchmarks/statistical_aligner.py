@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from cemat.common.lines import read_lines
 from harness import CEMAT, Finished, data_folder, generate, run, write_lines
 from human_links import Sentences, error_rate, human_sets
 from link_quality import Gold, Links
@@ -79,13 +80,13 @@ def align(files: dict[str, Path], *flags: object) -> list[object]:
     return [*CEMAT, "align", *files.values(), "-s", source, "-t", target, "--tokenized", *flags]
 
 
-def simalign(gold: Gold) -> tuple[Gold, float]:
-    """Return a set's sentences with multilingual BERT's links, and the CPU seconds per pair."""
+def simalign(gold: Gold) -> Gold:
+    """Return a set's sentences with multilingual BERT's links."""
     from link_agreement import embed, label
 
-    found, started = Gold(gold.languages, gold.sentences, set(), set()), time.process_time()
+    found = Gold(gold.languages, gold.sentences, set(), set())
     label(found, *(embed(list(side)) for side in zip(*gold.sentences, strict=True)))
-    return found, (time.process_time() - started) / len(gold.sentences)
+    return found
 
 
 def model_labelled_sets(data: Path) -> Iterator[tuple[Gold, Sentences]]:
@@ -95,7 +96,7 @@ def model_labelled_sets(data: Path) -> Iterator[tuple[Gold, Sentences]]:
         sides = (words_of(data, own, slice(FEW_PAIRS)) for own in ("en", code))
         text = list(zip(*sides, strict=True))
         random.Random(0).shuffle(text)
-        yield simalign(Gold(("en", code), text[:FEW_LABELLED], set(), set()))[0], text
+        yield simalign(Gold(("en", code), text[:FEW_LABELLED], set(), set())), text
 
 
 def compare_links(gold: Gold, text: Sentences, muse: Path, folder: Path) -> list[str]:
@@ -131,6 +132,11 @@ def compare_cost(data: Path, pairs: int, is_beside_eflomal: bool, folder: Path) 
     if is_beside_eflomal:
         theirs = eflomal(list(map(lower_cased, files.values())), 4, folder)
         print(f"eflomal {cost(theirs)}: {theirs.cpu_seconds / ours.cpu_seconds:.1f}× our CPU time")
+        sides = ([line.split() for line in read_lines(folder / code)] for code in files)
+        sample, started = list(zip(*sides, strict=True))[:500], time.process_time()
+        simalign(Gold(("en", "de"), sample, set(), set()))
+        seconds = (time.process_time() - started) / len(sample) * pairs
+        print(f"SimAlign, scaled from {len(sample)} pairs: {seconds:,.0f} CPU s")
 
 
 if __name__ == "__main__":
@@ -141,7 +147,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--only-cost", action="store_true")
     arguments = parser.parse_args()
-    if not shutil.which("eflomal-align"):
+    if (arguments.pairs or not arguments.only_cost) and not shutil.which("eflomal-align"):
         sys.exit("eflomal is not installed: pip install eflomal")
     data = data_folder("alignment", "muse", "ntrex", "wmt")
     if not arguments.only_cost:
@@ -149,9 +155,7 @@ if __name__ == "__main__":
         for gold, text in human_sets(data):
             with tempfile.TemporaryDirectory() as scratch:
                 cells = compare_links(gold, text, data / "muse", Path(scratch))
-            neural, seconds = simalign(gold)
-            last = f"{error_rate(neural.sure, gold):.3f}, {1_000 * seconds:.0f} CPU ms a pair"
-            print(*cells, last, sep=" | ", flush=True)
+            print(*cells, f"{error_rate(simalign(gold).sure, gold):.3f}", sep=" | ", flush=True)
         print(f"Against model-labelled links, from {FEW_PAIRS:,} pairs")
         for gold, text in model_labelled_sets(data):
             with tempfile.TemporaryDirectory() as scratch:

@@ -31,7 +31,7 @@ _ENDS_IN_CR = (
     "lines end in CR alone, and only LF ends a line. Save the file with LF or CRLF line ends, "
     "for example with: tr '\\r' '\\n' (no `encoding:` changes them)."
 )
-_MAX_LINE = 10_000_000
+_MAX_LINE, _BLOCK = 10_000_000, 2**16
 # The limit for files that are read whole: recipes, codes, dictionaries, lists.
 _MAX_BYTES = 250_000_000
 
@@ -59,12 +59,16 @@ def decode_lines(stream: IO[bytes], name: object) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
         if number == 1:
             check_first_line(line := line.removeprefix("\ufeff"), name, "utf-8", SAVE_AS_UTF8)
-        if len(line) == _MAX_LINE:
-            raise CematError(f"{name}:{number}: a line of {_MAX_LINE:,} characters. Split it.")
+        _check_length(line, name, number)
         if "\r" in (stripped := line.rstrip("\r\n")):
             check_line_ends([stripped], number, name)
         if line:
             yield stripped
+
+
+def _check_length(line: str, name: object, number: int) -> None:
+    if len(line) == _MAX_LINE:
+        raise CematError(f"{name}:{number}: a line of {_MAX_LINE:,} characters. Split it.")
 
 
 def check_first_line(line: str, name: object, encoding: str, remedy: str) -> None:
@@ -120,13 +124,19 @@ def read_stream(file: IO[bytes], path: object, name: str) -> list[str]:
         content = decompressed(file, name).read(_MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
         raise CematError(f"{path}: holds over {_MAX_BYTES:,} bytes of text. Check the path.")
-    text = content.decode(errors="cemat.mark").removeprefix("\ufeff")
-    check_first_line(text[: text.find("\n") + 1] or text, path, "utf-8", SAVE_AS_UTF8)
+    return _lines_of(content.decode(errors="cemat.mark"), 1, path)
+
+
+def _lines_of(text: str, first: int, path: object) -> list[str]:
+    """Split and check whole lines of a file, of which `first` is the first one's number."""
+    if first == 1:
+        text = text.removeprefix("\ufeff")
+        check_first_line(text[: text.find("\n") + 1] or text, path, "utf-8", SAVE_AS_UTF8)
     lines = text.removesuffix("\n").split("\n") if text else []
     if "\r" in text:
         lines = [line.rstrip("\r") for line in lines]
-        check_line_ends(lines, 1, path)
-    return list(refuse_undecodable(lines, path)) if UNDECODABLE in text else lines
+        check_line_ends(lines, first, path)
+    return list(refuse_undecodable(lines, path, first)) if UNDECODABLE in text else lines
 
 
 def read_lines(path: Path) -> list[str]:
@@ -138,7 +148,12 @@ def read_lines(path: Path) -> list[str]:
 def stream_lines(path: Path) -> Iterator[str]:
     """Yield the lines that `read_lines` would return, from a file of any size."""
     with explaining_read_errors(path), path.open("rb") as file:
-        yield from refuse_undecodable(decode_lines(decompressed(file, path.name), path), path)
+        text, first = text_stream(decompressed(file, path.name), "utf-8"), 1
+        while block := text.read(_BLOCK):
+            lines = _lines_of(block + (rest := text.readline(_MAX_LINE)), first, path)
+            first += len(lines)
+            _check_length(rest, path, first - 1)
+            yield from lines
 
 
 def without_final_blanks(lines: Iterable[str], blank: str | None = None) -> list[str]:

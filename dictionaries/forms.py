@@ -231,7 +231,12 @@ class Text(NamedTuple):
 def word_traits(words: pa.StringArray, language: str) -> Array:
     """Compute all that the aligner knows of each word, as int64 [words, len(Trait)]."""
     form = forms(words, language)
-    sound, (whole, factor) = utf8(sounds(form)), hashes(form)
+    return form_traits(form, utf8(sounds(form)), language)
+
+
+def form_traits(form: pa.StringArray, sound: Ragged, language: str) -> Array:
+    """Compute `word_traits`, given each word's form and the bytes of its sound."""
+    whole, factor = hashes(form)
     return np.column_stack(
         [
             whole,

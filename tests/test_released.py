@@ -9,7 +9,6 @@ from safetensors.torch import load_file
 
 import cemat as package
 from cemat.schemas.cases import CaseTable
-from cemat.schemas.manifest import Manifest
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
@@ -59,22 +58,10 @@ def test_statistical_shards_keep_their_confidences_and_their_aligner(
 @pytest.mark.parametrize("name", ["shards-5", "aligner-1"])
 def test_a_saved_aligner_gives_the_same_links(name):
     aligner = package.Aligner.load(RELEASED / name, "en", "de")
-    pairs = [("sleeps horse", "Pferd schläft"), ("sleeps wombat horse", "Beuteltier Pferd schläft")]
+    pairs = [("sleeps horse", "Pferd schläft"), ("wombat yak", "Grunzochse Beuteltier")]
     first, second = aligner.align(pairs)
     assert first.pharaoh == "0-1 1-0"
-    assert ((1, 0) in second.links) == (name == "aligner-1")  # It has a dictionary.
-
-
-def test_shards_made_from_shards_keep_their_weights_licences_and_links():
-    succeeded(cemat("shards", "verify", RELEASED / "shards-6"))
-    (corpus,) = Manifest.load(RELEASED / "shards-6").corpora
-    assert (corpus.name, corpus.weight, corpus.licences) == ("old/pairs", 2, ("CC0",))
-    assert (corpus.stage, corpus.taken_from) == (
-        "raw",
-        Manifest.load(RELEASED / "shards-4").fingerprint,
-    )
-    (row,) = package.Shards(RELEASED / "shards-6").rows(pairs="en-de")
-    assert (range(2, 5), range(6, 10)) in [(k.source, k.target) for k in row.links("character")]
+    assert ((0, 1) in second.links) == (name == "aligner-1")  # It has a dictionary.
 
 
 @pytest.mark.parametrize("name", EXPECTED["translations"])

@@ -14,12 +14,12 @@ from cemat.dictionaries.described import described
 from cemat.dictionaries.forms import (
     Kind,
     Trait,
+    form_traits,
     forms,
     hashes,
     sounds,
     utf8,
     without_marks,
-    word_traits,
 )
 from cemat.dictionaries.matching import factorize, row_groups
 from cemat.schemas.rows import Origin
@@ -84,18 +84,19 @@ def statistical_traits(words: pa.StringArray, language: str) -> Array:
 
     A word in Han characters begins with one of them.
     """
-    form = forms(words, language)
+    sound = utf8(sounds(form := forms(words, language)))
     prefixes = pc.utf8_slice_codeunits(without_marks(form), 0, _PREFIX_LETTERS)
     prefixes = pc.replace_substring_regex(prefixes, r"^(\p{Han}).*", r"\1")
-    return np.column_stack([word_traits(words, language), bigrams(form), hashes(prefixes)[0]])
+    return np.column_stack(
+        [form_traits(form, sound, language), bigrams(sound), hashes(prefixes)[0]]
+    )
 
 
-def bigrams(words: pa.StringArray) -> Array:
+def bigrams(sound: Ragged) -> Array:
     """Return the set of pairs of adjacent letters in each word's sound, as bits [words, 2]."""
-    sound = utf8(sounds(words))
     letters = _UNVOICED[sound.values]
     pairs = np.where(sound.positions > 0, np.roll(letters, 1), 0) << 8 | letters
-    bits, found = _mixed(pairs) & 127, np.zeros((len(words), 2), np.int64)
+    bits, found = _mixed(pairs) & 127, np.zeros((len(sound), 2), np.int64)
     np.bitwise_or.at(found, (sound.rows, bits >> 6), 1 << (bits & 63))
     return found
 
