@@ -131,11 +131,11 @@ class Align(beam.PTransform):  # type: ignore[misc]
 
     aligner: what `cemat.Aligner.load` takes, in a place that every worker can read.
     languages: the source's code and the target's, which are also the names of their fields.
-    tokenized: the words are what spaces part.
+    tokenized: the words are what spaces part. By default, as the aligner learned them.
     """
 
     def __init__(
-        self, aligner: Place, languages: Sequence[str], *, tokenized: bool = False
+        self, aligner: Place, languages: Sequence[str], *, tokenized: bool | None = None
     ) -> None:
         super().__init__()
         _check_languages(languages, (2,), "Align takes two languages, source first")
@@ -152,6 +152,10 @@ class Align(beam.PTransform):  # type: ignore[misc]
 
 def _for_workers(place: Place) -> str:
     """Return a URL, or a path that does not depend on the working directory."""
+    if not isinstance(place, str | os.PathLike):
+        raise CematError(
+            "Align takes a path or URL. Call the aligner's `save`, and give that folder."
+        )
     place = os.fspath(place)
     return place if storage.is_url(place) else os.path.abspath(place)
 

@@ -31,8 +31,8 @@ def chunks(
     characters, most_lines, most_characters = 0, scale * _CHUNK_LINES, scale * _CHUNK_CHARACTERS
     try:
         for line in lines:
-            chunk.append(line)
             characters += length(line)
+            chunk.append(line)
             if is_pause() or len(chunk) == most_lines or characters > most_characters:
                 yield chunk
                 chunk, characters = [], 0

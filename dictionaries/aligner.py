@@ -1,9 +1,8 @@
 """`cemat.Aligner`: the statistical aligner, on anyone's sentence pairs."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from io import BytesIO
 from itertools import chain, count, pairwise, repeat
 from typing import Any, Self, get_args
 
@@ -12,15 +11,15 @@ import pyarrow as pa
 
 from cemat.common import storage
 from cemat.common.errors import CematError, suggest
-from cemat.common.lines import read_stream
+from cemat.common.files import json_bytes, parse_json
 from cemat.common.ragged import Array
 from cemat.common.streams import read_intact
 from cemat.common.tables import open_table, table_bytes
 from cemat.common.threads import cores, in_threads
 from cemat.dictionaries.aligned_pair import AlignedChunk, AlignedPair
 from cemat.dictionaries.candidates import EntryIndex
-from cemat.dictionaries.muse import WordList, parse_dictionary
-from cemat.dictionaries.pair_texts import Pair, Spool, in_chunks, side_words
+from cemat.dictionaries.muse import WordList
+from cemat.dictionaries.pair_texts import Pair, Spool, characters, in_chunks, side_words
 from cemat.dictionaries.pharaoh import pharaoh_lines
 from cemat.dictionaries.statistical.aligner import align
 from cemat.dictionaries.statistical.bitext import Bitext, batches
@@ -37,7 +36,7 @@ from cemat.dictionaries.statistical.training import (
     train,
 )
 from cemat.dictionaries.word_pairs import WordPairs
-from cemat.schemas.aligner_file import aligner_file, dictionary_file
+from cemat.schemas.aligner_file import SETTINGS_VERSION, aligner_file, settings_file
 from cemat.schemas.pairs import Method, pair_name
 from cemat.schemas.rows import Origin
 from cemat.text.languages import canonical_code
@@ -53,15 +52,17 @@ class Aligner:
 
     _counts: Counts
 
-    def __init__(self, source: str, target: str, dictionary: Iterable[Pair]) -> None:
-        self.source, self.target = source, target
+    def __init__(
+        self, source: str, target: str, tokenized: bool, dictionary: Iterable[Pair]
+    ) -> None:
+        self.source, self.target, self.tokenized = source, target, tokenized
         # A model has its languages in alphabetical order, as shards do.
         self._step = 1 if source <= target else -1
         self._languages = (source, target)[:: self._step]
-        entries = (
-            [" ".join(text.split()) for text in entry[:: self._step]] for entry in dictionary
-        )
-        self._entries = [entry for entry in entries if all(entry)]
+        listed = dictionary.items() if isinstance(dictionary, Mapping) else dictionary
+        pairs = (pair[:: self._step] for pair in listed if characters(pair))
+        spaced = ([" ".join(text.split()) for text in pair] for pair in pairs)
+        self._entries = [entry for entry in spaced if all(entry)]
 
     @classmethod
     def learn(
@@ -77,13 +78,13 @@ class Aligner:
         """Learn from pairs of texts, or from an even sample of 300,000 of them.
 
         tokenized: the words are what spaces part.
-        dictionary: pairs of words or phrases that translate each other.
+        dictionary: pairs of words or phrases that translate each other, or a mapping.
         """
-        self = cls(canonical_code(source), canonical_code(target), dictionary)
+        self = cls(canonical_code(source), canonical_code(target), tokenized, dictionary)
         spool, threads = pairs if isinstance(pairs, Spool) else Spool(pairs), threads or cores()
-        sample = partial(self._sample, spool, tokenized)
+        sample = partial(self._sample, spool)
         if not (first := list(sample(0, ROUNDS[0]))):
-            raise CematError("There is no pair to learn from: each has a blank or overlong side.")
+            raise CematError("There is no pair to learn from, with 1 to 150 words on each side.")
         self._counts = train(list(self._batches(by_rank(first))), threads=threads)
         del first
         for low, high in pairwise(ROUNDS):
@@ -98,23 +99,22 @@ class Aligner:
         saved = saved_aligners(folder := os.fspath(place))
         known = {code for pair in saved for code in pair.split("-")}
         source, target = (language_among(code, known) for code in (source, target))
-        if (pair := pair_name(languages := tuple(sorted((source, target))))) not in saved:
+        if (pair := pair_name(tuple(sorted((source, target))))) not in saved:
             raise CematError(f"{folder} has no aligner for {pair}. {suggest(pair, saved)}")
-        entries: list[Pair] = []
-        if storage.is_file(path := storage.join(folder, name := dictionary_file(pair))):
-            lines = read_stream(BytesIO(read_intact(path)), path, name)
-            words = map(strings, parse_dictionary(lines, path, languages).words)
-            entries = list(zip(*list(words)[:: 1 if source <= target else -1], strict=True))
-        self = cls(source, target, entries)
+        self = cls(source, target, False, ())
+        if storage.is_file(path := storage.join(folder, settings_file(pair))):
+            settings = parse_json(read_intact(path), path, SETTINGS_VERSION)
+            self.tokenized, self._entries = settings["tokenized"], settings["dictionary"]
         self._counts = Counts.from_arrow(open_table(saved[pair]()).read_all())
         return self
 
     def save(self, folder: Place) -> None:
         """Write the model and its dictionary to a folder, which may hold those of other pairs."""
         check_unsaved(folder := os.fspath(folder), self.source, self.target)
-        pair, text = pair_name(self._languages), "".join(f"{a}\t{b}\n" for a, b in self._entries)
-        if text:
-            storage.write_bytes(storage.join(folder, dictionary_file(pair)), text.encode())
+        pair = pair_name(self._languages)
+        settings = {"tokenized": self.tokenized, "dictionary": self._entries}
+        content = json_bytes(SETTINGS_VERSION, settings)
+        storage.write_bytes(storage.join(folder, settings_file(pair)), content)
         content = table_bytes(self._counts.to_arrow())
         storage.write_bytes(storage.join(folder, aligner_file(pair)), content)
 
@@ -122,19 +122,21 @@ class Aligner:
         self,
         pairs: Iterable[Pair],
         *,
-        tokenized: bool = False,
+        tokenized: bool | None = None,
         method: Method = "confident",
         scored: bool = False,
         threads: int | None = None,
     ) -> Iterator[AlignedPair]:
         """Yield one result for each pair, in order. It depends on that pair and the model alone.
 
+        tokenized: by default, as in the text that the model learned from.
         method: how the links of the two directions are combined.
         scored: give each pair a score, which takes three times as long.
         """
         if method not in get_args(Method):
             raise CematError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")
         method = method if self._step == 1 else _OPPOSITE.get(method, method)
+        tokenized = self.tokenized if tokenized is None else tokenized
         work = partial(self._aligned, self._model, tokenized, method, scored)
         return chain.from_iterable(in_threads(work, in_chunks(pairs), threads or cores()))
 
@@ -160,14 +162,12 @@ class Aligner:
     def _batches(self, words: Sequence[Words]) -> Iterator[Bitext]:
         return batches(words, self._languages, self._known)
 
-    def _sample(
-        self, spool: Spool, tokenized: bool, low: int, high: int
-    ) -> Iterator[tuple[list[Words], Array]]:
+    def _sample(self, spool: Spool, low: int, high: int) -> Iterator[tuple[list[Words], Array]]:
         """Yield, chunk by chunk, each side's words in the rows of these ranks, and the ranks."""
         first = 0
         for chunk in spool.chunks():
             rows, ranks = sampled(first, len(chunk), len(spool), low, high)
-            sides = self._words(chunk.take(rows), tokenized)
+            sides = self._words(chunk.take(rows), self.tokenized)
             first += len(chunk)
             if len(rows := np.flatnonzero(is_short(sides))):
                 yield [side.take(rows) for side in sides], ranks[rows]
@@ -203,3 +203,4 @@ def check_unsaved(folder: str, source: str, target: str) -> None:
     name = aligner_file(pair_name(tuple(sorted(map(canonical_code, (source, target))))))
     if storage.is_file(folder) or storage.is_file(storage.join(folder, name)):
         raise CematError(f"{folder} is a file, or holds {name} already. Save to a new folder.")
+    storage.check_writable(folder)

@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,7 +53,7 @@ def in_chunks(pairs: Iterable[Pair]) -> Iterator[pa.RecordBatch]:
     if isinstance(pairs, Spool):
         yield from pairs.chunks()
         return
-    for chunk in chunks(pairs, length=_characters, scale=2):
+    for chunk in chunks(pairs, length=characters, scale=2):
         try:
             table = pa.record_batch(list(map(list, zip(*chunk, strict=True))), _SCHEMA)
         except UnicodeEncodeError as error:
@@ -60,8 +61,10 @@ def in_chunks(pairs: Iterable[Pair]) -> Iterator[pa.RecordBatch]:
         yield table
 
 
-def _characters(pair: Pair) -> int:
-    if len(pair) == 2 and isinstance(pair[0], str) and isinstance(pair[1], str):
+def characters(pair: Any) -> int:
+    """Return the length of a pair of texts, and refuse anything else."""
+    is_pair = isinstance(pair, (tuple, list)) and len(pair) == 2
+    if is_pair and isinstance(pair[0], str) and isinstance(pair[1], str):
         return len(pair[0]) + len(pair[1])
     raise CematError(f"{pair!r:.80} is no pair of texts. Give each as (source, target).")
 

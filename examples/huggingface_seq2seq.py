@@ -38,7 +38,8 @@ parser.add_argument("--out", help="a folder for the fine-tuned model")
 arguments = parser.parse_args()
 
 shards = cemat.Shards(arguments.shards)
-train = list(islice(shards.rows("train", arguments.pair), arguments.rows))
+rows = shards.rows("train", arguments.pair)
+train = list(rows[:: -(-len(rows) // arguments.rows)])  # Evenly from all corpora
 valid = list(islice(shards.rows("valid", arguments.pair), arguments.valid_rows))
 tokenizer = AutoTokenizer.from_pretrained(arguments.model)
 model = AutoModelForSeq2SeqLM.from_pretrained(arguments.model)

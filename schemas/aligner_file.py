@@ -10,6 +10,7 @@ from cemat.common.tables import open_table
 
 # The keys are hashes of words' prefixes and stems, so a change to those needs a new version too.
 FORMAT_VERSION = 1
+SETTINGS_VERSION = 1
 _VERSION_KEY = b"cemat.format_version"
 ALIGNER_SCHEMA = pa.schema(
     {"key": pa.int64(), "count": pa.float32()}, {_VERSION_KEY: str(FORMAT_VERSION)}
@@ -21,9 +22,9 @@ def aligner_file(pair: str) -> str:
     return f"aligner.{pair}.arrow"
 
 
-def dictionary_file(pair: str) -> str:
-    """Return the name of the word list that `cemat align --save` keeps with an aligner."""
-    return f"aligner.{pair}.tsv"
+def settings_file(pair: str) -> str:
+    """Return the name of the JSON with a saved aligner's `tokenized` and `dictionary`."""
+    return f"aligner.{pair}.json"
 
 
 def pairs_with_aligners(files: Iterable[str]) -> list[str]:

@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 Format = Literal["tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff"]
 _STDIN = Path("/dev/stdin")
-_SKIPPED = {"blank": "lack one side or both", "overlong": "have a side of over 1,000 words"}
+_EXAMPLES = 1_000
+_SKIPPED = {
+    "blank": "have a blank side, or are no pair",
+    "overlong": "have a side of over 1,000 words",
+}
 _IN_JSON = "source_words", "target_words", "links", "confidences", "character_links", "score"
 
 
@@ -34,8 +38,12 @@ def align(
     source: Annotated[str, typer.Option("--source", "-s", help="The first side's language.")],
     target: Annotated[str, typer.Option("--target", "-t", help="The second side's language.")],
     tokenized: Annotated[
-        bool, typer.Option("--tokenized", help="Take the words to be what spaces part.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--tokenized/--raw",
+            help="The words are what spaces part.  [default: raw, or as --aligner learned]",
+        ),
+    ] = None,
     method: Annotated[
         Method, typer.Option(help="How the two directions' links are combined.")
     ] = "confident",
@@ -86,7 +94,12 @@ def align(
             ]
             parts = [pairs := Spool(chain.from_iterable(parts))]
             model = Aligner.learn(
-                pairs, source, target, tokenized=tokenized, dictionary=entries, threads=threads
+                pairs,
+                source,
+                target,
+                tokenized=bool(tokenized),
+                dictionary=entries,
+                threads=threads,
             )
         if save:
             model.save(save)
@@ -102,6 +115,8 @@ def align(
         )
         for part in parts:
             results.print(linked(part))
+        if tokenized is None and not (model.tokenized or as_json):
+            results.tell_other_words()
     results.tell_skipped()
 
 
@@ -110,16 +125,29 @@ class _Printer:
 
     def __init__(self, line_of: Callable[["AlignedPair"], str]) -> None:
         self._line_of, self._lines = line_of, 0
+        self._examples: list[AlignedPair] = []
         self._skipped, self._first = Counter[str](), dict[str, int]()
 
     def print(self, pairs: Iterable["AlignedPair"]) -> None:
         for pair in pairs:
             self._lines += 1
             sys.stdout.write(f"{self._line_of(pair)}\n")
+            if self._lines <= _EXAMPLES:
+                self._examples.append(pair)
             if not pair.pharaoh and (why := pair.skipped):
                 self._skipped[why] += 1
                 self._first.setdefault(why, self._lines)
         sys.stdout.flush()
+
+    def tell_other_words(self) -> None:
+        """Warn if the links cannot be read by counting what spaces part."""
+        for number, pair in enumerate(self._examples, 1):
+            if [*pair.source_words, *pair.target_words] != f"{pair.source} {pair.target}".split():
+                warn(
+                    f"The links count our words, which in line {number} are not what spaces part. "
+                    "Add --tokenized to count those, --json to see ours, or --raw if you know."
+                )
+                return
 
     def tell_skipped(self) -> None:
         for why, count in self._skipped.items():

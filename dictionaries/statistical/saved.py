@@ -21,8 +21,8 @@ def saved_aligners(folder: str) -> dict[str, Callable[[], bytes]]:
         checksums = dict.fromkeys(storage.names_in(folder) if is_listed else ())
     if not (files := {pair: aligner_file(pair) for pair in sorted(pairs_with_aligners(checksums))}):
         raise CematError(
-            f"{folder} has no aligner. Name a folder that `cemat align --save` wrote, or shards "
-            "that were prepared with `alignment: {statistical: true}`."
+            f"{folder} has no aligner in it. Name a folder that `cemat align --save` wrote, or "
+            "shards that were prepared with `alignment: {statistical: true}`."
         )
     return {p: partial(_read, storage.join(folder, n), checksums[n]) for p, n in files.items()}
 

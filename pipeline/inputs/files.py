@@ -130,7 +130,8 @@ def every_row(
             opened = [stack.enter_context(InputStream.of(p.open("rb")).as_file()) for p in sides]
         source = Source(tuple(map(str, sides)), tuple(codes))
         reading = Reading(source, entry.name, split, Limits(), opened, str.encode)
-        reading.gaps = gaps = list[int]()
+        # The lines of a test set in SGML or XML are not its rows.
+        reading.gaps = gaps = None if format_of(paths[0].name) == "parallel" else list[int]()
         batches = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
         if entry.check_content and not missing_modules("pipeline"):
             from cemat.pipeline.inputs.content import look_at_content
@@ -142,7 +143,7 @@ def every_row(
                     heapq.heappop(gaps)
                     yield ()
                 yield tuple(texts)
-        yield from [()] * len(gaps)
+        yield from [()] * len(gaps or ())
     counts = sum((drops.counts for drops in reading.drops.values()), Counter[str]())
     left_out = (f"{count:,} as {why}" for why, count in counts.items() if why not in _NO_LOSS)
     if listed := ", ".join(left_out):

@@ -4,6 +4,7 @@ One worker reads the whole of even a huge compressed file, so lines are handled 
 """
 
 from collections.abc import Iterator
+from heapq import heappush
 from itertools import chain, groupby, islice, repeat
 
 from cemat.common.errors import CematError
@@ -30,7 +31,7 @@ class _File:
         self._lines = _lines_of(reading.source.part, side, self._chunks())
         self.lines = reading.source.first_line
         self._passed = self.lines - (part.blocks[side].skip if (part := self._source.part) else 0)
-        self.non_ascii = self.broken = self.first_broken = 0
+        self.non_ascii = self.broken = self.first_broken = self.every_line = 0
         self.remedy = (
             f"Set `encoding:` on the corpus {reading.corpus!r} to the file's real encoding "
             "(such as cp1252 or utf-16; on a command, --read-as 'encoding: cp1252'), or convert "
@@ -59,7 +60,9 @@ class _File:
             rest = lines.pop()
             yield self._finished(lines, "\r" in chunk)
             chunk = self._read()
-        yield self._finished([rest], True)
+        last = self._finished([rest], True)
+        self.every_line = self._passed - (not rest)
+        yield last
 
     def _finished(self, lines: list[str], has_cr: bool) -> list[str]:
         """Strip carriage returns, and replace each line past the limit with `_TOO_LONG`."""
@@ -147,6 +150,9 @@ def read_in_lockstep(
             yield _without_faults(rows, reading) if any(faults) else rows
     for file in files:
         reading.report(file.damage())
+    if reading.gaps is not None:
+        for final_blank in range(files[0].lines, max(file.every_line for file in files)):
+            heappush(reading.gaps, final_blank + 1)
     if files[0].lines != files[-1].lines:
         counts = " but ".join(f"{file.path} has {file.lines:,} lines" for file in files)
         raise CematError(

@@ -15,7 +15,7 @@ _REASONS = {"blank": "empty", "overlong": "too_long"}
 class RowAligner:
     """A loaded aligner, with which a worker's threads take turns."""
 
-    def __init__(self, place: str, source: str, target: str, tokenized: bool) -> None:
+    def __init__(self, place: str, source: str, target: str, tokenized: bool | None) -> None:
         self._aligner = Aligner.load(place, source, target)
         self._tokenized = tokenized
         self._lock = Lock()

@@ -64,13 +64,13 @@ def test_blank_repeated_and_overlong_lines_keep_their_places(tmp_path, saved, li
     path = write(tmp_path / "a.txt", bars(pairs) + "\n")
     result = succeeded(cemat("align", path, *LANGUAGES, "--aligner", saved))
     assert result.out.split("\n") == ["", lines[0], "", lines[0], "", lines[1], "", ""]
-    assert "3 of 7 lines lack one side" in result.err
+    assert "3 of 7 lines have a blank side" in result.err
     assert "over 1,000 words, so they have no links. The first is line 5." in result.err
     rows = ["\t".join(pair) for pair in PAIRS]
     rows[3], rows[300], rows[-1] = "", "no tab", "none"
     expected = ["" if n in (3, 300, 599) else line for n, line in enumerate(lines)]
-    path = write(tmp_path / "a.tsv", "\n".join(rows))
-    assert printed(path, *LANGUAGES, "--aligner", saved) == expected
+    path = write(tmp_path / "a.tsv", "\n".join(rows) + "\n\t\n\n")
+    assert printed(path, *LANGUAGES, "--aligner", saved) == [*expected, "", ""]
 
 
 def test_the_pipeline_makes_the_same_links_and_each_opens_the_others_model(tmp_path, saved, lines):
@@ -168,8 +168,17 @@ def test_bad_input_is_refused_with_its_place(tmp_path, saved):
     refused(cemat("align", en, en, *LANGUAGES, "--save", saved), "already")
     refused(cemat("align", en, en, "-s", "en", "-t", "de", "--aligner", saved), "for de-en")
     refused(cemat("align", en, en, *LANGUAGES, "--aligner", tmp_path), "has no aligner")
-    with pytest.raises(package.CematError, match="no pair of texts"):
-        package.Aligner.learn([("a", None)], "en", "tr")
+    for pairs in ([("a", None)], [None], ("ab", "cd"), [{"en": "a", "tr": "b"}]):
+        with pytest.raises(package.CematError, match="no pair of texts"):
+            package.Aligner.learn(pairs, "en", "tr")
+
+
+def test_a_saved_model_cuts_words_as_it_learned_them_and_other_words_are_told(tmp_path):
+    text = bars((f"▁{a}.", b) for a, b in PAIRS[:50])
+    learned = printed("-", *LANGUAGES, "--tokenized", "--save", tmp_path, stdin=text)
+    applied = cemat("align", "-", *LANGUAGES, "--aligner", tmp_path, stdin=text.encode())
+    assert (applied.out.splitlines(), applied.err) == (learned, "")
+    assert "line 1 are not what spaces" in cemat("align", "-", *LANGUAGES, stdin=text.encode()).err
 
 
 @pytest.mark.slow

@@ -74,7 +74,9 @@ def test_only_the_placeholders_of_a_prompt_are_filled_in():
     prompt = r'As {"de": "…"} \1 {0} {text.__class__} {text!r} { {{text}} [{terms}]'
     asked = question("{terms}", ("en", "de"), [("{text}", r"\g<0>")], [prompt], 1)
     assert asked == r'As {"de": "…"} \1 {0} {text.__class__} {text!r} { {{terms}} [{text} = \g<0>]'
-    assert question("Hi", ("en", "de"), [], [HINTED], 1) == "German, with :\nHi"
+    assert (
+        question("Hi", ("en", "de"), [], [HINTED], 1) == "Translate from English to German.\n\nHi"
+    )
     assert question("Hi", ("en", "de"), [("a", "b")], ["Say {text}"], 1) == "Say Hi"
     assert question("Why?", ("en", "en"), [], ["Answer: {text}"], 1) == "Answer: Why?"
 

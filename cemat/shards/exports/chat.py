@@ -43,11 +43,12 @@ def question(
 ) -> str:
     """Fill in one of the prompts: for a row with terms, one that has a place for them.
 
-    It takes one pass, so nothing in a sentence is taken for a placeholder. Without `prompts`, it
-    asks for a translation, and a task within one language gets just its text.
+    It takes one pass, so nothing in a sentence is taken for a placeholder. If no prompt can be
+    filled in, it asks for a translation, and a task within one language gets just its text.
     """
-    prompts = prompts or (_TO_TRANSLATE if is_bitext(languages) else (_TEXT,))
-    fitting = [prompt for prompt in prompts if (TERMS in prompt) == bool(terms)] or prompts
+    own = _TO_TRANSLATE if is_bitext(languages) else (_TEXT,)
+    usable = [prompt for prompt in prompts if terms or TERMS not in prompt] or own
+    fitting = [prompt for prompt in usable if (TERMS in prompt) == bool(terms)] or usable
     prompt = Random(f"{seed} {text}").choice(fitting) if len(fitting) > 1 else fitting[0]
     source, target = (language_names().get(base_language(code), code) for code in languages)
     listed = "; ".join(f"{word} = {translation}" for word, translation in terms)
