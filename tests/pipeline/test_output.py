@@ -144,7 +144,7 @@ def test_a_change_redoes_only_what_it_affects(generated, tmp_path):
     assert again() == {"Encode": 4}
 
     write(tmp_path / "muse/en-de.txt", [f"{english[1].split()[0]} {german[1].split()[0]}"])
-    assert again() == {"Encode": 3}
+    assert again() == {"Encode": 1}  # The links of the other shards are as they were.
 
     corpora.append(parallel(tmp_path, "t", {"split": "test"}, de=german[25:26]))
     assert again() == {"Read": 1, "Clean": 1, "Tokenize": 3, "Encode": 3}
