@@ -131,7 +131,7 @@ class Aligner:
 
         tokenized: by default, as in the text that the model learned from.
         method: how the links of the two directions are combined.
-        scored: give each pair a score, which takes three times as long.
+        scored: give each pair a score, which runs the model over it twice more.
         """
         if method not in get_args(Method):
             raise CematError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")

@@ -10,11 +10,11 @@ from pathlib import Path
 from cemat.common.errors import CematError
 from cemat.common.lines import explaining_read_errors, read_stream
 from cemat.dictionaries.muse import dictionary_languages, parse_dictionary
+from cemat.dictionaries.pair_texts import Pair
 from cemat.pipeline.inputs.files import Keys, every_row, format_of, is_plain, plain_lines
 from cemat.text.languages import canonical_code
 from cemat.text.words import strings
 
-Pair = tuple[str, str]
 _BARS = re.compile(r"(?<!\S)\|\|\|(?!\S)")
 
 
