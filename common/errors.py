@@ -16,6 +16,7 @@ _EXTRA_MODULES = {
     "align": _ALIGN,
     "readers": _READERS,
     "remote": _REMOTE,
+    "documents": ("lxml", "markdown_it", "mdit_py_plugins", "pdfminer"),
     "crawl": ("fastwarc", "resiliparse", "sentencex"),
     "dask": ("distributed",),
     "s3": ("s3fs",),

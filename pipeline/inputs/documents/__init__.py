@@ -1,0 +1,1 @@
+"""Documents: reading their paragraphs, and matching them by name."""
