@@ -83,7 +83,7 @@ TEXT = (
     "icu4py regex sentencepiece tokenizers transformers unidic_lite"
 )
 WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc resiliparse xxhash"
-WORKER += " cachetools ftfy language_data openpyxl"
+WORKER += " cachetools ftfy language_data lxml markdown_it mdit_py_plugins openpyxl pdfminer"
 
 
 @pytest.mark.parametrize(

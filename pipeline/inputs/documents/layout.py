@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -15,12 +16,16 @@ _FINISHED = regex.compile(rf"""(?r)(?:{STOP}|[:…])[\p{{Pe}}\p{{Pi}}\p{{Pf}}"'\
 _LOWER_CASE = regex.compile(r"\s*(?!\p{Georgian})\p{Ll}")
 _BULLET, _NUMBERING = regex.compile(rf"\s*(?!-){BULLET}"), regex.compile(rf"\s*(?:{NUMBERING}|- )")
 _FIRST_WORD = regex.compile(rf"\s*(?:[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]*)")
-_PAGE_COMMAS = ",", "，", "、", "،"
-_NUMBER = regex.compile(r"\W*(?:\d{1,4}(?: ?/ ?\d{1,4})?|[ivx]{1,5})\W*")
+_COMMAS = ",", "，", "、", "،"
+_PAGE_NUMBER = regex.compile(
+    r"\W*(?:\d{1,4}(?: ?/ ?\d{1,4})?|\w+ \d{1,3} \w+ \d{1,3}|[ivx]{1,5})\W*"
+)
 _NUMBER = regex.compile(r"\d{1,4}")
 # In multiples of the font's size: no text is wrapped narrower, and few table cells are wider.
 _NARROWEST, _WIDE = 9, 16
-_EDGE_ROWS, _MAX_INTERRUPTIONS = 3, 4
+# The share of a full line that may be left over, since the widths of words are only estimated.
+_RAGGED = 0.15
+_EDGE_ROWS, _MAX_INTERRUPTIONS, _CELL_LINES = 3, 3, 5
 
 
 class Line(NamedTuple):
@@ -48,6 +53,11 @@ def is_finished(text: str) -> bool:
 
 def begins_in_lower_case(text: str) -> bool:
     return bool(_LOWER_CASE.match(text))
+
+
+def edge_of(lines: Sequence[Line]) -> float:
+    """Return where full lines end. A few, such as one with a long address, may stick out."""
+    return sorted(line.end for line in lines)[-1 - len(lines) // 20]
 
 
 def room_after(line: Line, following: Line, edge: float) -> float:
@@ -102,21 +112,25 @@ def without_running_heads(pages: Sequence[Page]) -> list[Page]:
 
 
 def _columns(page: Page) -> Iterator[list[Line]]:
-    """Yield each run of lines that stand one below the other."""
+    """Yield each run of lines that stand one below the other.
+
+    A run is cut where the next one begins beside it, as it does in a table's row.
+    """
     column: list[Line] = []
     for line in page:
         if column:
             last = column[-1]
             overlap = min(last.end, line.end) - max(last.start, line.start)
             if line.depth < last.depth + last.size / 2 or overlap < -3 * line.size:
-                yield column
+                above = sum(each.depth < line.depth - line.size / 2 for each in column)
+                yield from filter(None, (column[:above], column[above:]))
                 column = []
         column.append(line)
     if column:
         yield column
 
 
-def body_size(pages: Iterable[Page]) -> float:
+def _body_size(pages: Iterable[Page]) -> float:
     """Return the size in which most of the text is set."""
     letters = Counter[float]()
     for line in chain.from_iterable(pages):
@@ -124,23 +138,30 @@ def body_size(pages: Iterable[Page]) -> float:
     return max(letters, key=letters.__getitem__, default=1.0)
 
 
-def _parted_from_notes(page: Page, size: float) -> tuple[list[Line], list[list[Line]]]:
-    """Return a page's body, and its footnotes: small text that begins with a mark."""
-    marks = {mark for line in page for mark in line.marks}
-    body: list[Line] = []
+def _parted_from_notes(pages: Sequence[Page]) -> tuple[list[list[Line]], list[list[Line]]]:
+    """Return each page's body, and the footnotes: small text that begins with a mark.
+
+    A note that ends unfinished goes on in the next text of its size, if that is on the next page.
+    """
+    small = 0.95 * _body_size(pages)
+    bodies: list[list[Line]] = []
     notes: list[list[Line]] = []
     is_note = False
-    for line in page:
-        is_small = line.size < 0.95 * size
-        mark = max(filter(line.text.startswith, marks), key=len, default="") if is_small else ""
-        if mark:
-            marks.remove(mark)
-            notes.append([])
-            line = line._replace(text=line.text.removeprefix(mark).lstrip(".) "))
-        is_note = bool(mark) or (is_note and is_small)
-        if line.text:
-            (notes[-1] if is_note else body).append(line)
-    return body, notes
+    for page in pages:
+        marks = {mark for line in page for mark in line.marks}
+        open_size = notes[-1][-1].size if is_note and not is_finished(notes[-1][-1].text) else None
+        bodies.append([])
+        is_note = False
+        for line in page:
+            mark = max(filter(line.text.startswith, marks), key=len, default="")
+            if mark and line.size < small:
+                marks.remove(mark)
+                notes.append([line._replace(text=line.text.removeprefix(mark).lstrip(".) "))])
+                is_note = True
+            else:
+                is_note = line.size < small and (is_note or line.size == open_size)
+                (notes[-1] if is_note else bodies[-1]).append(line)
+    return bodies, notes
 
 
 def _usual_pitch(columns: Iterable[Sequence[Line]]) -> float:
@@ -174,8 +195,8 @@ def _continues(lines: Sequence[Line], following: Line, edge: float, spacing: flo
     if _NUMBERING.match(following.text):
         return room <= 0 and spacing < 1.15 and not _NUMBERING.match(line.text)
     if begins_in_lower_case(following.text) or line.text.rstrip().endswith(_COMMAS):
-        return spacing < 1.3 or (room < 0.15 and spacing < 1.8)
-    is_wrapped = line.end - line.start >= _NARROWEST * line.size and room < 0.15
+        return spacing < 1.3 or (room < _RAGGED and spacing < 1.8)
+    is_wrapped = line.end - line.start >= _NARROWEST * line.size and room < _RAGGED
     # Only a paragraph's second line is indented to hang below the first.
     is_set_off = (
         spacing > 1.3 or line.is_bold != following.is_bold or (is_indented and len(lines) > 1)
@@ -183,53 +204,67 @@ def _continues(lines: Sequence[Line], following: Line, edge: float, spacing: flo
     return is_wrapped and not is_set_off
 
 
+@dataclass(frozen=True, eq=False)
+class _Column:
+    lines: Sequence[Line]
+    page: int
+
+    @cached_property
+    def edge(self) -> float:
+        return edge_of(self.lines)
+
+
 @dataclass
 class _Block:
-    """The lines of a paragraph within one column, and where that column's full lines end."""
+    """The lines of a paragraph so far, and the column that the last is in."""
 
     lines: list[Line]
-    edge: float
-    column: int
-
-    def runs_on_into(self, following: Line) -> bool:
-        """Say whether the block's last sentence may go on in a line of a later column."""
-        last = self.lines[-1]
-        is_wide = (
-            last.end - last.start >= (_NARROWEST if len(self.lines) > 1 else _WIDE) * last.size
-        )
-        is_full = is_wide and room_after(last, following, self.edge) < 0.15
-        is_item = _BULLET.match(following.text) or _NUMBERING.match(following.text)
-        is_open = not is_finished(last.text) or begins_in_lower_case(following.text)
-        return is_full and is_open and not is_item and _is_same_size(last, following)
+    column: _Column
 
 
-def _blocks(columns: Iterable[Sequence[Line]], pitch: float) -> Iterator[_Block]:
-    for number, column in enumerate(columns):
-        # A few lines, such as one with a long address, may stick out.
-        edge = sorted(line.end for line in column)[-1 - len(column) // 20]
-        block = _Block([column[0]], edge, number)
-        for line, following in pairwise(column):
-            spacing = (following.depth - line.depth) / (pitch * line.size)
-            if not _continues(block.lines, following, edge, spacing):
-                yield block
-                block = _Block([], edge, number)
-            block.lines.append(following)
-        yield block
+def _blocks(column: _Column, pitch: float) -> Iterator[_Block]:
+    lines = [column.lines[0]]
+    for line, following in pairwise(column.lines):
+        spacing = (following.depth - line.depth) / (pitch * line.size)
+        if not _continues(lines, following, column.edge, spacing):
+            yield _Block(lines, column)
+            lines = []
+        lines.append(following)
+    yield _Block(lines, column)
+
+
+def _runs_on(block: _Block, later: _Block) -> bool:
+    """Say whether a block's last sentence goes on in another column."""
+    last, first = block.lines[-1], later.lines[0]
+    is_wide = last.end - last.start >= (_NARROWEST if len(block.lines) > 1 else _WIDE) * last.size
+    is_item = _BULLET.match(first.text) or _NUMBERING.match(first.text)
+    if block.column is later.column or is_item or not (is_wide and _is_same_size(last, first)):
+        return False
+    room, is_new_page = (
+        room_after(last, first, block.column.edge),
+        block.column.page < later.column.page,
+    )
+    if begins_in_lower_case(first.text):
+        return room < 0.4 and (is_new_page or last.depth != first.depth)
+    is_cell = not is_new_page and len(block.column.lines) <= _CELL_LINES
+    return room < _RAGGED and not (is_cell or is_finished(last.text))
 
 
 def _joined_across_columns(blocks: Iterable[_Block]) -> list[_Block]:
-    """Join the parts of paragraphs, also past a caption or a head that stands between them."""
+    """Join the parts of paragraphs, also past a caption or a head at the turn of a page."""
     joined: list[_Block] = []
     for block in blocks:
-        first = block.lines[0]
-        reach = _MAX_INTERRUPTIONS if begins_in_lower_case(first.text) else 1
-        for earlier in reversed(joined[-reach:]):
-            last = earlier.lines[-1]
-            is_next_cell = earlier.column == block.column - 1 and last.depth == first.depth
-            if earlier.column != block.column and not is_next_cell and earlier.runs_on_into(first):
-                earlier.lines += block.lines
-                earlier.edge, earlier.column = block.edge, block.column
-                break
+        candidates = joined[-1:]
+        if begins_in_lower_case(block.lines[0].text):
+            earlier = joined[-2 : -2 - _MAX_INTERRUPTIONS : -1]
+            candidates += [
+                each
+                for each in earlier
+                if each.column.page < block.column.page and not is_finished(each.lines[-1].text)
+            ]
+        if begun := next((each for each in candidates if _runs_on(each, block)), None):
+            begun.lines += block.lines
+            begun.column = block.column
         else:
             joined.append(block)
     return joined
@@ -237,9 +272,9 @@ def _joined_across_columns(blocks: Iterable[_Block]) -> list[_Block]:
 
 def paragraphs_on(pages: Sequence[Page]) -> list[str]:
     """Return the paragraphs that the pages' lines form, and then the footnotes."""
-    size = body_size(pages)
-    parted = [_parted_from_notes(page, size) for page in pages]
-    columns = [column for body, _ in parted for column in _columns(body)]
-    blocks = _joined_across_columns(_blocks(columns, _usual_pitch(columns)))
-    paragraphs = [block.lines for block in blocks] + [note for _, notes in parted for note in notes]
+    bodies, notes = _parted_from_notes(pages)
+    columns = [_Column(run, page) for page, body in enumerate(bodies) for run in _columns(body)]
+    pitch = _usual_pitch(column.lines for column in columns)
+    blocks = _joined_across_columns(block for each in columns for block in _blocks(each, pitch))
+    paragraphs = [block.lines for block in blocks] + notes
     return ["\n".join(line.text for line in lines) for lines in paragraphs]

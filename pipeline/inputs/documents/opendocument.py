@@ -1,8 +1,5 @@
 """OpenDocument text, packed (`.odt`) or flat (`.fodt`)."""
 
-import re
-from functools import partial
-
 from lxml import etree
 
 from cemat.pipeline.inputs.documents.markup import (
@@ -13,6 +10,7 @@ from cemat.pipeline.inputs.documents.markup import (
     parsed_part,
     parsed_xml,
 )
+from cemat.pipeline.inputs.documents.plain import unwrapped
 from cemat.pipeline.inputs.documents.unreadable import explaining_damage, locked_error
 
 _MANIFEST = "META-INF/manifest.xml"
@@ -49,4 +47,4 @@ def _content(content: bytes, name: str) -> etree.Element:
 def read(content: bytes, name: str, encoding: str) -> list[str]:
     with explaining_damage(name, "an OpenDocument text"):
         (body,) = _content(content, name).iterfind("{*}body")
-    return paragraphs_in(body, _role, partial(re.compile(r"[\r\n]").sub, " "))
+    return unwrapped(paragraphs_in(body, _role, lambda text: text.replace("\n", " ")))

@@ -11,8 +11,10 @@ from cemat.pipeline.inputs.documents.paragraphs import BULLET, NUMBERING, UNSPAC
 from cemat.pipeline.inputs.documents.pdf_glyphs import Glyph
 
 RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+_ARABIC = regex.compile(r"\p{Bidi_Class=AL}")
 _DIRECTION = regex.compile(
-    rf"(?P<R>{RIGHT_TO_LEFT.pattern})|(?P<N>\d)|(?P<L>\p{{L}})|(?P<s>[.,:/-])|(?P<u>[%$£€°])|(?P<n>)"
+    rf"(?P<R>{RIGHT_TO_LEFT.pattern})|(?P<N>\d)|(?P<L>\p{{L}})|(?P<s>[.,:/])|(?P<h>-)"
+    r"|(?P<u>[%$£€°])|(?P<n>)"
 )
 # Over the directions' letters: Latin words, or a number with its separators and its unit.
 _LEFT_TO_RIGHT_RUN = regex.compile(r"N*+L(?:[^R]*[LN])?|u?N(?:s?N)*u?|.")
@@ -114,9 +116,12 @@ def _direction(glyph: Glyph) -> str:
 
 def in_logical_order(glyphs: Sequence[Glyph], is_right_to_left: bool) -> list[Glyph]:
     """Undo the bidirectional algorithm, for glyphs that are sorted from the left."""
-    if not RIGHT_TO_LEFT.search("".join(glyph.text for glyph in glyphs)) and not is_right_to_left:
+    text = "".join(glyph.text for glyph in glyphs)
+    if not (is_right_to_left or RIGHT_TO_LEFT.search(text)):
         return list(glyphs)
     directions = "".join(map(_direction, glyphs))
+    # A hyphen joins two numbers into one run in Hebrew, but not in Arabic.
+    directions = directions.replace("h", "n" if _ARABIC.search(text) else "s")
     if is_right_to_left:
         runs = [glyphs[slice(*run.span())] for run in _LEFT_TO_RIGHT_RUN.finditer(directions)]
         return [glyph for run in reversed(runs) for glyph in run]

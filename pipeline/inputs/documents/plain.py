@@ -10,12 +10,14 @@ from cemat.pipeline.inputs.documents.layout import (
     Line,
     Page,
     begins_in_lower_case,
+    edge_of,
     is_finished,
     paragraphs_on,
     room_after,
     without_running_heads,
 )
 from cemat.pipeline.inputs.documents.unreadable import UnreadableError
+from cemat.text.sentences import STOP
 
 _MARKED = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -28,6 +30,7 @@ _OTHER_FORMATS = b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"\x89PN
 _LINE_END = regex.compile(r"\r*\n|[\r\v\x85\u2028\u2029]")
 _DOUBLE_WIDTH = regex.compile(r"[\p{East_Asian_Width=W}\p{East_Asian_Width=F}]+")
 _ZERO_WIDTH = regex.compile(r"\p{Mn}+")
+_CASED, _STOP = regex.compile(r"\A\W*\p{Cased}"), regex.compile(STOP)
 # A character is half as wide as it is high.
 _SIZE = 2
 _NARROWEST, _WIDEST = 20, 250
@@ -72,7 +75,10 @@ def _lines(page: str) -> Page:
 
 def is_hard_wrapped(lines: Sequence[Line]) -> bool:
     """Say whether lines end because they are full, and not because their sentences end."""
-    edge = sorted(line.end for line in lines)[-1 - len(lines) // 20]
+    text = "".join(line.text for line in lines)
+    if _CASED.search(text) and not _STOP.search(text):
+        return False
+    edge = edge_of(lines)
     pairs = [(line, following) for line, following in pairwise(lines) if not is_finished(line.text)]
     full = [pair for pair in pairs if room_after(*pair, edge) < 0.1]
     # Headings, and sentences with no stops, are of all lengths. So a few of them look full.
@@ -81,6 +87,20 @@ def is_hard_wrapped(lines: Sequence[Line]) -> bool:
     has_capitals = not begins_in_lower_case(lines[0].text)
     is_cut = has_capitals and runs_on > max(len(lines) / 20, len(pairs) / 4)
     return _NARROWEST <= edge <= _WIDEST and (len(full) > needed or is_cut)
+
+
+def unwrapped(paragraphs: Sequence[str]) -> list[str]:
+    """Join the lines of a document that was typed, or pasted, with a new paragraph for each."""
+    lines = _lines("\n".join(filter(str.strip, paragraphs)))
+    runs_on = sum(
+        line.end > 2 * _NARROWEST
+        and not is_finished(line.text)
+        and begins_in_lower_case(after.text)
+        for line, after in pairwise(lines)
+    )
+    if 3 * runs_on > len(lines) and is_hard_wrapped(lines):
+        return paragraphs_on([lines])
+    return list(paragraphs)
 
 
 def read(content: bytes, name: str, encoding: str) -> list[str]:

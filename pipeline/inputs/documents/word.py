@@ -14,6 +14,7 @@ from cemat.pipeline.inputs.documents.markup import (
     paragraphs_in,
     parsed_part,
 )
+from cemat.pipeline.inputs.documents.plain import unwrapped
 from cemat.pipeline.inputs.documents.unreadable import explaining_damage
 
 _ROLES: dict[str, Role | str] = {
@@ -74,4 +75,4 @@ def read(content: bytes, name: str, encoding: str) -> list[str]:
         roots = [parsed_part(package, part, name) for part in (body, *notes[:2])]
     for root in roots:
         _merge_paragraphs(root)
-    return [text for root in roots for text in paragraphs_in(root, _role, lambda _: "")]
+    return unwrapped([text for root in roots for text in paragraphs_in(root, _role, lambda _: "")])
