@@ -92,7 +92,7 @@ def pdf(*pages, encoding="/WinAnsiEncoding"):
 
 def encrypted(password):
     writer = pypdf.PdfWriter(clone_from=FILES / "leaflet.pdf")
-    writer.encrypt(password, "owner", permissions_flag=0, algorithm="AES-128")
+    writer.encrypt(password, "owner", permissions_flag=0xFFFFF0C4, algorithm="AES-128")
     writer.write(file := io.BytesIO())
     return file.getvalue()
 
@@ -153,7 +153,8 @@ def test_html_is_read_without_scripts_navigation_and_note_marks():
     page = (
         "<title>Site</title><header><a>Home</a></header><nav>About</nav><script>a = '<p>b'</script>"
         "<div>Fish &amp;\n <b>ch</b>ips<sup><a href='#n'>[1]</a></sup> are<br>good<p hidden>No</p>"
-        "<ul><li>One<li><ruby>水<rt>みず</rt></ruby>を\n飲む</ul></div><footer>©  Us</footer></html>End"
+        "<ul><li>One<li><ruby>水<rt>みず</rt></ruby>を\n飲む</ul></div>"
+        "<footer>©  Us</footer></html>End"
     )
     assert read(page, "a.html") == ["Fish & chips are good", "One", "水を飲む", "End"]
 
@@ -175,7 +176,7 @@ def test_plain_text_is_read_however_its_lines_are_broken(seed):
     bare = [sentence.removesuffix(".") for sentence in sentences(true)]
     assert read("\n".join(bare)) == bare
     assert read("\n\n".join(textwrap.fill(text, width) for text in true)) == true
-    assert read("\n".join(textwrap.fill(text, width, initial_indent="\t") for text in true)) == true
+    assert read("\n".join(textwrap.fill(text, width, initial_indent="  ") for text in true)) == true
     for line_end in ("\n", "\n\n", "\r\n", "\r"):
         wrapped = line_end.join(line for text in true for line in textwrap.wrap(text, width))
         assert sentences(read(wrapped)) == sentences(true)

@@ -10,7 +10,7 @@ from cemat.common.lines import OPENERS, decompressed, without_compression
 from cemat.pipeline.inputs.documents.paragraphs import finished
 from cemat.pipeline.inputs.documents.unreadable import (
     MAX_BYTES,
-    UnreadableError,
+    UnreadableDocumentError,
     explaining_damage,
     too_large_error,
     unpacked_limit,
@@ -18,6 +18,8 @@ from cemat.pipeline.inputs.documents.unreadable import (
 from cemat.text.languages import named_language
 
 __all__ = "SUFFIXES", "UNREAD_SUFFIXES", "UnreadableError", "is_document", "read_paragraphs"
+
+UnreadableError = UnreadableDocumentError
 
 # The module that reads each suffix, from the format that keeps paragraphs best to the worst.
 _READERS = {
@@ -72,7 +74,7 @@ def read_paragraphs(content: bytes, name: str, encoding: str = "utf-8") -> list[
     """
     content, suffix = _unpacked(content, name), _suffix(name)
     if suffix in UNREAD_SUFFIXES or re.match(rb"\{\\rtf\d", content):
-        raise UnreadableError(
+        raise UnreadableDocumentError(
             f"{name}: this format is not read. Open it, and save it as .docx, .odt or .txt.",
             "unsupported",
         )
@@ -83,5 +85,7 @@ def read_paragraphs(content: bytes, name: str, encoding: str = "utf-8") -> list[
         raise too_large_error(name, MAX_BYTES)
     reader = import_module(f"{__package__}.{module}")
     if not (content and (paragraphs := finished(reader.read(content, name, encoding)))):
-        raise UnreadableError(f"{name}: holds no text. Check that it is the right file.", "empty")
+        raise UnreadableDocumentError(
+            f"{name}: holds no text. Check that it is the right file.", "empty"
+        )
     return paragraphs

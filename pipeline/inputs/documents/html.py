@@ -8,7 +8,7 @@ from lxml import etree
 
 from cemat.pipeline.inputs.documents.markup import Role, paragraphs_in
 from cemat.pipeline.inputs.documents.plain import decoded
-from cemat.pipeline.inputs.documents.unreadable import UnreadableError, explaining_damage
+from cemat.pipeline.inputs.documents.unreadable import UnreadableDocumentError, explaining_damage
 
 _CHARSET = re.compile(
     rb"""<!--.*?(?:-->|\Z)|<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?([\w-]+)""",
@@ -18,7 +18,10 @@ _CHARSET = re.compile(
 _MEANT = {
     **dict.fromkeys(("ascii", "iso8859-1"), "cp1252"),
     **dict.fromkeys(("gb2312", "gbk"), "gb18030"),
-    **{"shift_jis": "cp932", "euc_kr": "cp949", "iso8859-9": "cp1254", "utf-16": "utf-8"},
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "iso8859-9": "cp1254",
+    "utf-16": "utf-8",
 }
 _BLOCKS = re.compile(
     "address|article|aside|blockquote|caption|center|d[dlt]|details|div|fieldset|figcaption|figure"
@@ -96,7 +99,7 @@ def paragraphs_of_html(text: str, name: str) -> list[str]:
     with explaining_damage(name, "HTML"):
         root = etree.fromstring(f"{text} <p>".encode(), parser)
     if fatal := parser.error_log.filter_from_fatals():
-        raise UnreadableError(
+        raise UnreadableDocumentError(
             f"{name}:{fatal[0].line}: its elements are nested too deeply, or one is too long. "
             "Open it in a browser, and save it as text.",
             "too_large",

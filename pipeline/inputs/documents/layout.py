@@ -28,7 +28,7 @@ _RAGGED = 0.15
 _EDGE_ROWS, _MAX_INTERRUPTIONS, _CELL_LINES = 3, 3, 5
 
 
-class Line(NamedTuple):
+class PlacedLine(NamedTuple):
     """A line of text. `start` and `end` grow in the direction of writing, and `depth` downwards.
 
     marks: the footnote marks that were taken out of it.
@@ -43,7 +43,7 @@ class Line(NamedTuple):
     marks: tuple[str, ...] = ()
 
 
-Page = Sequence[Line]
+Page = Sequence[PlacedLine]
 
 
 def is_finished(text: str) -> bool:
@@ -55,12 +55,12 @@ def begins_in_lower_case(text: str) -> bool:
     return bool(_LOWER_CASE.match(text))
 
 
-def edge_of(lines: Sequence[Line]) -> float:
+def edge_of(lines: Sequence[PlacedLine]) -> float:
     """Return where full lines end. A few, such as one with a long address, may stick out."""
     return sorted(line.end for line in lines)[-1 - len(lines) // 20]
 
 
-def room_after(line: Line, following: Line, edge: float) -> float:
+def room_after(line: PlacedLine, following: PlacedLine, edge: float) -> float:
     """Return the share of the width that would be left with the next line's first word added."""
     word = _FIRST_WORD.match(following.text)
     letters = (word.end() if word else 0) + 1
@@ -68,7 +68,7 @@ def room_after(line: Line, following: Line, edge: float) -> float:
     return (edge - line.end - needed) / max(edge - line.start, line.size)
 
 
-def _head_keys(line: Line, page_number: int) -> set[tuple[object, ...]]:
+def _head_keys(line: PlacedLine, page_number: int) -> set[tuple[object, ...]]:
     """Return what a running head shares with its repeats: all of it, or all but a page number."""
     text = "".join(line.text.split())
     keys: set[tuple[object, ...]] = {(text,)}
@@ -77,7 +77,7 @@ def _head_keys(line: Line, page_number: int) -> set[tuple[object, ...]]:
     return {(round(line.depth / line.size), *key) for key in keys}
 
 
-def _outer_rows(page: Page) -> list[list[list[Line]]]:
+def _outer_rows(page: Page) -> list[list[list[PlacedLine]]]:
     """Return a page's first rows from the top down, and its last from the bottom up."""
     by_depth = defaultdict(list)
     for line in page:
@@ -90,33 +90,33 @@ def without_running_heads(pages: Sequence[Page]) -> list[Page]:
     """Remove page numbers, and what is repeated in one place at the top or the foot of pages."""
     edges = [_outer_rows(page) for page in pages]
     counts = Counter[tuple[object, ...]]()
-    for number, (top, foot) in enumerate(edges):
+    # A copy of a whole page shows nothing about its heads.
+    for number in {tuple(page): number for number, page in enumerate(pages)}.values():
+        top, foot = edges[number]
         counts.update({key for line in chain(*top, *foot) for key in _head_keys(line, number)})
 
-    def is_head(line: Line, number: int) -> bool:
+    def is_head(line: PlacedLine, number: int) -> bool:
         is_repeated = any(counts[key] > 1 for key in _head_keys(line, number))
         return is_repeated or bool(_PAGE_NUMBER.fullmatch(line.text))
 
     kept: list[Page] = []
     for number, page in enumerate(pages):
-        heads: set[Line] = set()
+        heads: set[PlacedLine] = set()
         for rows in edges[number]:
             for row in rows:
                 if not (found := [line for line in row if is_head(line, number)]):
                     break
                 heads.update(found)
-        # A page that has nothing else is a copy of another.
-        is_copy = len(heads) == len(page) > 2
-        kept.append([line for line in page if is_copy or line not in heads])
+        kept.append([line for line in page if line not in heads])
     return kept
 
 
-def _columns(page: Page) -> Iterator[list[Line]]:
+def _columns(page: Page) -> Iterator[list[PlacedLine]]:
     """Yield each run of lines that stand one below the other.
 
     A run is cut where the next one begins beside it, as it does in a table's row.
     """
-    column: list[Line] = []
+    column: list[PlacedLine] = []
     for line in page:
         if column:
             last = column[-1]
@@ -138,14 +138,16 @@ def _body_size(pages: Iterable[Page]) -> float:
     return max(letters, key=letters.__getitem__, default=1.0)
 
 
-def _parted_from_notes(pages: Sequence[Page]) -> tuple[list[list[Line]], list[list[Line]]]:
+def _parted_from_notes(
+    pages: Sequence[Page],
+) -> tuple[list[list[PlacedLine]], list[list[PlacedLine]]]:
     """Return each page's body, and the footnotes: small text that begins with a mark.
 
     A note that ends unfinished goes on in the next text of its size, if that is on the next page.
     """
     small = 0.95 * _body_size(pages)
-    bodies: list[list[Line]] = []
-    notes: list[list[Line]] = []
+    bodies: list[list[PlacedLine]] = []
+    notes: list[list[PlacedLine]] = []
     is_note = False
     for page in pages:
         marks = {mark for line in page for mark in line.marks}
@@ -164,7 +166,7 @@ def _parted_from_notes(pages: Sequence[Page]) -> tuple[list[list[Line]], list[li
     return bodies, notes
 
 
-def _usual_pitch(columns: Iterable[Sequence[Line]]) -> float:
+def _usual_pitch(columns: Iterable[Sequence[PlacedLine]]) -> float:
     """Return the distance between the lines of a paragraph, as a multiple of their size."""
     pairs = [pair for column in columns for pair in pairwise(column)]
     running_on = [pair for pair in pairs if not is_finished(pair[0].text)] or pairs
@@ -172,11 +174,13 @@ def _usual_pitch(columns: Iterable[Sequence[Line]]) -> float:
     return pitches[len(pitches) // 3] if pitches else 1.0
 
 
-def _is_same_size(first: Line, second: Line) -> bool:
+def _is_same_size(first: PlacedLine, second: PlacedLine) -> bool:
     return abs(first.size - second.size) < 0.06 * first.size
 
 
-def _continues(lines: Sequence[Line], following: Line, edge: float, spacing: float) -> bool:
+def _continues(
+    lines: Sequence[PlacedLine], following: PlacedLine, edge: float, spacing: float
+) -> bool:
     """Say whether a line continues a paragraph.
 
     edge: where the full lines of their column end.
@@ -190,23 +194,23 @@ def _continues(lines: Sequence[Line], following: Line, edge: float, spacing: flo
     if is_finished(line.text):
         is_set_off = spacing > 1.15 or is_indented or line.is_bold != following.is_bold
         return room <= 0 and not (is_set_off or _NUMBERING.match(following.text))
-    if line.end - line.start < _NARROWEST * line.size and edge - line.end > 4 * line.size:
+    is_narrow = line.end - line.start < _NARROWEST * line.size
+    if is_narrow and len(lines) == 1 and edge - line.end > 4 * line.size:
         return False
     if _NUMBERING.match(following.text):
         return room <= 0 and spacing < 1.15 and not _NUMBERING.match(line.text)
     if begins_in_lower_case(following.text) or line.text.rstrip().endswith(_COMMAS):
         return spacing < 1.3 or (room < _RAGGED and spacing < 1.8)
-    is_wrapped = line.end - line.start >= _NARROWEST * line.size and room < _RAGGED
     # Only a paragraph's second line is indented to hang below the first.
     is_set_off = (
         spacing > 1.3 or line.is_bold != following.is_bold or (is_indented and len(lines) > 1)
     )
-    return is_wrapped and not is_set_off
+    return room < _RAGGED and not (is_narrow or is_set_off)
 
 
 @dataclass(frozen=True, eq=False)
 class _Column:
-    lines: Sequence[Line]
+    lines: Sequence[PlacedLine]
     page: int
 
     @cached_property
@@ -218,7 +222,7 @@ class _Column:
 class _Block:
     """The lines of a paragraph so far, and the column that the last is in."""
 
-    lines: list[Line]
+    lines: list[PlacedLine]
     column: _Column
 
 

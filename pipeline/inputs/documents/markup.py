@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from lxml import etree
 
 from cemat.pipeline.inputs.documents.unreadable import (
-    UnreadableError,
+    UnreadableDocumentError,
     locked_error,
     too_large_error,
     unpacked_limit,
@@ -75,7 +75,7 @@ def opened_package(content: bytes, name: str) -> ZipFile:
     if content.startswith(_OLD_OFFICE):
         if _ENCRYPTED in content:
             raise locked_error(name)
-        raise UnreadableError(
+        raise UnreadableDocumentError(
             f"{name}: is in Word's old format. Open it, and save it as .docx.", "unsupported"
         )
     package = ZipFile(io.BytesIO(content))

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, lru_cache
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
@@ -145,17 +145,18 @@ def _by_key(names: Sequence[_Name], convention: Convention) -> dict[Words, int]:
     return chosen
 
 
-def _root(keys: dict[Words, int]) -> Words:
-    # A site's home page has no name but its host's.
-    return (
-        tuple(commonprefix([key[:-1] or key for key in keys])) if any(k[1:] for k in keys) else ()
-    )
+def _root(keys: Collection[Words]) -> Words:
+    """Return the folders that all keys share. A site's home page has no name but its host's."""
+    if all(len(key) == 1 for key in keys):
+        return ()
+    levels = zip(*(key[:-1] or key for key in keys), strict=False)
+    return tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def _matches(first: dict[Words, int], second: dict[Words, int]) -> list[Span]:
     """Match keys below each side's root.
 
-    All of one side may be in one of the other's subfolders, so that its root is higher than it seems.
+    All of one side may be in one subfolder, and then its root is higher than it seems.
     """
     roots = _root(first), _root(second)
     years = [[part for part in root[-3:] if _YEAR.fullmatch(part[:-1])] for root in roots]
@@ -178,7 +179,7 @@ def match_by_name(
 ) -> list[tuple[int, int]]:
     """Return the indices of the documents whose names differ only in their languages.
 
-    A name such as `about-it_it` can be read in several ways, so the way that matches most goes first.
+    A name such as `do-it_it` can be read in several ways. The way that matches most goes first.
     """
     first = [_parsed(path, *languages) for path in paths[0]]
     second = [_parsed(path, *languages[::-1]) for path in paths[1]]

@@ -7,7 +7,7 @@ import regex
 from cemat.pipeline.inputs.documents.layout import Page, paragraphs_on, without_running_heads
 from cemat.pipeline.inputs.documents.pdf_glyphs import UNKNOWN, drawn_pages
 from cemat.pipeline.inputs.documents.pdf_lines import RIGHT_TO_LEFT, lines_of
-from cemat.pipeline.inputs.documents.unreadable import UnreadableError, explaining_damage
+from cemat.pipeline.inputs.documents.unreadable import UnreadableDocumentError, explaining_damage
 
 # A page with a picture and fewer letters than this is a scan, with at most a stamp on it.
 _STAMP_LETTERS = 40
@@ -20,7 +20,7 @@ _MIRRORED = str.maketrans("()[]{}«»", ")(][}{»«")
 
 
 def _is_garbled(text: str) -> bool:
-    """Say whether a text layer holds the fonts' own codes, and not the characters that they show."""
+    """Say whether a text layer holds the fonts' own codes in place of characters."""
     text = _LEADERS_AND_SPACES.sub(" ", text)
     unmapped, length = len(_UNMAPPED.findall(text)), len(text) - text.count(" ")
     return unmapped > 2 + length / 50 or len(_SIGN.findall(text)) > 10 + length / 4
@@ -48,8 +48,11 @@ def read(content: bytes, name: str, encoding: str) -> list[str]:
     pages = without_running_heads([lines for lines, _ in drawn])
     remedy = "Run OCR on it, as with `ocrmypdf --force-ocr`, or use the file that it was made from."
     if _is_garbled("\n".join(line.text for page in pages for line in page)):
-        raise UnreadableError(f"{name}: its text layer is not readable text. {remedy}", "garbled")
-    pictures = [page for page, (_, has_picture) in zip(pages, drawn, strict=True) if has_picture]
-    if pictures and max(map(_letters, pages)) < _STAMP_LETTERS:
-        raise UnreadableError(f"{name}: is a scan, with no text layer. {remedy}", "scan")
+        raise UnreadableDocumentError(
+            f"{name}: its text layer is not readable text. {remedy}", "garbled"
+        )
+    # A scan may have a cover sheet with text.
+    text_pages = sum(_letters(page) >= _STAMP_LETTERS for page in pages)
+    if 10 * text_pages < sum(has_picture for _, has_picture in drawn):
+        raise UnreadableDocumentError(f"{name}: is a scan, with no text layer. {remedy}", "scan")
     return _with_brackets_turned(paragraphs_on(pages))

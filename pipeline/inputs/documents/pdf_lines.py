@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 import regex
 
-from cemat.pipeline.inputs.documents.layout import Line
+from cemat.pipeline.inputs.documents.layout import PlacedLine
 from cemat.pipeline.inputs.documents.paragraphs import BULLET, NUMBERING, UNSPACED
 from cemat.pipeline.inputs.documents.pdf_glyphs import Glyph
 
@@ -131,7 +131,7 @@ def in_logical_order(glyphs: Sequence[Glyph], is_right_to_left: bool) -> list[Gl
     return ordered
 
 
-def _line(glyphs: Sequence[Glyph], is_right_to_left: bool) -> Line | None:
+def _line(glyphs: Sequence[Glyph], is_right_to_left: bool) -> PlacedLine | None:
     """Make a line of glyphs in logical order. A footnote's mark is kept only at its beginning."""
     if not (inked := [glyph for glyph in glyphs if not glyph.text.isspace()]):
         return None
@@ -153,10 +153,10 @@ def _line(glyphs: Sequence[Glyph], is_right_to_left: bool) -> Line | None:
     left, right = min(g.left for g in inked), max(g.right for g in inked)
     start, end = (-right, -left) if is_right_to_left else (left, right)
     is_bold = all(glyph.is_bold for glyph in inked)
-    return Line(text.lstrip(), start, end, depth, max(size, 0.1), is_bold, tuple(marks))
+    return PlacedLine(text.lstrip(), start, end, depth, max(size, 0.1), is_bold, tuple(marks))
 
 
-def lines_of(glyphs: Sequence[Glyph]) -> list[Line]:
+def lines_of(glyphs: Sequence[Glyph]) -> list[PlacedLine]:
     """Return a page's lines in the order in which they are drawn, which is that of reading."""
     text = "".join(glyph.text for glyph in glyphs)
     is_right_to_left = 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))

@@ -7,8 +7,8 @@ from itertools import pairwise
 import regex
 
 from cemat.pipeline.inputs.documents.layout import (
-    Line,
     Page,
+    PlacedLine,
     begins_in_lower_case,
     edge_of,
     is_finished,
@@ -16,7 +16,7 @@ from cemat.pipeline.inputs.documents.layout import (
     room_after,
     without_running_heads,
 )
-from cemat.pipeline.inputs.documents.unreadable import UnreadableError
+from cemat.pipeline.inputs.documents.unreadable import UnreadableDocumentError
 from cemat.text.sentences import STOP
 
 _MARKED = {
@@ -39,18 +39,24 @@ _NARROWEST, _WIDEST = 20, 250
 def decoded(content: bytes, name: str, encoding: str) -> str:
     """Return a file's text in the encoding that its byte-order mark gives, or else in this one."""
     if content.startswith(_OTHER_FORMATS):
-        raise UnreadableError(f"{name}: is not text. Give it its format's suffix.", "unsupported")
+        raise UnreadableDocumentError(
+            f"{name}: is not text. Give it its format's suffix.", "unsupported"
+        )
     encoding = next((_MARKED[mark] for mark in _MARKED if content.startswith(mark)), encoding)
     remedy = "Save it as UTF-8, or give its `encoding:`."
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise UnreadableError(f"{name}:{line}: not {encoding}. {remedy}", "encoding") from None
+        raise UnreadableDocumentError(
+            f"{name}:{line}: not {encoding}. {remedy}", "encoding"
+        ) from None
     except LookupError:
-        raise UnreadableError(f"{name}: {encoding!r} is unknown. {remedy}", "encoding") from None
+        raise UnreadableDocumentError(
+            f"{name}: {encoding!r} is unknown. {remedy}", "encoding"
+        ) from None
     if text.count("\0") > 1 + len(text) // 100:
-        raise UnreadableError(
+        raise UnreadableDocumentError(
             f"{name}:1: not {encoding}; its NUL bytes suggest UTF-16. {remedy}", "encoding"
         )
     return text
@@ -65,7 +71,7 @@ def _width(text: str) -> int:
 def _lines(page: str) -> Page:
     rows = enumerate(_LINE_END.split(page.expandtabs(4)))
     return [
-        Line(
+        PlacedLine(
             row.lstrip(), _width(row) - _width(row.lstrip()), _width(row.rstrip()), _SIZE * n, _SIZE
         )
         for n, row in rows
@@ -73,7 +79,7 @@ def _lines(page: str) -> Page:
     ]
 
 
-def is_hard_wrapped(lines: Sequence[Line]) -> bool:
+def is_hard_wrapped(lines: Sequence[PlacedLine]) -> bool:
     """Say whether lines end because they are full, and not because their sentences end."""
     text = "".join(line.text for line in lines)
     if _CASED.search(text) and not _STOP.search(text):

@@ -11,7 +11,7 @@ MAX_BYTES = 100_000_000
 _MAX_RATIO, _SMALL_BYTES = 200, 5_000_000
 
 
-class UnreadableError(CematError):
+class UnreadableDocumentError(CematError):
     """A document gives no text. `reason` is a short name for the cause, by which it is counted."""
 
     def __init__(self, message: str, reason: str = "damaged") -> None:
@@ -24,15 +24,17 @@ def unpacked_limit(packed_bytes: int) -> int:
     return min(MAX_BYTES, _SMALL_BYTES + _MAX_RATIO * packed_bytes)
 
 
-def too_large_error(name: str, limit: int) -> UnreadableError:
-    return UnreadableError(
+def too_large_error(name: str, limit: int) -> UnreadableDocumentError:
+    return UnreadableDocumentError(
         f"{name}: holds over {limit:,} bytes when unpacked. Split it, or save it as plain text.",
         "too_large",
     )
 
 
-def locked_error(name: str) -> UnreadableError:
-    return UnreadableError(f"{name}: is locked with a password. Save a copy without one.", "locked")
+def locked_error(name: str) -> UnreadableDocumentError:
+    return UnreadableDocumentError(
+        f"{name}: is locked with a password. Save a copy without one.", "locked"
+    )
 
 
 @contextmanager
@@ -44,7 +46,7 @@ def explaining_damage(name: str, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0][:100] or type(error).__name__
-        raise UnreadableError(
+        raise UnreadableDocumentError(
             f"{name}: cannot be read as {kind} ({cause}). It may be cut short, or not what its "
             "suffix says. Fetch it again, or open it and save a copy."
         ) from None
