@@ -32,13 +32,13 @@ NAMESPACES = {
 }
 
 
-def flat_odt(paragraphs: Sequence[str], language: str, columns: int, notes: bool = True) -> str:
+def flat_odt(paragraphs: Sequence[str], language: str, columns: int) -> str:
     """Every tenth paragraph is a heading, and every seventh is a footnote to the one before."""
     body: list[str] = []
     for number, paragraph in enumerate(map(escape, paragraphs)):
         if number % 10 == 0:
             body.append(f'<text:h text:style-name="Title">{paragraph}</text:h>')
-        elif notes and number % 7 == 0 and number % 10 > 1:
+        elif number % 7 == 0 and number % 10 > 1:
             body[-1] = body[-1].removesuffix("</text:p>") + (
                 f'<text:note text:id="n{number}" text:note-class="footnote"><text:note-citation/>'
                 f'<text:note-body><text:p text:style-name="Note">{paragraph}</text:p>'

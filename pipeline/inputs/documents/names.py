@@ -15,8 +15,8 @@ from language_data.names import code_to_names
 from language_data.population_data import LANGUAGE_SPEAKING_POPULATION
 
 from cemat.pipeline.inputs.documents.formats import SUFFIXES, UNREAD_SUFFIXES
-from cemat.text.languages import canonical_code, named_language
-from cemat.text.variants import is_same_language
+from cemat.pipeline.inputs.labels import best_mention
+from cemat.text.languages import canonical_code
 
 Words = tuple[str, ...]
 Span = tuple[int, int]
@@ -67,8 +67,9 @@ def _language_names(language: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=65_536)
-def _is_code_of(word: str, language: str) -> bool:
-    return bool(named_language(word)) and is_same_language(word, language)
+def _stands_for(word: str, language: str) -> bool:
+    """Say whether a word is a language's code, or one of its other names, as Sepedi is."""
+    return word.isalpha() and best_mention(language, word) is not None
 
 
 def _is_subtag(word: str, language: str) -> bool:
@@ -79,10 +80,9 @@ def _is_subtag(word: str, language: str) -> bool:
 def _spans(words: Words, language: str) -> Iterator[Span]:
     """Yield each span of words that names a language, without and with its script and region."""
     for start, word in enumerate(words):
-        is_code = len(word) in (2, 3) and word.isascii() and _is_code_of(word, language)
         for end in range(start + 1, min(start + _MAX_NAME_WORDS, len(words)) + 1):
             is_name = "".join(words[start:end]) in _language_names(language)
-            if is_name or (is_code and end == start + 1):
+            if is_name or (end == start + 1 and _stands_for(word, language)):
                 yield start, end
                 for after in range(end, min(end + 2, len(words))):
                     if not _is_subtag(words[after], language):

@@ -34,6 +34,9 @@ _WITHIN_UNSPACED = regex.compile(
     rf"|(?<=[{UNSPACED}])\n(?=[{UNSPACED}])"
     r"|(?<=[、。「」，（）：；！？])\n|\n(?=[、。「」，（）：；！？])"
 )
+_AT_FOREIGN_WORD = regex.compile(
+    r"(?|[\p{Han}\p{Hiragana}]( ?)[A-Za-z0-9]|[A-Za-z0-9]( ?)[\p{Han}\p{Hiragana}])"
+)
 _BESIDE_CJK = regex.compile(rf"(?<=[{_CJK}])\n|\n(?=[{_CJK}])")
 
 
@@ -77,11 +80,8 @@ class Spellings:
 
 def _spaces_foreign_words(text: str) -> bool:
     """Say whether a Chinese or Japanese text sets spaces around numbers and Latin words."""
-    spaced, unspaced = (
-        len(regex.findall(rf"[\p{{Han}}\p{{Hiragana}}]{space}[A-Za-z0-9]", text))
-        for space in (" ", "")
-    )
-    return spaced > unspaced
+    gaps = _AT_FOREIGN_WORD.findall(text)
+    return 2 * gaps.count(" ") > len(gaps)
 
 
 def _unbroken(paragraphs: Sequence[str]) -> list[str]:
