@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A recipe's key for the files with each suffix. Any other file has a sentence on each line.
 FORMAT_OF_SUFFIX = {
-    key: key for key in ("tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff")
+    key: key for key in ("tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff", "po")
 } | {
     **dict.fromkeys(("xlf", "sdlxliff", "mqxliff", "mxliff"), "xliff"),
     **dict.fromkeys(("sgm", "sgml", "xml"), "parallel"),

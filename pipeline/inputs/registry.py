@@ -10,10 +10,12 @@ from cemat.pipeline.inputs.jsonl import JsonlEntry
 from cemat.pipeline.inputs.opus import OpusEntry
 from cemat.pipeline.inputs.parquet import ParquetEntry
 from cemat.pipeline.inputs.pc32 import Pc32Entry
+from cemat.pipeline.inputs.po import PoEntry
 from cemat.pipeline.inputs.shard_sets import ShardsEntry
 from cemat.pipeline.inputs.text_files import MonolingualEntry, PairedEntry, ParallelEntry
 from cemat.pipeline.inputs.tmx import TmxEntry
 from cemat.pipeline.inputs.tsv import TsvEntry
+from cemat.pipeline.inputs.verses import VersesEntry
 from cemat.pipeline.inputs.xliff import XliffEntry
 from cemat.pipeline.inputs.xlsx import XlsxEntry
 
@@ -31,7 +33,9 @@ INPUT_FORMATS: dict[str, type[CorpusEntry]] = {
         ParquetEntry,
         TmxEntry,
         XliffEntry,
+        PoEntry,
         OpusEntry,
+        VersesEntry,
         CrawlEntry,
         ShardsEntry,
     )

@@ -29,6 +29,9 @@ class FileKind(Enum):
     WARC = "a WARC or WET file", "Give it under `crawl:`."
     TMX = "TMX", "Give it under `tmx:`."
     XLIFF = "XLIFF", "Give it under `xliff:`."
+    PO = "a gettext catalogue", "Give it under `po:`."
+    MO = "a compiled gettext catalogue", "Make a .po file of it with msgunfmt, for `po:`."
+    USFM = "a Bible in USFM", "Give it under `verses:`, in a recipe."
     SGML = "a test set in SGML or XML", "End its name in .sgm or .xml, for `parallel:`."
     WMT = (
         "a WMT test set in XML",
@@ -45,7 +48,12 @@ _MAGIC = {
     rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!\x1a": FileKind.ARCHIVE,
     rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd": FileKind.PACKED,
     rb"ARROW1\0|\xff{4}..\0\0\x10": FileKind.ARROW,
+    rb"\xde\x12\x04\x95|\x95\x04\x12\xde": FileKind.MO,
     rb"WARC/\d": FileKind.WARC,
+}
+_OPENINGS = {
+    r'(?:\s|#.*)*+msg(?:id|ctxt) ".*"\s+(?:msg|")': FileKind.PO,
+    r"\s*\\id \w{3}\b": FileKind.USFM,
 }
 _ROOT = re.compile(
     r"\s*(<\?xml\b|<!DOCTYPE\b)?(?:(?(1).*?|(?:<!--.*?-->\s*)?))<(?:\w+:)?(\w+)", re.S
@@ -71,6 +79,9 @@ def kind_of(head: bytes) -> FileKind:
             return kind
     is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = head.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\0", "")
+    for opening, kind in _OPENINGS.items():
+        if re.match(opening, text):
+            return kind
     if root := _ROOT.match(text):
         has_segments = re.search(r"<seg id=", text, re.IGNORECASE) and "<tu" not in text
         is_markup = root[1] or _NESTED.match(text)
