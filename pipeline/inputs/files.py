@@ -35,7 +35,7 @@ FORMAT_OF_SUFFIX = {
 }
 _BY_SUFFIX = "Here, a file's suffix stands for that key."
 _NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding: --read-as 'encoding: cp1252'."
-_NO_LOSS = "empty", "header", "other_reference", "test_suite"
+_NO_LOSS = "credits", "empty", "header", "other_reference", "test_suite"
 Keys = Mapping[str, Any]
 
 

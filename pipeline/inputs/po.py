@@ -11,7 +11,7 @@ from cemat.common import storage
 from cemat.common.errors import CematError
 from cemat.common.lines import without_compression
 from cemat.pipeline.inputs.entry import Encoding
-from cemat.pipeline.inputs.labels import Strength, best_mention, mentions
+from cemat.pipeline.inputs.labels import best_mention, mentions
 from cemat.pipeline.inputs.paths import Paths
 from cemat.pipeline.inputs.reading import Reading, Rows
 from cemat.pipeline.inputs.records import RecordsEntry, SkippedError, parsed_records
@@ -23,13 +23,15 @@ if TYPE_CHECKING:
     from polib import POEntry, POFile
 
 _CHARSET = re.compile(rb'"Content-Type:[^"\n]{0,40}charset=(?!CHARSET)([\w-]+)', re.IGNORECASE)
+# A region is in capitals, as in `pt-BR`, so a last word in lower case is the language itself.
+_BEFORE_LANGUAGE = re.compile(r"^.*(?:\.|[-_](?=[a-z]{2,3}$))")
 _WHOLE_LINE = re.compile(r'(?:#.*|(?:msg\S+\s+)?"(?:[^"\\]|\\.)*+")?')
 _READ_COMMENT = re.compile(r'#,|#~\s+(?:msg|")')
 # Translators answer these with their own names, in GNOME and in KDE.
 _CREDITS = re.compile("translator[-_]credits|Your (?:names|emails)")
 _LINE_BREAK = re.compile(r"[\n\r\t\v\f]")
 # A word with the mark of a menu's key, as in `_File`, `E&xit` and `~Edit`.
-_MARKED_WORD = re.compile(r"(?<![A-Za-z\d])[A-Za-z\d]*+([_&~])(?!#?\w+;)[A-Za-z\d]+")
+_MARKED_WORD = re.compile(r"(?<![A-Za-z\d])[A-Z]?[a-z]*+([_&~])(?!\w+;)[A-Za-z\d]+")
 # A count that takes the general plural, and not a dual or a form for a few.
 _SEVERAL = 5
 
@@ -79,13 +81,14 @@ class PoEntry(RecordsEntry):
 
     def _translated_language(self, header: Mapping[str, str], path: str) -> str | None:
         """Return the entry's language that `msgstr` is in, or None if it wants only `msgid`."""
-        stated = self.msgstr or header.get("language") or _label_in_path(path)
-        if not mentions(stated):
+        by_name = self._named_by(_label_in_path(path))
+        by_header = label if mentions(label := header.get("language", "")) else None
+        if not (stated := self.msgstr or by_header or by_name):
             raise CematError(
                 f"{path} does not say which language it translates into. Give its header a "
                 "`Language:`, or name it in the corpus: `msgstr: zu` (on a command, --read-as)."
             )
-        translated, by_name = self._named_by(stated), self._named_by(_label_in_path(path))
+        translated = self._named_by(stated)
         if by_name not in (None, translated) and not self.msgstr:
             raise CematError(
                 f"{path} has the name of a translation into {by_name!r}, but its header says "
@@ -108,11 +111,10 @@ class PoEntry(RecordsEntry):
 
 
 def _label_in_path(path: str) -> str:
-    """Return the language of `zu.po`, `app.zu.po` or `zu/LC_MESSAGES/app.po`, or else ""."""
+    """Return the `zu` of `zu.po`, `app.zu.po`, `en-zu.po` or `zu/LC_MESSAGES/app.po`."""
     folder, is_locale, _ = path.rpartition("/LC_MESSAGES/")
     stem = without_compression(storage.file_name(path)).rpartition(".")[0]
-    label = folder.rpartition("/")[2] if is_locale else stem.rpartition(".")[2]
-    return label if any(m.strength != Strength.AMONG_WORDS for m in mentions(label)) else ""
+    return folder.rpartition("/")[2] if is_locale else _BEFORE_LANGUAGE.sub("", stem)
 
 
 def _charset(content: bytes, path: str) -> str:
@@ -182,13 +184,13 @@ def _one_line(text: str) -> str:
 def without_accelerators(msgid: str, msgstr: str) -> tuple[str, str]:
     """Remove the mark of a menu's key from both sides, or the whole key from `文件(_F)`.
 
-    A marked word that the translation repeats, such as `LC_ALL` or `AT&T`, is a name.
+    A label begins with a capital. A word that the translation repeats, as `sh_link`, is a name.
     """
-    found = _MARKED_WORD.search(msgid)
+    found = _MARKED_WORD.search(msgid) if msgid.lstrip("_&~")[:1].isupper() else None
     if not found or msgid.count(mark := found[1]) > 1 or msgstr.count(mark) > 1:
         return msgid, msgstr
-    is_label = found[0].startswith(mark) and found[0].istitle()
-    if found[0] in msgstr and not is_label:
+    is_marked_title = found[0].startswith(mark) and found[0].istitle()
+    if found[0] in msgstr and not is_marked_title:
         return msgid, msgstr
     key = re.compile(rf" ?[(（]{mark}\w[)）]|{mark}(?=\w)")
     return key.sub("", msgid), key.sub("", msgstr)

@@ -80,10 +80,9 @@ def _renumbered(book: str, verses: Sequence[Verse]) -> tuple[list[Verse], set[in
     """Give English verses their original numbers. Also return the chapters where that is unsure."""
     (moves, uneven), usual, ends = _moves(book), _usual_ends("eng", book), _ends(verses)
     reached = {(old[0], new[0]) for old, new in moves.items()}
-    unsure = {old for old, new in reached if new in uneven}
-    unsure |= {old[0] for old, new in moves.items() if old != new and ends.get(old[0], 0)} & {
-        chapter for chapter, end in ends.items() if end != usual.get(chapter)
-    }
+    changed = {old[0] for old, new in moves.items() if old != new}
+    unusual = {chapter for chapter in changed & ends.keys() if ends[chapter] != usual[chapter]}
+    unsure = unusual | {old for old, new in reached if new in uneven and old in ends}
     moved = [v._replace(places=tuple(sorted(moves.get(p, p) for p in v.places))) for v in verses]
     return moved, {new for old, new in reached if old in unsure}
 
