@@ -63,6 +63,8 @@ class PoEntry(RecordsEntry):
         content = whole_content(reading.content(), path, FileKind.PO)
         text = decoded(content, path, self.encoding or _charset(content, path))
         catalogue = _catalogue(text, path)
+        if not catalogue and not catalogue.metadata:
+            raise CematError(f"{path} has no entries. Fetch it again, or leave it out.")
         header = {name.lower(): value for name, value in catalogue.metadata.items()}
         translated = self._translated_language(header, path)
         forms = _plural_forms(header, path)

@@ -1,7 +1,8 @@
 """The entry for two translations of the Bible, in USFM or with a verse on each line."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, ClassVar, Self
 
@@ -50,7 +51,7 @@ class VersesEntry(BitextEntry):
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         sides = dict(sorted(zip(self.codes, self.verses.values(), strict=True)))
         found = {code: find_files(paths, base) for code, paths in sides.items()}
-        if any(self._is_usfm(paths[0]) for paths in found.values()):
+        if any(self._is_usfm(path) for paths in found.values() for path in paths):
             books = {code: self._files_by_book(paths) for code, paths in found.items()}
             pairs = self._pair_books(books, warnings)
         else:
@@ -65,7 +66,7 @@ class VersesEntry(BitextEntry):
             return
         first, second = map(_books, texts, paths)
         for book in filter(second.__contains__, first):
-            sides, doubtful = in_one_numbering(book, (first[book], second[book]))
+            sides, doubtful = in_one_numbering(book, (first[book](), second[book]()))
             if doubtful:
                 reading.warnings.append(
                     f"{reading.name}: the two sides may number the verses of {book} differently. "
@@ -91,7 +92,7 @@ class VersesEntry(BitextEntry):
         files: dict[str, str] = {}
         for path in paths:
             text = self._fetch(path)
-            is_lines = len(paths) == 1 and not is_usfm(text)
+            is_lines = len(paths) == 1 and not self._is_usfm(path)
             for book in verses_by_book(text, path) if is_lines else books_in(text, path):
                 if files.setdefault(book, path) != path:
                     raise CematError(f"{files[book]} and {path} both hold {book}. Give only one.")
@@ -115,10 +116,11 @@ class VersesEntry(BitextEntry):
         return list(dict.fromkeys(pairs))
 
 
-def _books(text: str, path: str) -> dict[str, list[Verse]]:
+def _books(text: str, path: str) -> dict[str, Callable[[], list[Verse]]]:
+    """Return how to get each book's verses. A whole Bible's file may be read for just one book."""
     if not is_usfm(text):
-        return verses_by_book(text, path)
-    return {code: verses_in(book, path) for code, book in books_in(text, path).items()}
+        return {code: verses.copy for code, verses in verses_by_book(text, path).items()}
+    return {code: partial(verses_in, book, path) for code, book in books_in(text, path).items()}
 
 
 def _rows(

@@ -43,6 +43,7 @@ def _places(ends: Ends) -> list[Place]:
     return [(chapter, verse) for chapter, end in ends.items() for verse in range(1, end + 1)]
 
 
+@cache
 def original_places() -> dict[str, list[Place]]:
     """List each book's verses in the original numbering. eBible's lines begin with just these."""
     return {book: _places(_usual_ends("org", book)) for book in _table("org").vnums}

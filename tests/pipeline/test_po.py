@@ -126,6 +126,7 @@ def test_msgid_need_not_be_english_and_one_side_can_be_taken(tmp_path):
         ("c.po", po(ENTRIES).encode("cp1252"), "c.po:11: not valid UTF-8"),
         ("c.po", po(DOG, more="Plural-Forms: nplurals=2; plural=exit(1);"), "Plural-Forms"),
         ("c.po", b"\xde\x12\x04\x95\0\0\0\0", "msgunfmt"),
+        ("c.po", "", "has no entries"),
         ("c.txt", po(DOG), "under `po:`"),
     ],
 )
