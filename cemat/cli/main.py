@@ -13,6 +13,7 @@ from cemat.cli.distill import distill
 from cemat.cli.evaluate import evaluate
 from cemat.cli.fit import fit
 from cemat.cli.models import average, export, extend, import_model
+from cemat.cli.pair import pair
 from cemat.cli.prepare import prepare
 from cemat.cli.schema import schema
 from cemat.cli.train import train
@@ -23,6 +24,7 @@ for command in (
     demo,
     fit,
     prepare,
+    pair,
     align,
     train,
     translate,
@@ -33,7 +35,7 @@ for command in (
     export,
     schema,
 ):
-    app.command(no_args_is_help=command in (train, fit, align))(command)
+    app.command(no_args_is_help=command in (train, fit, pair, align))(command)
 app.command("import")(import_model)
 app.add_typer(shards.app, name="shards")
 

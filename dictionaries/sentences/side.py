@@ -1,7 +1,7 @@
 """Documents as the sentence aligner sees them: one side's sentences, end to end, in arrays."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,14 @@ _HEAD_LETTERS, _LEAST_LETTERS, _LEAST_CONSONANTS = 5, 4, 3
 _SALT = 0x6C8E9CF570932BD5
 
 
-class Document(NamedTuple):
+class Document(Protocol):
     """A document's sentences and their line numbers, which skip one where a paragraph ends."""
 
-    sentences: Sequence[str]
-    lines: Sequence[int]
+    @property
+    def sentences(self) -> Sequence[str]: ...
+
+    @property
+    def lines(self) -> Sequence[int]: ...
 
 
 class Side(NamedTuple):

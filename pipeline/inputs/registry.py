@@ -5,6 +5,7 @@ from typing import Annotated
 from cemat.common.settings import chosen_by_key
 from cemat.pipeline.inputs.crawl import CrawlEntry
 from cemat.pipeline.inputs.csv import CsvEntry
+from cemat.pipeline.inputs.documents.entry import DocumentsEntry
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.jsonl import JsonlEntry
 from cemat.pipeline.inputs.opus import OpusEntry
@@ -36,6 +37,7 @@ INPUT_FORMATS: dict[str, type[CorpusEntry]] = {
         PoEntry,
         OpusEntry,
         VersesEntry,
+        DocumentsEntry,
         CrawlEntry,
         ShardsEntry,
     )

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from cemat.common.errors import require_extra
 from cemat.common.lines import OPENERS, decompressed, without_compression
 from cemat.pipeline.inputs.documents.paragraphs import finished
+from cemat.pipeline.inputs.documents.plain import decoded
 from cemat.pipeline.inputs.documents.unreadable import (
     MAX_BYTES,
     UnreadableDocumentError,
@@ -16,10 +17,6 @@ from cemat.pipeline.inputs.documents.unreadable import (
     unpacked_limit,
 )
 from cemat.text.languages import named_language
-
-__all__ = "SUFFIXES", "UNREAD_SUFFIXES", "UnreadableError", "is_document", "read_paragraphs"
-
-UnreadableError = UnreadableDocumentError
 
 # The module that reads each suffix, from the format that keeps paragraphs best to the worst.
 _READERS = {
@@ -55,6 +52,25 @@ def is_document(name: str) -> bool:
     return suffix in _READERS or suffix in UNREAD_SUFFIXES
 
 
+def is_text(name: str) -> bool:
+    """Say whether a file is read as plain text."""
+    return _READERS.get(suffix := _suffix(name), "plain") == "plain" and suffix not in UNREAD_SUFFIXES
+
+
+def _empty_error(name: str) -> UnreadableDocumentError:
+    return UnreadableDocumentError(f"{name}: holds no text. Check that it is the right file.", "empty")
+
+
+def text_lines(content: bytes, name: str, encoding: str = "utf-8") -> list[str]:
+    """Return each line of a text file, without the spaces around it."""
+    if len(content := _unpacked(content, name)) > MAX_BYTES:
+        raise too_large_error(name, MAX_BYTES)
+    text = decoded(content, name, encoding)
+    if not any(lines := [line.strip() for line in text.split("\n" if "\n" in text else "\r")]):
+        raise _empty_error(name)
+    return lines
+
+
 def _unpacked(content: bytes, name: str) -> bytes:
     if without_compression(name) == name:
         return content
@@ -85,7 +101,5 @@ def read_paragraphs(content: bytes, name: str, encoding: str = "utf-8") -> list[
         raise too_large_error(name, MAX_BYTES)
     reader = import_module(f"{__package__}.{module}")
     if not (content and (paragraphs := finished(reader.read(content, name, encoding)))):
-        raise UnreadableDocumentError(
-            f"{name}: holds no text. Check that it is the right file.", "empty"
-        )
+        raise _empty_error(name)
     return paragraphs
