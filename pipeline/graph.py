@@ -11,7 +11,7 @@ from apache_beam.pvalue import AsDict, AsIter, AsList, AsSingleton, PCollection
 
 from cemat.pipeline.inputs import given_rows
 from cemat.pipeline.inputs.parts import ByteRange
-from cemat.pipeline.inputs.reading import Source
+from cemat.pipeline.inputs.reading import NO_LESSONS, Lessons, Source
 from cemat.pipeline.job import Job
 from cemat.pipeline.steps import (
     align,
@@ -21,6 +21,7 @@ from cemat.pipeline.steps import (
     publish,
     read,
     score,
+    teach,
     tokenize,
     vocabulary,
 )
@@ -42,8 +43,8 @@ def prepare(start: Any, job: Job) -> PCollection[str]:
 
     The result's one element is the output folder, once that is published.
     """
-    shards, summary = start | Read(job)
-    shards = shards | Clean(job) | Deduplicate(job)
+    shards, summary, lessons = start | Read(job)
+    shards = shards | Clean(job, lessons) | Deduplicate(job)
     if job.cleaning.scorers:
         shards |= Score(job)
     shards |= Tokenize(job)
@@ -53,23 +54,55 @@ def prepare(start: Any, job: Job) -> PCollection[str]:
 
 
 @box
-def Read(start: Any, job: Job) -> tuple[PendingShards, PCollection[ReadSummary]]:
-    """Store the rows of all sources as chunks, sort those into shards, and sum up what was read."""
+def Read(
+    start: Any, job: Job
+) -> tuple[PendingShards, PCollection[ReadSummary], PCollection[Lessons] | None]:
+    """Store the rows of all sources as chunks, sort those into shards, and sum up what was read.
+
+    Some sources wait for the lessons that those which are read first teach, if the job has any.
+    """
+    entries = [number for number, count in enumerate(job.source_counts) if count]
+    waiting = list(filter(job.waits, entries))
     parts = [start | GivenRows(job)] if isinstance(start, PCollection) else []
-    if any(job.source_counts):
-        parts.append(start.pipeline | Files(job))
+    if first := [number for number in entries if number not in waiting]:
+        parts.append(start.pipeline | Files(job, first, None))
+    lessons = parts | "First" >> beam.Flatten() | Teach(job) if job.teaches_languages else None
+    if waiting:
+        parts.append(start.pipeline | "WaitingFiles" >> Files(job, waiting, lessons))
     outcomes = parts | beam.Flatten()
     corpora = outcomes | beam.FlatMap(read.chunks_by_corpus, job) | beam.GroupByKey()
     ledgers = outcomes | beam.FlatMap(read.read_ledgers, job) | AddLedgers()
     reports = outcomes | beam.FlatMap(read.source_reports)
-    summary = ledgers | beam.combiners.ToList() | Step(read.summarize, job, AsIter(reports))
-    return corpora | beam.FlatMap(plan_shards, job), summary
+    summarize = Step(read.summarize, job, AsIter(reports), _side(lessons))
+    summary = ledgers | beam.combiners.ToList() | summarize
+    return corpora | beam.FlatMap(plan_shards, job), summary, lessons
 
 
 @box
-def Files(start: Any, job: Job) -> PCollection[ReadOutcome]:
-    """Read the recipe's files. A worker lists them, so the graph is small for any number."""
-    sources = start | beam.Create([None]) | Step(read.list_sources, job)
+def Teach(outcomes: PCollection[ReadOutcome], job: Job) -> PCollection[Lessons]:
+    """Learn each language of the training rows, to identify it by."""
+    return (
+        outcomes
+        | beam.FlatMap(read.chunks_by_corpus, job)
+        | beam.FlatMap(teach.teachers_by_language)
+        | beam.GroupByKey()
+        | Step(teach.teach_language, job, shown="Teach")
+        | beam.combiners.ToList()
+        | Step(teach.gather_lessons, job)
+    )
+
+
+def _side(lessons: PCollection[Lessons] | None) -> Any:
+    """Return the lessons as a step's side input."""
+    return NO_LESSONS if lessons is None else AsSingleton(lessons)
+
+
+@box
+def Files(
+    start: Any, job: Job, entries: list[int], lessons: PCollection[Lessons] | None
+) -> PCollection[ReadOutcome]:
+    """Read some entries' files. A worker lists them, so the graph is small for any number."""
+    sources = start | beam.Create([None]) | Step(read.list_sources, job, entries)
     # A runner with many machines spreads the work only after a shuffle.
     sized = sources | "Spread" >> beam.Reshuffle() | Step(read.find_large_files, job)
     whole = sized | "Whole" >> beam.Filter(isinstance, Source).with_output_types(Source)
@@ -81,7 +114,8 @@ def Files(start: Any, job: Job) -> PCollection[ReadOutcome]:
         | beam.GroupByKey()
         | beam.FlatMap(read.split, job)
     )
-    return (whole, parts) | beam.Flatten() | beam.Reshuffle() | Step(read.read, job, shown="Read")
+    read_each = Step(read.read, job, _side(lessons), shown="Read" if lessons is None else "Crawl")
+    return (whole, parts) | beam.Flatten() | beam.Reshuffle() | read_each
 
 
 @box
@@ -94,9 +128,9 @@ def GivenRows(rows: PCollection[Any], job: Job) -> PCollection[ReadOutcome]:
 
 
 @box
-def Clean(shards: PendingShards, job: Job) -> PendingShards:
+def Clean(shards: PendingShards, job: Job, lessons: PCollection[Lessons] | None) -> PendingShards:
     """Normalize, hash and filter each shard's rows."""
-    return shards | beam.Reshuffle() | ShardStep(clean.clean, job, shown="Clean")
+    return shards | beam.Reshuffle() | ShardStep(clean.clean, job, _side(lessons), shown="Clean")
 
 
 @box

@@ -11,6 +11,7 @@ from typing import Literal
 from cemat.common.errors import CematError
 from cemat.common.settings import Settings
 from cemat.dictionaries.muse import PIVOT
+from cemat.pipeline.cleaning.filters.wrong_language import WrongLanguage
 from cemat.pipeline.cleaning.settings import Cleaning, Limits
 from cemat.pipeline.inputs.entry import Budget, CorpusEntry, CorpusNotes
 from cemat.pipeline.inputs.reading import Source
@@ -24,6 +25,7 @@ from cemat.text.subwords.registry import subword_model
 from cemat.text.tokenizers.icu import Icu
 from cemat.text.tokenizers.registry import default_tokenizer
 from cemat.text.tokenizers.tokenizer import WordTokenizer
+from cemat.text.well_known import doubted_among
 
 ShardFormat = Literal["arrow", "webdataset"]
 # A whole crawl has billions of sentences, and in shards of the usual size too many to list.
@@ -174,6 +176,31 @@ class Job:
         """Whether the job's links have confidences. If any do, all do."""
         return self.alignment.statistical or any(entry.has_confidences for entry in self.entries)
 
+    @property
+    def teaches_languages(self) -> bool:
+        """Whether it must identify languages, and may have text of one that is not well known."""
+        if not (
+            any(entry.is_crawl for entry in self.entries) or self.cleaning.identifies_languages
+        ):
+            return False
+        languages = self.teaching_languages()
+        return languages is None or bool(doubted_among(languages))
+
+    def teaching_languages(self) -> set[str] | None:
+        """Return the training data's languages, crawls aside, or None if only reading tells."""
+        languages = set[str]()
+        for number, entry in enumerate(self.entries):
+            if entry.split == "train" and not entry.is_crawl:
+                named = [source.languages for source in self.examples if source.entry == number]
+                if not (named and all(named)):
+                    return None
+                languages.update(base_language(code) for codes in named for code in codes)
+        return languages
+
+    def waits(self, entry: int) -> bool:
+        """Say whether an entry is read only after the others, since it needs what they teach."""
+        return self.entries[entry].is_crawl and self.teaches_languages
+
     def tokenizer(self, language: str) -> WordTokenizer:
         return self.tokenizers.get(language) or self.vocabulary.default_tokenizer(language)
 
@@ -236,7 +263,9 @@ def check_corpora(corpora: Collection[CorpusPlan], job: Job) -> None:
         )
     bitexts = [corpus.languages for corpus in corpora if corpus.is_cleaned and corpus.is_bitext]
     for rule in job.cleaning.filters:
-        rule.check({code for languages in bitexts for code in languages})
+        # The corpora teach `wrong_language` their own languages.
+        if not isinstance(rule, WrongLanguage):
+            rule.check({code for languages in bitexts for code in languages})
 
 
 def _check_lines_stay_whole(corpora: Collection[CorpusPlan], job: Job) -> None:

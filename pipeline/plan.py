@@ -20,6 +20,7 @@ from cemat.pipeline.inputs.shard_sets import ShardsEntry
 from cemat.pipeline.job import Alignment, Job, check_corpora
 from cemat.pipeline.output import is_within, work_folder
 from cemat.pipeline.recipe import Recipe, load_recipe
+from cemat.pipeline.steps.teach import check_taught
 from cemat.pipeline.store import Workspace
 from cemat.pipeline.versions import program_versions
 from cemat.schemas.pairs import Languages, is_bitext, pair_name
@@ -240,6 +241,8 @@ def _check(job: Job) -> None:
                 "another folder than that of `shards:`."
             )
     _check_caps(job)
+    if (languages := job.teaching_languages()) is not None:
+        check_taught(job, languages)
     for entry, rule in product(job.entries, job.cleaning.filters):
         if rule.name in entry.given_scores:
             raise CematError(

@@ -1,10 +1,11 @@
 """`prepare --check`, which tries a little of everything that a job needs and estimates its size."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,13 +14,23 @@ from cemat.common.errors import CematError, Faults
 from cemat.common.files import digest
 from cemat.common.retries import MissingError, TransferError, rate_limited
 from cemat.common.streams import open_input, until_intact, verified
-from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Source
+from cemat.pipeline.inputs.entry import CorpusEntry
+from cemat.pipeline.inputs.reading import (
+    NO_LESSONS,
+    BrokenInputError,
+    Lessons,
+    Reading,
+    Rows,
+    Source,
+)
 from cemat.pipeline.job import Job
 from cemat.pipeline.output import check_output_folder, locked_folder, nearest_existing
 from cemat.pipeline.plan import JobPlan
 from cemat.pipeline.steps.align import read_dictionary
 from cemat.pipeline.steps.read import no_text_message, read_entry_rows
-from cemat.schemas.pairs import Languages, pair_name
+from cemat.pipeline.steps.teach import SAMPLE_LINES, as_written, lessons_from
+from cemat.schemas.pairs import Languages, base_language, pair_name
+from cemat.text.taught_languages import TaughtLanguage
 
 # Of an entry with more sources than this, or more crawl files or shards, an even sample
 # stands for all.
@@ -62,13 +73,43 @@ class JobEstimate:
     warnings: list[str]
 
 
+class _Teachers:
+    """The first lines of each language in the samples, which teach as the whole corpora would.
+
+    assets: the contents of the files that a reader would find in the store.
+    """
+
+    def __init__(self, job: Job, assets: dict[str, bytes]) -> None:
+        self.assets = assets
+        self._job = job
+        self._is_needed = job.teaches_languages
+        self._lines: defaultdict[str, list[str]] = defaultdict(list)
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, rows: Rows, entry: CorpusEntry) -> None:
+        if self._is_needed and entry.split == "train" and not entry.is_crawl:
+            for code, texts in zip(rows.languages, rows.texts, strict=True):
+                taken = texts[: SAMPLE_LINES - self._counts[entry.name, code]]
+                self._counts[entry.name, code] += len(taken)
+                self._lines[base_language(code)] += (as_written(t, entry.stage) for t in taken)
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        models = {}
+        for language, lines in self._lines.items():
+            if taught := TaughtLanguage.learn(lines[:: len(lines) // SAMPLE_LINES or 1]):
+                models[language] = digest(content := taught.to_bytes())
+                self.assets[models[language]] = content
+        return lessons_from(models, self._job)
+
+
 def check(plan: JobPlan) -> JobEstimate:
     """Try a job's output folder, dictionaries and a sample of sources, and estimate its size.
 
     Whatever would make the job fail is reported in one message.
     """
     job, contents = plan.job, {digest(content): content for content in plan.assets}
-    faults, warnings, entries, crawled = Faults(), list(job.warnings), [], 0
+    faults, warnings, crawled = Faults(), list(job.warnings), 0
     with faults.noted():
         _check_output(job)
     for dictionary in job.dictionaries or ():
@@ -76,12 +117,14 @@ def check(plan: JobPlan) -> JobEstimate:
             warnings += filter(
                 None, [read_dictionary(dictionary, contents[dictionary.content]).warning]
             )
-    for number, entry in enumerate(job.entries):
+    teachers, sizes = _Teachers(job, contents), {}
+    for number in sorted(range(len(job.entries)), key=job.waits):
         with faults.noted(), rate_limited(job.budgets[number].retries):
             sources = [source for source in plan.sources if source.entry == number]
-            entries.append(_size_entry(sources, job, contents, warnings))
-            crawled += entries[-1].size * entry.is_crawl
+            sizes[number] = _size_entry(sources, job, teachers, warnings)
+            crawled += sizes[number].size * job.entries[number].is_crawl
     faults.raise_any()
+    entries = [sizes[number] for number in sorted(sizes)]
     text = sum(entry.text for entry in entries)
     shards, work = round(text * _SHARDS_PER_TEXT), round(text * _WORK_PER_TEXT)
     for folder in dict.fromkeys(map(nearest_existing, (job.workspace.out, job.workspace.work))):
@@ -119,7 +162,7 @@ class _SourceSample:
 
 
 def _size_entry(
-    sources: list[Source], job: Job, assets: Mapping[str, bytes], warnings: list[str]
+    sources: list[Source], job: Job, teachers: _Teachers, warnings: list[str]
 ) -> EntrySize:
     """Estimate an entry's size from an even sample of its sources."""
     entry, budget = job.entries[sources[0].entry], job.budgets[sources[0].entry]
@@ -127,7 +170,9 @@ def _size_entry(
     chosen, samples = sources[:: -(-len(sources) // most)], list[tuple[Source, _SourceSample]]()
     for tried, source in enumerate(chosen, 1):
         try:
-            samples.append((source, until_intact(partial(_sample, source, job, assets, warnings))))
+            samples.append(
+                (source, until_intact(partial(_sample, source, job, teachers, warnings)))
+            )
         except (BrokenInputError, MissingError, TransferError) as error:
             warnings.append(str(error))
             is_allowed = (budget.max_bad_files or 0) * len(sources) >= tried - len(samples)
@@ -169,17 +214,18 @@ def _check_yield(
         yield f"A sample of {name!r} has no row in {missing}. If no file has any, the job fails."
 
 
-def _sample(
-    source: Source, job: Job, assets: Mapping[str, bytes], warnings: list[str]
-) -> _SourceSample:
+def _sample(source: Source, job: Job, teachers: _Teachers, warnings: list[str]) -> _SourceSample:
     """Read the start of a source."""
     details = [storage.describe(path) for path in source.paths]
     size, rows, text = sum(described["size"] or 0 for described in details), 0, 0
     languages, characters = set[Languages](), set[str]()
     with verified(list(map(open_input, source.paths, details)), whole=False) as files:
         entry = job.entries[source.entry]
-        reading = Reading(source, entry.name, entry.split, job.limits, files, assets.__getitem__)
+        assets = teachers.assets.__getitem__
+        reading = Reading(source, entry.name, entry.split, job.limits, files, assets)
+        reading.lessons = teachers.lessons if job.waits(source.entry) else NO_LESSONS
         for batch in read_entry_rows(entry, reading):
+            teachers.add(batch, entry)
             rows += len(batch.lines)
             text += sum(len(line.encode()) for side in batch.texts for line in side)
             characters.update(*("".join(side) for side in batch.texts))

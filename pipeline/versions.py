@@ -35,6 +35,7 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 STEP_VERSIONS = {
     "index": StepVersion(2),
     "read": StepVersion(6, ("langcodes", *_READERS, *_LINE_MODELS)),
+    "teach": StepVersion(1, ("py3langid", "regex")),
     "read_crawl": StepVersion(5, ("langcodes", *_CRAWL)),
     "clean": StepVersion(1, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(2, ("regex", "sentencex")),

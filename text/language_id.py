@@ -19,10 +19,10 @@ from cemat.text.languages import canonical_code
 # The model has these under the code of their macrolanguage, or of its main member.
 _KNOWN_AS = {"nb": "no", "ff": "fuv", "kok": "gom"}
 # More text than this costs time and seldom changes the answer.
-_ENOUGH = 400
+ENOUGH = 400
 # A text could be in a language unless another is over this many times as likely.
 _ODDS = 20
-_BATCH = 256
+BATCH = 256
 # The model's features are runs of up to this many bytes.
 _LONGEST_FEATURE = 6
 # UTF-8 never has this byte, so no feature reaches across it.
@@ -118,8 +118,8 @@ class Guess(NamedTuple):
 
 def identify(texts: Iterable[str]) -> Iterator[Guess]:
     """Yield a guess at each text's language. Many texts in one call cost less than one in each."""
-    beginnings = (text[:_ENOUGH] for text in texts)
-    while batch := list(islice(beginnings, _BATCH)):
+    beginnings = (text[:ENOUGH] for text in texts)
+    while batch := list(islice(beginnings, BATCH)):
         shares = _model().probabilities(batch)
         best, top = shares.argmax(axis=1), shares.max(axis=1)
         candidates = np.packbits(shares * _ODDS >= top[:, None], axis=1, bitorder="little")

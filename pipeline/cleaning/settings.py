@@ -11,6 +11,7 @@ from cemat.pipeline.cleaning.filters.filter import Filter, Scorer
 from cemat.pipeline.cleaning.filters.misaligned import Misaligned
 from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
 from cemat.pipeline.cleaning.filters.registry import FILTERS, AnyFilter
+from cemat.pipeline.cleaning.filters.wrong_language import WrongLanguage
 from cemat.schemas.lengths import MAX_SUBWORDS
 
 _RULES = "duplicate", "empty", "over_cap", "ratio", "too_long", "too_short", "valid_or_test"
@@ -73,6 +74,11 @@ class Cleaning(Settings):
     def misaligned(self) -> Misaligned | None:
         """The filter that needs the aligner, if it is asked for."""
         return next((rule for rule in self.filters if isinstance(rule, Misaligned)), None)
+
+    @property
+    def identifies_languages(self) -> bool:
+        """Whether the filter that needs the language identifier is asked for."""
+        return any(isinstance(rule, WrongLanguage) for rule in self.filters)
 
     def recorded(self) -> dict[str, Any]:
         """Return the settings that the manifest shows, with each filter's own under its name."""

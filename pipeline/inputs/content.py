@@ -22,6 +22,7 @@ from cemat.pipeline.inputs.reading import Reading, Rows, first_rows
 from cemat.pipeline.inputs.repair import fix_mojibake, unescape
 from cemat.text.language_id import identify, is_identifiable
 from cemat.text.languages import are_kin, canonical_code, scripts_of
+from cemat.text.well_known import WELL_KNOWN
 
 SAMPLE_ROWS = 1_000
 # The identifier is given up to so many passages, each of lines that are joined to this size.
@@ -117,7 +118,8 @@ def judge(lines: Sequence[str], language: str) -> Judgement:
     likeliest, votes = Counter(guess.language for guess in guesses).most_common(1)[0]
     if are_kin(code, likeliest):
         return Judgement(Verdict.YES)
-    if is_identifiable(code):
+    # It takes a lesser language that it knows for another such, as Occitan for a creole.
+    if is_identifiable(code) and not WELL_KNOWN.isdisjoint((code, likeliest)):
         against = sum(not guess.could_be(code) for guess in guesses)
     else:
         against = votes * (likeliest in _WIDESPREAD)

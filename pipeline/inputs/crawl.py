@@ -21,8 +21,9 @@ from cemat.pipeline.inputs.paths import Paths, find_files, locate, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.warc import read_warc
 from cemat.pipeline.store import once_per_worker
-from cemat.schemas.pairs import Languages
+from cemat.schemas.pairs import Languages, base_language
 from cemat.text.language_id import check_identifiable
+from cemat.text.well_known import IN_HEADERS
 
 _CRAWL_FOLDER = "/crawl-data/"
 
@@ -67,7 +68,10 @@ class CrawlEntry(CorpusEntry):
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         require_extra("crawl")
-        check_identifiable(languages := tuple(sorted(self.codes)))
+        languages = tuple(sorted(self.codes))
+        # A language can be taught, but not a variant of one.
+        if variants := [code for code in languages if code != base_language(code)]:
+            check_identifiable(variants)
         is_listed: dict[str, bool] = {}
         for path in find_files(self.crawl, base):
             if suffix_of(path) == "paths":
@@ -80,7 +84,9 @@ class CrawlEntry(CorpusEntry):
 
     def read(self, reading: Reading) -> Iterator[Rows]:
         blocked = _domains(self.blocklist, reading.assets) if self.blocklist else frozenset()
-        return read_warc(reading, blocked, self.trust_header)
+        # No header names a language that the crawl's own identifier lacks.
+        can_trust = IN_HEADERS.issuperset(reading.source.languages)
+        return read_warc(reading, blocked, self.trust_header and can_trust)
 
     def for_workers(self, assets: Assets) -> Self:
         """Leave out the choice of files and the budget, and send the blocklist as an asset."""

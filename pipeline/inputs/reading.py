@@ -17,8 +17,10 @@ from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.drops import DroppedRow, DroppedRowWriter, Drops
 from cemat.pipeline.inputs.damage import Damage, judge_damage
 from cemat.pipeline.inputs.signatures import FileKind, check_kind, first_bytes
+from cemat.pipeline.store import once_per_worker
 from cemat.schemas.manifest import Shard, Split
 from cemat.schemas.pairs import Languages
+from cemat.text.taught_languages import STOCK, Identifier, TaughtLanguage
 
 # Any file may unpack to this much. The limit on expansion is for what goes beyond.
 _ALLOWANCE = 2**26
@@ -94,6 +96,28 @@ class Source:
     def path_of(self, side: int) -> str:
         """Return the file that holds one side of its rows."""
         return self.paths[side % len(self.paths)]
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    """What the sources that are read first teach those that wait for them, and the filters.
+
+    languages: each taught language, with the name in the store of its `TaughtLanguage`.
+    """
+
+    languages: tuple[tuple[str, str], ...] = ()
+
+    def identifier(self, assets: Callable[[str], bytes]) -> Identifier:
+        """Load the language identifier, given a way to read the store."""
+        return _identifier(self.languages, assets) if self.languages else STOCK
+
+
+@once_per_worker(1)
+def _identifier(models: tuple[tuple[str, str], ...], assets: Callable[[str], bytes]) -> Identifier:
+    return Identifier({code: TaughtLanguage.from_bytes(assets(name)) for code, name in models})
+
+
+NO_LESSONS = Lessons()
 
 
 class Rows(NamedTuple):
@@ -189,6 +213,7 @@ class Reading:
     files: an open file for each of the source's paths.
     corpus, split: the name and the split of its entry.
     assets: returns the content of a file that `CorpusEntry.for_workers` added, given its name.
+    lessons: what the sources that were read first taught, if this one waited for them.
     head: for a later part of a source, the reading of its first lines, where a header would be.
     every_drop: takes each dropped row, if the recipe keeps them all.
     gaps: if given, a heap that takes the line number of each dropped row.
@@ -201,6 +226,7 @@ class Reading:
     limits: Limits
     files: Sequence[IO[bytes]]
     assets: Callable[[str], bytes]
+    lessons: Lessons = NO_LESSONS
     head: "Reading | None" = None
     every_drop: DroppedRowWriter | None = None
     gaps: list[int] | None = None

@@ -50,10 +50,14 @@ def main_text(body: bytes, charset: str | None) -> str | None:
 
 
 class _WebPage(NamedTuple):
-    """A page, with its number in the file, and the reason to drop it whole, if any."""
+    """A page, with its number in the file, and the reason to drop it whole, if any.
+
+    header: the languages that the crawl labels it with.
+    """
 
     document: int
     url: str
+    header: tuple[str, ...]
     text: str
     fault: str | None
 
@@ -73,10 +77,15 @@ def _page(record: Any, reading: Reading, trust_header: bool) -> tuple[str, str |
     return ("", "large_record") if main is None else (main, None)
 
 
+def _header(record: Any) -> tuple[str, ...]:
+    """Return the languages that the crawl labels a page with."""
+    labels = record.headers.get("WARC-Identified-Content-Language") or ""
+    return tuple(named_language(label) or label for label in labels.replace(",", " ").split())
+
+
 def _is_labelled_otherwise(record: Any, reading: Reading) -> bool:
-    labels = record.headers.get("WARC-Identified-Content-Language")
-    named = map(named_language, labels.split(",") if labels else ())
-    return bool(labels) and not any(as_asked(code, reading.source.languages) for code in named)
+    header = _header(record)
+    return bool(header) and not any(as_asked(code, reading.source.languages) for code in header)
 
 
 def _html_body(record: Any, limit: int) -> bytes | None:
@@ -91,8 +100,10 @@ def _html_body(record: Any, limit: int) -> bytes | None:
     return None
 
 
-def _pages(reading: Reading, trust_header: bool) -> Iterator[tuple[str, str, str | None]]:
-    """Yield each page's URL, its text, and the reason to drop it or None."""
+def _pages(
+    reading: Reading, trust_header: bool
+) -> Iterator[tuple[str, tuple[str, ...], str, str | None]]:
+    """Yield each page's URL, its header, its text, and the reason to drop it or None."""
     from fastwarc.warc import ArchiveIterator
 
     path, content, end = reading.source.paths[0], reading.content(), 0
@@ -101,7 +112,7 @@ def _pages(reading: Reading, trust_header: bool) -> Iterator[tuple[str, str, str
             end = record.stream_pos + record.content_length
             if record.headers.get("WARC-Type") in ("conversion", "response"):
                 url = record.headers.get("WARC-Target-URI") or ""
-                yield url.strip("<>"), *_page(record, reading, trust_header)
+                yield url.strip("<>"), _header(record), *_page(record, reading, trust_header)
     except (OSError, ValueError) as error:
         raise BrokenInputError(f"{path}: not a whole WET or WARC file ({error}).") from None
     # fastwarc takes the end of the file for the end of a record.
@@ -112,9 +123,9 @@ def _pages(reading: Reading, trust_header: bool) -> Iterator[tuple[str, str, str
 def _batches(reading: Reading, blocked: frozenset[str], trust: bool) -> Iterator[list[_WebPage]]:
     """Yield a file's pages, a few dozen at a time."""
     batch, size = [], 0
-    for document, (url, text, fault) in enumerate(_pages(reading, trust)):
+    for document, (url, header, text, fault) in enumerate(_pages(reading, trust)):
         reason = fault or ("blocked_domain" if is_blocked(url, blocked) else None)
-        batch.append(_WebPage(document, url, text, reason))
+        batch.append(_WebPage(document, url, header, text, reason))
         if (size := size + len(text)) >= _BATCH_CHARACTERS or len(batch) == _BATCH_PAGES:
             yield batch
             batch, size = [], 0
@@ -151,9 +162,11 @@ def read_warc(reading: Reading, blocked: frozenset[str], trust_header: bool) -> 
 
     A row's line number is its position in the page, so dropped text leaves a gap.
     """
+    identifier = reading.lessons.identifier(reading.assets)
     for batch in _batches(reading, blocked, trust_header):
-        texts = (page.text for page in batch if not page.fault)
-        sentences = sentences_by_page(texts, reading.source.languages)
+        texts = [page.text for page in batch if not page.fault]
+        headers = [page.header for page in batch if not page.fault]
+        sentences = sentences_by_page(texts, reading.source.languages, identifier, headers)
         for page in batch:
             if page.fault:
                 _drop_page(page, page.fault, reading)

@@ -4,16 +4,17 @@ Patterns use `regex` where they need Unicode's properties, and otherwise `re`, w
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, zip_longest
 from typing import NamedTuple
 
 import regex
 
 from cemat.pipeline.cleaning.letters import letters
-from cemat.text.language_id import Guess, as_asked, identify
+from cemat.text.language_id import as_asked
 from cemat.text.sentences import STOP, UNPUNCTUATED, split_sentences
+from cemat.text.taught_languages import STOCK, AnyGuess, Identifier
 
 _STOP = rf"(?:{STOP}|;)"
 _HAS_STOP = regex.compile(rf"{_STOP}(?![a-z0-9])|[\p{{Thai}}\p{{Lao}}]")
@@ -114,12 +115,14 @@ SENTENCE_FILTERS: tuple[Callable[[str, str], bool], ...] = (
 )
 
 
-def mixed_language(sentences: Iterable[str], languages: Iterable[str]) -> Iterator[bool]:
+def mixed_language(
+    sentences: Iterable[str], languages: Iterable[str], identifier: Identifier
+) -> Iterator[bool]:
     """Say of each sentence whether it is clearly not in its paragraph's language.
 
     This rule costs the most, so it comes last and takes many sentences at once.
     """
-    for guess, language in zip(identify(sentences), languages, strict=True):
+    for guess, language in zip(identifier.identify(sentences), languages, strict=True):
         yield not guess.could_be(language)
 
 
@@ -128,7 +131,7 @@ def is_prose(line: str) -> bool:
     return len(line) > 8 and bool((_HAS_ASCII_STOP if line.isascii() else _HAS_STOP).search(line))
 
 
-def paragraph_languages(paragraphs: Sequence[str], guesses: Sequence[Guess]) -> list[str]:
+def paragraph_languages(paragraphs: Sequence[str], guesses: Sequence[AnyGuess]) -> list[str]:
     """Choose the language of each paragraph of a page, preferring the main one where it could fit.
 
     A paragraph on its own is often mistaken for a related language.
@@ -138,6 +141,21 @@ def paragraph_languages(paragraphs: Sequence[str], guesses: Sequence[Guess]) -> 
         sizes[guess.language] += round(len(paragraph.encode()) * guess.probability)
     main = max(sizes, key=sizes.__getitem__, default="")
     return [main if guess.could_be(main) else guess.language for guess in guesses]
+
+
+def _page_languages(
+    paragraphs: Sequence[str],
+    guesses: Sequence[AnyGuess],
+    header: Collection[str],
+    identifier: Identifier,
+) -> list[str]:
+    """Choose each paragraph's language, and confirm each choice on all that it was made for."""
+    chosen = paragraph_languages(paragraphs, guesses)
+    groups: defaultdict[str, list[AnyGuess]] = defaultdict(list)
+    for language, guess in zip(chosen, guesses, strict=True):
+        groups[language].append(guess)
+    confirmed = {code: identifier.confirm(code, group, header) for code, group in groups.items()}
+    return [confirmed[language] for language in chosen]
 
 
 def _lines(text: str) -> list[str]:
@@ -156,7 +174,10 @@ def _fault(sentence: str, language: str) -> str | None:
 
 
 def _judge(
-    paragraphs: Sequence[str], languages: Sequence[str], wanted: Collection[str]
+    paragraphs: Sequence[str],
+    languages: Sequence[str],
+    wanted: Collection[str],
+    identifier: Identifier,
 ) -> list[list[PageSentence]]:
     """Split each paragraph in a wanted language into sentences, and apply the rules to those."""
     judged = [
@@ -173,7 +194,7 @@ def _judge(
         if not sentence.fault and sentence.text != paragraphs[i]
     ]
     texts, expected = (judged[i][j].text for i, j in doubtful), (languages[i] for i, _ in doubtful)
-    for i, j in compress(doubtful, mixed_language(texts, expected)):
+    for i, j in compress(doubtful, mixed_language(texts, expected, identifier)):
         judged[i][j] = judged[i][j]._replace(fault=mixed_language.__name__)
     return judged
 
@@ -188,18 +209,26 @@ def _in_order(lines: list[str], prose: dict[str, list[PageSentence]]) -> Iterato
 
 
 def sentences_by_page(
-    texts: Iterable[str], languages: Collection[str]
+    texts: Iterable[str],
+    languages: Collection[str],
+    identifier: Identifier = STOCK,
+    headers: Sequence[Collection[str]] = (),
 ) -> Iterator[Iterator[PageSentence]]:
     """Yield `page_sentences` for each of a batch of pages, which costs less than a call for each.
 
     No page affects another's result.
+
+    headers: for each page, the languages that the crawl labels it with.
     """
     pages = list(map(_lines, texts))
     prose = [list(dict.fromkeys(filter(is_prose, lines))) for lines in pages]
     paragraphs = list(chain.from_iterable(prose))
-    guesses = identify(paragraphs)
-    chosen = (paragraph_languages(own, list(islice(guesses, len(own)))) for own in prose)
-    judged = iter(_judge(paragraphs, list(chain.from_iterable(chosen)), languages))
+    guesses = identifier.identify(paragraphs)
+    chosen = (
+        _page_languages(own, list(islice(guesses, len(own))), header, identifier)
+        for own, header in zip_longest(prose, headers, fillvalue=())
+    )
+    judged = iter(_judge(paragraphs, list(chain.from_iterable(chosen)), languages, identifier))
     for lines, own in zip(pages, prose, strict=True):
         yield _in_order(lines, {paragraph: next(judged) for paragraph in own})
 

@@ -11,6 +11,7 @@ from cemat.pipeline.cleaning.duplicates import comparable, row_hashes
 from cemat.pipeline.cleaning.filters.outside import code_version
 from cemat.pipeline.cleaning.overlap import training_hashes
 from cemat.pipeline.cleaning.text_faults import has_long_word, text_faults
+from cemat.pipeline.inputs.reading import NO_LESSONS, Lessons
 from cemat.pipeline.job import Job
 from cemat.pipeline.store import Store, column
 from cemat.pipeline.work.pending import Chunk, PendingShard, read_text
@@ -30,7 +31,7 @@ class CleanResult:
     joined: str | None
 
 
-def clean(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingShard]:
+def clean(shard: PendingShard, job: Job, store: Store, lessons: Lessons) -> Iterator[PendingShard]:
     """Normalize, hash and filter a shard's rows, and yield it with those files filled in.
 
     Several chunks are joined into one, so that later steps read one file.
@@ -38,18 +39,21 @@ def clean(shard: PendingShard, job: Job, store: Store) -> Iterator[PendingShard]
     corpus, chunks = shard.corpus, shard.chunks
     rules = job.cleaning_of(corpus)
     filters = job.cleaning.text_filters if corpus.is_cleaned and corpus.is_bitext else ()
+    if not (filters and job.cleaning.identifies_languages):
+        lessons = NO_LESSONS
     inputs = (
         chunks if len(chunks) > 1 else chunks[0].text,
         [(code, job.tokenizer(code)) for code in corpus.languages],
         (corpus.stage, corpus.is_cleaned, filters, job.limits.word_characters),
         [limit == "auto" for limit in (rules.max_length, rules.max_ratio)],
         *filter(None, map(code_version, filters)),
+        *lessons.languages,
     )
     done = store.cached(
         "clean",
         CleanResult,
         inputs,
-        lambda: _clean(shard, job, store),
+        lambda: _clean(shard, job, store, lessons),
     )
     if done.joined:
         chunks = (Chunk(done.joined, shard.rows, shard.characters, None, chunks[0].place),)
@@ -69,7 +73,7 @@ def normalize_lines(
     return tokenizer.normalizer(language)(lines)
 
 
-def _clean(shard: PendingShard, job: Job, store: Store) -> CleanResult:
+def _clean(shard: PendingShard, job: Job, store: Store, lessons: Lessons) -> CleanResult:
     text, corpus = read_text(shard, store), shard.corpus
     normalized = {
         s: normalize_lines(column(text, s), code, corpus.stage, job) for s, code in shard.sides
@@ -78,7 +82,8 @@ def _clean(shard: PendingShard, job: Job, store: Store) -> CleanResult:
     limit, reasons = job.limits.word_characters, pa.nulls(shard.rows, pa.string())
     is_long = has_long_word(list(normalized.values()), limit)
     if corpus.is_cleaned:
-        reasons = text_faults(sides, is_long, corpus.languages, job.cleaning_of(corpus))
+        rules, identifier = job.cleaning_of(corpus), lessons.identifier(store.get)
+        reasons = text_faults(sides, is_long, corpus.languages, rules, identifier)
     elif is_long.any():
         row = text.slice(is_long.argmax(), 1).to_pylist()[0]
         raise CematError(

@@ -4,10 +4,10 @@ Large plain files are first cut into parts, so that many workers share them.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 from cemat.common import storage, streams
@@ -21,10 +21,19 @@ from cemat.pipeline.inputs.damage import Damage, add_damage, judge_damage
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.given_rows import PackedRow, bucket_rows
 from cemat.pipeline.inputs.parts import ByteRange, LineIndex, byte_ranges, line_index, parts_of
-from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Rows, Source, SourcePart
+from cemat.pipeline.inputs.reading import (
+    NO_LESSONS,
+    BrokenInputError,
+    Lessons,
+    Reading,
+    Rows,
+    Source,
+    SourcePart,
+)
 from cemat.pipeline.inputs.repair import repaired
 from cemat.pipeline.inputs.stage import check_stage
 from cemat.pipeline.job import CorpusPlan, Job, check_corpora
+from cemat.pipeline.steps.teach import untaught_warnings
 from cemat.pipeline.store import SOURCES_NOTE, Store
 from cemat.pipeline.work.chunks import (
     ReadResult,
@@ -51,9 +60,10 @@ class ReadOutcome:
     fault: str | None = None
 
 
-def list_sources(_: None, job: Job, store: Store) -> Iterator[Source]:
-    """Yield the job's sources, which the launcher left in the work folder."""
-    return iter(parse(list[Source], store.read_note(SOURCES_NOTE), SOURCES_NOTE))
+def list_sources(_: None, job: Job, store: Store, entries: Collection[int]) -> Iterator[Source]:
+    """Yield the sources of these entries, which the launcher left in the work folder."""
+    sources = parse(list[Source], store.read_note(SOURCES_NOTE), SOURCES_NOTE)
+    return (source for source in sources if source.entry in entries)
 
 
 def find_large_files(source: Source, job: Job, store: Store) -> Iterator[ByteRange | Source]:
@@ -98,7 +108,9 @@ def _is_looked_at(entry: CorpusEntry, source: Source) -> bool:
     return entry.check_content and is_chosen and not entry.is_crawl and not source.first_line
 
 
-def read(source: Source, job: Job, store: Store) -> Iterator[ReadOutcome]:
+def read(
+    source: Source, job: Job, store: Store, lessons: Lessons = NO_LESSONS
+) -> Iterator[ReadOutcome]:
     """Read a source into chunks in the store, or reuse the result if nothing has changed.
 
     A broken file stops the job, unless its entry's `max_bad_files:` still allows for it.
@@ -106,7 +118,8 @@ def read(source: Source, job: Job, store: Store) -> Iterator[ReadOutcome]:
     budget = job.budgets[source.entry]
     try:
         with rate_limited(budget.retries):
-            outcome = ReadOutcome(source, streams.until_intact(lambda: _read(source, job, store)))
+            result = streams.until_intact(partial(_read, source, job, store, lessons))
+        outcome = ReadOutcome(source, result)
     except (BrokenInputError, TransferError) as error:
         if budget.max_bad_files is None:
             raise
@@ -115,7 +128,7 @@ def read(source: Source, job: Job, store: Store) -> Iterator[ReadOutcome]:
     yield outcome
 
 
-def _read(source: Source, job: Job, store: Store) -> ReadResult:
+def _read(source: Source, job: Job, store: Store, lessons: Lessons) -> ReadResult:
     entry = job.entries[source.entry]
     identities, openers = zip(*_files(source), strict=True)
 
@@ -125,7 +138,7 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
             with streams.verified(opened) as files:
                 sides = len(source.paths)
                 of = partial(Reading, corpus=entry.name, split=entry.split, limits=job.limits)
-                reading = of(source, files=files[:sides], assets=store.get)
+                reading = of(source, files=files[:sides], assets=store.get, lessons=lessons)
                 reading.every_drop = writer_of_drops(source, job, store)
                 if source.part and source.part.head:
                     head = replace(source, part=source.part.head)
@@ -140,7 +153,8 @@ def _read(source: Source, job: Job, store: Store) -> ReadResult:
     step = "read_crawl" if entry.is_crawl else "read"
     inputs = identities, source.part, settings, _is_looked_at(entry, source)
     wanted = job.cleaning.keep_dropped and [job.keep_text], undoes_escapes(source.entry, job)
-    return store.cached(step, ReadResult, (inputs, wanted), read_anew)
+    taught = [] if lessons == NO_LESSONS else [lessons]
+    return store.cached(step, ReadResult, (inputs, wanted, *taught), read_anew)
 
 
 def _files(source: Source) -> Iterator[tuple[object, Callable[[], InputStream]]]:
@@ -287,7 +301,11 @@ def source_reports(outcome: ReadOutcome) -> Iterator[SourceReport]:
 
 
 def summarize(
-    ledgers: list[tuple[str, Ledger]], job: Job, store: Store, reports: Iterable[SourceReport]
+    ledgers: list[tuple[str, Ledger]],
+    job: Job,
+    store: Store,
+    reports: Iterable[SourceReport],
+    lessons: Lessons,
 ) -> Iterator[ReadSummary]:
     """Check that the sources held what the recipe expects, and yield the one summary."""
     ordered = sorted(reports)
@@ -302,6 +320,10 @@ def summarize(
     if not any(corpus.entry == len(job.entries) - 1 for corpus in summary.corpora):
         raise CematError(f"No row with text reached the corpus {job.entries[-1].name!r}.")
     check_corpora(summary.corpora, job)
+    if job.cleaning.identifies_languages:
+        pairs = (c.languages for c in summary.corpora if c.is_cleaned and c.is_bitext)
+        untaught = untaught_warnings(chain.from_iterable(pairs), lessons)
+        summary = replace(summary, warnings=(*summary.warnings, *untaught))
     yield summary
 
 

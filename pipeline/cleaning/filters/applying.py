@@ -28,9 +28,9 @@ def set_up_once(rule: Criterion) -> Any:
     return _LOADED[key]
 
 
-def dropped_by(rule: Filter, sides: Sides, languages: Sequence[str]) -> Array:
+def dropped_by(rule: Filter, sides: Sides, languages: Sequence[str], loaded: Any) -> Array:
     """Return True for each pair that a filter drops."""
-    answers = (rule.drops_batch(pairs, languages, set_up_once(rule)) for pairs in _batches(sides))
+    answers = (rule.drops_batch(pairs, languages, loaded) for pairs in _batches(sides))
     return _checked(
         answers, sides, "b", f"The filter {rule.name!r} must give True or False"
     ).astype(bool)
