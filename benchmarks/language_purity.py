@@ -9,7 +9,7 @@ the crawl's other rules.
 `--locales` adds families of close relatives, from folders CODE/LC_MESSAGES/*.mo such as those of
 Debian's libreoffice-l10n-{zu,ss,nr,xh,bs,hr,sr,cs,sk,pl,sl,st,nso,tn,ast,gl,es}.
 
-The constants were chosen on aym, cni, hch, oto and tar, and on the families of st and ast.
+The constants were chosen on the cases marked "tuning", and revised after runs of the others.
 """
 
 import argparse
@@ -73,7 +73,7 @@ CASES = {
 }
 
 
-FILTER_CASES = "hsb de en cs", "gn es en ay", "nah es en shp", "shp es en gn", "ss en st zu"
+FILTER_CASES = "hsb de en cs", "gn es en ay", "nah es en shp", "shp es en gn", "ss zu en nr"
 
 
 def text_of(teaching: list[str], crawled: list[str]) -> Text:

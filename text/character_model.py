@@ -19,9 +19,14 @@ _BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}']+")
 
 
 def spelling(text: str) -> str:
-    """Return a text's words in lower case, each followed by a space."""
-    folded = _APOSTROPHES.sub("'", unicodedata.normalize("NFC", text).lower())
-    return _BETWEEN_WORDS.sub(" ", f"{folded} ").lstrip()
+    """Return a text's words in lower case, each followed by a space.
+
+    Capitalized words are left out unless they are half of it: names say little of its language.
+    """
+    words = unicodedata.normalize("NFC", text).split()
+    common = words[:1] + [word for word in words[1:] if not word[0].isupper()]
+    kept = " ".join(common if 2 * len(common) > len(words) else words)
+    return _BETWEEN_WORDS.sub(" ", _APOSTROPHES.sub("'", f"{kept.lower()} ")).lstrip()
 
 
 class NGrams(NamedTuple):
