@@ -1,10 +1,10 @@
 """How pure a crawl's sentences are in languages that the recipe teaches, and how many are kept.
 
 Each language is taught from 1,000 lines. The crawl is a WET file of other text: pages of 1 to 16
-lines, with as many lines of each stranger as of each wanted language. It is read with no headers,
-and with those of CLD2, which labels Common Crawl (`pip install pycld2`). The stock identifier alone
-is asked for the label that it gives a language most. Kept is the share of the sentences that pass
-the crawl's other rules.
+lines, some joined into paragraphs, with up to 400 lines of each language. It is read with no
+headers, and with those of CLD2, which labels Common Crawl (`pip install pycld2`). The stock
+identifier alone is asked for the label that it gives a language most. Kept is a share of the
+sentences that pass the crawl's other rules.
 
 `--locales` adds families of close relatives, from folders CODE/LC_MESSAGES/*.mo such as those of
 Debian's libreoffice-l10n-{zu,ss,nr,xh,bs,hr,sr,cs,sk,pl,sl,st,nso,tn,ast,gl,es}.
@@ -112,7 +112,8 @@ def locale(folder: Path) -> Text:
 def pages_of(text: Sequence[str]) -> Iterator[str]:
     rng, start = random.Random(1), 0
     while start < len(text):
-        yield "\n".join(text[start : (start := start + rng.choice([1, 2, 4, 8, 16]))])
+        page = text[start : (start := start + rng.choice([1, 2, 4, 8, 16]))]
+        yield "".join(line + rng.choice(" \n") for line in page)
 
 
 def wet_file(crawled: dict[str, list[str]], has_headers: bool) -> bytes:

@@ -5,6 +5,7 @@ by how badly the likeliest one fits, by the stock identifier, or by the header o
 """
 
 import io
+import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,14 +28,14 @@ LEAST_CHARACTERS = 5_000
 _RUNS, _HELD_BACK = 25, 5
 # The stock identifier is sure from this probability on.
 _SURE = 0.9
-# A label with this share of a language's text is what the stock identifier takes that one for.
-_USUAL = 0.3
+# It usually, or often, takes a language for one whose label gets this share of the text.
+_USUAL, _OFTEN = 0.3, 0.1
 # Any other label with this share of a page's text shows a stranger.
 _MOST = 0.5
 # A text could be in a taught language unless another's loss is lower by this much.
 _MARGIN = 10.0
-# The misfit that a page may have. A language that is taken for another has relatives on the web,
-# so it must fit closely, unless the header names it. One that is like no other may vary widely.
+# The misfit that a page may have. A language with neighbours on the web must fit closely, and a
+# little less so if the header names it. One that is like no other may vary widely.
 _CLOSE, _NAMED, _WIDE = 0.035, 0.05, 0.2
 # The gain that a page must have. A language keeps about half of it on quite another subject.
 _LEAST_GAIN = 0.25
@@ -67,20 +68,21 @@ class TaughtLanguage:
     """What is learned of one language.
 
     usual_losses: [ORDER], the model's losses for each character of new text like its own.
-    taken_for: the labels that the stock identifier usually gives it.
+    taken_for: the labels that the stock identifier often gives its lines or paragraphs.
+    has_neighbour: even single lines usually get one label, so a language on the web is like it.
     """
 
     model: CharacterModel
     usual_losses: NDArray[np.float64]
     taken_for: tuple[str, ...]
+    has_neighbour: bool
 
     @classmethod
     def learn(cls, lines: Iterable[str]) -> Self | None:
         """Learn a language from lines of it, or return None if they are too little."""
         texts = list(dict.fromkeys(line[:ENOUGH] for line in lines))
         guesses = list(identify(texts))
-        shares = _stock_shares(guesses, list(map(len, texts)))
-        usual = sorted(label for label, share in shares.items() if share >= _USUAL)
+        usual = _labels_with(_USUAL, guesses, texts)
         # Corpora hold stray lines in other languages, which must not be learned.
         own = [t for t, guess in zip(texts, guesses, strict=True) if not _is_stray(guess, usual)]
         is_seen = [number * _RUNS // len(own) % _HELD_BACK > 0 for number in range(len(own))]
@@ -89,17 +91,22 @@ class TaughtLanguage:
             return None
         rest = list(compress(own, is_seen))
         losses = CharacterModel.learn(rest).losses(held_back).sum(axis=1) / held_back.lengths.sum()
-        return cls(CharacterModel.learn(own), losses, tuple(usual))
+        # The stock identifier grows surer with length, and a crawl's paragraphs are long.
+        paragraphs = textwrap.wrap(" ".join(own), ENOUGH, break_on_hyphens=False)
+        often = _labels_with(_OFTEN, list(identify(paragraphs)), paragraphs)
+        return cls(CharacterModel.learn(own), losses, tuple(sorted(usual | often)), bool(usual))
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
-        np.savez(file, *self.model, self.usual_losses, np.array(self.taken_for, str))
+        labels = np.array(self.taken_for, str)
+        np.savez(file, *self.model, self.usual_losses, labels, self.has_neighbour)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        *model, usual_losses, taken_for = np.load(io.BytesIO(content), allow_pickle=False).values()
-        return cls(CharacterModel(*model), usual_losses, tuple(taken_for.tolist()))
+        arrays = np.load(io.BytesIO(content), allow_pickle=False).values()
+        *model, losses, labels, has_neighbour = arrays
+        return cls(CharacterModel(*model), losses, tuple(labels.tolist()), bool(has_neighbour))
 
     def fits(self, found: NGrams) -> list[Fit]:
         """Return how well this language explains each text."""
@@ -119,6 +126,12 @@ def _stock_shares(guesses: Sequence[Guess], sizes: Sequence[int]) -> dict[str, f
     for guess, size in zip(guesses, sizes, strict=True):
         shares[guess.language] += guess.probability * size / total
     return shares
+
+
+def _labels_with(share: float, guesses: Sequence[Guess], texts: Sequence[str]) -> set[str]:
+    """Return the labels that get at least this share of some texts."""
+    shares = _stock_shares(guesses, list(map(len, texts)))
+    return {label for label in shares if shares[label] >= share}
 
 
 def _is_stray(guess: Guess, expected: Collection[str]) -> bool:
@@ -244,7 +257,7 @@ class Identifier:
         if _is_denied(language, header) and not was_compared:
             return False
         is_named = language in header or MACROLANGUAGES.get(language) in header
-        is_alone = not (self.taught[language].taken_for or is_identifiable(language))
+        is_alone = not (self.taught[language].has_neighbour or is_identifiable(language))
         allowed = _WIDE if is_alone else _NAMED if is_named else _CLOSE
         return fits[language].misfit <= allowed and fits[language].gain >= _LEAST_GAIN
 

@@ -305,7 +305,7 @@ def summarize(
     job: Job,
     store: Store,
     reports: Iterable[SourceReport],
-    lessons: Lessons,
+    lessons: Lessons = NO_LESSONS,
 ) -> Iterator[ReadSummary]:
     """Check that the sources held what the recipe expects, and yield the one summary."""
     ordered = sorted(reports)

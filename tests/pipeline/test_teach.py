@@ -2,14 +2,28 @@
 
 from types import SimpleNamespace
 
+import apache_beam as beam
 import pyarrow as pa
+import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from cemat.beam import Prepare
 from cemat.pipeline.job import CorpusPlan
 from cemat.pipeline.plan import plan_job
 from cemat.pipeline.work.pending import Chunk
 from cemat.pipeline.work.samples import sample_rows
 from cemat.schemas.rows import SIDES
-from tests.helpers import column, parallel, prepare, refused, stats, succeeded, write, write_yaml
+from tests.helpers import (
+    column,
+    contents,
+    parallel,
+    prepare,
+    refused,
+    stats,
+    succeeded,
+    write,
+    write_yaml,
+)
 from tests.pipeline.test_crawl import ENGLISH, GERMAN, record
 from tests.text.test_taught_languages import made_up
 
@@ -33,6 +47,16 @@ def test_a_crawl_waits_for_its_teachers_and_is_read_again_when_they_change(tmp_p
     assert checked.out.index("web") < checked.out.index("qaa-qab")
 
 
+@pytest.mark.slow
+def test_beams_own_runner_teaches_alike(tmp_path):
+    teachers = parallel(tmp_path, qaa=made_up("qaa", 150), qab=made_up("qab", 150))
+    cleaning = {"filters": ["wrong_language"]}
+    succeeded(prepare(tmp_path, [web(tmp_path), teachers], cleaning=cleaning))
+    with beam.Pipeline(FnApiRunner()) as pipeline:
+        pipeline | Prepare(tmp_path / "recipe.yaml", tmp_path / "by_beam")
+    assert contents(tmp_path / "by_beam") == contents(tmp_path / "shards")
+
+
 def test_only_enough_training_text_teaches(tmp_path):
     test_set = parallel(tmp_path, "t", {"split": "test"}, qaa=made_up("qaa", 150))
     little = parallel(tmp_path, qaa=made_up("qaa", 10))
@@ -43,14 +67,14 @@ def test_only_enough_training_text_teaches(tmp_path):
 
 
 def test_wrong_language_learns_from_the_rows_that_it_judges(tmp_path):
-    first, second = made_up("qaa", 150), made_up("qab", 150)
-    first[3], first[5], second[7] = " ".join(CRAWLED["qab"][:2]), ENGLISH, CRAWLED["qaa"][0]
-    few = parallel(tmp_path, "few", de=GERMAN, qac=CRAWLED["qac"][:5])
-    corpora = [parallel(tmp_path, qaa=first, qab=second), few]
+    first, second = made_up("qaa", 150), made_up("qac", 150)
+    first[3], first[5], second[7] = CRAWLED["qac"][0], ENGLISH, CRAWLED["qaa"][0]
+    few = parallel(tmp_path, "few", de=GERMAN, qab=CRAWLED["qab"][:5])
+    corpora = [parallel(tmp_path, qaa=first, qac=second), few]
     result = succeeded(prepare(tmp_path, corpora, cleaning={"filters": ["wrong_language"]}))
     assert set(range(1, 151)) - set(column(tmp_path / "shards", "line")) <= {4, 6, 8}
     assert stats(tmp_path / "shards")["dropped"] == {"wrong_language": 3}
-    assert "keeps any text as 'qac'" in result.err
+    assert "keeps any text as 'qab'" in result.err
 
 
 def test_a_job_teaches_only_if_it_must(tmp_path):
