@@ -80,7 +80,8 @@ class TaughtLanguage:
     @classmethod
     def learn(cls, lines: Iterable[str]) -> Self | None:
         """Learn a language from lines of it, or return None if they are too little."""
-        texts = list(dict.fromkeys(line[:ENOUGH] for line in lines))
+        tidied = (" ".join(line.split())[:ENOUGH] for line in lines)
+        texts = list(dict.fromkeys(filter(None, tidied)))
         guesses = list(identify(texts))
         usual = _labels_with(_USUAL, guesses, texts)
         # Corpora hold stray lines in other languages, which must not be learned.
@@ -91,6 +92,8 @@ class TaughtLanguage:
             return None
         rest = list(compress(own, is_seen))
         losses = CharacterModel.learn(rest).losses(held_back).sum(axis=1) / held_back.lengths.sum()
+        # Processors differ in a logarithm's last bits, and the stored bytes must not.
+        losses = losses.round(4)
         # The stock identifier grows surer with length, and a crawl's paragraphs are long.
         paragraphs = textwrap.wrap(" ".join(own), ENOUGH, break_on_hyphens=False)
         often = _labels_with(_OFTEN, list(identify(paragraphs)), paragraphs)

@@ -120,6 +120,11 @@ def test_too_little_text_teaches_nothing(lines):
     assert TaughtLanguage.learn(lines) is None
 
 
+def test_blank_lines_and_spaces_change_nothing():
+    untidy = [text for line in made_up("qaa", 300) for text in (f" {line}\t\r", " ")]
+    assert TaughtLanguage.learn(untidy).to_bytes() == taught("qaa").to_bytes()
+
+
 def test_a_stored_language_judges_alike_in_any_batch():
     stored = Identifier({"qaa": TaughtLanguage.from_bytes(taught("qaa").to_bytes())})
     texts = [*made_up("qab", 3), "", ENGLISH, "12"]
