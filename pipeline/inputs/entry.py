@@ -100,7 +100,7 @@ class CorpusEntry(Settings):
     key is parsed as that subclass.
 
     unescape, fix_mojibake: undo HTML entities, and UTF-8 that was once read in another encoding.
-    check_content: warn if a sample of the text is not what the entry says.
+    check_content: warn if a sample of the text is not what the entry says, and mend slips.
     weight: how many rows each of its rows counts for, when training draws them.
     max_sentences: a cap for each of its pairs and single languages, or for each of some.
     licence: the terms of its text and the credit for it, which the shards record.
@@ -195,6 +195,11 @@ class CorpusEntry(Settings):
         return {}
 
     @property
+    def mends_slips(self) -> bool:
+        """Whether its sides are checked for lines that have slipped against each other."""
+        return False
+
+    @property
     def has_confidences(self) -> bool:
         """Whether the links that come with its rows have confidences."""
         return False
@@ -230,6 +235,10 @@ class BitextEntry(CorpusEntry):
             raise CematError("`direction:` takes the entry's two languages, source first: en-de.")
         if self.tagged and not self.direction:
             raise CematError("`tagged:` marks the source side. Say which that is: `direction:`.")
+
+    @property
+    def mends_slips(self) -> bool:
+        return self.check_content and len(self.codes) == 2
 
     @property
     def only_direction(self) -> str | None:

@@ -20,6 +20,10 @@ _CHUNK_CHARACTERS = 2**16
 _BATCH_LINES = 256
 
 
+class UnequalLinesError(CematError):
+    """The error for two sides that do not have as many lines."""
+
+
 class _File:
     """One side's text file, read in batches of lines while its undecodable lines are counted."""
 
@@ -145,8 +149,8 @@ def read_in_lockstep(
         sides, faults = zip(*(file.batch() for file in files), strict=True)
         if not any(sides):
             break
-        if files[0].lines == files[-1].lines:
-            rows = Rows(languages, sides, range(first, files[0].lines + 1))
+        if common := min(map(len, sides)):
+            rows = Rows(languages, [side[:common] for side in sides], range(first, first + common))
             yield _without_faults(rows, reading) if any(faults) else rows
     for file in files:
         reading.report(file.damage())
@@ -155,7 +159,7 @@ def read_in_lockstep(
             heappush(reading.gaps, final_blank + 1)
     if files[0].lines != files[-1].lines:
         counts = " but ".join(f"{file.path} has {file.lines:,} lines" for file in files)
-        raise CematError(
+        raise UnequalLinesError(
             f"{counts} (blank lines at the end do not count). Line n of one side must "
             "translate line n of the other: fetch the files again or mend them. If a last "
             "sentence merely lacks its translation, delete it."

@@ -16,6 +16,7 @@ from cemat.common.lines import without_compression
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.layout import LEADING_ROWS
 from cemat.pipeline.inputs.reading import BlockRun, Source, SourcePart
+from cemat.pipeline.inputs.slips import window_lines
 
 # The size of a part, and of a range whose lines one task counts.
 PART_BLOCKS = 64
@@ -119,7 +120,8 @@ def parts_of(
     assert section
     total = min(file.lines for file in files)
     lines = total * PART_BLOCKS // max(len(file.hashes) for file in files)
-    size = section * max(1, lines // section)
+    unit = window_lines(section) if entry.mends_slips else section
+    size = unit * max(1, lines // unit)
     # The last part takes the rest, and with it all the blank lines at the end.
     starts = range(0, max(1, total - size // 2), size)
     head = None

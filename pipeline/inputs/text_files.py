@@ -1,5 +1,6 @@
 """The entries for files with a sentence on each line, and for test sets in SGML or XML."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from cemat.common.errors import CematError
 from cemat.common.settings import Settings
 from cemat.pipeline.inputs.beside import ScoreFiles, with_links, with_scores
 from cemat.pipeline.inputs.entry import Assets, BitextEntry, CorpusEntry, Encoding
-from cemat.pipeline.inputs.lines import read_in_lockstep
+from cemat.pipeline.inputs.lines import UnequalLinesError, read_in_lockstep
 from cemat.pipeline.inputs.paths import Paths, files_by_language, find_files, pair_files, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+from cemat.pipeline.inputs.slips import where_files_part
 from cemat.pipeline.inputs.test_sets import TEST_SET_SUFFIXES, read_test_set
 from cemat.text.languages import canonical_code
 
@@ -101,7 +103,19 @@ class ParallelEntry(BitextEntry):
         for file, score in enumerate(self.scores.values(), 2):
             rows = with_scores(rows, reading, file, score)
         has_links = len(reading.files) > 2 + len(self.scores)
-        return with_links(rows, reading, self.codes) if has_links else rows
+        try:
+            yield from with_links(rows, reading, self.codes) if has_links else rows
+        except UnequalLinesError as error:
+            advice = where_files_part(reading, self.encoding), self._how_to_align(reading.source)
+            raise CematError(" ".join(filter(None, (str(error), *advice)))) from None
+
+    def _how_to_align(self, source: Source) -> str:
+        first, second = map(self.spelling, source.languages)
+        return (
+            f"To have the lines aligned, run `cemat pair {shlex.join(source.paths[:2])} -s {first} "
+            f"-t {second} --presplit --out pairs.jsonl`, or in a recipe write `documents:` for "
+            "`parallel:`, with `presplit: true`."
+        )
 
     def line_encoding(self, source: Source) -> str | None:
         return None if len(source.paths) > 2 or _is_sgml(source.paths) else self.encoding

@@ -14,6 +14,7 @@ from cemat.common.secrets import without_secrets
 from cemat.pipeline.drops import DroppedRowWriter, save_samples
 from cemat.pipeline.inputs.damage import Damage
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
+from cemat.pipeline.inputs.slips import without_slips
 from cemat.pipeline.inputs.stage import without_escapes
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.store import Store
@@ -87,6 +88,8 @@ def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store
     chunkers: dict[tuple[Languages, bool], _Chunker] = {}
     entry, section = reading.source.entry, section_lines(reading.source, job)
     scores = list(job.entries[entry].given_scores)
+    if job.entries[entry].mends_slips:
+        batches = without_slips(batches, reading, section)
     for batch in without_escapes(iter(batches)) if undoes_escapes(entry, job) else batches:
         for held_out, rows in hold_out(batch, job.entries[entry].held_out):
             if (route := (rows.languages, held_out)) not in chunkers:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from cemat.common import storage, streams
 from cemat.common.errors import CematError
-from cemat.pipeline.inputs import parts
+from cemat.pipeline.inputs import parts, slips
 from cemat.pipeline.plan import plan_job
 from cemat.pipeline.runners.local import grouped
 from cemat.pipeline.steps import read
@@ -41,11 +41,12 @@ BAD = "\udcff"
 
 
 @contextmanager
-def in_parts(block=61, blocks=40):
+def in_parts(block=61, blocks=40, window=1):
     """Split all but the tiniest files. Yields a spy that is called for each split source."""
     with (
         mock.patch.object(streams, "BLOCK_BYTES", block),
         mock.patch.object(parts, "PART_BLOCKS", blocks),
+        mock.patch.object(slips, "WINDOW_LINES", window),
         mock.patch.object(parts, "SourcePart", wraps=parts.SourcePart) as spy,
     ):
         yield spy
