@@ -4,7 +4,7 @@ A long sentence has a long translation. One pair says little, but a few dozen in
 offset from every other. At offset d, row i of the first side goes with row i + d of the second.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -180,37 +180,39 @@ def _best_path(sides: _Sides, likely: Sequence[int]) -> list[Stretch]:
     while stop := path[-1].start:
         start, offset = best[stop - 1]
         path.append(Stretch(start, stop, offset))
-    return [Stretch(0, 0, 0), *reversed(path)]
+    return _joined([Stretch(0, 0, 0), *reversed(path)])
 
 
 def _proven(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
     """Yield the stretches, without an offset that only fits less badly than those around it."""
     noise = sum(stop - start for start, stop, offset in path if offset is None)
-    for start, stop, offset in path:
+    for at, (start, stop, offset) in enumerate(path):
         rows = np.arange(start, stop)
-        is_chance = offset and not _is_proven(sides, rows, offset, noise + len(rows))
+        is_tried = offset is not None and 0 < at < len(path) - 1
+        is_chance = is_tried and not _is_proven(sides, rows, offset or 0, noise + len(rows))
         yield Stretch(start, stop, None if is_chance else offset)
 
 
 def _settled(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
     """Yield the stretches, with a neighbour's offset for one that fits it weakly.
 
-    One that fits none stays without an offset only beside a longer slip. Any other is noise, or
-    text whose lengths say nothing, and is left as it is.
+    One that fits none stays in doubt if it is beside a slip, and shorter than all that slipped.
+    Any other is noise, or text whose lengths say nothing, and is left as it is.
     """
+    slipped = sum(s.stop - s.start + abs(s.offset) for s in path if s.offset)
     for at, stretch in enumerate(path):
         if stretch.offset is None:
             rows = np.arange(stretch.start, stretch.stop)
-            slipped = [(s.stop - s.start, s.offset) for s in path[at - 1 : at + 2] if s.offset]
-            fit, offset = max((sides.significance(rows, d), d) for _, d in [(0, 0), *slipped])
+            beside = [s.offset for s in path[at - 1 : at + 2] if s.offset]
+            fit, offset = max((sides.significance(rows, d), d) for d in [0, *beside])
             if fit > _SIGNIFICANT:
                 stretch = stretch._replace(offset=offset)
-            elif len(rows) > sum(size + abs(d) for size, d in slipped):
+            elif not beside or len(rows) > slipped:
                 stretch = stretch._replace(offset=0)
         yield stretch
 
 
-def _joined(path: Iterator[Stretch]) -> list[Stretch]:
+def _joined(path: Iterable[Stretch]) -> list[Stretch]:
     """Join neighbours of the same offset."""
     joined: list[Stretch] = []
     for stretch in path:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -44,11 +45,28 @@ class _Window:
         self._lengths.append(lengths)
         self.characters += int(lengths.sum()) + _ROW_CHARACTERS * len(rows.lines)
 
+    def room_for(self, lengths: Array) -> int:
+        """Count the rows of these lengths up to the one that fills the window."""
+        sizes = (lengths[0] + lengths[1] + _ROW_CHARACTERS).cumsum()
+        return int(sizes.searchsorted(_WINDOW_CHARACTERS - self.characters)) + 1
+
     def lines(self) -> Array:
         return np.concatenate([rows.lines for rows in self.batches])
 
+    def side(self, side: int) -> list[str]:
+        return list(chain.from_iterable(rows.texts[side] for rows in self.batches))
+
     def pairing(self) -> Pairing | None:
-        return find_slips(*np.hstack(self._lengths)) if self.batches else None
+        """Find any slips, and then again without NFD and stray spaces, which must not move them."""
+        if not self.batches or not (found := find_slips(*(lengths := np.hstack(self._lengths)))):
+            return None
+        plain = [[len(normalize("NFC", text).strip()) for text in self.side(n)] for n in (0, 1)]
+        return found if np.array_equal(plain, lengths) else find_slips(*np.array(plain))
+
+
+def _lengths(rows: Rows) -> Array:
+    lengths = map(len, chain(*rows.texts))
+    return np.fromiter(lengths, np.int64, 2 * len(rows.lines)).reshape(2, -1)
 
 
 def _windows(batches: Iterable[Rows], size: int) -> Iterator[_Window]:
@@ -59,10 +77,8 @@ def _windows(batches: Iterable[Rows], size: int) -> Iterator[_Window]:
             if rows.lines[0] > last_line or window.characters >= _WINDOW_CHARACTERS:
                 yield window
                 window, last_line = _Window(), -(-rows.lines[0] // size) * size
-            lengths = np.array([np.fromiter(map(len, side), np.int64) for side in rows.texts])
-            room = _WINDOW_CHARACTERS - window.characters
-            filling = (lengths.sum(axis=0) + _ROW_CHARACTERS).cumsum().searchsorted(room) + 1
-            count = min(int(filling), _count_up_to(rows.lines, last_line))
+            lengths = _lengths(rows)
+            count = min(window.room_for(lengths), _count_up_to(rows.lines, last_line))
             if count == len(rows.lines):
                 window.add(rows, lengths)
                 break
@@ -92,7 +108,7 @@ def _usable_partners(window: _Window, partners: Array) -> Array:
 
 def _paired_anew(window: _Window, partners: Array, reading: Reading) -> Iterator[Rows]:
     """Yield each row with its partner's second side, and drop those that have no partner."""
-    second = list(chain.from_iterable(rows.texts[1] for rows in window.batches))
+    second = window.side(1)
     ends = np.cumsum([len(rows.lines) for rows in window.batches])
     for rows, own in zip(window.batches, np.split(partners, ends[:-1]), strict=True):
         for at in np.flatnonzero(own < 0):

@@ -91,7 +91,7 @@ def test_noise_far_from_a_slip_is_left_alone():
     second[300:] = second[:299:-1]
     found = find_slips(first, second)
     assert [slip[:2] for slip in found.slips] == [pytest.approx((200, 300), abs=8)]
-    assert (found.partners[400:] == np.arange(400, 3_000)).all()
+    assert (found.partners[420:] == np.arange(420, 3_000)).all()
 
 
 ODD = {
@@ -157,6 +157,14 @@ def test_what_is_not_checked_stays_line_for_line(tmp_path):
     files, keys = [tmp_path / "c.de", tmp_path / "c.en"], {"encoding": "ascii"}
     pairs = read_pairs(files, ["de", "en"], keys | {"check_content": False}, None)
     assert list(pairs) == list(zip(GERMAN, SLIPPED, strict=True))
+
+
+def test_stray_spaces_change_nothing(tmp_path):
+    padded = [line + " " * (len(line) % 9) for line in SLIPPED]
+    clean, stray = (
+        read_corpus(tmp_path, parallel(tmp_path, de=GERMAN, en=side)) for side in (SLIPPED, padded)
+    )
+    assert stray[1:] == clean[1:]
 
 
 def test_parts_give_what_the_whole_file_gives(tmp_path):
