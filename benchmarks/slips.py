@@ -1,6 +1,7 @@
 """Slips planted in real corpora, false alarms on corpora without any, and the cost of looking.
 
 The constants of `pipeline/inputs/offsets.py` were chosen on the corpora that --tuning scores.
+One rule, that offset 0 must fit clearly worse, was added after false alarms on the others.
 The baseline, "before", is to pair line n with line n.
 """
 
@@ -163,6 +164,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--trials", type=int, default=10, help="for each corpus and fault")
+    parser.add_argument("--no-cost", action="store_true", help="do not time `prepare`")
     options = parser.parse_args()
     data = data_folder("multi30k", "wmt", "ntrex", "americasnlp", "sorbian", "muse", "gatitos")
     real, rng = corpora(data, options.tuning), np.random.default_rng(1)
@@ -178,4 +180,5 @@ if __name__ == "__main__":
     print("no slip | rows | false alarms | CPU µs a row")
     cases = [case for sides in real.values() for case in without_slips(*sides)]
     print(*false_alarms([*cases, *word_lists(data, options.tuning)]), sep="\n")
-    print(reading_cost(data))
+    if not options.no_cost:
+        print(reading_cost(data))

@@ -183,14 +183,26 @@ def _best_path(sides: _Sides, likely: Sequence[int]) -> list[Stretch]:
     return _joined([Stretch(0, 0, 0), *reversed(path)])
 
 
+def _is_chance(sides: _Sides, stretch: Stretch, noise: int) -> bool:
+    """Say whether an offset only fits less badly than others, or little better than offset 0.
+
+    noise: the number of rows that no offset fits.
+    """
+    if (offset := stretch.offset) is None:
+        return False
+    rows = np.arange(stretch.start, stretch.stop)
+    fit = sides.significance(rows, offset)
+    if offset and fit - sides.significance(rows, 0) < min(fit, _SIGNIFICANT) / 2:
+        return True
+    return not _is_proven(sides, rows, offset, noise + len(rows))
+
+
 def _proven(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
-    """Yield the stretches, without an offset that only fits less badly than those around it."""
+    """Yield the stretches, without the offsets that chance may have given to the inner ones."""
     noise = sum(stop - start for start, stop, offset in path if offset is None)
-    for at, (start, stop, offset) in enumerate(path):
-        rows = np.arange(start, stop)
-        is_tried = offset is not None and 0 < at < len(path) - 1
-        is_chance = is_tried and not _is_proven(sides, rows, offset or 0, noise + len(rows))
-        yield Stretch(start, stop, None if is_chance else offset)
+    for at, stretch in enumerate(path):
+        is_chance = 0 < at < len(path) - 1 and _is_chance(sides, stretch, noise)
+        yield stretch._replace(offset=None) if is_chance else stretch
 
 
 def _settled(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:

@@ -111,7 +111,7 @@ def _paired_anew(window: _Window, partners: Array, reading: Reading) -> Iterator
     second = window.side(1)
     ends = np.cumsum([len(rows.lines) for rows in window.batches])
     for rows, own in zip(window.batches, np.split(partners, ends[:-1]), strict=True):
-        for at in np.flatnonzero(own < 0):
+        for at in np.flatnonzero(own < 0).tolist():
             texts = [side[at] for side in rows.texts]
             reading.drop(rows.languages, "slipped", texts, rows.lines[at])
         if (own >= 0).any():
