@@ -14,6 +14,7 @@ from cemat.common.files import digest
 from cemat.common.retries import MissingError, TransferError, rate_limited
 from cemat.common.streams import open_input, until_intact, verified
 from cemat.pipeline.inputs.reading import BrokenInputError, Reading, Source
+from cemat.pipeline.inputs.slips import slip_warnings
 from cemat.pipeline.job import Job
 from cemat.pipeline.output import check_output_folder, locked_folder, nearest_existing
 from cemat.pipeline.plan import JobPlan
@@ -179,13 +180,16 @@ def _sample(
     with verified(list(map(open_input, source.paths, details)), whole=False) as files:
         entry = job.entries[source.entry]
         reading = Reading(source, entry.name, entry.split, job.limits, files, assets.__getitem__)
+        sample = []
         for batch in read_entry_rows(entry, reading):
+            sample.append(batch)
             rows += len(batch.lines)
             text += sum(len(line.encode()) for side in batch.texts for line in side)
             characters.update(*("".join(side) for side in batch.texts))
             languages.update([batch.languages] if batch.lines else ())
             if _SAMPLE_BYTES < (read := sum(file.tell() for file in files)) < size:
+                warnings += slip_warnings(sample, entry, reading, is_whole=False)
                 share = read / size
                 return _SourceSample(size, rows / share, text / share, languages, False, characters)
-    warnings += reading.warnings
+    warnings += reading.warnings + slip_warnings(sample, entry, reading, is_whole=True)
     return _SourceSample(size, rows, text, languages, True, characters)

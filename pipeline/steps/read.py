@@ -39,7 +39,7 @@ from cemat.pipeline.work.pending import Chunk
 T = TypeVar("T")
 _FAULTS_SHOWN, _FILES_LOOKED_AT = 10, 100
 # The order in which a reader meets them.
-_DAMAGE = "long_line", "encoding", "malformed"
+_DAMAGE = "long_line", "encoding", "malformed", "slipped"
 
 
 @dataclass(frozen=True, slots=True)
