@@ -20,7 +20,7 @@ from xml.sax.saxutils import escape
 
 from pdfminer.high_level import extract_text
 
-from cemat.pipeline.inputs.documents.formats import UnreadableError, read_paragraphs
+from cemat.pipeline.inputs.documents.formats import UnreadableDocumentError, read_paragraphs
 from cemat.text.sentences import split_sentences
 from harness import data_folder, lines
 
@@ -159,7 +159,7 @@ def main() -> None:
                     cells.append(
                         f"{100 * (true & sentences_of(read, code)).total() / true.total():.1f}"
                     )
-                except UnreadableError as error:
+                except UnreadableDocumentError as error:
                     cells.append(error.reason)
             print("".join(f"{cell:>12}" for cell in cells))
     print(f"{'CPU-s':>12}" + "".join(f"{seconds[name]:12.2f}" for name in (*FORMATS, "lines")))

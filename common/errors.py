@@ -9,7 +9,8 @@ from cemat.common.secrets import without_secrets
 
 _TEXT = "icu4py", "jieba", "langcodes", "regex", "sacremoses", "sentencepiece", "sentencex"
 _REMOTE = "aiohttp", "fsspec", "tenacity"
-_READERS = *_TEXT, *_REMOTE, "cachetools", "defusedxml", "language_data", "openpyxl", "xxhash"
+_FORMATS = "defusedxml", "openpyxl", "polib", "usfmtc"
+_READERS = *_TEXT, *_REMOTE, *_FORMATS, "cachetools", "language_data", "xxhash"
 _ALIGN = *_READERS, "anyascii", "numba", "opencc", "Stemmer"
 _EXTRA_MODULES = {
     "pipeline": ("apache_beam", *_ALIGN, "ftfy", "py3langid"),

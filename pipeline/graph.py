@@ -18,6 +18,7 @@ from cemat.pipeline.steps import (
     clean,
     deduplicate,
     encode,
+    pair,
     publish,
     read,
     score,
@@ -70,6 +71,8 @@ def Read(
     if waiting:
         parts.append(start.pipeline | "WaitingFiles" >> Files(job, waiting, lessons))
     outcomes = parts | beam.Flatten()
+    if job.pairings:
+        outcomes |= Pair(job)
     corpora = outcomes | beam.FlatMap(read.chunks_by_corpus, job) | beam.GroupByKey()
     ledgers = outcomes | beam.FlatMap(read.read_ledgers, job) | AddLedgers()
     reports = outcomes | beam.FlatMap(read.source_reports)
@@ -90,6 +93,38 @@ def Teach(outcomes: PCollection[ReadOutcome], job: Job) -> PCollection[Lessons]:
         | beam.combiners.ToList()
         | Step(teach.gather_lessons, job)
     )
+
+
+@box
+def Pair(outcomes: PCollection[ReadOutcome], job: Job) -> PCollection[ReadOutcome]:
+    """Put the pairs of documents in their place, and add those of crawled pages."""
+    rows = outcomes | beam.Filter(pair.is_of_rows, job)
+    chunks = rows | beam.FlatMap(read.chunks_by_corpus, job)
+    seeds = AsDict(
+        chunks
+        | beam.FlatMap(pair.seed_chunks, job)
+        | "ByPair" >> beam.GroupByKey()
+        | Step(pair.sample_seed, job)
+    )
+    documents = (
+        outcomes
+        | beam.FlatMap(pair.documents_by_entry, job)
+        | "ByEntry" >> beam.GroupByKey()
+        | beam.FlatMap(pair.plan_documents, job)
+        | "SpreadDocuments" >> beam.Reshuffle()
+        | Step(pair.pair_documents, job, seeds, shown="Pair")
+    )
+    pages = (
+        chunks
+        | beam.FlatMap(pair.page_chunks, job)
+        | "ByCrawl" >> beam.GroupByKey()
+        | beam.FlatMap(pair.bundle_pages)
+        | "SpreadPages" >> beam.Reshuffle()
+        | Step(pair.partition_pages, job)
+        | "BySites" >> beam.GroupByKey()
+        | Step(pair.pair_pages, job, seeds, shown="Pair pages")
+    )
+    return (rows, documents, pages) | beam.Flatten()
 
 
 def _side(lessons: PCollection[Lessons] | None) -> Any:

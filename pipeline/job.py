@@ -13,9 +13,10 @@ from cemat.common.settings import Settings
 from cemat.dictionaries.muse import PIVOT
 from cemat.pipeline.cleaning.filters.wrong_language import WrongLanguage
 from cemat.pipeline.cleaning.settings import Cleaning, Limits
-from cemat.pipeline.inputs.entry import Budget, CorpusEntry, CorpusNotes
+from cemat.pipeline.inputs.entry import Budget, CorpusEntry, CorpusNotes, Pairing
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.store import Store, Workspace
+from cemat.schemas.documents import PAIR_SCORE
 from cemat.schemas.manifest import Split, TextStage
 from cemat.schemas.pairs import Languages, base_language, is_bitext, pair_name
 from cemat.schemas.rows import Origin
@@ -125,6 +126,7 @@ class Job:
     Assets, a tokenizer's `model` among them, go by their names in the store.
 
     aligners: the reused statistical aligners, by pair.
+    pairings: by its number, how each entry of documents or pages makes pairs of them.
     source_counts: each entry's number of sources.
     examples: one source for each entry and set of languages.
     """
@@ -133,6 +135,7 @@ class Job:
     entries: tuple[CorpusEntry, ...]
     budgets: tuple[Budget, ...]
     notes: tuple[CorpusNotes, ...]
+    pairings: dict[int, Pairing]
     source_counts: tuple[int, ...]
     examples: tuple[Source, ...]
     tokenizers: dict[str, WordTokenizer]
@@ -167,9 +170,15 @@ class Job:
         alike = (entry for entry in self.entries if len(entry.asked) == len(corpus.languages))
         names = [name for entry in alike for name in entry.given_scores]
         if corpus.is_bitext:
+            names += [PAIR_SCORE] if self.pairings else []
             rules = *self.cleaning.scorers, self.cleaning.misaligned
             names += [rule.name for rule in rules if rule]
         return list(dict.fromkeys(names))
+
+    def scores_as_read(self, corpus: CorpusPlan) -> list[str]:
+        """List the scores that a corpus's rows have from the start."""
+        is_paired = corpus.entry in self.pairings and corpus.is_bitext
+        return [PAIR_SCORE] if is_paired else list(self.entries[corpus.entry].given_scores)
 
     @property
     def has_confidences(self) -> bool:

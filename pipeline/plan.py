@@ -121,6 +121,7 @@ def _plan(recipe: Recipe, base: Path, workspace: Workspace) -> JobPlan:
         entries=tuple(entries),
         budgets=tuple(entry.budget for entry in recipe.corpora),
         notes=tuple(entry.notes for entry in recipe.corpora),
+        pairings={n: entry.pairing for n, entry in enumerate(recipe.corpora) if entry.pairing},
         source_counts=tuple(counts[number] for number in range(len(entries))),
         examples=examples,
         tokenizers=tokenizers | chosen,

@@ -23,6 +23,7 @@ from cemat.pipeline.inputs.reading import (
     Rows,
     Source,
 )
+from cemat.pipeline.inputs.slips import slip_warnings
 from cemat.pipeline.job import Job
 from cemat.pipeline.output import check_output_folder, locked_folder, nearest_existing
 from cemat.pipeline.plan import JobPlan
@@ -34,7 +35,7 @@ from cemat.text.taught_languages import TaughtLanguage
 
 # Of an entry with more sources than this, or more crawl files or shards, an even sample
 # stands for all.
-_SAMPLE_SOURCES, _SAMPLE_LARGE_FILES = 100, 3
+_SAMPLE_SOURCES, _SAMPLE_DOCUMENTS, _SAMPLE_LARGE_FILES = 100, 30, 3
 _SAMPLE_BYTES = 2**21
 # Costs per byte of text, and of compressed crawl. docs/figures.md has the measurements.
 _SECONDS_PER_TEXT, _SHARDS_PER_TEXT, _WORK_PER_TEXT = 0.25e-6, 1.5, 2.1
@@ -167,6 +168,7 @@ def _size_entry(
     """Estimate an entry's size from an even sample of its sources."""
     entry, budget = job.entries[sources[0].entry], job.budgets[sources[0].entry]
     most = _SAMPLE_LARGE_FILES if entry.is_crawl or entry.is_stored else _SAMPLE_SOURCES
+    most = _SAMPLE_DOCUMENTS if entry.is_documents else most
     chosen, samples = sources[:: -(-len(sources) // most)], list[tuple[Source, _SourceSample]]()
     for tried, source in enumerate(chosen, 1):
         try:
@@ -178,9 +180,14 @@ def _size_entry(
             is_allowed = (budget.max_bad_files or 0) * len(sources) >= tried - len(samples)
             if not is_allowed or (tried == len(chosen) and not samples):
                 raise
-    warnings += _check_yield(samples, len(chosen) == len(sources), job)
+    if not entry.is_documents:
+        warnings += _check_yield(samples, len(chosen) == len(sources), job)
+    elif not any(sample.rows for _, sample in samples):
+        raise CematError(f"No document in a sample of {entry.name!r} can be read. {warnings[-1]}")
     totals = np.sum([(sample.size, sample.rows, sample.text) for _, sample in samples], axis=0)
     size, rows, text = (round(total * len(sources) / len(samples)) for total in totals)
+    # A pair takes a sentence of two documents.
+    rows = -(-rows // 2) if entry.is_documents else rows
     languages = {pair for source in sources for pair in job.expected_languages(source)}
     most_rows = sum(budget.cap(pair) or rows for pair in languages)
     if rows > most_rows > 0:
@@ -224,14 +231,17 @@ def _sample(source: Source, job: Job, teachers: _Teachers, warnings: list[str]) 
         assets = teachers.assets.__getitem__
         reading = Reading(source, entry.name, entry.split, job.limits, files, assets)
         reading.lessons = teachers.lessons if job.waits(source.entry) else NO_LESSONS
+        sample = []
         for batch in read_entry_rows(entry, reading):
             teachers.add(batch, entry)
+            sample.append(batch)
             rows += len(batch.lines)
             text += sum(len(line.encode()) for side in batch.texts for line in side)
             characters.update(*("".join(side) for side in batch.texts))
             languages.update([batch.languages] if batch.lines else ())
             if _SAMPLE_BYTES < (read := sum(file.tell() for file in files)) < size:
+                warnings += slip_warnings(sample, entry, reading, is_whole=False)
                 share = read / size
                 return _SourceSample(size, rows / share, text / share, languages, False, characters)
-    warnings += reading.warnings
+    warnings += reading.warnings + slip_warnings(sample, entry, reading, is_whole=True)
     return _SourceSample(size, rows, text, languages, True, characters)

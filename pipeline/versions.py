@@ -25,7 +25,8 @@ class StepVersion(NamedTuple):
 
 
 _CRAWL = "fastwarc", "py3langid", "regex", "resiliparse", "sentencex"
-_READERS = "ftfy", "language_data", "openpyxl", "py3langid"
+_READERS = "ftfy", "language_data", "openpyxl", "polib", "py3langid", "usfmtc"
+_DOCUMENTS = "lxml", "markdown-it-py", "pdfminer.six", "regex", "sentencex"
 _TOKENIZERS = "fugashi", "icu4py", "jieba", "kytea", "sacremoses", "unidic-lite"
 _LINE_MODELS = "sentencepiece", "tokenizers"
 _WORD_FORMS = "anyascii", "opencc", "pystemmer"
@@ -34,9 +35,11 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(6, ("langcodes", *_READERS, *_LINE_MODELS)),
+    "read": StepVersion(7, ("langcodes", *_READERS, *_DOCUMENTS, *_LINE_MODELS)),
     "teach": StepVersion(1, ("py3langid", "regex")),
-    "read_crawl": StepVersion(5, ("langcodes", *_CRAWL)),
+    "read_crawl": StepVersion(6, ("langcodes", *_CRAWL)),
+    "partition_pages": StepVersion(1, ("langcodes", "language_data")),
+    "pair": StepVersion(1, ("icu4py", "langcodes", "language_data", *_WORD_FORMS)),
     "clean": StepVersion(1, ("ftfy", "icu4py", "py3langid", "regex", "sacremoses")),
     "hash_test_sets": StepVersion(2, ("regex", "sentencex")),
     "partition_hashes": StepVersion(1),

@@ -12,7 +12,8 @@ from cemat.common.tables import open_table
 DOCUMENTS_FILE, FORMAT_VERSION = "documents.arrow", 1
 # The name of a pair's score in the shards.
 PAIR_SCORE = "pairing"
-NO_PARTNER = "no_partner"
+# Why a document gives no pairs, and why a pair is dropped.
+NO_PARTNER, UNSURE = "no_partner", "unsure"
 _VERSION = "cemat.format_version"
 _PLACE = pa.struct({"src": pa.list_(pa.int32()), "tgt": pa.list_(pa.int32())})
 SCHEMA = pa.schema(

@@ -18,7 +18,8 @@ def fit(
         list[str],
         typer.Argument(
             metavar="SOURCE [TARGET]",
-            help="Two text files, line for line; one table, memory or OPUS zip; or a recipe.",
+            help="Two text files, line for line; two folders of documents; one table or memory; "
+            "or a recipe.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for it all. An unfinished one resumes.")],

@@ -10,6 +10,7 @@ from typing import Any
 from cemat.common.errors import CematError
 from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
+from cemat.pipeline.inputs.documents.formats import is_document, is_text
 from cemat.pipeline.inputs.files import format_of
 from cemat.pipeline.inputs.paths import expand_variables, locate
 from cemat.pipeline.recipe import load_recipe
@@ -101,6 +102,11 @@ def _bitext(name: str, files: Sequence[str], request: FitRequest) -> Data:
     languages, key = [request.source, request.target], format_of(files[0]) or "parallel"
     if request.source == request.target:
         raise CematError("-s and -t name one language. For such a task, use `cemat-train`.")
+    if len(files) == 2 and all(map(_holds_documents, files)):
+        return {
+            "name": name,
+            "documents": dict(zip(languages, files, strict=True)),
+        } | request.read_as
     if len(files) > (2 if key == "parallel" else 1):
         raise CematError(
             f"Too many files: {', '.join(files)}. Give a text file for each side, or one table or "
@@ -116,6 +122,11 @@ def _bitext(name: str, files: Sequence[str], request: FitRequest) -> Data:
         )
     sides = dict(zip(languages, (files[0], files[-1]), strict=True))
     return {"name": name, key: sides} | request.read_as
+
+
+def _holds_documents(path: str) -> bool:
+    """Say whether a path is a folder, or a document that is not plain text."""
+    return Path(path).is_dir() or path.endswith("/") or (is_document(path) and not is_text(path))
 
 
 def _monolingual(name: str, language: str | None, path: str) -> Data:

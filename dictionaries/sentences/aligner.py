@@ -111,7 +111,9 @@ def plausible_groups(
 ) -> tuple[Groups, Array]:
     """List a band's groups in the order of where they start, scored by their shape and lengths."""
     kept, scores = [], []
-    for shape, groups in zip(SHAPES, band.groups((source.documents, target.documents)), strict=True):
+    for shape, groups in zip(
+        SHAPES, band.groups((source.documents, target.documents)), strict=True
+    ):
         ours, theirs = map(log_length, groups.sums(source.lengths, target.lengths))
         odds = model.lengths.log_odds((ours, theirs), shape) + model.priors[shape]
         kept.append(groups.take(odds > _IMPLAUSIBLE))

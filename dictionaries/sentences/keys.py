@@ -23,7 +23,9 @@ class KeyIndex(NamedTuple):
     @classmethod
     def of(cls, source: Ragged, target: Ragged) -> "KeyIndex":
         """Index the keys that both sides have."""
-        distinct = np.intersect1d(sorted_distinct(source.values), sorted_distinct(target.values), True)
+        distinct = np.intersect1d(
+            sorted_distinct(source.values), sorted_distinct(target.values), True
+        )
         number = IntegerMap(distinct)
         ours, theirs = (side.with_values(number(side.values)) for side in (source, target))
         ours, theirs = (side.filter(side.values >= 0) for side in (ours, theirs))
@@ -52,7 +54,10 @@ class KeyIndex(NamedTuple):
 def _best_targets(
     keys: tuple[Array, Array], index: tuple[Array, Array], weights: Array, scales: Array, count: int
 ) -> tuple[Array, Array]:
-    targets, scores = np.zeros((len(keys[0]) - 1, count), np.int64), np.zeros((len(keys[0]) - 1, count))
+    targets, scores = (
+        np.zeros((len(keys[0]) - 1, count), np.int64),
+        np.zeros((len(keys[0]) - 1, count)),
+    )
     sums, met = np.zeros(len(scales)), np.empty(len(scales), np.int64)
     for row in range(len(targets)):
         size = 0
@@ -80,7 +85,9 @@ def sentence_keys(source: Side, target: Side, translations: Array) -> tuple[Ragg
     order = numbers.argsort(kind="stable")
     # The last row is empty, for the classes that have no translation.
     by_class = Ragged.from_rows(translations[order, 1], numbers[order], len(distinct) + 1)
-    classes = _rows(IntegerMap(distinct, len(distinct))(source.classes.ravel()), source.classes.shape[1])
+    classes = _rows(
+        IntegerMap(distinct, len(distinct))(source.classes.ravel()), source.classes.shape[1]
+    )
     translated = classes.expand(by_class)
     ours = _joined_rows(translated, _rows(source.spellings.ravel(), source.spellings.shape[1]))
     columns = np.hstack([target.classes, target.spellings])

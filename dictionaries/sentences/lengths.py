@@ -62,7 +62,9 @@ class LengthModel(NamedTuple):
         source, target = sums
         scale = self.spread * self._widening(source, target)
         errors = (target - source - self.shift) / scale
-        found: Array = _LOG_PEAK - np.log(scale) - (_FREEDOM + 1) / 2 * np.log1p(errors**2 / _FREEDOM)
+        found: Array = (
+            _LOG_PEAK - np.log(scale) - (_FREEDOM + 1) / 2 * np.log1p(errors**2 / _FREEDOM)
+        )
         for side in (0, 1):
             mean, deviation = self.means[side][sizes[side]], self.deviations[side][sizes[side]]
             errors = np.minimum(abs(sums[side] - mean) / deviation, _MOST_DEVIATIONS)

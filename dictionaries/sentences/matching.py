@@ -5,7 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.sentences.aligner import SentenceModel, align_matches, align_sentences, sample_of
+from cemat.dictionaries.sentences.aligner import (
+    SentenceModel,
+    align_matches,
+    align_sentences,
+    sample_of,
+)
 from cemat.dictionaries.sentences.keys import KeyIndex, sentence_keys
 from cemat.dictionaries.sentences.related import BY_CHANCE
 from cemat.dictionaries.sentences.side import Side, salted
@@ -41,10 +46,14 @@ def candidates(
     weights = np.log((on_site + 1) / index.frequencies).clip(0.1) ** 2
     weights[index.frequencies > _COMMON] = 0
     our_scales = _scales(np.bincount(index.keys.rows, weights[index.keys.values], len(ours)))
-    their_scales = _scales(np.bincount(index.targets.values, weights[index.targets.rows], len(theirs)))
+    their_scales = _scales(
+        np.bincount(index.targets.values, weights[index.targets.rows], len(theirs))
+    )
     i, j, sums = index.best_targets(weights, their_scales, _CANDIDATES)
     cosines = sums * our_scales[i]
-    return Candidates(np.column_stack([i, j]), 2 * cosines / (_rivals(i, cosines) + _rivals(j, cosines)))
+    return Candidates(
+        np.column_stack([i, j]), 2 * cosines / (_rivals(i, cosines) + _rivals(j, cosines))
+    )
 
 
 def _scales(squares: Array) -> Array:

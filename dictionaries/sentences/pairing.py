@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cemat.common.ragged import Array
 from cemat.dictionaries.sentences.aligner import (
     Aligned,
     SentenceModel,
@@ -21,7 +20,7 @@ def pair_sentences(
     documents: Sequence[Sequence[Document]],
     languages: Sequence[str],
     given: Sequence[tuple[int, int]],
-    sites: tuple[Array, Array] | None,
+    sites: Sequence[Sequence[int]] | None,
     knowledge: Knowledge,
 ) -> Iterator[tuple[int, int, Aligned]]:
     """Yield the numbers of each two documents that match, and the groups of their sentences.
@@ -37,7 +36,8 @@ def pair_sentences(
     start = sample_of(source, target, matches) if given else (source, target)
     model = SentenceModel.guess(*start, knowledge.to_counts(source, target))
     if sites:
-        matches, model = match_by_content(source, target, sites, model, matches)
+        numbers = np.array(sites[0]), np.array(sites[1])
+        matches, model = match_by_content(source, target, numbers, model, matches)
     if len(matches):
         matches = matches[matches[:, 0].argsort()]
         model = learn_model(*sample_of(source, target, matches), model)

@@ -22,7 +22,9 @@ def related_probabilities(source: Side, target: Side, groups: Groups, word_odds:
     words = np.mean(groups.sums(source.words.lines.lengths, target.words.lines.lengths), 0)
     evidence = _WORD_WEIGHT * (word_odds - BY_CHANCE * words)
     found = np.empty(len(evidence))
-    for number, (start, end) in enumerate(pairwise(groups.source_starts.searchsorted(source.documents))):
+    for number, (start, end) in enumerate(
+        pairwise(groups.source_starts.searchsorted(source.documents))
+    ):
         unpaired = sum(
             starts[start:end] - np.append(side.documents[number], ends[start:end])[:-1]
             for side, (starts, ends) in zip((source, target), groups.spans, strict=True)

@@ -8,10 +8,10 @@ import numpy as np
 from cemat.common.compiled import compiled
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.sentences.groups import Groups, heaviest_chain
+from cemat.dictionaries.sentences.keys import KeyIndex, sentence_keys
 from cemat.dictionaries.sentences.lengths import LengthModel, log_length
 from cemat.dictionaries.sentences.search import Band
 from cemat.dictionaries.sentences.side import Side, salted
-from cemat.dictionaries.sentences.keys import KeyIndex, sentence_keys
 
 # A key is rare in a document if so few of its sentences have it.
 _RARE = 30
@@ -28,7 +28,9 @@ def anchors(source: Side, target: Side, translations: Array) -> tuple[Array, Arr
     """Return the pairs of sentences that share the most rare keys, and the odds of that."""
     ours, theirs = (
         keys.with_values(salted(keys.values, side.sentences.rows[keys.rows]))
-        for keys, side in zip(sentence_keys(source, target, translations), (source, target), strict=True)
+        for keys, side in zip(
+            sentence_keys(source, target, translations), (source, target), strict=True
+        )
     )
     index = KeyIndex.of(ours, theirs)
     owners = target.sentences.rows[index.first_targets]
@@ -47,10 +49,16 @@ def rough_path(
     i, j, weights = anchors(source, target, translations)
     chain = heaviest_chain(Groups(i, i + 1, j, j + 1), weights**2)
     band = Band.around((i[chain], j[chain]), _MARGIN, (source.documents, target.documents))
-    owners, lengths = (source.sentences.rows, target.sentences.rows), (source.lengths, target.lengths)
+    owners, lengths = (
+        (source.sentences.rows, target.sentences.rows),
+        (source.lengths, target.lengths),
+    )
     grid = np.linspace(0, _LONGEST, _CELLS)
     table = np.array(
-        [model.log_odds(np.meshgrid(grid, grid, indexing="ij"), shape) + priors[*shape] for shape in _SHAPES]
+        [
+            model.log_odds(np.meshgrid(grid, grid, indexing="ij"), shape) + priors[*shape]
+            for shape in _SHAPES
+        ]
     )
     cells = [_length_cells(side, own) for side, own in zip(lengths, owners, strict=True)]
     bonuses = Ragged.from_rows(j, i, len(lengths[0])).offsets, j, weights
@@ -60,7 +68,10 @@ def rough_path(
 
 def _length_cells(lengths: Array, owners: Array) -> Array:
     """Return the table's cell [ends, sizes] for each run of sentences, or -1 across documents."""
-    totals, cells = np.append(0, lengths.cumsum()), np.full((len(lengths) + 1, _SHAPES.max() + 1), -1)
+    totals, cells = (
+        np.append(0, lengths.cumsum()),
+        np.full((len(lengths) + 1, _SHAPES.max() + 1), -1),
+    )
     for size in range(1, min(_SHAPES.max(), len(lengths)) + 1):
         cell = (log_length(totals[size:] - totals[:-size]) / _LONGEST * (_CELLS - 1)).round()
         is_whole = owners[size - 1 :] == owners[: len(owners) - size + 1]

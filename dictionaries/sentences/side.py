@@ -70,7 +70,9 @@ class Side(NamedTuple):
             number,
             lines.offsets,
             np.maximum(lengths, 1),
-            np.array([xxhash.xxh3_64_intdigest(s.encode()) for s in strings(text)], np.uint64).view(np.int64),
+            np.array([xxhash.xxh3_64_intdigest(s.encode()) for s in strings(text)], np.uint64).view(
+                np.int64
+            ),
             boundary_kinds(text, ends_paragraph),
             words,
             _mixed(traits[:, [-1, Trait.STEM]] + _SALTS[number]),

@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from cemat.common.compiled import compiled
 from cemat.common.integer_map import IntegerMap, sorted_distinct
-from cemat.common.ragged import Array, Ragged
+from cemat.common.ragged import Array
 from cemat.dictionaries.candidates import EntryIndex
 from cemat.dictionaries.pair_texts import Pair
+from cemat.dictionaries.sentences._tmp import train_with_links
 from cemat.dictionaries.sentences.groups import Groups, members
 from cemat.dictionaries.sentences.side import Side, salted
 from cemat.dictionaries.statistical.bitext import LEVELS, Bitext, batches
 from cemat.dictionaries.statistical.counts import LINKED, NO_COUNTS, PAIR_FACTOR, Counts, SoftLinks
 from cemat.dictionaries.statistical.table import count_of, fill_sieve, look_up, make_table, may_have
 from cemat.dictionaries.statistical.training import ROUNDS, is_short
-from cemat.dictionaries.sentences._tmp import train_with_links
 from cemat.dictionaries.word_pairs import WordPairs
 from cemat.text.word_spans import find_words
 from cemat.text.words import Words
@@ -132,7 +132,9 @@ def _link_keys(ours: Array, theirs: Array) -> Array:
 def _listed_counts(entries: Bitext, source: Side, target: Side) -> Counts:
     """Link the stems of each entry's words, all with all."""
     ours, theirs, rows = _linked_classes(entries, np.arange(entries.cells[-1]))
-    is_met = np.isin(ours[:, -1], source.classes[:, -1]) & np.isin(theirs[:, -1], target.classes[:, -1])
+    is_met = np.isin(ours[:, -1], source.classes[:, -1]) & np.isin(
+        theirs[:, -1], target.classes[:, -1]
+    )
     weights = (_LISTED / np.diff(entries.cells)[rows[is_met]]).astype(np.float32)
     return Counts(_link_keys(ours[is_met, -1], theirs[is_met, -1]).ravel(), np.tile(weights, 3))
 

@@ -87,7 +87,9 @@ def _rarity(classes: Array, documents: Array, shares: Array) -> Array:
     return rarity.astype(np.float32)
 
 
-def word_log_odds(source: Side, target: Side, model: WordModel, band: Band, groups: Groups) -> Array:
+def word_log_odds(
+    source: Side, target: Side, model: WordModel, band: Band, groups: Groups
+) -> Array:
     """Score the groups of a band, which are in the order of where they start."""
     ours, theirs, parts = Tokens.of(source, model), Tokens.of(target, model), [np.empty(0)]
     for start in range(0, len(groups.source_starts), _GROUPS_AT_ONCE):
@@ -146,7 +148,7 @@ def _related_words(
                         theirs /= source.links[e, level] + _BACK_OFF
                     if ours + theirs > _LEAST_GAIN:
                         for value in (float(e), float(f), ours, theirs):
-                            related.append(value)  # noqa: PERF402
+                            related.append(value)
             starts.append(len(related) // 4)
     return np.array(starts), np.array(related).reshape(-1, 4)
 

@@ -16,7 +16,7 @@ from cemat.common.lines import read_stream
 from cemat.common.settings import Count, Proportion
 from cemat.common.streams import read_intact
 from cemat.pipeline.inputs.blocklist import parse_blocklist
-from cemat.pipeline.inputs.entry import Assets, Budget, CorpusEntry
+from cemat.pipeline.inputs.entry import MIN_PAIR_SCORE, Assets, Budget, CorpusEntry, Match, Pairing
 from cemat.pipeline.inputs.paths import Paths, find_files, locate, suffix_of
 from cemat.pipeline.inputs.reading import Reading, Rows, Source
 from cemat.pipeline.inputs.warc import read_warc
@@ -36,6 +36,8 @@ class CrawlEntry(CorpusEntry):
     root: what the paths in a `.paths` list are relative to.
     trust_header: skip a page that the crawl labels with none of `languages`.
     retries: how often to ask again, a second apart, when the server is busy or limits the rate.
+    match: also make pairs of a site's pages, matched by their addresses, or by content too.
+    min_score: the least probability of being exactly right at which such a pair is kept.
     """
 
     crawl: Paths
@@ -48,6 +50,8 @@ class CrawlEntry(CorpusEntry):
     trust_header: bool = False
     max_bad_files: Proportion = 0.01
     retries: Annotated[int, Field(ge=0)] = 1_000
+    match: Match | None = None
+    min_score: Proportion = MIN_PAIR_SCORE
 
     key: ClassVar[str] = "crawl"
     is_by_language: ClassVar[bool] = True
@@ -56,6 +60,8 @@ class CrawlEntry(CorpusEntry):
     def __post_init__(self) -> None:
         if not self.codes:
             raise CematError(f"say what to take from {self.name!r}, as in `languages: [en, de]`.")
+        if self.match and len(self.codes) < 2:
+            raise CematError(f"`match:` pairs pages in two languages, and {self.name!r} has one.")
         super().__post_init__()
 
     @property
@@ -65,6 +71,10 @@ class CrawlEntry(CorpusEntry):
     @property
     def budget(self) -> Budget:
         return replace(super().budget, max_bad_files=self.max_bad_files, retries=self.retries)
+
+    @property
+    def pairing(self) -> Pairing | None:
+        return Pairing(self.match == "content", self.min_score) if self.match else None
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         require_extra("crawl")

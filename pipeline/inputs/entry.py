@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -29,6 +29,9 @@ def _known_encoding(name: str) -> str:
 
 
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Match = Literal["name", "content"]
+# From this score up, at least 97% of the pairs from documents are exactly those that people make.
+MIN_PAIR_SCORE = 0.95
 
 
 def distinct_codes(named: Collection[str], apart: Collection[str] | None = ()) -> tuple[str, ...]:
@@ -77,6 +80,15 @@ class Budget:
         return caps.get(pair_name(languages)) if isinstance(caps, dict) else caps
 
 
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """How an entry's documents or pages are matched, and which of their pairs are kept."""
+
+    by_content: bool
+    min_score: float
+    presplit: bool = False
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CorpusNotes:
     """What the manifest says of an entry's corpora, besides their rows. `Corpus` has the meanings.
@@ -100,7 +112,7 @@ class CorpusEntry(Settings):
     key is parsed as that subclass.
 
     unescape, fix_mojibake: undo HTML entities, and UTF-8 that was once read in another encoding.
-    check_content: warn if a sample of the text is not what the entry says.
+    check_content: warn if a sample of the text is not what the entry says, and mend slips.
     weight: how many rows each of its rows counts for, when training draws them.
     max_sentences: a cap for each of its pairs and single languages, or for each of some.
     licence: the terms of its text and the credit for it, which the shards record.
@@ -124,6 +136,8 @@ class CorpusEntry(Settings):
     is_by_language: ClassVar[bool] = False
     # Whether its rows are the sentences of web pages.
     is_crawl: ClassVar[bool] = False
+    # Whether each source is a document, whose sentences are yet to be paired.
+    is_documents: ClassVar[bool] = False
     # Whether its rows are those of earlier shards, and so come with `Rows.carried`.
     is_stored: ClassVar[bool] = False
     # Whether a file's first lines say how to read the rest. A later part gets `Reading.head`.
@@ -195,6 +209,16 @@ class CorpusEntry(Settings):
         return {}
 
     @property
+    def mends_slips(self) -> bool:
+        """Whether its sides are checked for lines that have slipped against each other."""
+        return False
+
+    @property
+    def pairing(self) -> Pairing | None:
+        """How pairs are made of its documents or pages, if they are."""
+        return None
+
+    @property
     def has_confidences(self) -> bool:
         """Whether the links that come with its rows have confidences."""
         return False
@@ -230,6 +254,10 @@ class BitextEntry(CorpusEntry):
             raise CematError("`direction:` takes the entry's two languages, source first: en-de.")
         if self.tagged and not self.direction:
             raise CematError("`tagged:` marks the source side. Say which that is: `direction:`.")
+
+    @property
+    def mends_slips(self) -> bool:
+        return self.check_content and len(self.codes) == 2
 
     @property
     def only_direction(self) -> str | None:

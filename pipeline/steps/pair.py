@@ -14,6 +14,7 @@ import pyarrow as pa
 from cemat.pipeline.inputs.documents.names import match_by_name
 from cemat.pipeline.inputs.documents.pairs import (
     MatchedDocuments,
+    NamedDocument,
     matched_documents,
     named_matches,
     short_paths,
@@ -25,6 +26,7 @@ from cemat.pipeline.steps.align import read_dictionary
 from cemat.pipeline.steps.read import ReadOutcome
 from cemat.pipeline.steps.teach import as_written
 from cemat.pipeline.store import Store
+from cemat.pipeline.work.chunks import undoes_escapes
 from cemat.pipeline.work.documents import PairedResult, StoredDocument, store_paired
 from cemat.pipeline.work.pending import Chunk
 from cemat.pipeline.work.samples import sample_rows
@@ -48,13 +50,14 @@ Group = tuple[StoredDocument, ...]
 CorpusChunk = tuple[CorpusPlan, Chunk]
 
 
-def is_of_documents(outcome: ReadOutcome, job: Job) -> bool:
-    """Say whether a source is a document, whose rows reach the shards only through this step."""
-    return job.entries[outcome.source.entry].is_documents
-
-
 def is_of_rows(outcome: ReadOutcome, job: Job) -> bool:
-    return not is_of_documents(outcome, job)
+    """Say whether a source's rows go to the shards as they are, which a document's do not."""
+    return not job.entries[outcome.source.entry].is_documents
+
+
+def documents_by_entry(outcome: ReadOutcome, job: Job) -> Iterator[tuple[int, ReadOutcome]]:
+    if not is_of_rows(outcome, job):
+        yield outcome.source.entry, outcome
 
 
 def seed_chunks(keyed: tuple[str, CorpusChunk], job: Job) -> Iterator[tuple[str, CorpusChunk]]:
@@ -101,7 +104,9 @@ def plan_documents(read: tuple[int, Iterable[ReadOutcome]], job: Job) -> Iterato
         yield DocumentTask(entry, 0, tuple(zip(documents)), warnings)
         return
     (languages,) = _pairs(entry, job)
-    sides = [[n for n, d in enumerate(documents) if d.language == c and d.chunks] for c in languages]
+    sides = [
+        [n for n, d in enumerate(documents) if d.language == c and d.chunks] for c in languages
+    ]
     named = named_matches([[paths[n] for n in side] for side in sides], len(paths), languages)
     matches = [(sides[0][i], sides[1][j]) for i, j in named]
     rest = sorted(set(range(len(documents))).difference(*matches))
@@ -130,9 +135,15 @@ def _even_shares(groups: Sequence[Group]) -> Iterator[tuple[Group, ...]]:
     return (tuple(group for _, group in run) for _, run in groupby(numbered, lambda item: item[0]))
 
 
-def pair_documents(task: DocumentTask, job: Job, store: Store, seeds: Seeds) -> Iterator[ReadOutcome]:
+def pair_documents(
+    task: DocumentTask, job: Job, store: Store, seeds: Seeds
+) -> Iterator[ReadOutcome]:
     """Turn a task's documents into pairs, and those with no partner into monolingual text."""
-    entry, pairing, (languages,) = job.entries[task.entry], job.pairings[task.entry], _pairs(task.entry, job)
+    entry, pairing, (languages,) = (
+        job.entries[task.entry],
+        job.pairings[task.entry],
+        _pairs(task.entry, job),
+    )
     documents = list(chain.from_iterable(task.groups))
 
     def pair(source: Source) -> PairedResult:
@@ -142,12 +153,23 @@ def pair_documents(task: DocumentTask, job: Job, store: Store, seeds: Seeds) -> 
         given = [(n, n) for n, group in enumerate(task.groups) if len(group) == 2]
         sites = [[0] * len(side) for side in sides] if pairing.by_content else None
         knowledge = _knowledge(languages, job, store, seeds)
-        matches = list(matched_documents(sides, languages, given, sites, knowledge, pairing.presplit))
+        matches = list(
+            matched_documents(sides, languages, given, sites, knowledge, pairing.presplit)
+        )
         taken = {document.path for match in matches for document in match.documents}
-        alone = [(c, d) for c, side in zip(languages, sides, strict=True) for d in side if d.path not in taken]
+        alone = [
+            (c, d)
+            for c, side in zip(languages, sides, strict=True)
+            for d in side
+            if d.path not in taken
+        ]
         records = [single_record(entry.name, c, d.path, len(d.lines), NO_PARTNER) for c, d in alone]
-        records += (single_record(entry.name, d.language, d.path, 0, d.fault) for d in documents if d.fault)
-        return store_paired(matches, alone if entry.split == "train" else (), records, source, job, store)
+        records += (
+            single_record(entry.name, d.language, d.path, 0, d.fault) for d in documents if d.fault
+        )
+        return store_paired(
+            matches, alone if entry.split == "train" else (), records, source, job, store
+        )
 
     outcome = _cached(pair, task.entry, task.number, task.groups, job, store, seeds)
     assert outcome.result
@@ -172,7 +194,9 @@ def page_chunks(keyed: tuple[str, CorpusChunk], job: Job) -> Iterator[tuple[int,
 
 
 def bundle_pages(crawl: tuple[int, Iterable[CorpusChunk]]) -> Iterator[PageBundle]:
-    chunks = sorted(((corpus.languages[0], chunk) for corpus, chunk in crawl[1]), key=lambda c: c[1].place)
+    chunks = sorted(
+        ((corpus.languages[0], chunk) for corpus, chunk in crawl[1]), key=lambda c: c[1].place
+    )
     bundles, partitions = bundles_and_partitions(chunks, lambda chunk: chunk[1].characters)
     return (PageBundle(crawl[0], n, partitions, bundle) for n, bundle in enumerate(bundles))
 
@@ -192,12 +216,17 @@ def partition_pages(
         return StoredFiles(tuple(store.put_table(pages.take(rows)) for rows in pieces))
 
     inputs = bundle.chunks, bundle.partitions, languages
-    for partition, name in enumerate(store.cached("partition_pages", StoredFiles, inputs, split).names):
+    for partition, name in enumerate(
+        store.cached("partition_pages", StoredFiles, inputs, split).names
+    ):
         yield (bundle.entry, partition), (bundle.number, name)
 
 
 def pair_pages(
-    partition: tuple[tuple[int, int], Iterable[tuple[int, str]]], job: Job, store: Store, seeds: Seeds
+    partition: tuple[tuple[int, int], Iterable[tuple[int, str]]],
+    job: Job,
+    store: Store,
+    seeds: Seeds,
 ) -> Iterator[ReadOutcome]:
     """Turn the pages of a partition's sites into pairs."""
     (entry, number), pieces = partition[0], [name for _, name in sorted(partition[1])]
@@ -208,7 +237,10 @@ def pair_pages(
             match
             for languages in _pairs(entry, job)
             for match in _matched_pages(
-                sites, languages, job.pairings[entry].by_content, _knowledge(languages, job, store, seeds)
+                sites,
+                languages,
+                job.pairings[entry].by_content,
+                _knowledge(languages, job, store, seeds),
             )
         ]
         return store_paired(matches, (), (), source, job, store)
@@ -220,7 +252,9 @@ def _matched_pages(
     sites: Sites, languages: Languages, by_content: bool, knowledge: "Knowledge"
 ) -> Iterator[MatchedDocuments]:
     """Match each site's pages by their addresses, and then by content if that is asked for."""
-    sides, numbers, given = ([], []), (list[int](), list[int]()), list[tuple[int, int]]()
+    sides: list[list[NamedDocument]] = [[], []]
+    numbers: list[list[int]] = [[], []]
+    given: list[tuple[int, int]] = []
     both = [[site[c] for c in languages] for site in sites.values() if site.keys() >= {*languages}]
     for number, (ours, theirs) in enumerate(both):
         addresses = [page.path for page in ours], [page.path for page in theirs]
@@ -229,7 +263,9 @@ def _matched_pages(
         for side, pages in enumerate((ours, theirs)):
             sides[side].extend(pages)
             numbers[side].extend([number] * len(pages))
-    return matched_documents(sides, languages, given, numbers if by_content else None, knowledge, False)
+    return matched_documents(
+        sides, languages, given, numbers if by_content else None, knowledge, False
+    )
 
 
 def _pairs(entry: int, job: Job) -> list[Languages]:
@@ -265,7 +301,9 @@ def _cached(
     seeds: Seeds,
 ) -> ReadOutcome:
     """Return a task's rows as if they were read from one source, reusing an earlier result."""
-    source = Source((job.entries[entry].name,), job.entries[entry].codes, entry=entry, number=number)
+    source = Source(
+        (job.entries[entry].name,), job.entries[entry].codes, entry=entry, number=number
+    )
     known = [
         (seeds.get(pair_name(pair)), job.aligners.get(pair_name(pair)), _word_lists(pair, job))
         for pair in _pairs(entry, job)

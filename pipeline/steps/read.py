@@ -18,6 +18,7 @@ from cemat.common.streams import InputStream
 from cemat.pipeline.inputs.beside import within_range
 from cemat.pipeline.inputs.content import look_at_content
 from cemat.pipeline.inputs.damage import Damage, add_damage, judge_damage
+from cemat.pipeline.inputs.documents.pairs import document_warnings, no_pairs_error
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.given_rows import PackedRow, bucket_rows
 from cemat.pipeline.inputs.parts import ByteRange, LineIndex, byte_ranges, line_index, parts_of
@@ -44,20 +45,25 @@ from cemat.pipeline.work.chunks import (
 )
 from cemat.pipeline.work.ledger import Ledger, row_files, sample_files
 from cemat.pipeline.work.pending import Chunk
+from cemat.schemas.documents import yields
 
 T = TypeVar("T")
 _FAULTS_SHOWN, _FILES_LOOKED_AT = 10, 100
 # The order in which a reader meets them.
-_DAMAGE = "long_line", "encoding", "malformed"
+_DAMAGE = "long_line", "encoding", "malformed", "slipped"
 
 
 @dataclass(frozen=True, slots=True)
 class ReadOutcome:
-    """A source with its result or, for a broken crawl file, with only the error in `fault`."""
+    """A source with its result or, for a broken crawl file, with only the error in `fault`.
+
+    documents: for rows that were made of documents, the name in the store of their records.
+    """
 
     source: Source
     result: ReadResult | None
     fault: str | None = None
+    documents: str | None = None
 
 
 def list_sources(_: None, job: Job, store: Store, entries: Collection[int]) -> Iterator[Source]:
@@ -265,6 +271,7 @@ class SourceReport:
 
     place: the source's entry, languages and number, and the part's first line.
     paths, damage: for a part, its source's files and its own damaged lines.
+    documents: its `ReadOutcome.documents`, if any.
     """
 
     place: tuple[int, tuple[str, ...], int, int]
@@ -272,15 +279,17 @@ class SourceReport:
     fault: str
     paths: tuple[str, ...] = ()
     damage: tuple[Damage, ...] = field(default=(), compare=False)
+    documents: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class ReadSummary:
-    """The ledgers, warnings and unreadable files of the Read step."""
+    """The ledgers, warnings, unreadable files and records of documents of the Read step."""
 
     ledgers: tuple[Ledger, ...]
     warnings: tuple[str, ...]
     bad_files: tuple[str, ...]
+    documents: tuple[str, ...] = ()
 
     @property
     def corpora(self) -> list[CorpusPlan]:
@@ -291,13 +300,14 @@ class ReadSummary:
 
 
 def source_reports(outcome: ReadOutcome) -> Iterator[SourceReport]:
-    """Yield a report on a source, if it was unreadable, gave a warning, or is a part."""
+    """Yield a report on a source, if it was unreadable, gave a warning, is a part or has documents."""
     source, result = outcome.source, outcome.result
     place = source.entry, source.languages, source.number, source.first_line
     if not result:
         yield SourceReport(place, (), outcome.fault or "")
-    elif result.warnings or result.damage:
-        yield SourceReport(place, result.warnings, "", source.paths, result.damage)
+    elif result.warnings or result.damage or outcome.documents:
+        documents = outcome.documents or ""
+        yield SourceReport(place, result.warnings, "", source.paths, result.damage, documents)
 
 
 def summarize(
@@ -311,8 +321,9 @@ def summarize(
     ordered = sorted(reports)
     summary = ReadSummary(
         tuple(sorted((ledger for _, ledger in ledgers), key=lambda ledger: ledger.corpus)),
-        tuple(_warnings(ordered, job)),
+        (*_warnings(ordered, job), *_document_warnings(ordered, job, store)),
         tuple(report.fault for report in ordered if report.fault),
+        tuple(report.documents for report in ordered if report.documents),
     )
     for source in job.examples:
         if missing := _missing_languages(source, summary.corpora, job):
@@ -339,6 +350,21 @@ def _warnings(reports: list[SourceReport], job: Job) -> Iterator[str]:
         for kind in sorted(kinds):
             if (damage := add_damage(kinds[kind])).count:
                 yield judge_damage(damage, part.paths[damage.side], job.entries[entry].split)
+
+
+def _document_warnings(reports: list[SourceReport], job: Job, store: Store) -> Iterator[str]:
+    """Warn of the documents that gave no pairs, and refuse an entry of which none gave any."""
+    for number, pairing in job.pairings.items():
+        stored = [r.documents for r in reports if r.documents and r.place[0] == number]
+        records = [record for name in stored for record in yields(store.get_table(name))]
+        entry = job.entries[number]
+        if any(record.share for record in records):
+            yield from (f"{entry.name}: {message}" for message in document_warnings(records))
+        elif entry.is_crawl:
+            yield f"{entry.name}: no site has pages that were found to translate each other."
+        else:
+            error = no_pairs_error(records, pairing, "`match: content`", "`min_score:`")
+            raise CematError(f"{entry.name}: {error}")
 
 
 def _missing_languages(source: Source, corpora: list[CorpusPlan], job: Job) -> list[str]:

@@ -59,7 +59,9 @@ def store_paired(
             yield _pairs(match, min_score, entry.is_crawl, reading)
         for number, (language, (path, sentences, lines)) in enumerate(alone):
             carried = pa.record_batch({"file": pa.repeat(path, len(lines))})
-            yield Rows((language,), [sentences], lines, source.number << 32 | number, carried=carried)
+            yield Rows(
+                (language,), [sentences], lines, source.number << 32 | number, carried=carried
+            )
 
     result = replace(store_rows(rows(), reading, job, store), file=None)
     matched = (match.record(entry.name, min_score) for match in matches)
@@ -72,9 +74,13 @@ def _pairs(match: MatchedDocuments, min_score: float, is_page: bool, reading: Re
     reading.name, url = ("", path) if is_page else (path, None)
     for texts, numbers, score in match.pairs:
         if score < min_score:
-            reading.drop(match.languages, UNSURE, texts, numbers[0][0] + 1, url, {PAIR_SCORE: score})
+            reading.drop(
+                match.languages, UNSURE, texts, numbers[0][0] + 1, url, {PAIR_SCORE: score}
+            )
     kept = [pair for pair in match.pairs if pair.score >= min_score]
-    scores = pa.StructArray.from_arrays([pa.array([p.score for p in kept], pa.float32())], [PAIR_SCORE])
+    scores = pa.StructArray.from_arrays(
+        [pa.array([p.score for p in kept], pa.float32())], [PAIR_SCORE]
+    )
     return Rows(
         match.languages,
         [[pair.texts[side] for pair in kept] for side in (0, 1)],

@@ -37,7 +37,8 @@ def pages_table(rows: pa.Table, language: str, file: int, languages: Languages) 
     starts = np.flatnonzero(np.diff(documents, prepend=-1))
     offsets, urls = np.append(starts, len(rows)).astype(np.int32), rows["url"].take(starts)
     sentences, lines = (
-        pa.ListArray.from_arrays(offsets, rows[name].combine_chunks()) for name in (SIDES[0], "line")
+        pa.ListArray.from_arrays(offsets, rows[name].combine_chunks())
+        for name in (SIDES[0], "line")
     )
     return pa.table(
         {

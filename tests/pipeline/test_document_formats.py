@@ -13,7 +13,11 @@ from pathlib import Path
 import pypdf
 import pytest
 
-from cemat.pipeline.inputs.documents.formats import UnreadableError, is_document, read_paragraphs
+from cemat.pipeline.inputs.documents.formats import (
+    UnreadableDocumentError,
+    is_document,
+    read_paragraphs,
+)
 
 FILES = Path(__file__).parent / "documents"
 LEAFLET = [
@@ -297,7 +301,7 @@ UNREADABLE = {
 @pytest.mark.parametrize("name", UNREADABLE)
 def test_an_unreadable_file_is_named_with_its_reason(name):
     reason, make = UNREADABLE[name]
-    with pytest.raises(UnreadableError, match=f"^{name}:") as caught:
+    with pytest.raises(UnreadableDocumentError, match=f"^{name}:") as caught:
         read_paragraphs(make(), name)
     assert pickle.loads(pickle.dumps(caught.value)).reason == reason
 
@@ -310,7 +314,7 @@ def test_random_damage_raises_no_other_error(suffix):
         damaged = content[:place] + rng.randbytes(3) + content[place + rng.choice((3, 500)) :]
         try:
             paragraphs = read_paragraphs(damaged, f"a.{suffix}")
-        except UnreadableError:
+        except UnreadableDocumentError:
             continue
         assert all(text and text == " ".join(text.split()) for text in paragraphs)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from cemat.common.errors import CematError
 from cemat.common.files import write_bytes
 from cemat.common.secrets import without_secrets
 from cemat.common.terminal import printable
+from cemat.schemas.documents import DOCUMENTS_FILE, DocumentRecord, read_documents, yields
 from cemat.schemas.escapes import unescaped
 from cemat.schemas.manifest import DROPPED_FILE, Corpus
 from cemat.schemas.rows import Origin
@@ -139,6 +141,13 @@ def _share_cut(corpus: Corpus, score: str) -> float:
     return dropped / (dropped + corpus.kept)
 
 
+def _documents(shards: ShardFolder) -> list[DocumentRecord]:
+    """List the documents that pairs were sought in, the lowest yield first."""
+    if DOCUMENTS_FILE not in shards.manifest.assets:
+        return []
+    return sorted(yields(read_documents(shards.asset(DOCUMENTS_FILE))), key=attrgetter("share"))
+
+
 def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]:
     """Gather the values that the template shows."""
     manifest, sampled = shards.manifest, measures.sample(shards, seed)
@@ -164,6 +173,7 @@ def _facts(shards: ShardFolder, temperature: float, seed: int) -> dict[str, Any]
         "drawings": {
             pair: [draw(row, is_escaped) for row in rows] for pair, rows in sampled.examples.items()
         },
+        "documents": _documents(shards),
         "origins": [origin.name.lower() for origin in Origin],
         "warnings": list(measures.needs_attention(shards, summary, shares)),
     }

@@ -9,9 +9,21 @@ from typing import ClassVar, Literal, Self
 from cemat.common import storage
 from cemat.common.errors import CematError, require_extra
 from cemat.common.settings import Proportion
-from cemat.pipeline.inputs.documents.formats import is_document, is_text, read_paragraphs, text_lines
+from cemat.pipeline.inputs.documents.formats import (
+    is_document,
+    is_text,
+    read_paragraphs,
+    text_lines,
+)
 from cemat.pipeline.inputs.documents.unreadable import UnreadableDocumentError
-from cemat.pipeline.inputs.entry import MIN_PAIR_SCORE, Assets, CorpusEntry, Encoding, Match, Pairing
+from cemat.pipeline.inputs.entry import (
+    MIN_PAIR_SCORE,
+    Assets,
+    CorpusEntry,
+    Encoding,
+    Match,
+    Pairing,
+)
 from cemat.pipeline.inputs.paths import Paths, find_files, locate
 from cemat.pipeline.inputs.reading import UNDETERMINED, Reading, Rows, Source
 from cemat.schemas.pairs import Languages
@@ -51,7 +63,7 @@ class DocumentsEntry(CorpusEntry):
 
     @property
     def pairing(self) -> Pairing:
-        return Pairing(self.match == "name", self.match == "content", self.presplit, self.min_score)
+        return Pairing(self.match == "content", self.min_score, self.presplit)
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         sides = [list(dict.fromkeys(_documents(paths, base))) for paths in self.documents.values()]

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from cemat.common import storage
 from cemat.common.secrets import without_secrets
 from cemat.common.streams import read_intact
@@ -24,13 +22,15 @@ from cemat.pipeline.inputs.line_pairs import word_list_entries
 from cemat.schemas.documents import NO_PARTNER, DocumentRecord
 
 
-def knowledge_from(aligner: str | None, word_lists: Iterable[Path], codes: Sequence[str]) -> Knowledge:
+def knowledge_from(
+    aligner: str | None, word_lists: Iterable[Path], codes: Sequence[str]
+) -> Knowledge:
     """Read a saved aligner and word lists, whose first column is by default the first language."""
     source, target = codes
     entries = [entry for path in word_lists for entry in word_list_entries(path, source, target)]
     return Knowledge(
         entries=entries if source < target else [(theirs, ours) for ours, theirs in entries],
-        counts=Aligner.load(aligner, source, target).counts if aligner else NO_COUNTS,
+        counts=Aligner.load(aligner, source, target)._counts if aligner else NO_COUNTS,
     )
 
 
@@ -55,9 +55,8 @@ class DocumentFiles:
         sides, pairing = list(self._sides.values()), self._entry.pairing
         paths = [[document.path for document in side] for side in sides]
         files = sum(map(len, sides)) + len(self._unreadable)
-        given = named_matches(paths, files, self._languages) if pairing.by_name else []
-        one_site = np.zeros(len(sides[0]), int), np.zeros(len(sides[1]), int)
-        sites = one_site if pairing.by_content else None
+        given = [] if pairing.by_content else named_matches(paths, files, self._languages)
+        sites = [[0] * len(side) for side in sides] if pairing.by_content else None
         return matched_documents(sides, self._languages, given, sites, knowledge, pairing.presplit)
 
     def records(self, matches: Sequence[MatchedDocuments]) -> list[DocumentRecord]:

@@ -54,11 +54,15 @@ def is_document(name: str) -> bool:
 
 def is_text(name: str) -> bool:
     """Say whether a file is read as plain text."""
-    return _READERS.get(suffix := _suffix(name), "plain") == "plain" and suffix not in UNREAD_SUFFIXES
+    return (
+        _READERS.get(suffix := _suffix(name), "plain") == "plain" and suffix not in UNREAD_SUFFIXES
+    )
 
 
 def _empty_error(name: str) -> UnreadableDocumentError:
-    return UnreadableDocumentError(f"{name}: holds no text. Check that it is the right file.", "empty")
+    return UnreadableDocumentError(
+        f"{name}: holds no text. Check that it is the right file.", "empty"
+    )
 
 
 def text_lines(content: bytes, name: str, encoding: str = "utf-8") -> list[str]:

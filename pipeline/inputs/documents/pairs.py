@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from cemat.common.errors import CematError
-from cemat.common.ragged import Array
 from cemat.common.secrets import without_secrets
 from cemat.pipeline.inputs.documents.names import match_by_name
 from cemat.pipeline.inputs.entry import Pairing
@@ -83,7 +82,7 @@ def matched_documents(
     sides: Sequence[Sequence[NamedDocument]],
     languages: Languages,
     given: Sequence[tuple[int, int]],
-    sites: tuple[Array, Array] | None,
+    sites: Sequence[Sequence[int]] | None,
     knowledge: "Knowledge",
     presplit: bool,
 ) -> Iterator[MatchedDocuments]:
@@ -106,7 +105,9 @@ def matched_documents(
         yield MatchedDocuments(languages, documents, list(map(SentencePair, *rows, scores)))
 
 
-def single_record(corpus: str, language: str, path: str, sentences: int, fault: str) -> DocumentRecord:
+def single_record(
+    corpus: str, language: str, path: str, sentences: int, fault: str
+) -> DocumentRecord:
     """Return the record of a document that is in no match."""
     return DocumentRecord(corpus, [language], [path], [sentences], [0], fault, [])
 
@@ -146,8 +147,10 @@ def no_pairs_error(
         advice = "None could be read."
     elif not all(record.fault for record in records):
         advice = f"Check that the matches are translations, or lower {min_score}."
-    elif pairing.by_name:
+    elif not pairing.by_content:
         advice = f"Give partners the same name, apart from their languages, or use {by_content}."
     else:
         advice = "Give a word list, or an aligner or pairs of the two languages, to start from."
-    return CematError(" ".join(["The documents gave no pair.", *document_warnings(records), advice]))
+    return CematError(
+        " ".join(["The documents gave no pair.", *document_warnings(records), advice])
+    )
