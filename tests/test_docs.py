@@ -131,7 +131,8 @@ def test_the_api_page_names_the_whole_api():
 
 
 @pytest.mark.parametrize(
-    ("page", "corpora"), [("docs/recipe.md", 3), ("docs/inputs.md", 5), ("docs/links.md", 1)]
+    ("page", "corpora"),
+    [("docs/recipe.md", 3), ("docs/inputs.md", 5), ("docs/links.md", 1), ("docs/documents.md", 2)],
 )
 def test_the_example_recipes_load(tmp_path, page, corpora):
     recipes = [load_recipe(write(tmp_path / "r.yaml", text)) for text in examples(page, "yaml")]

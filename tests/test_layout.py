@@ -84,6 +84,7 @@ TEXT = (
 )
 WORKER = f"{TEXT} cemat.dictionaries cemat.pipeline fastwarc resiliparse xxhash"
 WORKER += " cachetools ftfy language_data lxml markdown_it mdit_py_plugins openpyxl pdfminer"
+WORKER += " polib usfmtc"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,10 @@ WORKER += " cachetools ftfy language_data lxml markdown_it mdit_py_plugins openp
             "pyarrow pydantic pydantic_core tenacity xxhash yaml",
         ),
         ("schemas", BASE),
-        ("dictionaries", f"{BASE} cemat.dictionaries cemat.text anyascii numba opencc Stemmer"),
+        (
+            "dictionaries",
+            f"{BASE} cemat.dictionaries cemat.text anyascii numba opencc Stemmer xxhash",
+        ),
         ("text", TEXT),
         ("pipeline/work", WORKER),
         ("pipeline/steps", WORKER),

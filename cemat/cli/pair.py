@@ -37,7 +37,7 @@ def pair(
     ] = None,
     min_score: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="Keep pairs that are this likely right.  [default: 0.95]"),
+        typer.Option(min=0, max=1, help="Keep pairs that are this likely right.  [default: 0.97]"),
     ] = None,
     read_as: ReadAs = None,
 ) -> None:

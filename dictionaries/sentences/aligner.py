@@ -132,7 +132,7 @@ def likeliest_groups(groups: Groups, probabilities: Array) -> Array:
 def align_matches(
     source: Side, target: Side, matches: Array, model: SentenceModel
 ) -> Iterator[Aligned]:
-    """Yield the alignment of each match [matches, 2] of two documents, counted from their starts."""
+    """Yield the alignment of each of the matches [matches, 2], from its documents' starts."""
     sizes = source.sentences.lengths[matches[:, 0]] + target.sentences.lengths[matches[:, 1]]
     batches = np.flatnonzero(np.diff(sizes.cumsum() // _SENTENCES_AT_ONCE)) + 1
     for batch in np.split(matches, batches) if len(matches) else ():

@@ -31,7 +31,7 @@ def _known_encoding(name: str) -> str:
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Match = Literal["name", "content"]
 # From this score up, at least 97% of the pairs from documents are exactly those that people make.
-MIN_PAIR_SCORE = 0.95
+MIN_PAIR_SCORE = 0.97
 
 
 def distinct_codes(named: Collection[str], apart: Collection[str] | None = ()) -> tuple[str, ...]:

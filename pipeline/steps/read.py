@@ -300,7 +300,7 @@ class ReadSummary:
 
 
 def source_reports(outcome: ReadOutcome) -> Iterator[SourceReport]:
-    """Yield a report on a source, if it was unreadable, gave a warning, is a part or has documents."""
+    """Yield a report on a source, if there is anything to say of it."""
     source, result = outcome.source, outcome.result
     place = source.entry, source.languages, source.number, source.first_line
     if not result:

@@ -23,6 +23,7 @@ from cemat.pipeline.store import Store, to_json
 from cemat.pipeline.versions import STEP_VERSIONS, program_versions, step_key
 from tests.helpers import contents, parallel, prepare, succeeded, write
 from tests.pipeline.test_split import in_parts
+from tests.text.test_taught_languages import made_up
 
 GOLDEN = Path(__file__).with_name("step_versions.json")
 REGENERATE = f"run `python -m tests.pipeline.test_step_versions`, and commit {GOLDEN.name}."
@@ -108,6 +109,10 @@ def run_job(folder):
         }
         statistical = recipe | {"alignment": {"statistical": True}, "cleaning": cleaning}
         succeeded(prepare(folder, corpora[:2], out="statistical", **statistical))
+        taught = parallel(folder, "q", qaa=made_up("qaa", 150), qab=made_up("qab", 150))
+        succeeded(prepare(folder, [taught], out="taught", cleaning={"filters": ["wrong_language"]}))
+        documents = {"name": "d", "documents": {"en": "c.en", "de": "c.de"}, "presplit": True}
+        succeeded(prepare(folder, [documents, corpora[-1] | {"match": "name"}], out="paired"))
     return dict(found)
 
 

@@ -115,7 +115,7 @@ def single_record(
 def short_paths(paths: Sequence[str]) -> list[str]:
     """Return paths without their secrets, and without the folder that all of them share."""
     shown = [without_secrets(path).encode(errors="replace").decode() for path in paths]
-    shared = os.path.commonprefix(shown).rfind("/") + 1
+    shared = os.path.commonprefix(shown).rfind("/") + 1  # noqa: RUF071
     return [path[shared:] for path in shown]
 
 
