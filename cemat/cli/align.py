@@ -1,9 +1,12 @@
 """The `cemat align` command."""
 
 import json
+import re
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from operator import attrgetter
@@ -12,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cemat.cli.console import ReadAs, entry_keys, shown_warnings, warn
+from cemat.cli.console import ReadAs, entry_keys, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.threads import cores
 from cemat.schemas.pairs import Method
@@ -28,6 +31,16 @@ _SKIPPED = {
     "overlong": "have a side of over 1,000 words",
 }
 _IN_JSON = "source_words", "target_words", "links", "confidences", "character_links", "score"
+# The readers' remedies are for a recipe and its files. These make them fit this command.
+_REWORDED = {
+    r" on the corpus (['\"]).*?\1| To keep them apart, .*|(?<=command) or recipe": "",
+    r"(?<=code in the )recipe|recipe(?= have ')": "command",
+    r"`((?:check_content|columns|fix_mojibake|quoted|separator|unescape): .+?)`": r"--read-as '\1'",
+    r"^((?:stdin|/dev/\S+):1: this is gzip)\..*": (
+        r"\1, and a pipe must be plain text. Give the file's name, which ends in .gz, or put zcat "
+        "in the pipe, as in <(zcat corpus.en.gz)."
+    ),
+}
 
 
 def align(
@@ -82,7 +95,7 @@ def align(
         raise CematError("Only one side can come from stdin. Join the two with |||.")
     if save:
         check_unsaved(save, source, target)
-    with shown_warnings():
+    with _in_own_terms():
         parts: Iterable[Iterable[tuple[str, str]]] = _as_they_come(threads or cores())
         if files != [_STDIN] or kind or keys:
             parts = [read_pairs(files, (source, target), keys, kind)]
@@ -118,6 +131,24 @@ def align(
         if tokenized is None and not (model.tokenized or as_json):
             results.tell_other_words()
     results.tell_skipped()
+
+
+@contextmanager
+def _in_own_terms() -> Iterator[None]:
+    """Reword an error that is raised inside, or else the warnings, which are printed at the end."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+    except CematError as error:
+        raise CematError(_reworded(str(error))) from None
+    for warning in caught:
+        warn(_reworded(str(warning.message)))
+
+
+def _reworded(message: str) -> str:
+    for pattern, replacement in _REWORDED.items():
+        message = re.sub(pattern, replacement, message)
+    return message
 
 
 class _Printer:

@@ -16,6 +16,11 @@ from cemat.text.languages import canonical_code
 from cemat.text.words import strings
 
 _BARS = re.compile(r"(?<!\S)\|\|\|(?!\S)")
+# The keys of a recipe's entry that say what becomes of its rows, and not how to read them.
+_FOR_SHARDS = {
+    "direction", "held_out", "languages", "licence", "links", "max_sentences", "name", "scores",
+    "split", "stage", "tagged", "weight",
+}  # fmt: skip
 
 
 def read_pairs(
@@ -26,6 +31,11 @@ def read_pairs(
     keys: further keys of a recipe's entry.
     kind: the recipe's key for the format, if the suffix does not name it.
     """
+    if idle := sorted(_FOR_SHARDS.intersection(keys)):
+        raise CematError(
+            f"--read-as: `{idle[0]}` would do nothing here. Give only keys that say how to read a "
+            "file, such as `columns`, `encoding` or `sheet`."
+        )
     kind = kind or format_of(paths[0].name)
     if len(paths) > (2 if kind in (None, "parallel") else 1):
         raise CematError("Too many files. Give a text file for each side, or one file with both.")

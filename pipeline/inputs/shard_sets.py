@@ -82,6 +82,7 @@ class ShardsEntry(CorpusEntry):
             is_training = corpus.split == "train"
             yield StoredCorpus(
                 name=f"{self.name}/{corpus.name}",
+                set_name=self.name,
                 split=corpus.split,
                 held_out=self.held_out if is_training and corpus.pair not in validated else 0.0,
                 stage=stage,

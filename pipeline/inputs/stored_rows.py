@@ -51,10 +51,12 @@ NO_TEXT_REMEDY = (
 class StoredCorpus(CorpusEntry):
     """The entry that the planner makes for one corpus of a `shards:` entry.
 
+    set_name: the name of that entry.
     block_rows, keep_text: as its manifest has them.
     text_files: the names in the store of the files that turn its ids into text.
     """
 
+    set_name: str
     languages: Languages
     sources: tuple[Source, ...]
     block_rows: int
@@ -101,7 +103,7 @@ class StoredCorpus(CorpusEntry):
         content, sides = reading.files[0].read(), SIDES[: len(self.languages)]
         for block in blocks_in(content, path, shard, self.block_rows, self.keep_text):
             texts = [self._lines(block, side, reading) for side in sides]
-            carried = {name: block[name] for name in ("corpus", "file", "url", "document")}
+            carried = {name: block[name] for name in ("file", "url", "document")}
             if self.keeps_links:
                 carried[CARRIED_LINKS] = self._links(block, texts, reading)
             if self.keeps_confidences:

@@ -26,15 +26,18 @@ class TextRow(NamedTuple):
 def read_row(row: Any, keys: Sequence[str], line_characters: int) -> TextRow:
     """Take the sentences under `keys` from a mapping, a named tuple or a `beam.Row`.
 
-    None is an empty sentence. Anything that has no fields is put in the field `row`.
+    They may be inside its field `translation`, as in Hugging Face's data sets. None is an empty
+    sentence. Anything that has no fields is put in the field `row`.
     """
     row = row._asdict() if hasattr(row, "_asdict") else row
     if not isinstance(row, Mapping):
         return TextRow({"row": _without_surrogates(row)}, reason="malformed")
     fields = _without_surrogates(given := dict(row))
-    if not all(key in fields and isinstance(fields[key], str | None) for key in keys):
+    nested = fields.get("translation")
+    sides = nested if type(nested) is dict and nested.keys() >= set(keys) else fields
+    if not all(key in sides and isinstance(sides[key], str | None) for key in keys):
         return TextRow(fields, reason="malformed")
-    texts = tuple(fields[key] or "" for key in keys)
+    texts = tuple(sides[key] or "" for key in keys)
     if max(map(len, texts)) > line_characters:
         return TextRow(fields, reason="long_line")
     # Values that are left alone are equal by their identity, so NaN and arrays are too.

@@ -25,6 +25,7 @@ from cemat.pipeline.cleaning.filters.near_duplicate import NearDuplicate
 from cemat.pipeline.cleaning.overlap import forbidden_hashes
 from cemat.pipeline.cleaning.rules import add_faults, kept_rows
 from cemat.pipeline.inputs.reading import UNDETERMINED
+from cemat.pipeline.inputs.stored_rows import StoredCorpus
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.steps.clean import as_if_raw
 from cemat.pipeline.store import Store, column
@@ -156,7 +157,7 @@ class RowPiece:
 def overlap_group(shard: PendingShard) -> str:
     """Name the group of shards whose rows this one's can duplicate."""
     corpus = shard.corpus
-    return f"{pair_name(corpus.languages)}/{corpus.is_cleaned}/{corpus.held_out}"
+    return f"{pair_name(corpus.languages)}/{corpus.split}/{corpus.held_out}"
 
 
 def bundle_rows(
@@ -244,12 +245,16 @@ def deduplicate(
     yield from (shard for shard in bundle.shards if shard.reasons)
     if not (shards := [shard for shard in bundle.shards if not shard.reasons]):
         return
-    forbidden = sorted(forbidden)
+    forbidden, corpus = sorted(forbidden), shards[0].corpus
+    is_merged = corpus.split == "valid" and not corpus.held_out and job.cleaning.deduplicate
+    sets = [_set_name(shard.corpus.entry, job) for shard in bundle.shards if is_merged]
 
     def decide() -> StoredFiles:
         is_duplicate = np.zeros((sum(shard.rows for shard in bundle.shards), 2), bool)
         for rows, is_near in store.each(lambda piece: (store.get(piece[0]), piece[1]), pieces):
             is_duplicate[np.frombuffer(rows, "<u4"), int(is_near)] = True
+        if any(sets):
+            is_duplicate[:, 0] = _is_shared(bundle.shards, sets, store)
         ends = np.cumsum([shard.rows for shard in bundle.shards])
         duplicates = np.split(is_duplicate, ends[:-1])[-len(shards) :]
         verdicts = zip(_row_checks(shards, forbidden, job, store), duplicates, strict=True)
@@ -259,9 +264,30 @@ def deduplicate(
         return StoredFiles(*zip(*stored, strict=True))
 
     inputs = [(s.rows, s.hashes, s.row_checks, s.corpus, bool(s.reasons)) for s in bundle.shards]
-    done = store.cached("deduplicate", StoredFiles, (inputs, pieces, forbidden), decide)
+    done = store.cached("deduplicate", StoredFiles, (inputs, pieces, forbidden, sets), decide)
     for shard, name, kept in zip(shards, done.names, done.rows, strict=True):
         yield replace(shard, reasons=name, kept=kept)
+
+
+def _set_name(entry: int, job: Job) -> str:
+    """Return the name of the `shards:` entry that one of a job's entries comes from, or ""."""
+    return found.set_name if isinstance(found := job.entries[entry], StoredCorpus) else ""
+
+
+def _is_shared(shards: Sequence[PendingShard], sets: Sequence[str], store: Store) -> Array:
+    """Return True for each row of a set of shards that comes earlier, outside that set.
+
+    A set's own repeats stay, as do the rows of a file, since valid data is kept line for line.
+
+    sets: each shard's `_set_name`.
+    """
+    hashes = np.frombuffer(b"".join(store.each(store.get, [s.hashes for s in shards])), "V16")
+    _, firsts, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+    owners = np.repeat(
+        [sets.index(name) if name else -1 for name in sets], [s.rows for s in shards]
+    )
+    is_shared: Array = (owners >= 0) & (owners[firsts[kinds]] != owners)
+    return is_shared
 
 
 def _row_checks(

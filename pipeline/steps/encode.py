@@ -242,8 +242,7 @@ def _shard_table(
     keep_text: bool,
 ) -> pa.Table:
     columns: dict[str, Any] = {name: text[name] for name in ("file", "line", "url", "document")}
-    is_carried = "corpus" in text.column_names
-    columns["corpus"] = text["corpus"] if is_carried else pa.repeat(shard.corpus.name, len(text))
+    columns["corpus"] = pa.repeat(shard.corpus.name, len(text))
     columns["links"] = links_to_arrow(links)
     for (name, language), side in zip(shard.sides, sides, strict=True):
         columns[f"{name}_lang"] = pa.repeat(language, len(text))

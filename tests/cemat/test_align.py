@@ -173,6 +173,20 @@ def test_bad_input_is_refused_with_its_place(tmp_path, saved):
             package.Aligner.learn(pairs, "en", "tr")
 
 
+def test_remedies_are_for_the_command_and_not_for_a_recipe(tmp_path, saved):
+    flags = *LANGUAGES, "--aligner", saved
+    packed = gzip.compress(bars(PAIRS).encode(), mtime=0)
+    refused(cemat("align", "-", *flags, stdin=packed), "put zcat in the pipe")
+    table = write(tmp_path / "a.tsv", ["en-GB\ttr", *(f"{a} &amp;\t{b}" for a, b in PAIRS)])
+    told = succeeded(cemat("align", table, "-s", "en-US", *flags[2:])).err
+    assert "Set --read-as 'unescape: true'." in told
+    assert "both become 'en'.\n" in told
+    assert "recipe" not in told
+    refused(cemat("align", table, *flags, "--read-as", "weight: 2"), "`weight` would do nothing")
+    table = write(table, [f"{n}\t{a}\t{b}" for n, (a, b) in enumerate(PAIRS)])
+    refused(cemat("align", table, *flags), "--read-as 'columns: {en: 2, tr: 3}'")
+
+
 def test_a_saved_model_cuts_words_as_it_learned_them_and_other_words_are_told(tmp_path):
     text = bars((f"▁{a}.", b) for a, b in PAIRS[:50])
     learned = printed("-", *LANGUAGES, "--tokenized", "--save", tmp_path, stdin=text)

@@ -168,6 +168,14 @@ def test_any_kind_of_row_passes_and_a_bad_one_is_dropped(caplog):
     assert "type hint" not in caplog.text
 
 
+def test_a_row_of_a_hugging_face_data_set_is_read_and_keeps_its_shape():
+    rows = [{"id": 1, "translation": GOOD}, GOOD | {"translation": "literal"}]
+    rows.append({"translation": {"en": "No German."}})
+    _, kept, dropped = run(*created(rows) | Clean(LANGUAGES))
+    assert kept == rows[1:2]
+    assert sorted(row["reason"] for row in dropped) == ["duplicate", "malformed"]
+
+
 def test_no_text_fails_a_batch_or_changes_anothers_verdict(tmp_path):
     filters = ["copy", "wrong_script", "different_numbers", "truncated", "markup", "mojibake"]
     recipe = {"vocabulary": {"merges": 9}, "cleaning": {"filters": filters}}

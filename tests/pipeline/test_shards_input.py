@@ -42,7 +42,15 @@ def described(folder):
     shards, splits = package.Shards(folder), {c.split for c in Manifest.load(folder).corpora}
     return [
         (
-            (split, row.corpus, row.file, row.line, row.url, row.document, row.scores),
+            (
+                split,
+                row.corpus.split("/")[-1],
+                row.file,
+                row.line,
+                row.url,
+                row.document,
+                row.scores,
+            ),
             (row.source.text, row.target and row.target.text),
             row.links("character"),
         )
@@ -179,8 +187,31 @@ def test_merging_removes_duplicates_and_test_sentences_across_the_sets(first, tm
     assert dropped["a/main"] == {"valid_or_test": 1}
     assert dropped["b/main"] == {"duplicate": 1, "valid_or_test": 2}
     rows = package.Shards(new).rows(pairs="de-en")
+    licences = {corpus.name: corpus.licences for corpus in Manifest.load(new).corpora}
+    assert {(row.corpus, licences[row.corpus]) for row in rows if row.file == "main.de"} == {
+        ("a/main", ("CC BY 4.0, by Tom",)),
+        ("b/main", ()),
+    }
     assert {link.confidence for link in rows[0].links()} == {1}
     assert rows[-1].links() == package.Shards(RELEASED / "shards-5").rows()[-1].links()
+
+
+def test_valid_rows_that_sets_share_are_kept_once_and_a_sets_own_repeats_stay(tmp_path):
+    def rows(name, split, numbers):
+        sides = {"en": [ENGLISH[n] for n in numbers], "de": [GERMAN[n] for n in numbers]}
+        return parallel(tmp_path, name, {"split": split}, **sides)
+
+    shared = rows("main", "train", [9]), rows("exam", "test", [5])
+    ours = remade(tmp_path, [*shared, rows("x", "valid", [2, 3, 2])], out="ours")
+    own = rows("y", "valid", [3, 4, 4, 5]), rows("z", "valid", [2])
+    theirs = remade(tmp_path, [*shared, *own], out="theirs")
+    new = remade(tmp_path, [entry(ours, "a"), entry(theirs, "b"), rows("file", "valid", [2])])
+    assert [(row.corpus, row.line) for row in package.Shards(new).rows("valid")] == [
+        *(("a/x", line) for line in (1, 2, 3)),
+        *(("b/y", line) for line in (2, 3, 4)),
+        ("file", 1),
+    ]
+    assert [row.corpus for row in package.Shards(new).rows("test")] == ["a/exam", "b/exam"]
 
 
 def test_a_set_is_read_from_the_web_or_a_bucket_as_from_a_folder(tmp_path, web, bucket):
@@ -211,8 +242,8 @@ def test_a_subset_has_the_rows_that_are_asked_for(first, tmp_path, keys, kept):
 def test_held_out_rows_keep_their_origin_and_links(first, tmp_path):
     rows = described(remade(tmp_path, [entry(first, corpora="main", held_out=0.3)]))
     assert {place[0] for place, *_ in rows} == {"train", "valid"}
-    by_line = {place[3]: (place[1:], *rest) for place, *rest in rows}
-    before = [(place[1:], *rest) for place, *rest in described(first) if place[1] == "main"]
+    by_line = {place[3]: (place[2:], *rest) for place, *rest in rows}
+    before = [(place[2:], *rest) for place, *rest in described(first) if place[1] == "main"]
     assert [by_line[line] for line in sorted(by_line)] == before
 
 
