@@ -12,10 +12,11 @@ import numpy as np
 
 from cemat.common.ragged import Array
 from cemat.dictionaries.candidates import EntryIndex
+from cemat.dictionaries.matching import MAX_WORDS
 from cemat.dictionaries.muse import parse_dictionary
 from cemat.dictionaries.statistical.aligner import LEAST_CONFIDENCE
 from cemat.dictionaries.statistical.bitext import Bitext, batches
-from cemat.dictionaries.statistical.confidence import WEIGHTS, link_features
+from cemat.dictionaries.statistical.confidence import WEIGHTS, add_distant_links, link_features
 from cemat.dictionaries.statistical.model import AlignmentModel
 from cemat.dictionaries.statistical.training import train
 from cemat.dictionaries.word_pairs import WordPairs
@@ -29,6 +30,12 @@ class Cells(NamedTuple):
     gold: Gold
     links: list[tuple[int, int, int]]
     features: Array
+
+    def under(self, weights: Array) -> Array:
+        """Return the features, with those from a first pass as these weights make them."""
+        rows, i, j = np.transpose(self.links)
+        add_distant_links(self.features, rows * MAX_WORDS + i, rows * MAX_WORDS + j, weights)
+        return self.features
 
 
 def batches_of(text: Sentences, languages: tuple[str, str], muse: Path | None) -> list[Bitext]:
@@ -46,6 +53,8 @@ def candidates(data: Path) -> Iterator[Cells]:
             own = batches_of(text, gold.languages, muse)
             model, links, features, first = AlignmentModel(train(own)), [], [], 0
             for batch in own:
+                if first >= len(gold.sentences):
+                    break
                 cells, values = link_features(model, batch, model.posteriors(batch))
                 rows = batch.cells.searchsorted(cells, "right") - 1
                 i, j = (
@@ -61,12 +70,12 @@ def candidates(data: Path) -> Iterator[Cells]:
 
 def fit(sets: list[Cells]) -> Array:
     """Logistic regression by Newton's method. A link that is only possible counts for nothing."""
-    features = np.concatenate([each.features for each in sets])
     pairs = [(each.gold, link) for each in sets for link in each.links]
     is_sure = np.array([link in gold.sure for gold, link in pairs])
     shares = np.array([(link not in gold.possible) / len(gold.sure) for gold, link in pairs])
     shares, weights = shares / shares.sum(), np.zeros(len(WEIGHTS))
     for _ in range(30):
+        features = np.concatenate([each.under(weights) for each in sets])
         p = 1 / (1 + np.exp(-features @ weights))
         curvature = (features.T * shares * p * (1 - p)) @ features + 4e-5 * np.eye(len(weights))
         weights -= np.linalg.solve(
@@ -76,7 +85,7 @@ def fit(sets: list[Cells]) -> Array:
 
 
 def rate(own: Cells, weights: Array) -> float:
-    is_linked = 100 / (1 + np.exp(-own.features @ weights)) >= LEAST_CONFIDENCE
+    is_linked = 100 / (1 + np.exp(-own.under(weights) @ weights)) >= LEAST_CONFIDENCE
     found = {link for link, linked in zip(own.links, is_linked, strict=True) if linked}
     return error_rate(found, own.gold, CHOSEN_ON)
 

@@ -28,6 +28,8 @@ from cemat.text.words import Words
 # A word is counted as its beginning, which many forms share, and as its stem.
 LEVELS = 2
 _PREFIX_LETTERS, _CELLS_AT_ONCE = 4, 2**18
+_COARSE_LETTERS, _ENDING_LETTERS = 3, 2
+_COARSE_SALTS = np.array([[0x243F6A88, 0x13198A2E], [0x299F31D0, 0x452821E6]]) * 0x510E527F
 _SALTS = np.array([[0x1F83D9AB, 0x5BE0CD19], [0x6A09E667, 0x3C6EF372]]) * 0x510E527F
 _UNVOICED = np.array(list(bytes.maketrans(b"bdg", b"ptc")))
 # What each kind of evidence is worth, as a number of times that the two words were linked.
@@ -44,6 +46,7 @@ class Bitext(NamedTuple):
     letters, bigrams: for each side, the length of each distinct word's sound, and its `bigrams`.
     cells: where each row's cells begin. They run by source word, and then by target word.
     evidenced, priors, origins: the cells with evidence, what it is worth, and its `Origin`.
+    coarse: like `classes`, for each word's ending and for its first three letters.
     """
 
     lines: tuple[Ragged, Ragged]
@@ -55,6 +58,12 @@ class Bitext(NamedTuple):
     evidenced: Array
     priors: Array
     origins: Array
+    coarse: tuple[Array, Array]
+
+    def levels(self, side: int, is_coarse: bool) -> Array:
+        """Return one side's `classes`, after its `coarse` ones if those are counted."""
+        fine = self.classes[side]
+        return np.hstack([self.coarse[side], fine]) if is_coarse else fine
 
     def dense(self, cells: Array, values: Array) -> Array:
         """Return a value for every cell: these for the given ones, and else 0."""
@@ -80,16 +89,25 @@ def _words_of(cells: Array, starts: Array, ours: Array, theirs: Array) -> Array:
 
 
 def statistical_traits(words: pa.StringArray, language: str) -> Array:
-    """Return `word_traits`, then `bigrams`, and last the hash of each word's beginning.
+    """Return `word_traits`, two coarse classes, `bigrams`, and the hash of each word's beginning.
 
     A word in Han characters begins with one of them.
     """
     sound = utf8(sounds(form := forms(words, language)))
-    prefixes = pc.utf8_slice_codeunits(without_marks(form), 0, _PREFIX_LETTERS)
+    prefixes = pc.utf8_slice_codeunits(bare := without_marks(form), 0, _PREFIX_LETTERS)
     prefixes = pc.replace_substring_regex(prefixes, r"^(\p{Han}).*", r"\1")
+    coarse = _endings(bare), hashes(pc.utf8_slice_codeunits(prefixes, 0, _COARSE_LETTERS))[0]
     return np.column_stack(
-        [form_traits(form, sound, language), bigrams(sound), hashes(prefixes)[0]]
+        [form_traits(form, sound, language), *coarse, bigrams(sound), hashes(prefixes)[0]]
     )
+
+
+def _endings(words: pa.StringArray) -> Array:
+    """Hash each word's last letters, which hint at its part of speech. Short words stay apart."""
+    endings = pc.utf8_slice_codeunits(words, -_ENDING_LETTERS)
+    endings = pc.replace_substring_regex(endings, r".(\p{Han})", r"\1")
+    found: Array = hashes(endings)[0] + (pc.utf8_length(words).to_numpy() <= _COARSE_LETTERS)
+    return found
 
 
 def bigrams(sound: Ragged) -> Array:
@@ -113,19 +131,20 @@ def batches(
             text.traits[:, Trait.KIND] == Kind.PUNCTUATION,
             text.traits[:, Trait.SOUND_LENGTH],
             np.ascontiguousarray(text.traits[:, -3:-1]).view(np.uint64),
+            _mixed(text.traits[:, -5:-3] + coarse_salt),
         )
-        for text, salt in zip(texts, _SALTS, strict=True)
+        for text, salt, coarse_salt in zip(texts, _SALTS, _COARSE_SALTS, strict=True)
     ]
     for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
         own, used = zip(*(factorize(side.values) for side in lines), strict=True)
         cells = np.append(0, (lines[0].lengths * lines[1].lengths).cumsum())
-        classes, is_mark, letters, grams = (
+        classes, is_mark, letters, grams, coarse = (
             (ours.take(used[0], 0), theirs.take(used[1], 0))
             for ours, theirs in zip(*columns, strict=True)
         )
         renumbered = lines[0].with_values(own[0]), lines[1].with_values(own[1])
         evidence = _evidence(finder(*lines), lines, cells)
-        yield Bitext(renumbered, classes, is_mark, letters, grams, cells, *evidence)
+        yield Bitext(renumbered, classes, is_mark, letters, grams, cells, *evidence, coarse)
 
 
 def _mixed(keys: Array) -> Array:

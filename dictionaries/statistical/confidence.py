@@ -1,7 +1,8 @@
 """A link's confidence: a logistic regression over both posteriors and those of its neighbours.
 
 An HMM gives each word one source, so it misses the article or the particle that people link
-together with a word. The features are the same for both sides and for all languages.
+together with a word. The features are the same for both sides and for all languages. The last two
+come from a first pass without them, and hold a word back from links that are not side by side.
 """
 
 import numpy as np
@@ -14,32 +15,35 @@ from cemat.dictionaries.statistical.model import AlignmentModel, Posteriors
 # `benchmarks/link_confidence.py` fits these, on half of each set of human links.
 # A word is "free" as far as it has no agreed link, and its "neighbours" share the other word.
 WEIGHTS = {
-    "bias": -0.93,
-    "log posteriors": 0.13,
-    "mean posterior": 0.13,
-    "agreement": 2.70,
-    "rival links": -1.76,
-    "rival links on both sides": 0.85,
-    "diagonal links": 0.47,
-    "crossing links": 0.76,
-    "neighbours": 1.14,
-    "free, with the next word linked": 0.83,
-    "free, with the last word linked": 0.90,
-    "free, with the next but one linked": 1.04,
-    "free and common, with the next word linked": 0.73,
-    "free, beside a link to a common word": -0.52,
-    "seldom linked": -1.65,
-    "free and seldom linked": 2.13,
-    "common": 0.07,
-    "free and common": -0.47,
-    "punctuation with a word": -2.45,
-    "free, with a long word": 0.62,
-    "free and long": -0.66,
-    "the shorter word comes from the longer": 0.50,
-    "evidence": 0.38,
-    "shared bigrams": 1.92,
-    "log links in training": 0.88,
+    "bias": -0.22,
+    "log posteriors": 0.12,
+    "mean posterior": 0.41,
+    "agreement": 2.06,
+    "rival links": -1.37,
+    "rival links on both sides": 1.28,
+    "diagonal links": 0.41,
+    "crossing links": 0.54,
+    "neighbours": 0.37,
+    "free, with the next word linked": 0.69,
+    "free, with the last word linked": 0.94,
+    "free, with the next but one linked": 1.15,
+    "free and common, with the next word linked": 0.79,
+    "free, beside a link to a common word": -0.55,
+    "seldom linked": -1.71,
+    "free and seldom linked": 2.15,
+    "common": 0.05,
+    "free and common": -0.53,
+    "punctuation with a word": -2.51,
+    "free, with a long word": 0.72,
+    "free and long": -0.56,
+    "the shorter word comes from the longer": 0.71,
+    "evidence": 0.42,
+    "shared bigrams": 1.86,
+    "log links in training": 0.82,
+    "distant links": -0.79,
+    "distant links, and others on the other side": -0.17,
 }
+_WEIGHTS = np.array(list(WEIGHTS.values()), np.float32)
 # Links in training count only up to a few, so that the weights suit a corpus of any size.
 _MARGIN, _LONGEST, _ENOUGH_LINKS = 2, 30, 5
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -67,17 +71,46 @@ def link_features(model: AlignmentModel, batch: Bitext, found: Posteriors) -> tu
     count = _weigh_rows(sides[0], sides[1], found.forward, found.backward, cells, features)
     cells, features = cells[:count], features[:count]
     features[:, 1] = np.log(features[:, 1])
-    features[:, -3] = batch.dense(batch.evidenced, batch.priors > 1).take(cells)
-    features[:, -2] = _shared_bigrams(batch, cells)
-    features[:, -1] = np.log1p(model.link_counts(batch, cells).clip(max=_ENOUGH_LINKS))
+    features[:, 22] = batch.dense(batch.evidenced, batch.priors > 1).take(cells)
+    features[:, 23] = _shared_bigrams(batch, cells)
+    features[:, 24] = np.log1p(model.link_counts(batch, cells).clip(max=_ENOUGH_LINKS))
+    add_distant_links(features, *batch.words_of(cells), _WEIGHTS)
     return cells, features
 
 
-def confidences(features: Array) -> Array:
+def confidences(features: Array, weights: Array = _WEIGHTS) -> Array:
     """Return the probability that a person would make each link."""
-    sums = _weighted_sums(features, np.array(list(WEIGHTS.values()), np.float32))
-    probabilities: Array = 1 / (1 + np.exp(-sums))
+    probabilities: Array = 1 / (1 + np.exp(-_weighted_sums(features, weights)))
     return probabilities
+
+
+def add_distant_links(features: Array, ours: Array, theirs: Array, weights: Array) -> None:
+    """Fill in the last two features, given the `Bitext.words_of` their cells."""
+    first = confidences(features, weights[:-2])
+    (all_i, distant_i), (all_j, distant_j) = (
+        _other_links(words, partners, first) for words, partners in ((ours, theirs), (theirs, ours))
+    )
+    features[:, -2] = distant_i + distant_j
+    features[:, -1] = all_i.clip(max=1) * distant_j + all_j.clip(max=1) * distant_i
+
+
+@compiled
+def _other_links(words: Array, partners: Array, links: Array) -> tuple[Array, Array]:
+    """Add up the other links of each link's word: all, and those not beside the link's partner.
+
+    A word's partners come in their order.
+    """
+    size = words.max() + 1 if len(words) else 0
+    totals, last, beside = np.zeros(size), np.full(size, -1), np.zeros(len(links))
+    for n in range(len(links)):
+        before = last[words[n]]
+        if before >= 0 and partners[before] + 1 == partners[n]:
+            beside[before] += links[n]
+            beside[n] += links[before]
+        totals[words[n]] += links[n]
+        last[words[n]] = n
+    others = totals[words] - links
+    return others, others - beside
 
 
 @compiled

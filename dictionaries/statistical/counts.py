@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
+from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.hmm import BAND
 from cemat.dictionaries.statistical.table import look_up, make_table
 from cemat.schemas.aligner_file import ALIGNER_SCHEMA
@@ -18,6 +18,8 @@ OCCURS, LINKED = 1, 2
 # The keys of the totals: rows, links, each side's words, and each direction's jumps.
 ROWS, LINKS, WORDS = 1, 2, np.array([3, 4])
 JUMPS = np.arange(2 * (BAND + 1)).reshape(2, -1) + 5
+# The key of the number of rows whose coarse classes were counted too.
+COARSE_ROWS = int(JUMPS.max()) + 1
 # So small a count changes nothing, and most pairs have one.
 _NEGLIGIBLE = 0.05
 
@@ -39,20 +41,23 @@ class Counts(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, batch: Bitext, links: SoftLinks, jumps: Array) -> Self:
+    def of(cls, batch: Bitext, links: SoftLinks, jumps: Array, is_coarse: bool = False) -> Self:
         """Count a batch's words and links. A key may come more than once."""
         words = [
             s.values[at] for s, at in zip(batch.lines, batch.words_of(links.cells), strict=True)
         ]
-        pairs = batch.classes[0][words[0]] * PAIR_FACTOR + batch.classes[1][words[1]]
+        ours, theirs = sides = [batch.levels(side, is_coarse) for side in (0, 1)]
+        pairs = ours.take(words[0], 0) * PAIR_FACTOR + theirs.take(words[1], 0)
+        rows, levels = len(batch.cells) - 1, ours.shape[1]
         sizes = [len(side.values) for side in batch.lines]
-        keys = [pairs.ravel(), np.array([ROWS, LINKS, *WORDS]), JUMPS.ravel()[: jumps.size]]
-        totals = len(batch.cells) - 1, links.weights.sum(dtype=np.float64), *sizes
-        values = [links.weights.repeat(LEVELS), np.array(totals), jumps.ravel()]
-        for side, classes, linked in zip(batch.lines, batch.classes, words, strict=True):
+        totals = rows, rows * is_coarse, links.weights.sum(dtype=np.float64), *sizes
+        keys = [pairs.ravel(), np.array([ROWS, COARSE_ROWS, LINKS, *WORDS])]
+        values = [links.weights.repeat(levels), np.array(totals), jumps.ravel()]
+        keys.append(JUMPS.ravel()[: jumps.size])
+        for side, classes, linked in zip(batch.lines, sides, words, strict=True):
             keys += [classes.ravel() + OCCURS, classes.ravel() + LINKED]
-            values.append(np.bincount(side.values, minlength=len(classes)).repeat(LEVELS))
-            values.append(np.bincount(linked, links.weights, len(classes)).repeat(LEVELS))
+            values.append(np.bincount(side.values, minlength=len(classes)).repeat(levels))
+            values.append(np.bincount(linked, links.weights, len(classes)).repeat(levels))
         return cls(np.concatenate(keys), np.concatenate(values, dtype=np.float32))
 
     @classmethod

@@ -8,6 +8,7 @@ from cemat.common.compiled import compiled
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
 from cemat.dictionaries.statistical.counts import (
+    COARSE_ROWS,
     JUMPS,
     LINKED,
     LINKS,
@@ -23,7 +24,8 @@ from cemat.dictionaries.statistical.hmm import BACK, BAND, forward_backward
 from cemat.dictionaries.statistical.table import count_of, fill_sieve, look_up, make_table, may_have
 
 # At each level, how many links a word must have before they outweigh the level below.
-BACK_OFF = np.array([10, 16], np.float32)
+# The coarse levels come first, and a model may lack them.
+BACK_OFF = np.array([60, 30, 10, 16], np.float32)
 # A count of c is worth c² / (c + this), so that the many tiny ones do not add up to evidence.
 DISCOUNT = np.float32(0.2)
 _ONE, _U0, _U1 = np.float32(1), np.uint64(0), np.uint64(1)
@@ -56,15 +58,17 @@ class Posteriors(NamedTuple):
 
 
 class AlignmentModel:
-    """An HMM for each direction. Both are estimated from the same counts of links."""
+    """An HMM for each direction. Both are estimated from the same counts of links.
+
+    is_coarse: the counts have the coarse classes of all their rows, so words back off to those.
+    """
 
     def __init__(self, counts: Counts) -> None:
         self.table = make_table(*counts)[0]
         self._sieve = fill_sieve(np.zeros(len(self.table) // 16 or 1, np.uint64), counts.keys)
-        (rows, links), self._words = (
-            look_up(self.table, np.array([ROWS, LINKS])),
-            look_up(self.table, WORDS) + 1,
-        )
+        rows, coarse_rows, links = look_up(self.table, np.array([ROWS, COARSE_ROWS, LINKS]))
+        self.is_coarse = bool(0 < rows == coarse_rows)
+        self._words = look_up(self.table, WORDS) + 1
         self._unlinked = np.clip(1 - links / self._words, 0.05, 1)
         jumps = look_up(self.table, JUMPS.ravel()).reshape(2, -1).astype(np.float64)
         if jumps.sum(1).all():
@@ -90,9 +94,9 @@ class AlignmentModel:
         )
         cells = np.zeros((2, batch.cells[-1]), np.float32)
         found = Posteriors(cells[0], cells[1], (source, target), np.zeros((2, (BAND + 1) * jumps)))
-        sides = zip(batch.lines, batch.classes, found.words, strict=True)
         ours, theirs = (
-            (s.offsets, classes.take(s.values, 0), *words) for s, classes, words in sides
+            (lines.offsets, batch.levels(side, self.is_coarse).take(lines.values, 0), *words)
+            for side, lines, words in zip((0, 1), batch.lines, found.words, strict=True)
         )
         _run_rows(
             (self.table, self._sieve),
@@ -115,9 +119,9 @@ class AlignmentModel:
     def _statistics(
         self, batch: Bitext, side: int, linked: Array, weights: Array, is_counted: bool
     ) -> WordStatistics:
-        words, classes = batch.lines[side].values, batch.classes[side]
+        words, classes = batch.lines[side].values, batch.levels(side, self.is_coarse)
         occurs, links = (
-            look_up(self.table, classes.ravel() + kind).reshape(-1, LEVELS).take(words, 0)
+            look_up(self.table, classes.ravel() + kind).reshape(classes.shape).take(words, 0)
             for kind in (OCCURS, LINKED)
         )
         links = np.maximum(
@@ -138,25 +142,29 @@ class AlignmentModel:
 
 @compiled
 def _related_cells(sieve: Array, ours: Array, theirs: Array, priors: Array) -> Array:
-    """Return, as `i << 16 | j`, one row's cells that may have a count or evidence: one in eight."""
+    """Return, as `i << 16 | j`, one row's cells that may have a count or evidence.
+
+    Those are one in eight, or with coarse classes all of them.
+    """
+    is_coarse = ours.shape[1] > LEVELS
     cells, found, cell = np.empty(len(ours) * len(theirs) + 1, np.uint32), _U0, _U0
     for i in range(len(ours)):
         key = ours[i, 0] * PAIR_FACTOR
         for j in range(len(theirs)):
             cells[found] = i << 16 | j
-            found += np.uint64(may_have(sieve, key + theirs[j, 0]) | (priors[cell] > 0))
+            found += np.uint64(may_have(sieve, key + theirs[j, 0]) | (priors[cell] > 0) | is_coarse)
             cell += _U1
     return cells[:found]
 
 
 @compiled
-def _unrelated_odds(links: Array, others: int) -> Array:
+def _unrelated_odds(links: Array, back_off: Array, others: int) -> Array:
     """Return the odds [others, words] of words that were never linked, as back-off leaves them."""
     odds = np.empty((others, len(links)), np.float32)
     for i in range(len(links)):
         odds[0, i] = _ONE
-        for level in range(LEVELS):
-            odds[0, i] = BACK_OFF[level] * odds[0, i] / (links[i, level] + BACK_OFF[level])
+        for level in range(len(back_off)):
+            odds[0, i] = back_off[level] * odds[0, i] / (links[i, level] + back_off[level])
     for j in range(1, others):
         for i in range(len(links)):
             odds[j, i] = odds[0, i]
@@ -179,22 +187,24 @@ def translation_odds(
     source, target: the words' classes, links and rarity.
     """
     (ours, our_links, our_rarity), (theirs, their_links, their_rarity) = source, target
-    forward = _unrelated_odds(our_links, len(theirs))
-    backward = _unrelated_odds(their_links, len(ours))
+    levels = ours.shape[1]
+    back_off = BACK_OFF[-levels:]
+    forward = _unrelated_odds(our_links, back_off, len(theirs))
+    backward = _unrelated_odds(their_links, back_off, len(ours))
     table, cells = counts[0], _related_cells(counts[1], ours, theirs, priors)
-    linked = np.empty((LEVELS, len(cells)), np.float32)
-    for level in range(LEVELS):
+    linked = np.empty((levels, len(cells)), np.float32)
+    for level in range(levels):
         for n in range(len(cells)):
             i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
             linked[level, n] = count_of(table, ours[i, level] * PAIR_FACTOR + theirs[j, level])
     for n in range(len(cells)):
         i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
         there = back = _ONE
-        for level in range(LEVELS):
-            cell, usual = i * np.uint64(len(theirs)) + j, BACK_OFF[level]
+        for level in range(levels):
+            cell, usual = i * np.uint64(len(theirs)) + j, back_off[level]
             worth = max(linked[level, n] - own[cell], np.float32(0))
             worth *= worth / (worth + DISCOUNT)
-            if level == LEVELS - 1:
+            if level == levels - 1:
                 worth += priors[cell]
             there = (worth * their_rarity[j, level] + usual * there) / (our_links[i, level] + usual)
             back = (worth * our_rarity[i, level] + usual * back) / (their_links[j, level] + usual)

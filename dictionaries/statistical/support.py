@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.bitext import Bitext
+from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
 from cemat.dictionaries.statistical.counts import SoftLinks
 from cemat.dictionaries.statistical.model import BACK_OFF, DISCOUNT, AlignmentModel, Posteriors
 from cemat.dictionaries.statistical.training import agreed_links
@@ -50,7 +50,9 @@ def _backing(
     counts = (model.link_counts(batch, cells) - batch.dense(*own)[cells]).clip(0)
     odds = counts**2 / (counts + DISCOUNT) + batch.dense(batch.evidenced, batch.priors)[cells]
     for words, i in zip(found.words, batch.words_of(cells), strict=True):
-        odds = odds * np.sqrt(words.rarity[i, 0] / (words.links[i, 0] + BACK_OFF[0]))
+        odds = odds * np.sqrt(
+            words.rarity[i, -LEVELS] / (words.links[i, -LEVELS] + BACK_OFF[-LEVELS])
+        )
     is_copied = batch.dense(batch.evidenced, batch.origins)[cells] == Origin.SAME_SPELLING
     backing: Array = (np.log1p(odds) / _FULL_LOG_ODDS).clip(max=1) * np.where(is_copied, _COPIED, 1)
     return backing

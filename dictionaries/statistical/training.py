@@ -19,6 +19,8 @@ _LONGEST_ROW, _GOLDEN_RATIO = 150, (5**0.5 - 1) / 2
 # The first iterations spread each word over its whole row, and so take only this many batches.
 _FIRST_ITERATIONS, _FIRST_BATCHES = 3, 8
 _LATER_ITERATIONS = 3
+# In a text this short, most words are rare, and coarse classes are worth the time that they take.
+_FEW_ROWS = 15_000
 _LEAST_WEIGHT, _LENIENCE = 0.005, 0.15
 
 
@@ -63,16 +65,19 @@ def online_round(before: Counts, batches: Iterable[Bitext], threads: int = 1) ->
 
     def counted(batch: Bitext) -> Counts:
         found = model.posteriors(batch, jumps=True)
-        return Counts.of(batch, agreed_links(found), found.jumps)
+        return Counts.of(batch, agreed_links(found), found.jumps, model.is_coarse)
 
     return Counts.total([before, Counts.total(in_threads(counted, batches, threads)).pruned()])
 
 
 def train(batches: Sequence[Bitext], base: Counts = NO_COUNTS, threads: int = 1) -> Counts:
     """Run EM on rows in memory, from their evidence and any `base` counts. Return the sum."""
+    is_coarse = sum(len(batch.lines[0]) for batch in batches) < _FEW_ROWS
+    if len(base.keys):
+        is_coarse = AlignmentModel(base).is_coarse
     links = dict.fromkeys(range(len(batches))[:_FIRST_BATCHES], NO_LINKS)
     counts = Counts.total(
-        chain([base], (Counts.of(batches[n], NO_LINKS, np.empty(0)) for n in links))
+        chain([base], (Counts.of(batches[n], NO_LINKS, np.empty(0), is_coarse) for n in links))
     )
 
     def recounted(model: AlignmentModel, iteration: int, number: int) -> Counts:
@@ -81,7 +86,7 @@ def train(batches: Sequence[Bitext], base: Counts = NO_COUNTS, threads: int = 1)
             batches[number], links.get(number), iteration >= _FIRST_ITERATIONS - 1
         )
         links[number] = agreed_links(found, 1 if is_early else _LENIENCE)
-        return Counts.of(batches[number], links[number], found.jumps)
+        return Counts.of(batches[number], links[number], found.jumps, is_coarse)
 
     for iteration in range(_FIRST_ITERATIONS + _LATER_ITERATIONS):
         numbers = range(len(links if iteration < _FIRST_ITERATIONS else batches))
