@@ -85,8 +85,10 @@ class Aligner:
         sample = partial(self._sample, spool)
         if not (first := list(sample(0, ROUNDS[0]))):
             raise CematError("There is no pair to learn from, with 1 to 150 words on each side.")
-        self._counts = train(list(self._batches(by_rank(first))), threads=threads)
+        own = list(self._batches(by_rank(first)))
         del first
+        self._counts = train(own, threads=threads)
+        del own
         for low, high in pairwise(ROUNDS):
             if len(spool) > low:
                 new = chain.from_iterable(self._batches(words) for words, _ in sample(low, high))
@@ -164,11 +166,8 @@ class Aligner:
 
     def _sample(self, spool: Spool, low: int, high: int) -> Iterator[tuple[list[Words], Array]]:
         """Yield, chunk by chunk, each side's words in the rows of these ranks, and the ranks."""
-        first = 0
-        for chunk in spool.chunks():
-            rows, ranks = sampled(first, len(chunk), len(spool), low, high)
-            sides = self._words(chunk.take(rows), self.tokenized)
-            first += len(chunk)
+        for chunk, ranks in _sampled_chunks(spool, low, high):
+            sides = self._words(chunk, self.tokenized)
             if len(rows := np.flatnonzero(is_short(sides))):
                 yield [side.take(rows) for side in sides], ranks[rows]
 
@@ -196,6 +195,19 @@ class Aligner:
         )
         texts = map(strings, (*chunk.columns, lines))
         return map(AlignedPair, *texts, scores, repeat(whole), count())
+
+
+def _sampled_chunks(spool: Spool, low: int, high: int) -> Iterator[tuple[pa.RecordBatch, Array]]:
+    """Yield the rows of these ranks, and the ranks, in chunks about as large as the spool's."""
+    first, texts, ranks = 0, [], []
+    for chunk in spool.chunks():
+        rows, own_ranks = sampled(first, len(chunk), len(spool), low, high)
+        first += len(chunk)
+        texts.append(chunk.take(rows))
+        ranks.append(own_ranks)
+        if sum(part.nbytes for part in texts) >= chunk.nbytes / 2 or first == len(spool):
+            yield pa.concat_batches(texts), np.concatenate(ranks)
+            texts, ranks = [], []
 
 
 def check_unsaved(folder: str, source: str, target: str) -> None:

@@ -175,13 +175,13 @@ class CandidateFinder:
         """
         source, target = (t._replace(lines=own) for t, own in zip(self._texts, lines, strict=True))
         known = self._known
-        found = Candidates.concatenate(
-            listed_words(source, target, *_rare_enough(*self._by_stem(*lines)[:2]), known),
-            look_alikes(source, target, *_rare_enough(*self._by_sound(*lines))),
-        )
-        spans = list(map(find_phrases, (source, target), known.phrases, self._opens))
-        if any(len(side.row) for side in spans):
-            found = _phrases_first(listed_phrases(source, target, spans, known), found)
+        found = look_alikes(source, target, *_rare_enough(*self._by_sound(*lines)))
+        if len(known.stems[0]):
+            listed = listed_words(source, target, *_rare_enough(*self._by_stem(*lines)[:2]), known)
+            found = Candidates.concatenate(listed, found)
+            spans = list(map(find_phrases, (source, target), known.phrases, self._opens))
+            if any(len(side.row) for side in spans):
+                found = _phrases_first(listed_phrases(source, target, spans, known), found)
         pairs = found.src_start * len(target.lines.values) + found.tgt_start
         order = (pairs * len(Evidence) + found.evidence).argsort(kind="stable")
         return found.take(order.compress(np.diff(pairs.take(order), prepend=-1) > 0))

@@ -1,6 +1,7 @@
 """The `cemat align` command."""
 
 import json
+import os
 import re
 import sys
 import warnings
@@ -83,6 +84,8 @@ def align(
     ] = None,
 ) -> None:
     """Link the words of sentence pairs, line for line."""
+    # Arrow's own allocator keeps what each thread has freed. It reads this as it is imported.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     require_extra("align")
     from cemat.dictionaries.aligner import Aligner, check_unsaved
     from cemat.dictionaries.pair_texts import Spool

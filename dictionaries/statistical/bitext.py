@@ -21,7 +21,7 @@ from cemat.dictionaries.forms import (
     utf8,
     without_marks,
 )
-from cemat.dictionaries.matching import factorize, row_groups
+from cemat.dictionaries.matching import row_groups
 from cemat.schemas.rows import Origin
 from cemat.text.words import Words
 
@@ -136,7 +136,7 @@ def batches(
         for text, salt, coarse_salt in zip(texts, _SALTS, _COARSE_SALTS, strict=True)
     ]
     for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
-        own, used = zip(*(factorize(side.values) for side in lines), strict=True)
+        own, used = zip(*(_renumbered(side.values) for side in lines), strict=True)
         cells = np.append(0, (lines[0].lengths * lines[1].lengths).cumsum())
         classes, is_mark, letters, grams, coarse = (
             (ours.take(used[0], 0), theirs.take(used[1], 0))
@@ -145,6 +145,14 @@ def batches(
         renumbered = lines[0].with_values(own[0]), lines[1].with_values(own[1])
         evidence = _evidence(finder(*lines), lines, cells)
         yield Bitext(renumbered, classes, is_mark, letters, grams, cells, *evidence, coarse)
+
+
+def _renumbered(words: Array) -> tuple[Array, Array]:
+    """Return each word's place among those that occur, and those."""
+    used = np.flatnonzero(np.bincount(words) > 0)
+    places = np.empty(words.max(initial=0) + 1, np.int32)
+    places[used] = np.arange(len(used))
+    return places.take(words), used
 
 
 def _mixed(keys: Array) -> Array:

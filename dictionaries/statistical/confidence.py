@@ -67,7 +67,7 @@ def link_features(model: AlignmentModel, batch: Bitext, found: Posteriors) -> tu
         )
     ]
     room = _MOST_PER_WORD * sum(len(lines.values) for lines in batch.lines)
-    cells, features = np.empty(room, np.int64), np.empty((room, len(WEIGHTS)), np.float32)
+    cells, features = np.empty(room, np.int64), np.empty((len(WEIGHTS), room), np.float32).T
     count = _weigh_rows(sides[0], sides[1], found.forward, found.backward, cells, features)
     cells, features = cells[:count], features[:count]
     features[:, 1] = np.log(features[:, 1])
@@ -80,7 +80,9 @@ def link_features(model: AlignmentModel, batch: Bitext, found: Posteriors) -> tu
 
 def confidences(features: Array, weights: Array = _WEIGHTS) -> Array:
     """Return the probability that a person would make each link."""
-    probabilities: Array = 1 / (1 + np.exp(-_weighted_sums(features, weights)))
+    # A matrix product would add in another order on another processor.
+    sums = sum(weight * column for weight, column in zip(weights, features.T, strict=False))
+    probabilities: Array = 1 / (1 + np.exp(-sums, dtype=np.float64))
     return probabilities
 
 
@@ -111,15 +113,6 @@ def _other_links(words: Array, partners: Array, links: Array) -> tuple[Array, Ar
         last[words[n]] = n
     others = totals[words] - links
     return others, others - beside
-
-
-@compiled
-def _weighted_sums(features: Array, weights: Array) -> Array:
-    sums = np.zeros(len(features))
-    for n in range(len(features)):
-        for k in range(len(weights)):
-            sums[n] += features[n, k] * weights[k]
-    return sums
 
 
 def _shared_bigrams(batch: Bitext, cells: Array) -> Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from cemat.common.ragged import Array
 from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.hmm import BAND
-from cemat.dictionaries.statistical.table import look_up, make_table
+from cemat.dictionaries.statistical.table import SLOT, add_to, look_up, slots_for
 from cemat.schemas.aligner_file import ALIGNER_SCHEMA
 
 PAIR_FACTOR = 0x2545F4914F6CDD1D
@@ -63,12 +63,14 @@ class Counts(NamedTuple):
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:
         """Add counts up in their order, holding little more than the result at a time."""
-        held, size = [NO_COUNTS], 2**18
+        table, found = np.zeros(1, SLOT), [NO_COUNTS.keys]
         for part in parts:
-            held.append(part)
-            if sum(len(each.keys) for each in held[1:]) > max(size, len(held[0].keys) // 2):
-                held = [_merged(held)]
-        return cls(*_merged(held))
+            if (size := slots_for(sum(map(len, found)) + len(part.keys))) > len(table):
+                values = look_up(table, keys := np.concatenate(found))
+                table = np.zeros(size, SLOT)
+                found = [add_to(table, keys, values)]
+            found.append(add_to(table, *part))
+        return cls(keys := np.concatenate(found), look_up(table, keys))
 
     def pruned(self) -> "Counts":
         return Counts(*(column[self.values >= _NEGLIGIBLE] for column in self))
@@ -82,8 +84,3 @@ class Counts(NamedTuple):
 
 
 NO_COUNTS = Counts(*NO_LINKS)
-
-
-def _merged(parts: list[Counts]) -> Counts:
-    table, keys = make_table(*map(np.concatenate, zip(*parts, strict=True)))
-    return Counts(keys, look_up(table, keys))

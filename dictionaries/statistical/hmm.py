@@ -11,13 +11,17 @@ from cemat.common.ragged import Array
 
 # Each jump from -7 to 8 words has a weight of its own, on top of the one that all jumps share.
 BAND, BACK = 16, 7
+_LANES, _LEAST_STATE = 8, np.float32(1e-5)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 @compiled
 def _jump(weights: Array, shared: float, values: Array, out: Array, size: int) -> None:
-    """Set `out[i]` to `shared` plus the weighted sum of the band of `values` that begins at i."""
-    for i in range(np.uint64(size)):
+    """Set `out[i]` to `shared` plus the weighted sum of the band of `values` that begins at i.
+
+    `size` is rounded up to whole vectors, since a remainder would take longer than they do.
+    """
+    for i in range(np.uint64(-(-size // _LANES) * _LANES)):
         total = shared
         for d in range(np.uint64(BAND)):
             total += weights[d] * values[np.uint64(i + d)]
@@ -68,18 +72,21 @@ def forward_backward(emissions: Array, nulls: Array, jumps: Array, jump_counts: 
         total += beta[k] * work[words, k]
     for k in range(states):
         beta[k] /= total
+    used = np.zeros(BAND + 1, np.float32)
     for j in range(words - 1, -1, -1):
         before, own, total = work[j], posteriors[j], _ZERO
         for i in range(size):
             behind[i] = emissions[j, i] * beta[i + 1] * scales[j]
             emissions[j, i] = own[i] * beta[i + 1] * scales[j]
             total += behind[i]
-        for k in range(states * (len(jump_counts) > 0)):
+        for k in range(np.uint64(states * (len(jump_counts) > 0))):
             weight = before[k] * norms[k]
-            if weight > 1e-5:
-                jump_counts[BAND] += weight * far * total
-                for d in range(BAND):
-                    jump_counts[d] += weight * jumps[d] * spread[k + d]
+            if weight > _LEAST_STATE:
+                used[BAND] += weight * total
+                for d in range(np.uint64(BAND)):
+                    used[d] += weight * spread[k + d]
         _jump(jumps, far * total, spread, sums, states)
         for k in range(states):
             beta[k] = sums[k] * norms[k] + beta[k] * nulls[j] * scales[j]
+    for d in range(len(jump_counts)):
+        jump_counts[d] += used[d] * jumps[d]

@@ -21,7 +21,13 @@ from cemat.dictionaries.statistical.counts import (
     SoftLinks,
 )
 from cemat.dictionaries.statistical.hmm import BACK, BAND, forward_backward
-from cemat.dictionaries.statistical.table import count_of, fill_sieve, look_up, make_table, may_have
+from cemat.dictionaries.statistical.table import (
+    counts_of,
+    fill_sieve,
+    look_up,
+    make_table,
+    may_have,
+)
 
 # At each level, how many links a word must have before they outweigh the level below.
 # The coarse levels come first, and a model may lack them.
@@ -192,11 +198,12 @@ def translation_odds(
     forward = _unrelated_odds(our_links, back_off, len(theirs))
     backward = _unrelated_odds(their_links, back_off, len(ours))
     table, cells = counts[0], _related_cells(counts[1], ours, theirs, priors)
-    linked = np.empty((levels, len(cells)), np.float32)
+    keys = np.empty((levels, len(cells)), np.int64)
     for level in range(levels):
         for n in range(len(cells)):
             i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
-            linked[level, n] = count_of(table, ours[i, level] * PAIR_FACTOR + theirs[j, level])
+            keys[level, n] = ours[i, level] * PAIR_FACTOR + theirs[j, level]
+    linked = counts_of(table, keys.ravel()).reshape(keys.shape)
     for n in range(len(cells)):
         i, j = np.uint64(cells[n] >> 16), np.uint64(cells[n] & 0xFFFF)
         there = back = _ONE

@@ -11,13 +11,20 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @compiled
-def _find(table: Array, key: int) -> tuple[int, int]:
-    """Return the slot that has a key or is free for it, and the key's mark."""
+def _first_slot(table: Array, key: int) -> tuple[int, int]:
+    """Return the slot at which the search for a key begins, and the key's mark."""
     mixed, last = np.uint64(key) * _MIXER, np.uint64(len(table) - 1)
     slot, mark = (mixed >> np.uint64(36)) & last, np.uint32(mixed ^ (mixed >> np.uint64(32))) | 1
-    while table[slot]["mark"] != mark and table[slot]["mark"]:
-        slot = (slot + np.uint64(1)) & last
     return slot, mark  # type: ignore[return-value]
+
+
+@compiled
+def _find(table: Array, key: int) -> tuple[int, int]:
+    """Return the slot that has a key or is free for it, and the key's mark."""
+    slot, mark = _first_slot(table, key)
+    while table[slot]["mark"] != mark and table[slot]["mark"]:
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)  # type: ignore[assignment]
+    return slot, mark
 
 
 @compiled
@@ -37,9 +44,20 @@ def _fill(table: Array, keys: Array, counts: Array, is_first: Array) -> None:
 
 
 @compiled
-def _look_up(table: Array, keys: Array, counts: Array) -> None:
-    for n in range(len(keys)):
+def counts_of(table: Array, keys: Array) -> Array:
+    """Return the `count_of` each key of a contiguous array.
+
+    Most are in their first slots. Those are read without a branch, so the waits for them overlap.
+    """
+    counts, later = np.empty(len(keys), np.float32), np.empty(len(keys) + 1, np.uint64)
+    waiting = np.uint64(0)
+    for n in range(np.uint64(len(keys))):
+        slot, mark = _first_slot(table, keys[n])
+        counts[n], later[waiting] = table[slot]["count"], n
+        waiting += np.uint64((table[slot]["mark"] != mark) & (table[slot]["mark"] != 0))
+    for n in later[:waiting]:
         counts[n] = count_of(table, keys[n])
+    return counts
 
 
 @compiled
@@ -68,12 +86,22 @@ def fill_sieve(sieve: Array, keys: Array) -> Array:
 
 def make_table(keys: Array, counts: Array) -> tuple[Array, Array]:
     """Return the table with the sum of each key's counts, and the distinct keys."""
-    table, is_first = np.zeros(2 ** int(1.6 * len(keys) + 1).bit_length(), SLOT), keys < 0
-    _fill(table, keys, counts, is_first)
-    return table, keys[is_first]
+    table = np.zeros(slots_for(len(keys)), SLOT)
+    return table, add_to(table, keys, counts)
+
+
+def slots_for(keys: int) -> int:
+    """Return the size of a table with room for so many keys."""
+    return 1 << int(1.6 * keys + 1).bit_length()
+
+
+def add_to(table: Array, keys: Array, counts: Array) -> Array:
+    """Add counts to a table that has room for them, and return the keys that were new to it."""
+    _fill(table, keys, counts, is_first := np.empty(len(keys), bool))
+    new: Array = keys[is_first]
+    return new
 
 
 def look_up(table: Array, keys: Array) -> Array:
     """Return the count of each key, or 0."""
-    _look_up(table, np.ascontiguousarray(keys), counts := np.empty(len(keys), np.float32))
-    return counts
+    return counts_of(table, np.ascontiguousarray(keys))

@@ -91,5 +91,5 @@ def train(batches: Sequence[Bitext], base: Counts = NO_COUNTS, threads: int = 1)
     for iteration in range(_FIRST_ITERATIONS + _LATER_ITERATIONS):
         numbers = range(len(links if iteration < _FIRST_ITERATIONS else batches))
         recount = partial(recounted, AlignmentModel(counts), iteration)
-        counts = Counts.total(chain([base], in_threads(recount, numbers, threads)))
-    return counts.pruned()
+        counts = Counts.total(chain([base], in_threads(recount, numbers, threads))).pruned()
+    return counts
