@@ -179,8 +179,9 @@ class Aligner:
         scored: bool,
         chunk: pa.RecordBatch,
     ) -> Iterator[AlignedPair]:
-        own = list(self._batches(sides := self._words(chunk, tokenized)))
-        links = align(model, own, method)
+        sides = self._words(chunk, tokenized)
+        own = list(self._batches(sides)) if scored else []
+        links = align(model, own or self._batches(sides), method)
         values = links.values[:, [*(0, 2)[:: self._step], -1]]
         if self._step == -1:
             values = values[(links.rows << 32 | values[:, 0]).argsort(kind="stable")]

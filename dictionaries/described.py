@@ -36,4 +36,4 @@ def _cache(language: str, describe: Describe) -> WordCache:
         table = describe(change_matching(pa.array(words, pa.string()), "[&@]", unescaped), language)
         return Ragged.from_lengths(table.ravel(), np.full(len(words), table.shape[1]))
 
-    return WordCache(traits, 2**17)
+    return WordCache(traits, 2**16)

@@ -1,7 +1,6 @@
 """The `cemat align` command."""
 
 import json
-import os
 import re
 import sys
 import warnings
@@ -18,7 +17,7 @@ import typer
 
 from cemat.cli.console import ReadAs, entry_keys, warn
 from cemat.common.errors import CematError, require_extra
-from cemat.common.threads import cores
+from cemat.common.threads import cores, give_freed_memory_back
 from cemat.schemas.pairs import Method
 
 if TYPE_CHECKING:
@@ -84,8 +83,7 @@ def align(
     ] = None,
 ) -> None:
     """Link the words of sentence pairs, line for line."""
-    # Arrow's own allocator keeps what each thread has freed. It reads this as it is imported.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    give_freed_memory_back()
     require_extra("align")
     from cemat.dictionaries.aligner import Aligner, check_unsaved
     from cemat.dictionaries.pair_texts import Spool

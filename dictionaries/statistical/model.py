@@ -98,7 +98,7 @@ class AlignmentModel:
         source, target = (
             self._statistics(batch, s, at[s], links.weights, own is not None) for s in (0, 1)
         )
-        cells = np.zeros((2, batch.cells[-1]), np.float32)
+        cells = np.empty((2, batch.cells[-1]), np.float32)
         found = Posteriors(cells[0], cells[1], (source, target), np.zeros((2, (BAND + 1) * jumps)))
         ours, theirs = (
             (lines.offsets, batch.levels(side, self.is_coarse).take(lines.values, 0), *words)

@@ -2,15 +2,20 @@ import gzip
 import json
 import os
 import pickle
+import random
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cemat as package
 from cemat.dictionaries import aligner as aligner_module
-from cemat.dictionaries.statistical.counts import ROWS
+from cemat.dictionaries.statistical import training
+from cemat.dictionaries.statistical.confidence import WEIGHTS, add_distant_links
+from cemat.dictionaries.statistical.counts import ROWS, Counts
 from cemat.dictionaries.statistical.symmetrize import grow_diag_final
 from statistical_aligner import grow_diag, numbered, parsed
 from tests.dictionaries.made_up import made_up
@@ -152,6 +157,60 @@ def test_later_rounds_count_each_row_once_on_any_number_of_threads(monkeypatch):
     one, three = (dict(zip(*aligner._counts, strict=True)) for aligner in learned)
     assert one == three
     assert one[ROWS] == 5_400
+
+
+def inflected(count, seed):
+    """Pairs in which each word is new but for its ending, in any order, and their links."""
+    rng, pairs, links = random.Random(seed), [], []
+    endings = [("ly", "ca"), ("ed", "mu"), ("er", "ki"), ("ng", "or"), ("al", "sa"), ("ty", "ik")]
+
+    def word(letters, ending):
+        return "".join(rng.choices(letters, k=6)) + ending
+
+    for _ in range(count):
+        ours, theirs = rng.sample(endings, 2), rng.sample(range(2), 2)
+        source = " ".join(word("abcdefgiklm", ending) for ending, _ in ours)
+        pairs.append((source, " ".join(word("noprstuv", ours[i][1]) for i in theirs)))
+        links.append([(i, theirs.index(i)) for i in range(2)])
+    return pairs, numbered(links)
+
+
+def share_found(aligner):
+    pairs, gold = inflected(50, 1)
+    return len(numbered([pair.links for pair in aligner.align(pairs)]) & gold) / len(gold)
+
+
+def test_in_a_short_text_endings_link_words_that_were_never_seen(monkeypatch):
+    pairs = inflected(300, 0)[0]
+    assert share_found(package.Aligner.learn(pairs, "en", "tr")) > 0.9
+    monkeypatch.setattr(training, "_FEW_ROWS", 300)
+    assert share_found(package.Aligner.learn(pairs, "en", "tr")) < 0.7
+
+
+def test_a_released_aligner_still_knows_its_endings():
+    folder = Path(__file__).parents[1] / "released/aligner-1-endings"
+    assert share_found(package.Aligner.load(folder, "en", "tr")) > 0.9
+
+
+def test_distant_links_agree_with_a_plain_implementation():
+    rng = np.random.default_rng(0)
+    cells = np.argwhere(rng.random((9, 7)) < 0.5)
+    features, weights = rng.normal(size=(len(cells), len(WEIGHTS))), rng.normal(size=len(WEIGHTS))
+    first = 1 / (1 + np.exp(-features[:, :-2] @ weights[:-2]))
+    add_distant_links(features, *cells.T.copy(), weights)
+    for cell, found in zip(cells, features[:, -2:], strict=True):
+        down, across = abs(cells - cell).T
+        all_i, far_i = (first[(down == 0) & (across > least)].sum() for least in (0, 1))
+        all_j, far_j = (first[(across == 0) & (down > least)].sum() for least in (0, 1))
+        assert np.allclose(found, [far_i + far_j, min(all_i, 1) * far_j + min(all_j, 1) * far_i])
+
+
+def test_counts_add_up_as_a_counter_does_while_their_table_grows():
+    rng = np.random.default_rng(0)
+    keys = rng.integers(-(2**63), 2**63 - 1, 2_000)
+    parts = [rng.choice(keys, size) for size in (0, 1, 5, 40, 0, 900, 30, 3_000)]
+    total = Counts.total(Counts(part, np.ones(len(part), np.float32)) for part in parts)
+    assert list(zip(*total, strict=True)) == list(Counter(np.concatenate(parts)).items())
 
 
 def test_bad_input_is_refused_with_its_place(tmp_path, saved):
