@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from cemat.common.ragged import Array
-from cemat.dictionaries.statistical.bitext import LEVELS, Bitext
+from cemat.dictionaries.statistical.bitext import Bitext
 from cemat.dictionaries.statistical.hmm import BAND
-from cemat.dictionaries.statistical.table import look_up, make_table
+from cemat.dictionaries.statistical.table import SLOT, add_to, look_up, slots_for
 from cemat.schemas.aligner_file import ALIGNER_SCHEMA
 
 PAIR_FACTOR = 0x2545F4914F6CDD1D
@@ -18,6 +18,8 @@ OCCURS, LINKED = 1, 2
 # The keys of the totals: rows, links, each side's words, and each direction's jumps.
 ROWS, LINKS, WORDS = 1, 2, np.array([3, 4])
 JUMPS = np.arange(2 * (BAND + 1)).reshape(2, -1) + 5
+# The key of the number of rows whose coarse classes were counted too.
+COARSE_ROWS = int(JUMPS.max()) + 1
 # So small a count changes nothing, and most pairs have one.
 _NEGLIGIBLE = 0.05
 
@@ -39,31 +41,36 @@ class Counts(NamedTuple):
     values: Array
 
     @classmethod
-    def of(cls, batch: Bitext, links: SoftLinks, jumps: Array) -> Self:
+    def of(cls, batch: Bitext, links: SoftLinks, jumps: Array, is_coarse: bool = False) -> Self:
         """Count a batch's words and links. A key may come more than once."""
         words = [
             s.values[at] for s, at in zip(batch.lines, batch.words_of(links.cells), strict=True)
         ]
-        pairs = batch.classes[0][words[0]] * PAIR_FACTOR + batch.classes[1][words[1]]
+        ours, theirs = sides = [batch.levels(side, is_coarse) for side in (0, 1)]
+        pairs = ours.take(words[0], 0) * PAIR_FACTOR + theirs.take(words[1], 0)
+        rows, levels = len(batch.cells) - 1, ours.shape[1]
         sizes = [len(side.values) for side in batch.lines]
-        keys = [pairs.ravel(), np.array([ROWS, LINKS, *WORDS]), JUMPS.ravel()[: jumps.size]]
-        totals = len(batch.cells) - 1, links.weights.sum(dtype=np.float64), *sizes
-        values = [links.weights.repeat(LEVELS), np.array(totals), jumps.ravel()]
-        for side, classes, linked in zip(batch.lines, batch.classes, words, strict=True):
+        totals = rows, rows * is_coarse, links.weights.sum(dtype=np.float64), *sizes
+        keys = [pairs.ravel(), np.array([ROWS, COARSE_ROWS, LINKS, *WORDS])]
+        values = [links.weights.repeat(levels), np.array(totals), jumps.ravel()]
+        keys.append(JUMPS.ravel()[: jumps.size])
+        for side, classes, linked in zip(batch.lines, sides, words, strict=True):
             keys += [classes.ravel() + OCCURS, classes.ravel() + LINKED]
-            values.append(np.bincount(side.values, minlength=len(classes)).repeat(LEVELS))
-            values.append(np.bincount(linked, links.weights, len(classes)).repeat(LEVELS))
+            values.append(np.bincount(side.values, minlength=len(classes)).repeat(levels))
+            values.append(np.bincount(linked, links.weights, len(classes)).repeat(levels))
         return cls(np.concatenate(keys), np.concatenate(values, dtype=np.float32))
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:
         """Add counts up in their order, holding little more than the result at a time."""
-        held, size = [NO_COUNTS], 2**18
+        table, found = np.zeros(1, SLOT), [NO_COUNTS.keys]
         for part in parts:
-            held.append(part)
-            if sum(len(each.keys) for each in held[1:]) > max(size, len(held[0].keys) // 2):
-                held = [_merged(held)]
-        return cls(*_merged(held))
+            if (size := slots_for(sum(map(len, found)) + len(part.keys))) > len(table):
+                values = look_up(table, keys := np.concatenate(found))
+                table = np.zeros(size, SLOT)
+                found = [add_to(table, keys, values)]
+            found.append(add_to(table, *part))
+        return cls(keys := np.concatenate(found), look_up(table, keys))
 
     def pruned(self) -> "Counts":
         return Counts(*(column[self.values >= _NEGLIGIBLE] for column in self))
@@ -77,8 +84,3 @@ class Counts(NamedTuple):
 
 
 NO_COUNTS = Counts(*NO_LINKS)
-
-
-def _merged(parts: list[Counts]) -> Counts:
-    table, keys = make_table(*map(np.concatenate, zip(*parts, strict=True)))
-    return Counts(keys, look_up(table, keys))
