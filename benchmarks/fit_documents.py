@@ -7,8 +7,9 @@ running text. Both jobs get the same minutes, pairing included, and are scored o
 import argparse
 from pathlib import Path
 
-from harness import CEMAT, ROOT, data_folder, evaluate, lines, run, write_lines
 from made_documents import made_documents
+
+from harness import CEMAT, ROOT, data_folder, evaluate, lines, run, write_lines
 
 JOBS = {
     "sorbian": ("sorbian/{}.{}.gz", "devel", ("de", "hsb")),

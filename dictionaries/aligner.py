@@ -98,16 +98,12 @@ class Aligner:
     @classmethod
     def load(cls, place: Place, source: str, target: str) -> Self:
         """Open what `save` wrote, or shards with a statistical aligner, by path or URL."""
-        saved = saved_aligners(folder := os.fspath(place))
-        known = {code for pair in saved for code in pair.split("-")}
-        source, target = (language_among(code, known) for code in (source, target))
-        if (pair := pair_name(tuple(sorted((source, target))))) not in saved:
-            raise CematError(f"{folder} has no aligner for {pair}. {suggest(pair, saved)}")
+        counts, source, target = saved_counts(folder := os.fspath(place), source, target)
         self = cls(source, target, False, ())
-        if storage.is_file(path := storage.join(folder, settings_file(pair))):
+        if storage.is_file(path := storage.join(folder, settings_file(pair_name(self._languages)))):
             settings = parse_json(read_intact(path), path, SETTINGS_VERSION)
             self.tokenized, self._entries = settings["tokenized"], settings["dictionary"]
-        self._counts = Counts.from_arrow(open_table(saved[pair]()).read_all())
+        self._counts = counts
         return self
 
     def save(self, folder: Place) -> None:
@@ -209,6 +205,16 @@ def _sampled_chunks(spool: Spool, low: int, high: int) -> Iterator[tuple[pa.Reco
         if sum(part.nbytes for part in texts) >= chunk.nbytes / 2 or first == len(spool):
             yield pa.concat_batches(texts), np.concatenate(ranks)
             texts, ranks = [], []
+
+
+def saved_counts(folder: str, source: str, target: str) -> tuple[Counts, str, str]:
+    """Read the counts of a saved aligner, and return them with its names for the languages."""
+    saved = saved_aligners(folder)
+    known = {code for pair in saved for code in pair.split("-")}
+    source, target = (language_among(code, known) for code in (source, target))
+    if (pair := pair_name(tuple(sorted((source, target))))) not in saved:
+        raise CematError(f"{folder} has no aligner for {pair}. {suggest(pair, saved)}")
+    return Counts.from_arrow(open_table(saved[pair]()).read_all()), source, target
 
 
 def check_unsaved(folder: str, source: str, target: str) -> None:

@@ -18,6 +18,7 @@ from cemat.pipeline.steps import (
     clean,
     deduplicate,
     encode,
+    manifest,
     pair,
     publish,
     read,
@@ -204,7 +205,7 @@ def Round(
     shards = joined | Step(deduplicate.deduplicate, job, AsList(forbidden), shown="Deduplicate")
     if not deduplicate.has_caps(job):
         return shards
-    corpora = shards | "ByCorpus" >> beam.GroupBy(lambda shard: str(shard.corpus.key))
+    corpora = shards | "ByCorpus" >> beam.GroupBy(partial(deduplicate.cap_group, job=job))
     return corpora | beam.FlatMap(deduplicate.cap)
 
 
@@ -282,11 +283,11 @@ def Publish(
     aligners: PCollection[JobAligners],
 ) -> PCollection[str]:
     """Move the new files into the output folder, then the manifest, and prune the work folder."""
-    ledgers = shards | beam.Map(publish.ledger_by_corpus) | AddLedgers()
+    ledgers = shards | beam.Map(manifest.ledger_by_corpus) | AddLedgers()
     sides = AsSingleton(subwords), AsSingleton(aligners), AsDict(ledgers), AsIter(shards)
     out = (
         summary
-        | Step(publish.write_manifest, job, *sides)
+        | Step(manifest.write_manifest, job, *sides)
         | Step(publish.plan_changes, job)
         | beam.Reshuffle()
         | Step(publish.change_files, job)

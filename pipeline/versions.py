@@ -45,17 +45,17 @@ STEP_VERSIONS = {
     "partition_hashes": StepVersion(1),
     "partition_bands": StepVersion(2, ("regex",)),
     "find_duplicates": StepVersion(2),
-    "deduplicate": StepVersion(2, ("regex",)),
+    "deduplicate": StepVersion(3, ("regex",)),
     "score": StepVersion(3, ("sentence-transformers",)),
     "tokenize": StepVersion(2, _TOKENIZERS),
     "find_words": StepVersion(1, ("icu4py",)),
-    "aligner": StepVersion(3, ("icu4py", *_WORD_FORMS)),
+    "aligner": StepVersion(4, ("icu4py", *_WORD_FORMS)),
     "count_bundle": StepVersion(2),
     "count_words": StepVersion(2),
     "vocabulary": StepVersion(2),
     "lexicon": StepVersion(4, ("pyarrow", *_TOKENIZERS, *_WORD_FORMS, *_LINE_MODELS)),
-    "align": StepVersion(2, ("icu4py", *_WORD_FORMS)),
-    "encode": StepVersion(5, ("icu4py", "pyarrow", *_LINE_MODELS)),
+    "align": StepVersion(3, ("icu4py", *_WORD_FORMS)),
+    "encode": StepVersion(6, ("icu4py", "pyarrow", *_LINE_MODELS)),
 }
 
 

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import cemat as package
 from cemat.schemas.cases import CaseTable
+from cemat.schemas.documents import read_documents, yields
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
@@ -53,6 +54,18 @@ def test_statistical_shards_keep_their_confidences_and_their_aligner(
     succeeded(prepare(tmp_path, corpora, alignment={"reuse": str(RELEASED / "shards-5")}))
     (row,) = package.Shards(tmp_path / "shards").rows(pairs="en-de")
     assert [link.pairs for link in row.links()] == [[(0, 1)], [(1, 0)]]
+
+
+def test_shards_of_documents_keep_their_places():
+    succeeded(cemat("shards", "verify", RELEASED / "shards-7"))
+    table = read_documents(RELEASED / "shards-7/documents.arrow")
+    assert [(record.paths, record.fault) for record in yields(table)] == [
+        (["de/a.txt", "en/a.txt"], None),
+        (["en/b.txt"], "no_partner"),
+    ]
+    assert table["pairs"][0].as_py() == [{"src": [0], "tgt": [0]}, {"src": [1], "tgt": [1, 2]}]
+    row = package.Shards(RELEASED / "shards-7").rows(pairs="en-de")[1]
+    assert (row.file, row.line, list(row.scores)) == ("de/a.txt", 2, ["pairing"])
 
 
 @pytest.mark.parametrize("name", ["shards-5", "aligner-1"])

@@ -23,7 +23,7 @@ from cemat.schemas.pairs import Method
 if TYPE_CHECKING:
     from cemat import AlignedPair
 
-Format = Literal["tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff"]
+Format = Literal["tsv", "csv", "xlsx", "jsonl", "parquet", "tmx", "xliff", "po"]
 _STDIN = Path("/dev/stdin")
 _EXAMPLES = 1_000
 _SKIPPED = {

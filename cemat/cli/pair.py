@@ -50,8 +50,8 @@ def pair(
 
     if source == target:
         raise CematError("-s and -t name one language. Give that of each side.")
-    keys = {"documents": {source: source_path, target: target_path}, "name": "documents"}
-    keys |= {"match": match, "presplit": presplit}
+    keys: dict[str, object] = {"name": "documents", "match": match, "presplit": presplit}
+    keys["documents"] = {source: source_path, target: target_path}
     keys |= {} if min_score is None else {"min_score": min_score}
     entry = parse(DocumentsEntry, keys | entry_keys(read_as), "cemat pair")
     _check_out(local_only(out))

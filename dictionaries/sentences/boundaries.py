@@ -28,7 +28,8 @@ def _kind(character: str) -> int:
 def _kinds(characters: pa.StringArray) -> Array:
     encoded = characters.dictionary_encode()
     kinds = np.array(list(map(_kind, strings(encoded.dictionary))), np.int8)
-    return kinds.take(encoded.indices.to_numpy())
+    found: Array = kinds.take(encoded.indices.to_numpy())
+    return found
 
 
 def boundary_kinds(sentences: pa.StringArray, ends_paragraph: Array) -> Array:

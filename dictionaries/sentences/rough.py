@@ -60,9 +60,9 @@ def rough_path(
             for shape in _SHAPES
         ]
     )
-    cells = [_length_cells(side, own) for side, own in zip(lengths, owners, strict=True)]
+    ours, theirs = map(_length_cells, lengths, owners)
     bonuses = Ragged.from_rows(j, i, len(lengths[0])).offsets, j, weights
-    path = _viterbi(band.low, band.high, *cells, *owners, table.astype(np.float32), bonuses)
+    path = _viterbi(band.low, band.high, ours, theirs, *owners, table.astype(np.float32), bonuses)
     return path[::-1, 0], path[::-1, 1]
 
 
@@ -127,7 +127,7 @@ def _viterbi(
     i, j, is_held = len(low) - 1, high[-1], False
     path = [(i, j)]
     while i or j:
-        choice = np.int64(choices[before[i] + j])
+        choice = int(choices[before[i] + j])
         if is_held or choice & 8:
             way, is_held = choice >> 4 & 1, choice & 32 > 0
             i, j = i - 1 + way, j - way

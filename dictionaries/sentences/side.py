@@ -11,9 +11,9 @@ import xxhash
 from cemat.common.integer_map import first_places
 from cemat.common.ragged import Array, Ragged
 from cemat.dictionaries.described import described
-from cemat.dictionaries.forms import Trait, forms, hashes, sounds
+from cemat.dictionaries.forms import forms, hashes, sounds
 from cemat.dictionaries.sentences.boundaries import boundary_kinds
-from cemat.dictionaries.statistical.bitext import _SALTS, _mixed, statistical_traits
+from cemat.dictionaries.statistical.bitext import statistical_traits, word_classes
 from cemat.text.word_spans import find_words
 from cemat.text.words import Words, strings
 
@@ -75,7 +75,7 @@ class Side(NamedTuple):
             ),
             boundary_kinds(text, ends_paragraph),
             words,
-            _mixed(traits[:, [-1, Trait.STEM]] + _SALTS[number]),
+            word_classes(traits, number),
             spelling_keys(words.distinct, language, number),
         )
 

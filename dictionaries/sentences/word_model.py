@@ -11,13 +11,12 @@ from cemat.common.integer_map import IntegerMap, sorted_distinct
 from cemat.common.ragged import Array
 from cemat.dictionaries.candidates import EntryIndex
 from cemat.dictionaries.pair_texts import Pair
-from cemat.dictionaries.sentences._tmp import train_with_links
 from cemat.dictionaries.sentences.groups import Groups, members
 from cemat.dictionaries.sentences.side import Side, salted
 from cemat.dictionaries.statistical.bitext import LEVELS, Bitext, batches
 from cemat.dictionaries.statistical.counts import LINKED, NO_COUNTS, PAIR_FACTOR, Counts, SoftLinks
 from cemat.dictionaries.statistical.table import count_of, fill_sieve, look_up, make_table, may_have
-from cemat.dictionaries.statistical.training import ROUNDS, is_short
+from cemat.dictionaries.statistical.training import ROUNDS, expectation_maximization, is_short
 from cemat.dictionaries.word_pairs import WordPairs
 from cemat.text.word_spans import find_words
 from cemat.text.words import Words
@@ -98,7 +97,7 @@ class Knowledge(NamedTuple):
         """Turn it all into counts of links. Only entries whose words the sides have are taken."""
         languages = source.language, target.language
         bitexts = _bitexts(_words(self.pairs[:MOST_PAIRS], languages), languages)
-        counts = train_with_links(bitexts, self.counts)[0] if bitexts else self.counts
+        counts = expectation_maximization(bitexts, self.counts)[0] if bitexts else self.counts
         listed = _bitexts(_words(self.entries, languages), languages)
         return Counts.total([counts, *(_listed_counts(b, source, target) for b in listed)])
 
@@ -156,7 +155,7 @@ def learn_words(source: Side, target: Side, groups: Groups, known: Counts) -> Wo
     ]
     if not (bitexts := _bitexts(words, (source.language, target.language))):
         return WordModel(known)
-    counts, links = train_with_links(bitexts, known)
+    counts, links = expectation_maximization(bitexts, known)
     firsts = np.cumsum([1, *(len(batch.cells) - 1 for batch in bitexts)])
     return WordModel(
         counts,

@@ -4,6 +4,7 @@ Each word's odds are those of IBM's model 2 against the word's own frequency. Th
 sentence's own pair gave are left out, so that a wrong pair is no evidence for itself.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -140,7 +141,7 @@ def _related_words(
                             worth -= count_of(own, pair + source.salts[i])
                             if target.salts[j] != source.salts[i]:
                                 worth -= count_of(own, pair + target.salts[j])
-                        worth = max(worth, 0) ** 2 / (abs(worth) + DISCOUNT)
+                        worth = max(worth, 0) ** 2 / (abs(worth) + float(DISCOUNT))
                         worth += alike * (level == LEVELS - 1)
                         ours = worth * source.rarity[e, level] + _BACK_OFF * ours
                         ours /= target.links[f, level] + _BACK_OFF
@@ -193,5 +194,5 @@ def _side_odds(gains: Array, unlinked: Array, others: Array) -> float:
     for n in range(len(unlinked)):
         product *= unlinked[n] + (1 - unlinked[n]) * min((usual + gains[n]) * share, _MOST_ODDS)
         if n % 64 == 63:
-            total, product = total + np.log(product), 1.0
-    return total + np.log(product)
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)

@@ -102,6 +102,11 @@ def statistical_traits(words: pa.StringArray, language: str) -> Array:
     )
 
 
+def word_classes(traits: Array, side: int) -> Array:
+    """Return the keys [words, levels] of one side's words, given their `statistical_traits`."""
+    return _mixed(traits[:, [-1, Trait.STEM]] + _SALTS[side])
+
+
 def _endings(words: pa.StringArray) -> Array:
     """Hash each word's last letters, which hint at its part of speech. Short words stay apart."""
     endings = pc.utf8_slice_codeunits(words, -_ENDING_LETTERS)
@@ -127,13 +132,13 @@ def batches(
     finder, texts = CandidateFinder(source, target, known), (source, target)
     columns = [
         (
-            _mixed(text.traits[:, [-1, Trait.STEM]] + salt),
+            word_classes(text.traits, side),
             text.traits[:, Trait.KIND] == Kind.PUNCTUATION,
             text.traits[:, Trait.SOUND_LENGTH],
             np.ascontiguousarray(text.traits[:, -3:-1]).view(np.uint64),
-            _mixed(text.traits[:, -5:-3] + coarse_salt),
+            _mixed(text.traits[:, -5:-3] + _COARSE_SALTS[side]),
         )
-        for text, salt, coarse_salt in zip(texts, _SALTS, _COARSE_SALTS, strict=True)
+        for side, text in enumerate(texts)
     ]
     for lines in row_groups(source.lines, target.lines, _CELLS_AT_ONCE):
         own, used = zip(*(_renumbered(side.values) for side in lines), strict=True)

@@ -75,6 +75,13 @@ def train(batches: Sequence[Bitext], base: Counts = NO_COUNTS, threads: int = 1)
     is_coarse = sum(len(batch.lines[0]) for batch in batches) < _FEW_ROWS
     if len(base.keys):
         is_coarse = AlignmentModel(base).is_coarse
+    return expectation_maximization(batches, base, is_coarse, threads)[0]
+
+
+def expectation_maximization(
+    batches: Sequence[Bitext], base: Counts, is_coarse: bool = False, threads: int = 1
+) -> tuple[Counts, list[SoftLinks]]:
+    """Return the counts of `train`, and the links of each batch that are in them."""
     links = dict.fromkeys(range(len(batches))[:_FIRST_BATCHES], NO_LINKS)
     counts = Counts.total(
         chain([base], (Counts.of(batches[n], NO_LINKS, np.empty(0), is_coarse) for n in links))
@@ -92,4 +99,4 @@ def train(batches: Sequence[Bitext], base: Counts = NO_COUNTS, threads: int = 1)
         numbers = range(len(links if iteration < _FIRST_ITERATIONS else batches))
         recount = partial(recounted, AlignmentModel(counts), iteration)
         counts = Counts.total(chain([base], in_threads(recount, numbers, threads))).pruned()
-    return counts
+    return counts, [links[number] for number in range(len(batches))]

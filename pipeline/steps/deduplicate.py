@@ -326,18 +326,20 @@ def rounds(job: Job) -> list[range]:
     """Divide the job's entries into runs that are deduplicated and capped one after another.
 
     A row over one corpus's cap may be kept by a later corpus. So that corpus waits for a later
-    round. Most jobs have one round.
+    round. The corpora of a set of shards share their caps, and so a round. Most jobs have one.
     """
     starts, capped = [0], set[tuple[str, ...]]()
-    for number, budget in enumerate(job.budgets):
-        sources = (source for source in job.examples if source.entry == number)
+    for _, members in groupby(range(len(job.entries)), lambda n: _set_name(n, job) or n):
+        numbers = list(members)
+        sources = [source for source in job.examples if source.entry in numbers]
         held = {languages for source in sources for languages in job.expected_languages(source)}
         if capped and (capped & held or not held or UNDETERMINED in capped):
-            starts.append(number)
+            starts.append(numbers[0])
             capped.clear()
-        capped.update(filter(budget.cap, held))
-        if budget.max_sentences and not held:
-            capped.add(UNDETERMINED)
+        for budget in (job.budgets[number] for number in numbers):
+            capped.update(filter(budget.cap, held))
+            if budget.max_sentences and not held:
+                capped.add(UNDETERMINED)
     return list(map(range, starts, [*starts[1:], len(job.entries)]))
 
 
@@ -351,10 +353,25 @@ def has_caps(job: Job) -> bool:
     return any(budget.max_sentences for budget in job.budgets)
 
 
+def cap_group(shard: PendingShard, job: Job) -> str:
+    """Name the shards that share a cap: those of a corpus, or of one pair of a set of shards."""
+    name = _set_name(shard.corpus.entry, job)
+    return f"{name}/{overlap_group(shard)}" if name else shard.corpus.key
+
+
 def cap(group: tuple[str, Iterable[PendingShard]]) -> Iterator[PendingShard]:
-    """Yield a corpus's deduplicated shards with `over_cap` filled in."""
-    kept = 0
-    for shard in sorted(group[1], key=lambda shard: shard.place):
-        kept += shard.kept
-        over = kept - (shard.corpus.cap or kept)
-        yield replace(shard, over_cap=max(0, min(over, shard.kept)))
+    """Yield deduplicated shards with `over_cap` filled in.
+
+    What one corpus leaves unmet of its share goes to the first that have rows to spare.
+    """
+    ordered = sorted(group[1], key=lambda shard: shard.order)
+    corpora = [list(shards) for _, shards in groupby(ordered, lambda shard: shard.corpus)]
+    sizes = [sum(shard.kept for shard in shards) for shards in corpora]
+    shares = [shards[0].corpus.cap or size for shards, size in zip(corpora, sizes, strict=True)]
+    unmet = sum(shares) - sum(map(min, shares, sizes))
+    for shards, size, share in zip(corpora, sizes, shares, strict=True):
+        room = min(size, share + unmet)
+        unmet -= max(0, room - share)
+        for shard in shards:
+            yield replace(shard, over_cap=max(0, shard.kept - room))
+            room = max(0, room - shard.kept)

@@ -275,7 +275,7 @@ def _read_scores(
     rows: those that deduplication kept.
     """
     scores = {name: np.full(len(text), np.nan, np.float32) for name in job.scores(shard.corpus)}
-    for name in job.entries[shard.corpus.entry].given_scores:
+    for name in job.scores_as_read(shard.corpus):
         scores[name][:] = column(text, SCORES).field(name)
     for rule, stored in zip(job.cleaning.scorers, shard.scores, strict=False):
         scores[rule.name][rows] = np.frombuffer(store.get(stored), np.float32)

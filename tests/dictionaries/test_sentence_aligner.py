@@ -1,4 +1,4 @@
-"""The sentence aligner: its searches against brute force, and what it finds in made-up documents."""
+"""The sentence aligner: its searches against brute force, and what it finds."""
 
 import math
 import random

@@ -57,7 +57,8 @@ def records(shards):
 
 def test_the_command_writes_each_pair_with_its_places_and_names_the_rest(folder):
     done = succeeded(pair("b", "a", source="qab", target="qaa"))
-    assert len(found := rows(folder)) > 110
+    found = rows(folder)
+    assert len(found) > 110
     for row in found:
         name, (number,) = row["src_document"][2:-5], row["src_sentences"]
         assert [row["qaa"], row["qab"]] == PAIRS[name][number]

@@ -239,6 +239,12 @@ def test_a_subset_has_the_rows_that_are_asked_for(first, tmp_path, keys, kept):
     assert {corpus.name.removeprefix("theirs/"): corpus.kept for corpus in corpora} == kept
 
 
+def test_a_cap_is_met_though_one_corpus_of_the_set_is_all_duplicates(first, tmp_path):
+    corpora = [entry(first, "a", corpora="back"), entry(first, "b", pairs="en-de", max_sentences=9)]
+    kept = {corpus.name: corpus.kept for corpus in Manifest.load(remade(tmp_path, corpora)).corpora}
+    assert (kept["b/main"], kept["b/back"]) == (9, 0)
+
+
 def test_held_out_rows_keep_their_origin_and_links(first, tmp_path):
     rows = described(remade(tmp_path, [entry(first, corpora="main", held_out=0.3)]))
     assert {place[0] for place, *_ in rows} == {"train", "valid"}

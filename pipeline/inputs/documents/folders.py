@@ -6,7 +6,7 @@ from pathlib import Path
 from cemat.common import storage
 from cemat.common.secrets import without_secrets
 from cemat.common.streams import read_intact
-from cemat.dictionaries.aligner import Aligner
+from cemat.dictionaries.aligner import saved_counts
 from cemat.dictionaries.sentences.word_model import Knowledge
 from cemat.dictionaries.statistical.counts import NO_COUNTS
 from cemat.pipeline.inputs.documents.entry import DocumentsEntry
@@ -30,7 +30,7 @@ def knowledge_from(
     entries = [entry for path in word_lists for entry in word_list_entries(path, source, target)]
     return Knowledge(
         entries=entries if source < target else [(theirs, ours) for ours, theirs in entries],
-        counts=Aligner.load(aligner, source, target)._counts if aligner else NO_COUNTS,
+        counts=saved_counts(aligner, source, target)[0] if aligner else NO_COUNTS,
     )
 
 

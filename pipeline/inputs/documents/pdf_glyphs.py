@@ -108,7 +108,7 @@ class _Device(PDFTextDevice):
             widest = max(span, key=lambda glyph: glyph.right - glyph.left)
             self.glyphs[start:] = [widest._replace(text=decode_text(text), left=left, right=right)]
 
-    def render_char(  # type: ignore[override]
+    def render_char(
         self,
         matrix: Matrix,
         font: PDFFont,
