@@ -32,7 +32,7 @@ def build_lexicon(
 ) -> Lexicon:
     """Build the lexicon of every corpus word's translations into the corpora's other languages.
 
-    seen: per language, what `Side.cases_in` says of its corpora.
+    seen: per language, what `ListedSide.cases_in` says of its corpora.
     spellers: each takes a language and words, and returns each word's ids for one place in a line.
     A word is never its own translation, and a translation that needs `<unk>` is left out.
     """

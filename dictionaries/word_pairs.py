@@ -54,7 +54,7 @@ def combine_hashes(first: Array, second: Array) -> Array:
     return both
 
 
-class Side(NamedTuple):
+class ListedSide(NamedTuple):
     """A language's distinct dictionary words, sorted by key, each as it was first spelled."""
 
     keys: Array
@@ -69,7 +69,7 @@ class Side(NamedTuple):
         return seen
 
 
-_NO_WORDS = Side(word_keys([]), pa.array([], pa.string()))
+_NO_WORDS = ListedSide(word_keys([]), pa.array([], pa.string()))
 # Of two origins for one pair of words, the earlier is recorded.
 _TRUST = Origin.WORD_LIST, Origin.DICTIONARY, Origin.PIVOT, Origin.INDUCED
 
@@ -86,7 +86,7 @@ class WordPairs:
         for entries in (lists := list(lists)):
             for language, words in zip(entries.languages, entries.words, strict=True):
                 columns[language].append(words)
-        self.sides: defaultdict[str, Side] = defaultdict(lambda: _NO_WORDS)
+        self.sides: defaultdict[str, ListedSide] = defaultdict(lambda: _NO_WORDS)
         numbers = {}
         for language, parts in columns.items():
             self.sides[language], numbered = _number(pa.concat_arrays(parts), language, clean)
@@ -184,13 +184,13 @@ class WordPairs:
         return whole, stem, np.where(opening == whole, 0, opening), is_clean
 
 
-def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[Side, Array]:
-    """Clean and number a language's words, and return its `Side` and each word's number."""
+def _number(words: pa.StringArray, language: str, clean: Clean) -> tuple[ListedSide, Array]:
+    """Clean and number a language's words, and return its `ListedSide` and each word's number."""
     encoded = words.dictionary_encode()
     spellings = clean(language, encoded.dictionary)
     keys = word_keys(spellings.to_numpy(zero_copy_only=False))
     keys, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return Side(keys, spellings.take(first)), numbers[encoded.indices.to_numpy()]
+    return ListedSide(keys, spellings.take(first)), numbers[encoded.indices.to_numpy()]
 
 
 def pivot_through_english(into_english: Ragged, from_english: Ragged) -> Ragged:

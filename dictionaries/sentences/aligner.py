@@ -14,7 +14,7 @@ from cemat.dictionaries.sentences.related import related_probabilities
 from cemat.dictionaries.sentences.rough import rough_path
 from cemat.dictionaries.sentences.search import Band, posteriors
 from cemat.dictionaries.sentences.side import Side
-from cemat.dictionaries.sentences.word_model import MOST_PAIRS, WordModel, learn_words
+from cemat.dictionaries.sentences.word_model import MOST_PAIRS, LinkTables, learn_words
 from cemat.dictionaries.sentences.word_odds import word_log_odds
 from cemat.dictionaries.statistical.counts import Counts
 
@@ -62,7 +62,7 @@ class SentenceModel(NamedTuple):
     """
 
     known: Counts
-    words: WordModel
+    words: LinkTables
     lengths: LengthModel
     boundaries: BoundaryModel = BoundaryModel()
     shapes: Array = _FIRST_SHAPES
@@ -70,7 +70,7 @@ class SentenceModel(NamedTuple):
     @classmethod
     def guess(cls, source: Side, target: Side, known: Counts) -> Self:
         """Make the model to start from."""
-        return cls(known, WordModel(known), LengthModel.guess((source.lengths, target.lengths)))
+        return cls(known, LinkTables(known), LengthModel.guess((source.lengths, target.lengths)))
 
     @property
     def priors(self) -> Array:

@@ -25,7 +25,7 @@ _PADDING = 10
 _MOST_ROUNDS, _SETTLED = 8, 0.05
 
 
-class Candidates(NamedTuple):
+class Proposals(NamedTuple):
     """Pairs [pairs, 2] of documents, and how much more alike each is than its rivals."""
 
     pairs: Array
@@ -34,7 +34,7 @@ class Candidates(NamedTuple):
 
 def candidates(
     source: Side, target: Side, sites: tuple[Array, Array], model: SentenceModel
-) -> Candidates:
+) -> Proposals:
     """Find each source document's likeliest partners on its site, by the cosine of their keys."""
     keys = sentence_keys(source, target, model.words.translations(source, target))
     ours, theirs = (
@@ -51,7 +51,7 @@ def candidates(
     )
     i, j, sums = index.best_targets(weights, their_scales, _CANDIDATES)
     cosines = sums * our_scales[i]
-    return Candidates(
+    return Proposals(
         np.column_stack([i, j]), 2 * cosines / (_rivals(i, cosines) + _rivals(j, cosines))
     )
 

@@ -29,7 +29,7 @@ _MIN_LINKS, _MIN_SHARE, _MOST_CLASSES = 1.3, 0.15, 2**14
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class WordModel:
+class LinkTables:
     """Counts of links, and the part of them that each of the documents' own pairs gave.
 
     own: counts whose keys are `salted` with their pair's number, from 1.
@@ -144,7 +144,7 @@ def _own_counts(batch: Bitext, links: SoftLinks, first_pair: int) -> Counts:
     return Counts(keys.ravel(), np.tile(links.weights.repeat(LEVELS), 3))
 
 
-def learn_words(source: Side, target: Side, groups: Groups, known: Counts) -> WordModel:
+def learn_words(source: Side, target: Side, groups: Groups, known: Counts) -> LinkTables:
     """Train the word aligner on the distinct ones among these groups, or on a sample of them."""
     hashes = salted(*groups.sums(source.hashes, target.hashes))
     _, chosen, numbers = np.unique(hashes, return_index=True, return_inverse=True)
@@ -154,10 +154,10 @@ def learn_words(source: Side, target: Side, groups: Groups, known: Counts) -> Wo
         for side, run in zip(sides, runs, strict=True)
     ]
     if not (bitexts := _bitexts(words, (source.language, target.language))):
-        return WordModel(known)
+        return LinkTables(known)
     counts, links = expectation_maximization(bitexts, known)
     firsts = np.cumsum([1, *(len(batch.cells) - 1 for batch in bitexts)])
-    return WordModel(
+    return LinkTables(
         counts,
         Counts.total(map(_own_counts, bitexts, links, firsts)),
         [side.hashes[run.values] for side, run in zip(sides, runs, strict=True)],

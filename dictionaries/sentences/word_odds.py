@@ -14,7 +14,7 @@ from cemat.common.ragged import Array
 from cemat.dictionaries.sentences.groups import MOST_SENTENCES, Groups
 from cemat.dictionaries.sentences.search import Band
 from cemat.dictionaries.sentences.side import MOST_WORDS, Side, salted
-from cemat.dictionaries.sentences.word_model import WordModel
+from cemat.dictionaries.sentences.word_model import LinkTables
 from cemat.dictionaries.statistical.bitext import LEVELS
 from cemat.dictionaries.statistical.counts import LINKED, OCCURS, PAIR_FACTOR, WORDS
 from cemat.dictionaries.statistical.model import DISCOUNT
@@ -56,7 +56,7 @@ class Tokens(NamedTuple):
     unlinked: Array
 
     @classmethod
-    def of(cls, side: Side, model: WordModel) -> Self:
+    def of(cls, side: Side, model: LinkTables) -> Self:
         lines, pairs = side.words.lines, model.own_pairs(side)
         classes, own_pairs = side.classes[lines.values], pairs[lines.rows]
         occurs, links = (
@@ -89,7 +89,7 @@ def _rarity(classes: Array, documents: Array, shares: Array) -> Array:
 
 
 def word_log_odds(
-    source: Side, target: Side, model: WordModel, band: Band, groups: Groups
+    source: Side, target: Side, model: LinkTables, band: Band, groups: Groups
 ) -> Array:
     """Score the groups of a band, which are in the order of where they start."""
     ours, theirs, parts = Tokens.of(source, model), Tokens.of(target, model), [np.empty(0)]

@@ -30,7 +30,7 @@ _NUDGE, _MOST_DOUBTFUL = 5, 100
 _ROWS_AT_ONCE = 512
 
 
-class Stretch(NamedTuple):
+class OffsetStretch(NamedTuple):
     """The rows from `start` up to `stop`, and their offset, or None if no offset fits them."""
 
     start: int
@@ -46,7 +46,7 @@ class Slip(NamedTuple):
     offset: int
 
 
-class Pairing(NamedTuple):
+class LinePairing(NamedTuple):
     """The slips in some rows, and each row's partner on the second side, or -1 if in doubt."""
 
     slips: list[Slip]
@@ -156,7 +156,7 @@ def _likely_offsets(sides: _Sides) -> Iterator[int]:
             yield from offsets[_is_proven(sides, rows, offsets, 3 * size)].tolist()
 
 
-def _best_path(sides: _Sides, likely: Sequence[int]) -> list[Stretch]:
+def _best_path(sides: _Sides, likely: Sequence[int]) -> list[OffsetStretch]:
     """Cut the rows into the stretches with the most evidence, less a cost for each change.
 
     This is Viterbi's search. The path comes from offset 0, and goes back to it after the last row.
@@ -176,14 +176,14 @@ def _best_path(sides: _Sides, likely: Sequence[int]) -> list[Stretch]:
             changed = totals[state] - costs
             entered[changed > totals] = row
             np.maximum(totals, changed, out=totals)
-    path = [Stretch(int(entered[0]), count, 0)]
+    path = [OffsetStretch(int(entered[0]), count, 0)]
     while stop := path[-1].start:
         start, offset = best[stop - 1]
-        path.append(Stretch(start, stop, offset))
-    return _joined([Stretch(0, 0, 0), *reversed(path)])
+        path.append(OffsetStretch(start, stop, offset))
+    return _joined([OffsetStretch(0, 0, 0), *reversed(path)])
 
 
-def _is_chance(sides: _Sides, stretch: Stretch, noise: int) -> bool:
+def _is_chance(sides: _Sides, stretch: OffsetStretch, noise: int) -> bool:
     """Say whether an offset only fits less badly than others, or little better than offset 0.
 
     noise: the number of rows that no offset fits.
@@ -197,7 +197,7 @@ def _is_chance(sides: _Sides, stretch: Stretch, noise: int) -> bool:
     return not _is_proven(sides, rows, offset, noise + len(rows))
 
 
-def _proven(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
+def _proven(sides: _Sides, path: list[OffsetStretch]) -> Iterator[OffsetStretch]:
     """Yield the stretches, without the offsets that chance may have given to the inner ones."""
     noise = sum(stop - start for start, stop, offset in path if offset is None)
     for at, stretch in enumerate(path):
@@ -205,7 +205,7 @@ def _proven(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
         yield stretch._replace(offset=None) if is_chance else stretch
 
 
-def _settled(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
+def _settled(sides: _Sides, path: list[OffsetStretch]) -> Iterator[OffsetStretch]:
     """Yield the stretches, with a neighbour's offset for one that fits it weakly.
 
     One that fits none stays in doubt if it is beside a slip, and shorter than all that slipped.
@@ -224,16 +224,16 @@ def _settled(sides: _Sides, path: list[Stretch]) -> Iterator[Stretch]:
         yield stretch
 
 
-def _joined(path: Iterable[Stretch]) -> list[Stretch]:
+def _joined(path: Iterable[OffsetStretch]) -> list[OffsetStretch]:
     """Join neighbours of the same offset."""
-    joined: list[Stretch] = []
+    joined: list[OffsetStretch] = []
     for stretch in path:
         is_same = joined and joined[-1].offset == stretch.offset
         joined.append(stretch._replace(start=joined.pop().start) if is_same else stretch)
     return joined
 
 
-def _fitted(sides: _Sides, path: list[Stretch]) -> _Sides:
+def _fitted(sides: _Sides, path: list[OffsetStretch]) -> _Sides:
     """Return the sides with the correlation that the path's pairs have, outliers aside."""
     offsets = np.repeat([s.offset or 0 for s in path], [s.stop - s.start for s in path])
     x, y = sides.first, _at(sides.second, np.arange(len(offsets)) + offsets)
@@ -248,7 +248,7 @@ def _doubtful(evidence: Array) -> int:
     return int(np.flatnonzero(sums < sums.min() + _SURE)[-1])
 
 
-def _partners(sides: _Sides, path: list[Stretch]) -> Array:
+def _partners(sides: _Sides, path: list[OffsetStretch]) -> Array:
     """Return each row's partner, or -1 if it has none or is near a change of offset."""
     count, taken = len(sides.first), 0
     partners = np.full(count, -1)
@@ -265,7 +265,7 @@ def _partners(sides: _Sides, path: list[Stretch]) -> Array:
     return partners
 
 
-def _change(sides: _Sides, before: Stretch, after: Stretch) -> tuple[int, int]:
+def _change(sides: _Sides, before: OffsetStretch, after: OffsetStretch) -> tuple[int, int]:
     """Return the likeliest row for one stretch to stop at, and for the next to start at.
 
     Where the offset falls, the rows between them have lost their partners.
@@ -281,7 +281,7 @@ def _change(sides: _Sides, before: Stretch, after: Stretch) -> tuple[int, int]:
     return stop, min(count, stop + lost)
 
 
-def _slips(sides: _Sides, path: list[Stretch]) -> Iterator[Slip]:
+def _slips(sides: _Sides, path: list[OffsetStretch]) -> Iterator[Slip]:
     """Yield what lies between each two stretches of offset 0."""
     fitting = [stretch for stretch in path if stretch.offset is not None]
     for left, right in pairwise(at for at, s in enumerate(fitting) if s.offset == 0):
@@ -292,7 +292,7 @@ def _slips(sides: _Sides, path: list[Stretch]) -> Iterator[Slip]:
             yield Slip(start, max(start + 1, stop), inner[0].offset or 0)
 
 
-def find_slips(first: Array, second: Array) -> Pairing | None:
+def find_slips(first: Array, second: Array) -> LinePairing | None:
     """Pair two sides anew, given the lengths of their lines. Return None if they do not slip."""
     if len(first) < _BLOCKS[0]:
         return None
@@ -304,4 +304,4 @@ def find_slips(first: Array, second: Array) -> Pairing | None:
     if len(path) == 1:
         return None
     sides = _fitted(sides, path)
-    return Pairing(list(_slips(sides, path)), _partners(sides, path))
+    return LinePairing(list(_slips(sides, path)), _partners(sides, path))

@@ -17,7 +17,7 @@ from cemat.common.ragged import Array
 from cemat.pipeline.inputs.damage import Damage, SlippedLines, add_damage, judge_damage
 from cemat.pipeline.inputs.entry import CorpusEntry
 from cemat.pipeline.inputs.lines import UnequalLinesError, read_in_lockstep
-from cemat.pipeline.inputs.offsets import Pairing, find_slips
+from cemat.pipeline.inputs.offsets import LinePairing, find_slips
 from cemat.pipeline.inputs.reading import Reading, Rows
 
 # A row whose partner is in another window is lost, so a window is much longer than any offset.
@@ -32,7 +32,7 @@ def window_lines(section: int | None) -> int:
     return -(-WINDOW_LINES // section) * section if section else WINDOW_LINES
 
 
-class _Window:
+class _LineWindow:
     """Consecutive batches of pairs, with the lengths of their texts as [side, row]."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class _Window:
     def side(self, side: int) -> list[str]:
         return list(chain.from_iterable(rows.texts[side] for rows in self.batches))
 
-    def pairing(self) -> Pairing | None:
+    def pairing(self) -> LinePairing | None:
         """Find any slips, and then again without NFD and stray spaces, which must not move them."""
         if not self.batches or not (found := find_slips(*(lengths := np.hstack(self._lengths)))):
             return None
@@ -69,14 +69,14 @@ def _lengths(rows: Rows) -> Array:
     return np.fromiter(lengths, np.int64, 2 * len(rows.lines)).reshape(2, -1)
 
 
-def _windows(batches: Iterable[Rows], size: int) -> Iterator[_Window]:
+def _windows(batches: Iterable[Rows], size: int) -> Iterator[_LineWindow]:
     """Group rows into windows, which end at the same rows however those were batched."""
-    window, last_line = _Window(), 0
+    window, last_line = _LineWindow(), 0
     for rows in batches:
         while rows.lines:
             if rows.lines[0] > last_line or window.characters >= _WINDOW_CHARACTERS:
                 yield window
-                window, last_line = _Window(), -(-rows.lines[0] // size) * size
+                window, last_line = _LineWindow(), -(-rows.lines[0] // size) * size
             lengths = _lengths(rows)
             count = min(window.room_for(lengths), _count_up_to(rows.lines, last_line))
             if count == len(rows.lines):
@@ -94,7 +94,7 @@ def _count_up_to(lines: Sequence[int], last: int) -> int:
     return next(at for at, line in enumerate(lines) if line > last)
 
 
-def _usable_partners(window: _Window, partners: Array) -> Array:
+def _usable_partners(window: _LineWindow, partners: Array) -> Array:
     """Return the partners, with -1 for each row that must not get another one.
 
     Given links and scores are of a row as it was. And where the reader has dropped a row between
@@ -106,7 +106,7 @@ def _usable_partners(window: _Window, partners: Array) -> Array:
     return np.where(lines[partners] - lines == partners - rows, partners, -1)
 
 
-def _paired_anew(window: _Window, partners: Array, reading: Reading) -> Iterator[Rows]:
+def _paired_anew(window: _LineWindow, partners: Array, reading: Reading) -> Iterator[Rows]:
     """Yield each row with its partner's second side, and drop those that have no partner."""
     second = window.side(1)
     ends = np.cumsum([len(rows.lines) for rows in window.batches])
@@ -119,7 +119,7 @@ def _paired_anew(window: _Window, partners: Array, reading: Reading) -> Iterator
             yield paired.select((own >= 0).tolist())
 
 
-def _slipped_lines(window: _Window, pairing: Pairing) -> tuple[SlippedLines, ...]:
+def _slipped_lines(window: _LineWindow, pairing: LinePairing) -> tuple[SlippedLines, ...]:
     lines = window.lines().tolist()
     return tuple(SlippedLines(lines[s.start], lines[s.stop - 1], s.offset) for s in pairing.slips)
 
@@ -132,7 +132,7 @@ def _describe_offset(offset: int, reading: Reading) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _damage(window: _Window, pairing: Pairing, reading: Reading) -> Damage:
+def _damage(window: _LineWindow, pairing: LinePairing, reading: Reading) -> Damage:
     slips = _slipped_lines(window, pairing)
     return Damage(
         reason="slipped",
@@ -146,7 +146,7 @@ def _damage(window: _Window, pairing: Pairing, reading: Reading) -> Damage:
     )
 
 
-def _pairing(window: _Window) -> Pairing | None:
+def _pairing(window: _LineWindow) -> LinePairing | None:
     found = window.pairing()
     return found and found._replace(partners=_usable_partners(window, found.partners))
 

@@ -15,7 +15,7 @@ from cemat.dictionaries.forms import conversion_direction, convert_chinese
 from cemat.dictionaries.lexicon import Spell, build_lexicon
 from cemat.dictionaries.muse import WordList, parse_dictionary
 from cemat.dictionaries.pharaoh import links_of_pairs
-from cemat.dictionaries.word_pairs import Side, WordPairs
+from cemat.dictionaries.word_pairs import ListedSide, WordPairs
 from cemat.pipeline.inputs.stored_rows import CARRIED_LINKS
 from cemat.pipeline.job import Dictionary, Job
 from cemat.pipeline.steps.clean import normalize_lines
@@ -288,7 +288,7 @@ def _looks_swapped(entries: WordList, counts: Mapping[str, WordCounts], store: S
     return lead > 0
 
 
-def _seen(side: Side, counts: WordCounts, store: Store) -> Array:
+def _seen(side: ListedSide, counts: WordCounts, store: Store) -> Array:
     """Return bool [keys, cases], True where the corpora have a dictionary word in that casing."""
     seen = np.zeros((len(side.keys), len(Case)), bool)
     for batch in (
