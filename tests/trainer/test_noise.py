@@ -76,7 +76,7 @@ def batches(shards, *, monolingual, bilingual=None, count=60):
 
 
 @dataclass
-class ListedSide:
+class Side:
     clean: list
     noised: list
     labels: list
@@ -108,7 +108,7 @@ def noised(shards, config, shrink=None, **kinds):
                 real = ids[i] != PAD
                 assert not (labels.ids[i][~real] != PAD).any()
                 parts = clean[i][clean[i] != PAD], ids[i][real], labels.ids[i][real]
-                row.append(ListedSide(*(part.tolist() for part in parts)))
+                row.append(Side(*(part.tolist() for part in parts)))
             rows.append(row)
     return rows
 
