@@ -1,12 +1,16 @@
 """`cemat fit` on two folders of documents, beside `cemat fit` on the true pairs that they hold.
 
 The documents are made of training text, with sentences dropped, joined and added, and are saved as
-running text. Both jobs get the same minutes, pairing included, and are scored on dev.
+running text. Both models train at once, each on one core with the configs of the true pairs,
+and are scored on dev.
 """
 
 import argparse
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cemat import Shards
 from made_documents import made_documents
 
 from harness import CEMAT, ROOT, data_folder, evaluate, lines, run, write_lines
@@ -51,11 +55,19 @@ def main():
         inputs["documents"].append(out / code)
     valid = [data / pattern.format(dev, code) for code in languages]
     flags = "-s", languages[0], "-t", languages[1], "--max-minutes", options.minutes
-    chrf = {}
-    for name, files in inputs.items():
-        run(*CEMAT, "fit", *files, *flags, "--out", out / name)
-        chrf[name] = evaluate(out / name, "-".join(languages), valid)["chrf"]
-        print(f"{name}: chrF {chrf[name]:.1f}", flush=True)
+    commands = {}
+    for core, (name, files) in enumerate(inputs.items()):
+        commands[name] = "taskset", "-c", core, *CEMAT, "fit", *files, *flags, "--out", out / name
+        done = run(*commands[name], "--check")
+        kept = len(Shards(out / name / "shards").rows("train", "-".join(languages)))
+        print(f"{name}: {kept:,} pairs to train on, in {done.cpu_seconds:.0f} CPU s", flush=True)
+    for config in (out / "pairs").glob("*.yaml"):
+        if not config.name.startswith("recipe"):
+            shutil.copy(config, out / "documents")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda command: run(*command), commands.values()))
+    chrf = {name: evaluate(out / name, "-".join(languages), valid)["chrf"] for name in inputs}
+    print(*(f"{name}: chrF {score:.1f}" for name, score in chrf.items()), sep="\n")
     print(f"documents - pairs: {chrf['documents'] - chrf['pairs']:+.1f} chrF")
 
 
