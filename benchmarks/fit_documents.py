@@ -11,9 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cemat import Shards
-from made_documents import made_documents
-
 from harness import CEMAT, ROOT, data_folder, evaluate, lines, run, write_lines
+from made_documents import made_documents
 
 JOBS = {
     "sorbian": ("sorbian/{}.{}.gz", "devel", ("de", "hsb")),

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from made_documents import made_documents
 
 from cemat.dictionaries.sentences.aligner import SentenceModel, likeliest_groups, plausible_groups
 from cemat.dictionaries.sentences.rough import rough_path
@@ -25,6 +24,7 @@ from cemat.dictionaries.sentences.side import Side
 from cemat.dictionaries.statistical.counts import NO_COUNTS
 from cemat.pipeline.inputs.entry import MIN_PAIR_SCORE
 from harness import CEMAT, data_folder, lines, run, write_lines
+from made_documents import made_documents
 
 Set = namedtuple("Set", "name languages documents gold scored")
 Lines = namedtuple("Lines", "sentences lines")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from cemat.cli.console import ReadAs, entry_keys, local_only, results, shown_warnings, warn
+from cemat.cli.console import entry_keys, local_only, results, shown_warnings, warn
 from cemat.common.errors import CematError, require_extra
 from cemat.common.files import atomic
 from cemat.common.terminal import printable
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def pair(
     source_path: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A document, a folder of them, or a glob.")
+        str,
+        typer.Argument(metavar="SOURCE", help="A document, a folder, or a glob in quotes."),
     ],
     target_path: Annotated[str, typer.Argument(metavar="TARGET", help="Their translations.")],
     source: Annotated[str, typer.Option("--source", "-s", help="The first side's language.")],
@@ -39,7 +40,9 @@ def pair(
         float | None,
         typer.Option(min=0, max=1, help="Keep pairs that are this likely right.  [default: 0.97]"),
     ] = None,
-    read_as: ReadAs = None,
+    read_as: Annotated[
+        str | None, typer.Option(help="A recipe's keys, as in 'encoding: cp1252'.")
+    ] = None,
 ) -> None:
     """Find the sentence pairs in translated documents."""
     require_extra("align")
@@ -59,7 +62,7 @@ def pair(
         knowledge = knowledge_from(aligner, dictionary or (), entry.codes)
         files = DocumentFiles(entry)
     matches = list(files.matches(knowledge))
-    _show(records := files.records(matches))
+    _show(records := files.records(matches), 1 if entry.codes[0] < entry.codes[1] else -1)
     if not any(record.pairs for record in records):
         raise no_pairs_error(records, entry.pairing, "--match content", "--min-score")
     labels = dict(zip(entry.codes, (source, target), strict=True))
@@ -96,11 +99,11 @@ def _lines(
                 yield json.dumps(row | {"score": score} | paths | places, ensure_ascii=False) + "\n"
 
 
-def _show(records: Sequence["DocumentRecord"]) -> None:
-    """Print each document's yield, the lowest last."""
+def _show(records: Sequence["DocumentRecord"], step: int) -> None:
+    """Print each document's yield, the lowest last. `step` puts the source's first."""
     lines = [f"{'yield':>6} {'pairs':>7}  documents (sentences)"]
     for record in sorted(records, key=lambda record: (bool(record.fault), -record.share)):
-        sizes = zip(record.paths, record.sentences, strict=True)
+        sizes = zip(record.paths[::step], record.sentences[::step], strict=True)
         names = printable("  ".join(f"{path} ({count:,})" for path, count in sizes))
         gained = f"{record.share:6.0%} {len(record.pairs):7,}"
         lines.append(f"{record.fault or gained:>14}  {names}")

@@ -14,7 +14,7 @@ from cemat.dictionaries.sentences.related import related_probabilities
 from cemat.dictionaries.sentences.rough import rough_path
 from cemat.dictionaries.sentences.search import Band, posteriors
 from cemat.dictionaries.sentences.side import Side
-from cemat.dictionaries.sentences.word_model import MOST_PAIRS, LinkTables, learn_words
+from cemat.dictionaries.sentences.word_model import LinkTables, learn_words
 from cemat.dictionaries.sentences.word_odds import word_log_odds
 from cemat.dictionaries.statistical.counts import Counts
 
@@ -28,7 +28,8 @@ _IMPLAUSIBLE = -9
 _LIKELY, _SURE = 0.2, 0.5
 # Learning ends once a round changes no more than this share of the groups.
 _MOST_ROUNDS, _SETTLED = 6, 0.03
-_SENTENCES_AT_ONCE = 10_000
+_SENTENCES_AT_ONCE, _SENTENCES_TO_LEARN_FROM = 10_000, 30_000
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _SIZES = np.arange(MOST_SENTENCES)
 # Before any groups are counted, each further sentence makes one ten times rarer.
 _FIRST_SHAPES = np.where(np.outer(_SIZES, _SIZES), 20 * 0.1 ** (_SIZES[:, None] + _SIZES - 2.0), 0)
@@ -147,8 +148,10 @@ def align_matches(
 
 def sample_of(source: Side, target: Side, matches: Array) -> tuple[Side, Side]:
     """Return the two sides of as many matches as are worth learning from, evenly spread."""
-    step = -(-source.sentences.lengths[matches[:, 0]].sum() // (2 * MOST_PAIRS))
-    return source.take(matches[::step, 0]), target.take(matches[::step, 1])
+    order = (np.arange(len(matches)) * _GOLDEN_RATIO % 1).argsort()
+    sizes = source.sentences.lengths[matches[order, 0]]
+    chosen = matches[np.sort(order[sizes.cumsum() - sizes < _SENTENCES_TO_LEARN_FROM])]
+    return source.take(chosen[:, 0]), target.take(chosen[:, 1])
 
 
 def learn_model(source: Side, target: Side, model: SentenceModel) -> SentenceModel:

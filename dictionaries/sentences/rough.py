@@ -49,10 +49,8 @@ def rough_path(
     i, j, weights = anchors(source, target, translations)
     chain = heaviest_chain(Groups(i, i + 1, j, j + 1), weights**2)
     band = Band.around((i[chain], j[chain]), _MARGIN, (source.documents, target.documents))
-    owners, lengths = (
-        (source.sentences.rows, target.sentences.rows),
-        (source.lengths, target.lengths),
-    )
+    owners = source.sentences.rows, target.sentences.rows
+    lengths = source.lengths, target.lengths
     grid = np.linspace(0, _LONGEST, _CELLS)
     table = np.array(
         [

@@ -114,7 +114,7 @@ class ParallelEntry(BitextEntry):
         return (
             f"To have the lines aligned, run `cemat pair {shlex.join(source.paths[:2])} -s {first} "
             f"-t {second} --presplit --out pairs.jsonl`, or in a recipe write `documents:` for "
-            "`parallel:`, with `presplit: true`."
+            "`parallel:`, with `presplit: true`. If the lines are paragraphs, leave presplit out."
         )
 
     def line_encoding(self, source: Source) -> str | None:

@@ -51,7 +51,7 @@ _ADVICE = {
     "too_long": " If they are paragraphs or documents, split them into sentences first.",
     "ratio": " Check that the sides are in step, and split into sentences alike.",
     "too_short": _LOOSEN,
-    UNSURE: " Most are translations whose bounds are unsure. To keep more, lower `min_score:`.",
+    UNSURE: " If `cemat shards report` shows no wrong matches, a lower `min_score:` keeps more.",
 }
 
 

@@ -19,6 +19,7 @@ from cemat.pipeline.inputs.documents.pairs import (
     named_matches,
     short_paths,
     single_record,
+    unmatched,
 )
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.job import CorpusPlan, Dictionary, Job
@@ -97,7 +98,7 @@ def plan_documents(read: tuple[int, Iterable[ReadOutcome]], job: Job) -> Iterato
     """Match an entry's documents by name, and share them out. By content, they are one task."""
     entry, outcomes = read[0], sorted(read[1], key=lambda o: (o.source.languages, o.source.number))
     paths = [outcome.source.paths[0] for outcome in outcomes]
-    documents = list(map(_stored, outcomes, short_paths(paths)))
+    documents = list(map(_stored, outcomes, short_paths([outcome.source for outcome in outcomes])))
     told = (w for o in outcomes if o.result and o.result.chunks for w in o.result.warnings)
     warnings = tuple(told)[:_WARNINGS]
     if job.pairings[entry].by_content:
@@ -139,11 +140,8 @@ def pair_documents(
     task: DocumentTask, job: Job, store: Store, seeds: Seeds
 ) -> Iterator[ReadOutcome]:
     """Turn a task's documents into pairs, and those with no partner into monolingual text."""
-    entry, pairing, (languages,) = (
-        job.entries[task.entry],
-        job.pairings[task.entry],
-        _pairs(task.entry, job),
-    )
+    entry, pairing = job.entries[task.entry], job.pairings[task.entry]
+    (languages,) = _pairs(task.entry, job)
     documents = list(chain.from_iterable(task.groups))
 
     def pair(source: Source) -> PairedResult:
@@ -156,13 +154,7 @@ def pair_documents(
         matches = list(
             matched_documents(sides, languages, given, sites, knowledge, pairing.presplit)
         )
-        taken = {document.path for match in matches for document in match.documents}
-        alone = [
-            (c, d)
-            for c, side in zip(languages, sides, strict=True)
-            for d in side
-            if d.path not in taken
-        ]
+        alone = unmatched(sides, languages, matches)
         records = [single_record(entry.name, c, d.path, len(d.lines), NO_PARTNER) for c, d in alone]
         records += (
             single_record(entry.name, d.language, d.path, 0, d.fault) for d in documents if d.fault
@@ -189,7 +181,7 @@ class PageBundle:
 def page_chunks(keyed: tuple[str, CorpusChunk], job: Job) -> Iterator[tuple[int, CorpusChunk]]:
     """Yield a chunk under its entry's number, if it is of a crawl whose pages are matched."""
     corpus = keyed[1][0]
-    if corpus.crawled and corpus.entry in job.pairings and not corpus.held_out:
+    if corpus.crawled and corpus.entry in job.pairings:
         yield corpus.entry, keyed[1]
 
 
@@ -232,7 +224,8 @@ def pair_pages(
     (entry, number), pieces = partition[0], [name for _, name in sorted(partition[1])]
 
     def pair(source: Source) -> PairedResult:
-        sites = sites_in(pa.concat_tables(store.each(store.get_table, pieces)))
+        told: list[str] = []
+        sites = sites_in(pa.concat_tables(store.each(store.get_table, pieces)), told)
         matches = [
             match
             for languages in _pairs(entry, job)
@@ -243,7 +236,8 @@ def pair_pages(
                 _knowledge(languages, job, store, seeds),
             )
         ]
-        return store_paired(matches, (), (), source, job, store)
+        paired = store_paired(matches, (), (), source, job, store)
+        return replace(paired, rows=replace(paired.rows, warnings=tuple(told)))
 
     yield _cached(pair, entry, number, pieces, job, store, seeds)
 

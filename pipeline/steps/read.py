@@ -149,7 +149,8 @@ def _read(source: Source, job: Job, store: Store, lessons: Lessons) -> ReadResul
                 if source.part and source.part.head:
                     head = replace(source, part=source.part.head)
                     reading.head = of(head, files=files[sides:], assets=store.get)
-                return store_rows(read_entry_rows(entry, reading), reading, job, store)
+                rows = read_entry_rows(entry, reading)
+                return store_rows(rows, reading, job, store, is_whole=entry.is_documents)
         except CematError as error:
             raise _as_broken(error) if any(s.failure for s in opened) else error from None
 

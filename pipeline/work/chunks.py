@@ -83,15 +83,20 @@ def undoes_escapes(entry: int, job: Job) -> bool:
     return job.entries[entry].stage == "tokenized" and job.vocabulary.cuts_lines
 
 
-def store_rows(batches: Iterable[Rows], reading: Reading, job: Job, store: Store) -> ReadResult:
-    """Store a source's rows in chunks, apart for each pair and for its held-out share."""
+def store_rows(
+    batches: Iterable[Rows], reading: Reading, job: Job, store: Store, is_whole: bool = False
+) -> ReadResult:
+    """Store a source's rows in chunks, apart for each pair and for its held-out share.
+
+    is_whole: the rows are a document that is yet to be aligned, so none is held out.
+    """
     chunkers: dict[tuple[Languages, bool], _Chunker] = {}
     entry, section = reading.source.entry, section_lines(reading.source, job)
     scores = list(job.entries[entry].given_scores)
     if job.entries[entry].mends_slips:
         batches = without_slips(batches, reading, section)
     for batch in without_escapes(iter(batches)) if undoes_escapes(entry, job) else batches:
-        for held_out, rows in hold_out(batch, job.entries[entry].held_out):
+        for held_out, rows in hold_out(batch, 0 if is_whole else job.entries[entry].held_out):
             if (route := (rows.languages, held_out)) not in chunkers:
                 chunkers[route] = _Chunker(*route, job.shard_rows(entry), section, scores, store)
             chunkers[route].add(rows)

@@ -57,7 +57,7 @@ def site_hashes(pages: pa.Table) -> Array:
     return np.array([xxhash.xxh3_64_intdigest(site.encode()) for site in sites], np.uint64)
 
 
-def sites_in(pages: pa.Table) -> Sites:
+def sites_in(pages: pa.Table, warnings: list[str]) -> Sites:
     """Gather the pages of the sites that have several languages.
 
     A page counts for its main language alone, and an address for its first page.
@@ -72,6 +72,12 @@ def sites_in(pages: pa.Table) -> Sites:
             sites[site][language].append(page)
             sizes[site, language] += _characters(page.sentences)
             seen.add((page.path, language))
+    warnings += (
+        f"{site} has so much text in {language!r} that only the pages with its first "
+        f"{SITE_CHARACTERS:,} characters were matched."
+        for (site, language), size in sizes.items()
+        if size >= SITE_CHARACTERS
+    )
     return sites
 
 

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from cemat.dictionaries.sentences import rough, search
+from cemat.dictionaries.sentences import aligner, rough, search
 from cemat.dictionaries.sentences.groups import Groups, heaviest_chain
 from cemat.dictionaries.sentences.word_model import Knowledge
 from cemat.pipeline.inputs.documents.pairs import NamedDocument, matched_documents
@@ -95,6 +95,13 @@ def test_a_missing_chapter_and_other_prefaces_cost_only_themselves():
     gold = {((30 + n,), (20 + n + chapter * (n >= 250),)) for n in range(500)}
     assert groups_of(match, MIN_PAIR_SCORE) <= gold
     assert len(groups_of(match, MIN_PAIR_SCORE)) >= 490
+
+
+def test_a_long_document_is_learned_from_though_a_short_one_comes_first(monkeypatch):
+    monkeypatch.setattr(aligner, "_SENTENCES_TO_LEARN_FROM", 100)
+    (leaflet, _), (book, gold) = damaged(5, 1), damaged(300, 2)
+    _, match = paired(*zip(leaflet, book, strict=True))
+    assert len(groups_of(match, MIN_PAIR_SCORE) & gold) > 0.9 * len(gold)
 
 
 def test_any_documents_give_groups_in_order_within_their_bounds():

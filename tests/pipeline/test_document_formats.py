@@ -216,6 +216,7 @@ def test_only_numbers_that_count_up_are_list_markers():
     text = "7. Oktober war es.\n1. Eins.\n2. Zwei.\n(a) Drei.\n(b) Vier.\n• Fünf.\n* * *\n— Ja."
     true = ["7. Oktober war es.", "Eins.", "Zwei.", "Drei.", "Vier.", "Fünf.", "— Ja."]
     assert read(text) == true
+    assert read("1.Eins.\n2.Zwei.\nIV. Drei.\nV. Vier.") == true[1:5]
 
 
 @pytest.mark.parametrize("seed", range(3))

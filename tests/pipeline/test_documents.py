@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from unittest import mock
 
 import pyarrow as pa
@@ -64,8 +65,8 @@ def test_the_command_writes_each_pair_with_its_places_and_names_the_rest(folder)
         assert [row["qaa"], row["qab"]] == PAIRS[name][number]
         assert (row["tgt_document"], row["tgt_sentences"]) == (f"a/{name}_qaa.txt", [number])
         assert 0.97 <= row["score"] <= 1
-    assert "a/one_qaa.txt (40)  b/one.html (40)" in done.out
-    assert "1 of 8 documents have no partner: a/alone.txt" in done.err
+    assert "b/one.html (40)  a/one_qaa.txt (40)" in done.out
+    assert "1 of 8 documents have no partner that could be read: a/alone.txt" in done.err
     assert "damaged, or not what their suffix says: b/broken.docx" in done.err
     succeeded(prepare(folder, [{"name": "p", "jsonl": "pairs.jsonl", "languages": ["qaa", "qab"]}]))
     assert column(folder / "shards", "src_text") == [row["qaa"] for row in found]
@@ -87,7 +88,8 @@ def test_documents_that_give_nothing_are_an_error_with_a_remedy(folder):
         path.rename(folder / f"b/{number}.html")
     refused(pair("a", "b"), "no pair", "--match content")
     refused(prepare(folder, [ENTRY]), "no pair", "`match: content`")
-    refused(pair("a", "a"), "both languages")
+    refused(pair("a", folder / "b/../a"), "both languages")
+    refused(pair("a", "c"), "c is no file or folder")
     refused(pair("a", "b/*.png"), "holds no document")
     write(folder / "pairs.jsonl", '{"mine": 1}\n')
     refused(pair("a", "b"), "is not from `cemat pair`")
@@ -114,10 +116,10 @@ def test_prepare_gives_the_commands_pairs_and_the_rest_as_monolingual_text(folde
         (row.source.text, row.target.text, row.file, row.line, round(row.scores["pairing"], 4))
         for row in Shards(shards).rows("train", "qaa-qab")
     ] == [
-        (r["qaa"], r["qab"], r["src_document"], r["src_sentences"][0] + 1, r["score"])
+        (r["qaa"], r["qab"], f"qa{r['src_document']}", r["src_sentences"][0] + 1, r["score"])
         for r in found
     ]
-    assert column(shards, "file", "train/qaa") == ["a/alone.txt"] * 7
+    assert column(shards, "file", "train/qaa") == ["qaa/alone.txt"] * 7
     places = [place for record in records(shards) for place in record["pairs"]]
     assert places == [{"src": r["src_sentences"], "tgt": r["tgt_sentences"]} for r in found]
     assert "b/broken.docx" in done.err
@@ -126,6 +128,21 @@ def test_prepare_gives_the_commands_pairs_and_the_rest_as_monolingual_text(folde
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("a/&lt;i&gt;three_qaa.txt", "no_partner", "damaged"))
     succeeded(prepare(folder, [ENTRY], "--check"))
+
+
+def test_holding_out_takes_from_the_pairs_and_leaves_the_documents_whole(folder):
+    succeeded(prepare(folder, [ENTRY]))
+    succeeded(prepare(folder, [ENTRY | {"held_out": 0.2}], out="held"))
+    assert records(folder / "held") == records(folder / "shards")
+    assert 10 < len(column(folder / "held", "line", "valid/qaa-qab")) < 40
+
+
+def test_an_untranslated_copy_gives_no_pairs_and_swapped_sides_a_warning(folder):
+    shutil.copy(folder / "a/alone.txt", folder / "b")
+    assert "not translated: a/alone.txt with b/alone.txt" in succeeded(pair("a", "b")).err
+    assert all(row["qaa"] != row["qab"] for row in rows(folder))
+    files = "a/one_qaa.txt", "b/one.html"
+    assert "one_qaa.txt" in succeeded(pair(*files, source="el", target="en")).err
 
 
 def test_many_tasks_give_each_document_once_on_any_runner(folder):
@@ -161,12 +178,14 @@ def test_a_crawl_pairs_the_pages_of_each_site(tmp_path, match, found):
         write(tmp_path / f"{side}.wet", text)
     ours, theirs = map(list, zip(*translated(400, 77), strict=True))
     web = {"name": "web", "crawl": "*.wet", "languages": ["qaa", "qab"], "match": match}
+    web["held_out"] = 0.1
     with mock.patch.object(shuffle, "BUNDLE_BYTES", 6_000):
         succeeded(prepare(tmp_path, [parallel(tmp_path, qaa=ours, qab=theirs), web]))
     assert {tuple(r["paths"]) for r in records(tmp_path / "shards")} == set(addresses[:found])
     shards, true = Shards(tmp_path / "shards"), [p for s in range(found) for p in translated(9, s)]
     pairs = [[r.source.text, r.target.text] for r in shards.rows("train", "qaa-qab") if r.url]
-    assert len(pairs) > 0.7 * len(true)
+    assert all(r["sentences"] == [9, 9] for r in records(tmp_path / "shards"))
+    assert len(pairs) > 0.5 * len(true)
     assert all(pair in true for pair in pairs)
     assert shards.pairs("train") == ["qaa", "qaa-qab", "qab"]
 

@@ -1,5 +1,7 @@
 """The entry for translated documents. Each is read as sentences, which the Pair step aligns."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -67,7 +69,8 @@ class DocumentsEntry(CorpusEntry):
 
     def find_sources(self, base: Path, warnings: list[str]) -> Iterable[Source]:
         sides = [list(dict.fromkeys(_documents(paths, base))) for paths in self.documents.values()]
-        if both := sorted(set(sides[0]) & set(sides[1])):
+        theirs = set(map(os.path.realpath, sides[1]))
+        if both := [path for path in sides[0] if os.path.realpath(path) in theirs]:
             raise CematError(
                 f"{both[0]} is among the documents of both languages. Keep them in two folders, "
                 "or give each a pattern, as in `*_en.docx`."
@@ -114,6 +117,8 @@ def _documents(paths: Paths, base: Path) -> Iterator[str]:
         if storage.is_file(place := locate(pattern, base)):
             yield place
             continue
+        if not (storage.is_url(place) or Path(place).exists() or re.search(r"[*?\[]", pattern)):
+            raise CematError(f"{place} is no file or folder. Check the path.")
         is_folder = Path(place).is_dir() or (storage.is_url(place) and place.endswith("/"))
         found = _files_in(place.rstrip("/")) if is_folder else find_files(pattern, base)
         if not (documents := list(filter(is_document, found))):

@@ -1,25 +1,32 @@
 """Pairing the documents that a command is given, in one process."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
 from pathlib import Path
 
-from cemat.common import storage
-from cemat.common.secrets import without_secrets
+from cemat.common.errors import missing_modules
 from cemat.common.streams import read_intact
 from cemat.dictionaries.aligner import saved_counts
 from cemat.dictionaries.sentences.word_model import Knowledge
 from cemat.dictionaries.statistical.counts import NO_COUNTS
+from cemat.pipeline.cleaning.settings import Limits
 from cemat.pipeline.inputs.documents.entry import DocumentsEntry
 from cemat.pipeline.inputs.documents.pairs import (
     MatchedDocuments,
     NamedDocument,
     matched_documents,
     named_matches,
+    shown_path,
     single_record,
+    unmatched,
 )
-from cemat.pipeline.inputs.documents.unreadable import UnreadableDocumentError
 from cemat.pipeline.inputs.line_pairs import word_list_entries
+from cemat.pipeline.inputs.reading import UNDETERMINED, Reading, Source
+from cemat.pipeline.inputs.repair import repaired
 from cemat.schemas.documents import NO_PARTNER, DocumentRecord
+
+_DOCUMENTS_LOOKED_AT, _DOUBTS_SHOWN = 30, 3
 
 
 def knowledge_from(
@@ -41,15 +48,28 @@ class DocumentFiles:
         self._entry, self._languages = entry, tuple(sorted(entry.codes))
         self._sides: dict[str, list[NamedDocument]] = {code: [] for code in self._languages}
         self._unreadable: list[DocumentRecord] = []
+        self._doubts: list[str] = []
         for source in entry.find_sources(Path(), []):
-            (path,), (code,) = source.paths, source.languages
-            shown = without_secrets(path).encode(errors="replace").decode()
-            try:
-                numbered = entry.sentences(read_intact(path), storage.file_name(path), code)
-            except UnreadableDocumentError as error:
-                self._unreadable.append(single_record(entry.name, code, shown, 0, error.reason))
-            else:
-                self._sides[code].append(NamedDocument(shown, [*numbered.values()], [*numbered]))
+            self._read(source)
+        for message in self._doubts[:_DOUBTS_SHOWN]:
+            warnings.warn(message, stacklevel=2)
+
+    def _read(self, source: Source) -> None:
+        """Read a document as `cemat prepare` does, and look at the content of the first ones."""
+        entry, (code,), path = self._entry, source.languages, shown_path(source)
+        content = BytesIO(read_intact(source.paths[0]))
+        reading = Reading(source, entry.name, "train", Limits(), [content], str.encode)
+        batches = repaired(entry.read(reading), entry.unescape, entry.fix_mojibake)
+        is_early = len(self._sides[code]) < _DOCUMENTS_LOOKED_AT
+        if entry.check_content and is_early and not missing_modules("pipeline"):
+            from cemat.pipeline.inputs.content import look_at_content
+
+            batches = look_at_content(batches, entry, reading)
+        self._sides[code] += (NamedDocument(path, rows.texts[0], rows.lines) for rows in batches)
+        if faults := list(reading.drops[UNDETERMINED].counts):
+            self._unreadable.append(single_record(entry.name, code, path, 0, faults[0]))
+        else:
+            self._doubts += reading.warnings
 
     def matches(self, knowledge: Knowledge) -> Iterator[MatchedDocuments]:
         sides, pairing = list(self._sides.values()), self._entry.pairing
@@ -61,14 +81,10 @@ class DocumentFiles:
 
     def records(self, matches: Sequence[MatchedDocuments]) -> list[DocumentRecord]:
         """Return the record of each match, and of each other document."""
-        name, matched = self._entry.name, {d.path for match in matches for d in match.documents}
+        name, sides = self._entry.name, list(self._sides.values())
+        alone = unmatched(sides, self._languages, matches)
         return [
             *(match.record(name, self._entry.min_score) for match in matches),
-            *(
-                single_record(name, code, document.path, len(document.lines), NO_PARTNER)
-                for code, side in self._sides.items()
-                for document in side
-                if document.path not in matched
-            ),
+            *(single_record(name, code, d.path, len(d.lines), NO_PARTNER) for code, d in alone),
             *self._unreadable,
         ]

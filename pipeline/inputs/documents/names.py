@@ -124,7 +124,7 @@ def _key(name: _Name, convention: Convention) -> Words:
     for words, spans in name.parts:
         start, end = convention(spans) if spans else (0, 0)
         rest = words[:start] + words[end:]
-        parts.append("".join(f"{word}." if word.isdecimal() else word for word in rest))
+        parts.append("".join(f"{word.lstrip('0')}." if word.isdecimal() else word for word in rest))
     *folders, last = [part for part in parts if part] or [""]
     return *folders, last + name.query
 

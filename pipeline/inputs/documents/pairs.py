@@ -9,6 +9,7 @@ from cemat.common.errors import CematError
 from cemat.common.secrets import without_secrets
 from cemat.pipeline.inputs.documents.names import match_by_name
 from cemat.pipeline.inputs.entry import Pairing
+from cemat.pipeline.inputs.reading import Source
 from cemat.schemas.documents import NO_PARTNER, DocumentRecord
 from cemat.schemas.pairs import Languages, base_language
 
@@ -19,15 +20,17 @@ if TYPE_CHECKING:
 _UNSPACED = "ja", "yue", "zh"
 # Two documents with a smaller share of their sentences in pairs may be no translation.
 LOW_YIELD = 0.2
+# A shorter text, such as a name, may be the same in both languages.
+_SHORTEST_COPY = 25
 _NAMES_SHOWN = 5
 _REMEDIES = {
-    NO_PARTNER: "have no partner",
+    NO_PARTNER: "have no partner that could be read",
     "scan": "are scans with no text, and need OCR first",
     "garbled": "have a garbled text layer, and need OCR or their originals",
     "locked": "are locked, and need saving without a password",
     "damaged": "are damaged, or not what their suffix says",
     "unsupported": "are in a format that is not read, and need saving as .docx, .odt or .txt",
-    "encoding": "are not in the encoding that was expected: save them as UTF-8, or name it",
+    "encoding": "do not decode, and need saving as UTF-8 (or `encoding:`, if all have another)",
     "too_large": "are too large, and need splitting",
     "empty": "hold no text",
 }
@@ -101,8 +104,24 @@ def matched_documents(
             texts.append([space.join(document.sentences[run]) for run in runs])
             numbers.append([list(own[run]) for run in runs])
         rows = (map(list, zip(*columns, strict=True)) for columns in (texts, numbers))
-        scores = aligned.scores.round(4).tolist()
+        is_translated = [a != b or len(a) < _SHORTEST_COPY for a, b in zip(*texts, strict=True)]
+        scores = (aligned.scores * is_translated).round(4).tolist()
         yield MatchedDocuments(languages, documents, list(map(SentencePair, *rows, scores)))
+
+
+def unmatched(
+    sides: Sequence[Sequence[NamedDocument]],
+    languages: Languages,
+    matches: Iterable[MatchedDocuments],
+) -> list[tuple[str, NamedDocument]]:
+    """List the documents that are in no match, each with its language."""
+    taken = {document.path for match in matches for document in match.documents}
+    return [
+        (language, document)
+        for language, side in zip(languages, sides, strict=True)
+        for document in side
+        if document.path not in taken
+    ]
 
 
 def single_record(
@@ -112,11 +131,17 @@ def single_record(
     return DocumentRecord(corpus, [language], [path], [sentences], [0], fault, [])
 
 
-def short_paths(paths: Sequence[str]) -> list[str]:
-    """Return paths without their secrets, and without the folder that all of them share."""
-    shown = [without_secrets(path).encode(errors="replace").decode() for path in paths]
-    shared = os.path.commonprefix(shown).rfind("/") + 1  # noqa: RUF071
-    return [path[shared:] for path in shown]
+def short_paths(sources: Sequence[Source]) -> list[str]:
+    """Name each document by its language, and its path below the folder that its side shares."""
+    sides = defaultdict(list)
+    for source in sources:
+        sides[source.languages[0]].append(shown_path(source))
+    shared = {code: os.path.commonprefix(paths).rfind("/") + 1 for code, paths in sides.items()}  # noqa: RUF071
+    return [f"{s.languages[0]}/{shown_path(s)[shared[s.languages[0]] :]}" for s in sources]
+
+
+def shown_path(source: Source) -> str:
+    return without_secrets(source.paths[0]).encode(errors="replace").decode()
 
 
 def document_warnings(records: Iterable[DocumentRecord]) -> Iterator[str]:
@@ -134,8 +159,8 @@ def document_warnings(records: Iterable[DocumentRecord]) -> Iterator[str]:
             yield f"{len(paths):,} of {total:,} documents {_REMEDIES[fault]}: {listed}."
         else:
             yield (
-                f"{len(paths):,} matches have under {LOW_YIELD:.0%} of their sentences in pairs, "
-                f"and may be no translations: {listed}."
+                f"Under {LOW_YIELD:.0%} of the sentences are in pairs in {len(paths):,} of the "
+                f"matches, which may be wrong, or not translated: {listed}."
             )
 
 

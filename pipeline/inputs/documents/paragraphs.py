@@ -14,8 +14,8 @@ _SOUTH_EAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Tibetan}"
 UNSPACED = f"{_CJK}{_SOUTH_EAST_ASIAN}"
 BULLET = r"(?:[•◦▪▫■□●○‣⁃∙·➢►▶✓✔❖\uf000-\uf0ff]|[-*+](?=\s))"
 NUMBERING = (
-    r"(?P<open>\(?)(?P<section>(?:\d{1,3}\.){0,4})(?P<count>\d{1,3}|[a-z]|[ivx]{2,4})"
-    r"(?P<close>[.)]|(?<=\.\d+))(?=\s|$)"
+    r"(?P<open>\(?)(?P<section>(?:\d{1,3}\.){0,4})(?P<count>\d{1,3}|[a-z]|[ivx]{2,4}|[IVX]{1,4})"
+    r"(?P<close>[.)]|(?<=\.\d+))(?=\s|$|(?<=\d[.)])\p{Lu}\p{Ll})"
 )
 
 _BULLET, _NUMBERING = regex.compile(f"^{BULLET}"), regex.compile(NUMBERING)
@@ -100,7 +100,7 @@ def _places_in_list(marker: regex.Match[str] | None) -> set[tuple[str, int]]:
     """Return a marker's style with its number. `i` may be the first or the ninth."""
     if not marker:
         return set()
-    count, style = marker["count"], marker.expandf("{open}{section}{close}")
+    count, style = marker["count"].lower(), marker.expandf("{open}{section}{close}")
     if count.isdecimal():
         return {(f"1{style}", int(count))}
     places = {(f"a{style}", ord(count))} if len(count) == 1 else set()
