@@ -28,7 +28,7 @@ from cemat.trainer.hardware.world import World
 from cemat.trainer.presets import ignored_settings
 from cemat.trainer.run.checkpoint import Saver, State, live_tensors
 from cemat.trainer.run.folder import RunFolder
-from cemat.trainer.run.metrics import Log, LogRow, Speedometer
+from cemat.trainer.run.metrics import Log, LogRow, RunClock, Speedometer
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.trainer.run.record import claim_run_folder, run_record
 from cemat.trainer.step import Stepper
@@ -143,7 +143,7 @@ class Trainer:
             explaining_memory(config.memory_remedy(self.kernels, world.size)),
         ):
             speed = Speedometer(self.kernels, config.compute.peak_teraflops, state.tokens, world)
-            origin = time.monotonic() - state.seconds
+            clock = RunClock(state.seconds)
             stopped = False
             if state.unvalidated:
                 yield self._validate(log)
@@ -154,7 +154,7 @@ class Trainer:
                 with speed.waiting():
                     batches, positions = next(feed)
                 self.step(batches, rate, before)
-                stopped = self._advance(batches, origin)
+                stopped = self._advance(batches, clock)
 
                 validating = self._schedule.is_due(state, before, self.progress)
                 saving = validating or stopped or self._saver.is_due(state)
@@ -177,13 +177,13 @@ class Trainer:
                 self._validate(log)
         world.on_first(self.out.flush)
 
-    def _advance(self, batches: list[PaddedBatch], origin: float) -> bool:
+    def _advance(self, batches: list[PaddedBatch], clock: RunClock) -> bool:
         """Count an update in the state, and say whether any rank was told to stop.
 
         The time is taken from rank 0's clock.
         """
         tokens = sum(batch.tokens for batch in batches)
-        seconds = (time.monotonic() - origin) * self.world.is_first
+        seconds = clock.read() * self.world.is_first
         counts = torch.tensor([tokens, seconds, self.stopping], dtype=torch.float64)
         tokens, self.state.seconds, stopping = self.world.sum(counts).tolist()
         self.state.step += 1

@@ -2,9 +2,9 @@
 
 import os
 import shlex
-import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -20,25 +20,22 @@ from cemat.common.yaml_files import read_yaml
 from cemat.fitting import corpora, rules
 from cemat.fitting.folder import SCORES_FILE, SCORES_VERSION, FitFolder, write_yaml
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe, with_variables
+from cemat.fitting.machine import TimedMachine
 from cemat.fitting.versions import input_versions
 from cemat.models.distillation import write_lines
-from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.hardware.device import choose_device, tune_process
-from cemat.trainer.kernels.choice import ComputeConfig, choose_kernels
-from cemat.trainer.run.metrics import peak_flops
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.translation.evaluation import Evaluation
 from cemat.translation.losses import LineWarning
 from cemat.translation.remote import local_model
 from cemat.translation.translator import Translator
 
-_SHOWN, _HEAD_WIDTH = 3, 32
+_SHOWN = 3
 # The share of the references' characters under which translations are too short.
 _TOO_SHORT = 0.8
 _SECRETS = "`cemat fit` sets each ${CEMAT_SECRET_n} to the given URLs' n-th user:password or query."
-_SCORED: dict[Split, int | None] = {"valid": rules.VALID_ROWS, "test": None}
 
 
 def run_fit(
@@ -59,10 +56,9 @@ def run_fit(
     with locked(out, writing=True):
         with shown_warnings():
             folder = FitFolder(out, request)
-        flops = peak_flops(choose_kernels(ComputeConfig(), chosen, _HEAD_WIDTH))
-        budget = rules.TimeLimit(request.max_minutes, flops, chosen.type == "cuda")
+        machine = TimedMachine(chosen, folder.shards, started)
         heading("Preparing the text")
-        _settle_recipe(folder, request, budget)
+        _settle_recipe(folder, request, machine)
         try:
             if not folder.is_in_use(folder.shards, folder.stages):
                 prepare(folder.recipe, "--out", folder.shards)
@@ -71,8 +67,8 @@ def run_fit(
                 log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
             raise
         folder.note_prepared()
-        if not folder.stages:
-            _choose_stages(folder, request, budget.after(time.monotonic() - started))
+        # Only the command that makes the plan knows what is left of the time.
+        keep_time = None if folder.stages else _choose_stages(folder, request, machine)
         folder.write_missing_configs()
         folder.refuse_outdated()
         heading("The plan")
@@ -83,9 +79,8 @@ def run_fit(
         if check:
             results.print("Edit these files if you like. The command without --check trains.")
             return
-        folder.publish(
-            _train(folder, request.init, ["--device", device] if device else [], prepare)
-        )
+        flags = ["--device", device] if device else []
+        folder.publish(_train(folder, request.init, flags, prepare, keep_time))
         _report(folder, device)
 
 
@@ -94,7 +89,7 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
         results.print(printable(line), soft_wrap=True)
 
 
-def _settle_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
+def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine) -> None:
     """Keep the folder's recipe if it is for the inputs as they are now, and else choose one."""
     versions = partial(input_versions, folder.recipe, folder.shards, request.own_recipe)
     with shown_warnings():
@@ -103,12 +98,12 @@ def _settle_recipe(folder: FitFolder, request: FitRequest, budget: rules.TimeLim
         if folder.recipe.exists():
             folder.follow_inputs(versions())
     if not folder.recipe.exists():
-        _choose_recipe(folder, draft, budget, bool(secrets))
+        _choose_recipe(folder, draft, request.max_minutes, machine, bool(secrets))
         folder.follow_inputs(versions())
 
 
 def _choose_recipe(
-    folder: FitFolder, draft: Data, budget: rules.TimeLimit, has_secrets: bool
+    folder: FitFolder, draft: Data, minutes: float | None, machine: TimedMachine, has_secrets: bool
 ) -> None:
     if draft.get("keep_text") is False:
         raise CematError("`cemat fit` scores and back-translates text. Remove `keep_text: false`.")
@@ -119,23 +114,33 @@ def _choose_recipe(
         except CematError as error:
             cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
             raise CematError(cause) from None
-    recipe, reasons = rules.choose_recipe(draft, sample, budget)
+    recipe, reasons = rules.choose_recipe(draft, sample, minutes, machine)
     reasons += [_SECRETS] * has_secrets
     folder.write_recipe(recipe, reasons)
     _explain(folder.recipe, reasons)
 
 
-def _choose_stages(folder: FitFolder, request: FitRequest, budget: rules.TimeLimit) -> None:
-    shards, start = ShardFolder(folder.shards), None
-    if request.init:
-        with local_model(request.init) as path:
-            start = ModelFolder.open(path).card.model
+def _choose_stages(
+    folder: FitFolder, request: FitRequest, machine: TimedMachine
+) -> Callable[[], None]:
+    """Write the plan, and return a function that cuts its last stage to the time then left."""
+    shards, minutes = ShardFolder(folder.shards), request.max_minutes
     tokens = corpora.count_tokens(shards, corpora.wanted_directions(shards, request))
-    folder.write_stages(rules.choose_stages(tokens, budget, start, request.seed))
+    with ExitStack() as stack:
+        if request.init:
+            machine.init = ModelFolder.open(stack.enter_context(local_model(request.init)))
+        start = machine.init.card.model if machine.init else None
+        stages, aside = rules.choose_stages(tokens, minutes, machine, start, request.seed)
+    folder.write_stages(stages)
+    return lambda: folder.revise_last(rules.shortened(stages[-1], minutes, machine.spent + aside))
 
 
 def _train(
-    folder: FitFolder, init: str | Path | None, device: list[str], prepare: Callable[..., str]
+    folder: FitFolder,
+    init: str | Path | None,
+    device: list[str],
+    prepare: Callable[..., str],
+    keep_time: Callable[[], None] | None,
 ) -> Path:
     """Run each stage from the weights of the one before, and return the last one's run."""
     for stage in folder.stages:
@@ -148,6 +153,8 @@ def _train(
                     _back_translate(folder, init, stage.back_translated, device), "--out", shards
                 )
         heading(f"Training: {stage.name}")
+        if keep_time and stage != folder.stages[0]:
+            keep_time()
         flags = "--config", folder.config(stage), *(["--init", init] if init else []), *device
         run_command("cemat-train", shards, "--out", run, *flags)
         init = run
@@ -187,7 +194,7 @@ def _report(folder: FitFolder, device: str | None) -> None:
     short: set[str] = set()
     for name in translator.directions:
         direction = parse_direction(name)
-        for split, most in _SCORED.items():
+        for split, most in rules.SCORED_ROWS.items():
             if not (pairs := corpora.scored_pairs(folder.shards, split, direction, most)):
                 continue
             lines, references = ([pair[side] for pair in pairs] for side in (0, 1))

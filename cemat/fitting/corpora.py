@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cemat.common.errors import CematError
 from cemat.fitting.inputs import FitRequest
-from cemat.fitting.rules import Sample, SubwordCounts
+from cemat.fitting.rules import SCORED_ROWS, Sample, SubwordCounts
 from cemat.pipeline import preflight
 from cemat.pipeline.plan import plan_job
 from cemat.schemas.manifest import Split
@@ -92,10 +92,21 @@ def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCou
         rows=rows,
         other=other,
         monolingual={f"{t}-{s}": alone[t] for s, t in wanted if alone[t] and (t, s) in offered},
-        symbols=len(shards.vocabulary),
         has_links=shards.has_links,
         wanted_share=_share_of_subwords(shards, pairs),
+        scored=sum(_scored_subwords(shards, direction) for direction in wanted),
     )
+
+
+def _scored_subwords(shards: ShardFolder, direction: Direction) -> float:
+    """Estimate the subwords, on both sides, of the pairs that a direction is scored on."""
+    total = 0.0
+    for split, most in SCORED_ROWS.items():
+        corpora = [c for c in shards.corpora(split) if c.languages == tuple(sorted(direction))]
+        subwords = sum(side.subwords for c in corpora for s in c.shards for side in s.sides)
+        if rows := sum(corpus.kept for corpus in corpora):
+            total += subwords * min(rows, most or rows) / rows
+    return total
 
 
 def _share_of_subwords(shards: ShardFolder, pairs: Collection[Languages]) -> float:

@@ -115,6 +115,13 @@ class FitFolder:
         self._record["stages"] = list(map(asdict, stages))
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
 
+    def revise_last(self, stage: Stage) -> None:
+        """Replace the last stage and its config, unless the user has edited that."""
+        *earlier, last = self.stages
+        if read_yaml(self.config(last)) == last.config:
+            write_yaml(self.config(stage), stage.config, stage.reasons)
+            self.write_stages([*earlier, stage])
+
     def write_missing_configs(self) -> None:
         for stage in self.stages:
             if not self.config(stage).exists():

@@ -1,25 +1,34 @@
-"""The rules by which `cemat fit` chooses: pure functions of the data's size and the budget."""
+"""The rules by which `cemat fit` chooses: functions of the data's size, the time and the speed."""
 
 from dataclasses import dataclass, field, replace
 from math import floor, inf
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol
 
 from cemat.fitting.inputs import Data
+from cemat.schemas.manifest import Split
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import suitable_dropout, suitable_recombination
+from cemat.trainer.timing import Speed
 
 VALID_ROWS = 1_000
+# The most pairs of each split that a direction is scored on.
+SCORED_ROWS: dict[Split, int | None] = {"valid": VALID_ROWS, "test": None}
 DEFAULT_MINUTES = 60
 # No run is longer than this many passes, or than the second number if no time was given.
 _MOST_PASSES, _DEFAULT_PASSES = 400, 100
 # From this many pairs on, the aligner knows enough words to judge a pair.
 _PAIRS_TO_FILTER = 25_000
-# The share of the peak FLOP/s that a small model reaches. The GPU's is a cautious guess.
-_CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.4, 0.005
-# What is set aside for starting the stages, and for scoring each direction. A longer run
-# has a larger model, which takes longer to score.
-_STARTING_SECONDS, _DIRECTION_SECONDS, _SCORING_SHARE = 15, 8, 0.025
+# Scoring a pair takes as long as training on it this many times.
+_SCORING_COST = 2.5
+# The share of the time that is set aside for what was not timed, such as saving.
+_MARGIN = 0.02
+# Steps are timed for these seconds, or for this share of the job if that is less.
+_TIMED_SECONDS, _TIMED_SHARE = 2, 0.003
+# The speed holds for a batch up to this many times the size that was timed.
+_BATCH_TOLERANCE = 1.5
+_LEAST_BATCH, _MOST_BATCH = 640, 16_384
+_SYMBOLS_PER_WIDTH = 32
 # Recombined pairs are not always grammatical, which a large model may learn. None was tried.
 _WIDEST_RECOMBINED = 256
 # The passes over the wanted pairs from which a first stage pays: with monolingual text, with other
@@ -31,40 +40,28 @@ _FIRST_SHARE, _FIRST_SHARE_BEFORE_BACK = 0.5, 0.4
 _BACK_TRANSLATED_SHARE = 0.05
 # The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
-# A weight's FLOPs for each token: forward and backward, on one of the two sides.
-_FLOPS_PER_WEIGHT = 3
-# Encoder and decoder layers, width and feed-forward, and the FLOPs from which each is the best.
+# Encoder and decoder layers, width and feed-forward, and the tokens from which each is the best.
 _SHAPES = (
     ((4, 2, 128, 256), 0),
-    ((3, 2, 192, 512), 4e13),
-    ((4, 2, 256, 768), 3e14),
-    ((6, 3, 384, 1536), 5e15),
-    ((6, 6, 512, 2048), 3e16),
+    ((3, 2, 192, 512), 6e6),
+    ((4, 2, 256, 768), 2.6e7),
+    ((6, 3, 384, 1536), 1e8),
+    ((6, 6, 512, 2048), 3e8),
 )
 
 
-@dataclass(frozen=True, slots=True)
-class TimeLimit:
-    """The time that was asked for, if any, the seconds of it that are spent, and the device."""
-
-    minutes: float | None
-    peak_flops: float
-    is_gpu: bool
-    spent: float = 0
-
-    def after(self, seconds: float) -> Self:
-        return replace(self, spent=self.spent + seconds)
+class Machine(Protocol):
+    """The timer of training on the job's device. It times steps for about `seconds`."""
 
     @property
-    def seconds(self) -> float:
-        """The time for training: what is left, but at least a third of the whole."""
-        whole = 60 * (self.minutes or DEFAULT_MINUTES)
-        return max(whole - self.spent, whole / 3)
+    def spent(self) -> float:
+        """The seconds since the job began."""
 
-    @property
-    def flops(self) -> float:
-        efficiency = _GPU_EFFICIENCY if self.is_gpu else _CPU_EFFICIENCY
-        return self.seconds * self.peak_flops * efficiency
+    def time_shape(self, config: Data, symbols: int, seconds: float) -> float:
+        """Return the tokens a second of a model on made-up text."""
+
+    def time_stage(self, config: Data, seconds: float, tokens: float) -> Speed:
+        """Return a stage's speed on the shards, and read no more than about `tokens` for that."""
 
 
 class Sample(NamedTuple):
@@ -89,6 +86,7 @@ class SubwordCounts(NamedTuple):
     other: the subwords of other pairs.
     monolingual: those of text to back-translate, by the direction that does so.
     wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
+    scored: the subwords, on both sides, of the pairs that are translated for the final scores.
     """
 
     wanted: list[str]
@@ -97,9 +95,9 @@ class SubwordCounts(NamedTuple):
     rows: int
     other: int
     monolingual: dict[str, int]
-    symbols: int
     has_links: bool
     wanted_share: float = 1
+    scored: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,15 +113,16 @@ class Stage:
     back_translated: dict[str, int] = field(default_factory=dict)
 
 
-def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data, list[str]]:
+def choose_recipe(
+    draft: Data, sample: Sample, minutes: float | None, machine: Machine
+) -> tuple[Data, list[str]]:
     """Fill in what a recipe leaves open, and give the reasons."""
     recipe: Data = draft | {"corpora": list(draft["corpora"])}
     reasons = []
     if "vocabulary" not in draft:
-        width = _shape(budget.flops, inf)["width"]
-        size = max(
-            min(suitable_symbols(sample.words), 32 * width), alphabet_symbols(sample.characters)
-        )
+        width = _shape(_seconds_left(minutes, 0), sample.words, machine)["width"]
+        cheap = min(suitable_symbols(sample.words), _SYMBOLS_PER_WIDTH * width)
+        size = max(cheap, alphabet_symbols(sample.characters))
         recipe["vocabulary"] = {"sentencepiece": size}
         reasons.append(
             f"{size:,} subwords, so that most are met often in about {sample.words:,.0f} words, "
@@ -149,42 +148,106 @@ def choose_recipe(draft: Data, sample: Sample, budget: TimeLimit) -> tuple[Data,
 
 
 def choose_stages(
-    tokens: SubwordCounts, budget: TimeLimit, start: ModelConfig | None, seed: int
-) -> list[Stage]:
-    """Choose the model, and how the time is split, batched and regularized.
+    tokens: SubwordCounts,
+    minutes: float | None,
+    machine: Machine,
+    start: ModelConfig | None,
+    seed: int,
+) -> tuple[list[Stage], float]:
+    """Choose the model and its stages, by timing their steps.
+
+    Returns the stages, and the seconds that the job needs besides the last one's training.
 
     start: the shape of the model to start from, if there is one.
     """
-    scoring = len(tokens.wanted) * _DIRECTION_SECONDS + _SCORING_SHARE * budget.seconds
-    budget = budget.after(_STARTING_SECONDS + scoring)
     data = tokens.own + tokens.other + 2 * sum(tokens.monolingual.values())
-    shape = {} if start else _shape(budget.flops, data)
-    model = start or ModelConfig(**shape)
-    weights = model.layer_weights + tokens.symbols * model.width
-    affordable = budget.flops / (_FLOPS_PER_WEIGHT * weights)
-    total = min(affordable, data * (_MOST_PASSES if budget.minutes else _DEFAULT_PASSES))
+    most = data * (_MOST_PASSES if minutes else _DEFAULT_PASSES)
+    seconds = _seconds_left(minutes, machine.spent)
+    model = start or _shape(seconds, data, machine)
+    # A step also reads each side's tag and `</s>`.
+    subword_share = tokens.own / (tokens.own + 4 * tokens.rows)
+    # The batch follows from the speed, and the speed from the batch. So begin with the least.
+    stages, timed_batch = _stages(tokens, model, seed, 1, 1, most), 0.0
+    while not timed_batch or _batch(stages[-1]) > _BATCH_TOLERANCE * timed_batch:
+        timed_batch = _batch(stages[-1])
+        speed = machine.time_stage(stages[-1].config, _timed(seconds), _TIMED_SHARE * most)
+        rate = speed.tokens_per_second * subword_share
+        scoring = _SCORING_COST * tokens.scored / rate
+        aside = speed.starting_seconds + scoring + _MARGIN * seconds
+        left = _seconds_left(minutes, machine.spent + aside)
+        stages = _stages(tokens, model, seed, rate, left, most)
+    return stages, aside
 
+
+def shortened(stage: Stage, minutes: float | None, spent: float) -> Stage:
+    """Cut a stage to what is left of the job's time, but to no less than a third."""
+    planned, left = stage.config["max_minutes"], (minutes or DEFAULT_MINUTES) - spent / 60
+    if left >= planned:
+        return stage
+    limit = _in_thousandths(max(left, planned / 3))
+    reasons = [
+        *stage.reasons,
+        f"It was cut to {limit:,.1f} minutes, which the work before it left.",
+    ]
+    return replace(stage, config=stage.config | {"max_minutes": limit}, reasons=reasons)
+
+
+def _seconds_left(minutes: float | None, spent: float) -> float:
+    """Return the time for training: what is left, but at least a third of the whole."""
+    whole = 60 * (minutes or DEFAULT_MINUTES)
+    return max(whole - spent, whole / 3)
+
+
+def _timed(seconds: float) -> float:
+    return min(_TIMED_SECONDS, _TIMED_SHARE * seconds)
+
+
+def _in_thousandths(minutes: float) -> float:
+    return max(floor(1000 * minutes), 1) / 1000
+
+
+def _batch(stage: Stage) -> float:
+    """Return a stage's tokens a batch, or infinity if it keeps those of its model's preset."""
+    return float(stage.config["data"]["batch_tokens"]) if "data" in stage.config else inf
+
+
+def _stages(
+    tokens: SubwordCounts,
+    model: ModelConfig | Data,
+    seed: int,
+    rate: float,
+    seconds: float,
+    most: float,
+) -> list[Stage]:
+    """Choose how the time is split, batched and regularized, at `rate` subwords a second.
+
+    model: the model to start from, or the shape of a new one.
+    most: the most subwords that are worth reading.
+    """
+    shape = {} if isinstance(model, ModelConfig) else model
+    width = model.width if isinstance(model, ModelConfig) else model["width"]
+    recombines = tokens.has_links and width <= _WIDEST_RECOMBINED
     stages, passes = [], 0.0
-    recombines = tokens.has_links and model.width <= _WIDEST_RECOMBINED
-    for part in _split(tokens, total, is_continued=bool(start)):
+    for part in _split(tokens, min(rate * seconds, most), is_continued=not shape):
         passes += part.tokens * part.wanted_share / tokens.own
-        minutes = budget.seconds / 60 * part.tokens / affordable
+        minutes = part.tokens / rate / 60
         noise, why = _regularization(passes, recombines)
         config: Data = {"objective": "at", "pairs": part.pairs, "seed": seed}
-        config["max_minutes"] = max(floor(1000 * minutes), 1) / 1000
+        config["max_minutes"] = _in_thousandths(minutes)
         config["validation"] = _validation(part.pairs)
-        config |= noise if start else _from_scratch(shape, noise, part.tokens)
+        config |= _from_scratch(shape, noise, part.tokens) if shape else noise
         reasons = [
             f"{minutes:,.1f} minutes on {part.why}",
             f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so {why}.",
         ]
         stages.append(Stage(part.name, config, reasons, part.back_translated))
+    stages[0].reasons.append(f"In timed steps, this machine read {rate:,.0f} subwords a second.")
     if shape:
         stages[0].reasons.append(
-            f"The model has {model.encoder_layers} + {model.decoder_layers} layers of width "
-            f"{model.width}: a larger one would get too few steps, or too little text."
+            f"The model has {shape['encoder_layers']} + {shape['decoder_layers']} layers of width "
+            f"{width}: a larger one would get too few steps, or too little text."
         )
-    if total < affordable:
+    if most < rate * seconds:
         stages[-1].reasons.append("More time would only be spent learning the pairs by heart.")
     if tokens.monolingual and not stages[-1].back_translated:
         stages[-1].reasons.append("The time is too short to use the monolingual text.")
@@ -229,12 +292,22 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
     ]
 
 
-def _shape(flops: float, tokens: float) -> Data:
-    """Return the largest shape that the FLOPs can train and that so many tokens can fill."""
-    fitting = (
-        s for s, least in _SHAPES if not least or (flops >= least and tokens >= 4 * s[2] ** 2)
-    )
-    *_, (encoder, decoder, width, hidden) = fitting
+def _shape(seconds: float, tokens: float, machine: Machine) -> Data:
+    """Return the largest shape that the machine can train in time, and that the text can fill."""
+    chosen, speed = _as_settings(*_SHAPES[0][0]), inf
+    for sizes, least in _SHAPES[1:]:
+        shape = _as_settings(*sizes)
+        # A larger model is no faster, so it is not timed if the last one's speed would not do.
+        if tokens < 4 * shape["width"] ** 2 or speed * seconds < least:
+            break
+        config = _from_scratch(shape, _regularization(1, recombines=False)[0], least)
+        speed = machine.time_shape(config, _SYMBOLS_PER_WIDTH * shape["width"], _timed(seconds))
+        if speed * seconds >= least:
+            chosen = shape
+    return chosen
+
+
+def _as_settings(encoder: int, decoder: int, width: int, hidden: int) -> Data:
     layers = {"encoder_layers": encoder, "decoder_layers": decoder}
     return layers | {"width": width, "feed_forward": hidden, "heads": max(4, width // 64)}
 
@@ -245,7 +318,7 @@ def _validation(pairs: list[str]) -> Data:
 
 def _from_scratch(shape: Data, noise: Data, tokens: float) -> Data:
     """Return the settings for a stage of so many tokens. Batches grow with their square root."""
-    batch = min(max(round(0.4 * tokens**0.5 / 128) * 128, 640), 16_384)
+    batch = min(max(round(0.4 * tokens**0.5 / 128) * 128, _LEAST_BATCH), _MOST_BATCH)
     # Weight decay grows with the stronger of the two kinds of noise.
     decay = 0.03 + max(noise["model"]["dropout"] / 3, noise["at"].get("substitution", 0) / 6)
     return {

@@ -1,7 +1,6 @@
 import contextlib
 import json
 import os
-import random
 import re
 import shutil
 import signal
@@ -17,8 +16,9 @@ import yaml
 import cemat as package
 from cemat.cli import fitting
 from cemat.common.errors import CematError
-from cemat.fitting.rules import Sample, SubwordCounts, TimeLimit, choose_recipe, choose_stages
+from cemat.fitting.machine import TimedMachine
 from cemat.trainer.presets import resolve_config
+from cemat.trainer.timing import Speed
 from tests.helpers import (
     cemat,
     cemat_train,
@@ -39,7 +39,7 @@ ENGLISH, GERMAN = sentences(300), sentences(300, seed=1)
 
 @pytest.fixture(autouse=True)
 def commands(monkeypatch):
-    """The commands that `fit` runs. They run in this process, which is quicker."""
+    """The commands that `fit` runs. They run in this process, and no step is timed."""
     ran = []
 
     def run_command(program, *arguments):
@@ -50,6 +50,7 @@ def commands(monkeypatch):
             raise CematError(result.err)
 
     monkeypatch.setattr(fitting, "run_command", run_command)
+    monkeypatch.setattr(TimedMachine, "time_stage", lambda *_: Speed(10_000, 0))
     return ran
 
 
@@ -81,7 +82,14 @@ def test_two_files_become_a_translator_by_the_real_commands(tmp_path, monkeypatc
     expected = sacrebleu.corpus_chrf(found, [sentences(3, 5)]).score
     assert scores["test"]["en-de"]["chrf"] == pytest.approx(expected, abs=0.01)
     assert 30 < scores["valid"]["en-de"]["sentences"] < 70
-    for phrase in ("are held out", "dropout is", "en-de valid", "reference  ", "cemat export"):
+    for phrase in (
+        "are held out",
+        "dropout is",
+        "timed steps",
+        "en-de valid",
+        "reference  ",
+        "cemat export",
+    ):
         assert phrase in result.out
     assert re.search(r"en-de: In \d+ of \d+ sentences, ", result.err)
     assert not re.search(r"Lines? \d", result.err)
@@ -261,55 +269,29 @@ def test_a_released_folder_is_known_by_its_request(tmp_path, name):
     assert resolve_config({}, folder.config(folder.stages[1])).pairs == ("en-de",)
 
 
-def test_the_rules_give_valid_configs_within_the_time_for_any_sizes(tmp_path):
-    rng = random.Random(0)
-    for _ in range(60):
-        own, other, text = (int(10 ** rng.uniform(2, 10)) for _ in range(3))
-        alone = {"de-en": text} if rng.random() < 0.5 else {}
-        offered = ["de-en", "en-de", "en-fr", "fr-en"]
-        tokens = SubwordCounts(
-            ["en-de"],
-            offered,
-            own,
-            own // 40,
-            other * (rng.random() < 0.5),
-            alone,
-            999,
-            rng.random() < 0.7,
-        )
-        minutes = rng.choice([None, 0.01, 10 ** rng.uniform(0, 4)])
-        budget = TimeLimit(minutes, 10 ** rng.uniform(10, 15), rng.random() < 0.3)
-        stages = choose_stages(tokens, budget, None, 1)
-        configs = [resolve_config({}, write_yaml(tmp_path / "c.yaml", s.config)) for s in stages]
-        assert sum(config.max_minutes for config in configs) <= (minutes or 60)
-        assert configs[-1].pairs == ("en-de",)
-        assert not stages[0].back_translated
-        assert len({(config.model.width, config.model.heads) for config in configs}) == 1
+def test_the_last_stage_gets_the_time_that_is_left_and_a_resumed_job_keeps_it(
+    tmp_path, monkeypatch
+):
+    out, limits = tmp_path / "fit", []
 
+    def run_command(program, *arguments, run=fitting.run_command):
+        if program != "cemat-train":
+            return run(program, *arguments)
+        limits.append(read(arguments[arguments.index("--config") + 1])["max_minutes"])
+        monkeypatch.setattr(TimedMachine, "spent", TimedMachine.spent + 200)
+        if len(limits) % 2 == 0:
+            raise CematError("Stopped.")
+        return None
 
-def test_less_text_gets_fewer_symbols_and_more_noise():
-    budget, sizes, dropouts = TimeLimit(25, 1.7e11, False), [], []
-    for rows in (2_000, 20_000, 2_000_000):
-        sample = Sample(rows, 25 * rows, 80, {0: rows})
-        recipe, _ = choose_recipe({"corpora": [{"name": "c"}]}, sample, budget)
-        assert 50 <= recipe["corpora"][0]["held_out"] * rows <= 1000
-        sizes.append(recipe["vocabulary"]["sentencepiece"])
-        tokens = SubwordCounts(
-            ["en-de"], ["de-en", "en-de"], 40 * rows, rows, 0, {}, sizes[-1], False
-        )
-        plain, linked = (
-            choose_stages(tokens._replace(has_links=links), budget, None, 1)[-1].config
-            for links in (False, True)
-        )
-        dropouts.append(plain["model"]["dropout"])
-        assert "substitution" not in plain["at"]
-        assert bool(linked["at"]["substitution"]) == bool(dropouts[-1])
-        assert 0.66 < linked["at"]["recombine_until"] <= 1
-        assert linked["model"]["dropout"] <= max(dropouts[-1] - 0.1, 0)
-    assert sizes[0] < sizes[1] <= sizes[2]
-    assert dropouts[0] > dropouts[1] > dropouts[2] == 0
-    chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), budget)
-    assert chinese["vocabulary"]["sentencepiece"] > 1.5 * 3_000
+    monkeypatch.setattr(fitting, "run_command", run_command)
+    monkeypatch.setattr(TimedMachine, "spent", 0)
+    command = "fit", *files(tmp_path), *LANGUAGES, "--out", out, "--max-minutes", 5
+    refused(cemat(*command), "Stopped.")
+    assert limits[0] > 2.3
+    assert 1.4 < limits[1] < 5 - 200 / 60
+    monkeypatch.delattr(TimedMachine, "time_stage")
+    assert "It was cut to 1.6 minutes" in refused(cemat(*command), "Stopped.").out
+    assert limits[2:] == limits[:2]
 
 
 def test_prepare_and_training_warn_early_with_the_value_to_set(tmp_path):

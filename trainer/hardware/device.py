@@ -52,6 +52,14 @@ def synchronize(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
+def release_memory() -> None:
+    """Give the memory of freed tensors back to the system, so that another process can have it."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def explaining_memory(remedy: str) -> Iterator[None]:
     """Turn an out-of-memory error inside the block into a `CematError` that gives `remedy`."""

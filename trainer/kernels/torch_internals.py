@@ -34,3 +34,8 @@ def softmax_gradient(gradient: Tensor, output: Tensor) -> Tensor:
 def mark_rows_dynamic(x: Tensor) -> None:
     """Tell the compiler that this tensor's first axis will have other sizes in later calls."""
     torch._dynamo.maybe_mark_dynamic(x, 0)
+
+
+def compiling_seconds() -> float:
+    """Return the time that this process has spent compiling, forward and backward."""
+    return torch._dynamo.utils.calculate_time_spent()["total_wall_time"]

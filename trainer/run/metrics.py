@@ -17,6 +17,7 @@ from cemat.trainer.hardware.device import synchronize
 from cemat.trainer.hardware.world import World
 from cemat.trainer.kernels.choice import Kernels
 from cemat.trainer.kernels.operations import linear
+from cemat.trainer.kernels.torch_internals import compiling_seconds
 
 METRICS_FILE, TENSORBOARD_FOLDER = "metrics.jsonl", "tensorboard"
 WANDB_FILE = "wandb-id"
@@ -131,6 +132,23 @@ def matrix_product_flops(device: torch.device, dtype: torch.dtype) -> float:
     # Some systems count a thread's time in ticks that are longer than a round.
     fastest = min(seconds) or sum(seconds) / len(seconds)
     return 2 * size**3 / fastest * (threads if on_cpu else 1)
+
+
+class RunClock:
+    """A run's seconds, counted on from `seconds`. It stands still while torch compiles.
+
+    It starts at its first reading, which is after the first step: that one also starts the device.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._origin: float | None = None
+
+    def read(self) -> float:
+        now = time.monotonic() - compiling_seconds()
+        if self._origin is None:
+            self._origin = now
+        return self._seconds + (now - self._origin)
 
 
 class Speedometer:
