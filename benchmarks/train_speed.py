@@ -7,6 +7,9 @@ with the paper's untied embeddings. Each side runs in a process of its own, turn
 whole training loop, loading included; the baseline is handed its clean batches. On a GPU it also
 gets the same tokens in batches four times as large, and its faster way counts. Useful FLOPs count
 no padding, and logits only where there is a label. The baseline needs `transformers`.
+
+On a GPU each side is timed for about 20 seconds, and one that runs out of memory is left out.
+`big-kernels` and `tiny-kernels` turn on the kernels that are off by default.
 """
 
 import json
@@ -19,6 +22,7 @@ from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,18 +51,25 @@ class Case(NamedTuple):
     warm_up: int
     updates: int
     rounds: int
+    seconds: float = inf
 
 
 UNTIED = {"model": {"tied": False}}
+KERNELS = {
+    "compute": {"compile": True, "varlen_attention": True, "cuda_graphs": True},
+    "model": {"attention_dropout": 0},
+}
 ON_CPU = {
     "tiny": Case(8_000, {}, 30, 60, 3),
     "base": Case(64_905, UNTIED | {"preset": "base", "optimizer": {"accumulate": 2}}, 1, 1, 1),
 }
 ON_GPU = {
-    "big": Case(64_905, {"preset": "big"}, 10, 50, 1),
-    "paper": Case(64_905, UNTIED | {"preset": "big"}, 10, 50, 1),
-    "base": Case(64_905, {"preset": "base"}, 10, 50, 1),
-    "tiny": Case(8_000, {}, 50, 200, 1),
+    "big": Case(64_905, {"preset": "big"}, 3, 48, 1, 20),
+    "paper": Case(64_905, UNTIED | {"preset": "big"}, 3, 48, 1, 20),
+    "base": Case(64_905, {"preset": "base"}, 3, 48, 1, 20),
+    "tiny": Case(8_000, {}, 50, 200, 1, 20),
+    "big-kernels": Case(64_905, KERNELS | {"preset": "big"}, 10, 50, 1, 20),
+    "tiny-kernels": Case(8_000, KERNELS, 50, 200, 1, 20),
 }
 DEVICE = choose_device(None)
 CASES = ON_CPU if DEVICE.type == "cpu" else ON_GPU
@@ -128,16 +139,22 @@ def measure(side: str, name: str, shards: ShardFolder, out: Path) -> dict[str, f
     list(islice(updates, case.warm_up))
     synchronize(DEVICE)
     started = time.perf_counter()
-    flops = float(sum(islice(updates, case.updates)))
+    flops, count = 0.0, 0
+    while count < case.updates and time.perf_counter() - started < case.seconds:
+        flops += float(sum(islice(updates, case.warm_up)))
+        count += case.warm_up
     synchronize(DEVICE)
     seconds, memory = time.perf_counter() - started, peak_memory(DEVICE)
     updates.close()
+    timed = batches[case.warm_up * size :][: count * size]
+    # Timing the noise takes six rounds of so many updates.
+    noised = min(20, int(case.seconds / 6 * count / seconds)) if DEVICE.type == "cuda" else 0
     return {
-        "tokens": sum(batch.tokens for batch in batches[case.warm_up * size :]) / seconds,
+        "tokens": sum(batch.tokens for batch in timed) / seconds,
         "flops": flops / seconds,
         "memory": memory,
         "peak": peak_flops(kernels),
-        "noise": noise_share(trainer, 20) if side == "ours" and DEVICE.type == "cuda" else 0,
+        "noise": noise_share(trainer, noised) if side == "ours" and noised else 0,
     }
 
 
@@ -153,7 +170,10 @@ def compare(name: str, folder: Path) -> None:
         }
         for _ in range(case.rounds)
     ]
-    peak = max(found["peak"] for each in rounds for found in each.values())
+    for side in [side for side in sides if not rounds[0][side]]:
+        print(f"{side} ran out of memory.")
+        sides.remove(side)
+    peak = max(found["peak"] for each in rounds for found in each.values() if found)
     update = f"{config.plan(1).batches} × {config.data.batch_tokens:,} tokens"
     print(f"\n{name}, {case.symbols:,} symbols, {update}; the peak is {peak / 1e9:,.0f} GFLOP/s")
     for side in sides:
@@ -173,7 +193,11 @@ if __name__ == "__main__":
     tune_process()
     if sys.argv[1:2] == ["--one"]:
         with tempfile.TemporaryDirectory() as out:
-            print(json.dumps(measure(*sys.argv[2:4], ShardFolder(Path(sys.argv[4])), Path(out))))
+            try:
+                found = measure(*sys.argv[2:4], ShardFolder(Path(sys.argv[4])), Path(out))
+            except torch.OutOfMemoryError:  # Only a baseline's: ours is a CematError.
+                found = {}
+        print(json.dumps(found))
         sys.exit()
     on_gpu = DEVICE.type == "cuda"
     print(torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads")

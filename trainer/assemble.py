@@ -19,7 +19,7 @@ from cemat.trainer.data.loader import Loader
 from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
 from cemat.trainer.hardware.world import World
 from cemat.trainer.initialization import link_embeddings, mimic_translator
-from cemat.trainer.kernels.choice import Kernels, choose_kernels, why_compiling_fails, with_graphs
+from cemat.trainer.kernels.choice import Kernels, choose_kernels, why_compiling_fails
 from cemat.trainer.kernels.cross_entropy import GPU_LOGITS
 from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.registry import find_objective
@@ -47,7 +47,7 @@ def fit_to_machine(
     kernels = choose_kernels(config.compute, world.device, head_width, model.attention_dropout)
     faults = world.gather(why_compiling_fails(kernels) if kernels.compiled else None)
     if fault := next(filter(None, faults), None):
-        kernels = kernels.without_compiler()
+        kernels = replace(kernels, compiled=False)
         warnings.append(
             f"Compiling does not work here ({fault}), so this run trains without it, more slowly. "
             "It needs a C and C++ compiler and Python's headers: on Debian, g++ and python3-dev."
@@ -57,11 +57,20 @@ def fit_to_machine(
         free = min(world.gather(torch.cuda.mem_get_info(world.device)[0]))
         tokens = tokens_that_fit(model, symbols, kernels, free)
     config = replace(config, compute=replace(config.compute, micro_batch_tokens=tokens))
-    if config.at and config.at.guided_alignment:
-        # Its loss pads the batch again, and a CUDA graph's batch has the largest shape so far.
-        return config, kernels, warnings
-    work = config.tokens_per_micro_batch(kernels, world.size) * model.layer_weights
-    return config, with_graphs(kernels, work, world.size), warnings
+    if config.compute.varlen_attention and not kernels.packed:
+        warnings.append(
+            "compute.varlen_attention is ignored. It needs half precision on an Ampere GPU or "
+            "later, `attention_dropout: 0`, and a head width that is a multiple of 8, up to 256."
+        )
+    # A graph cannot hold the ranks' exchange of gradients, or a weight that changes at each step.
+    is_guided = bool(config.at and config.at.guided_alignment)
+    graphed = config.compute.cuda_graphs and kernels.packed and world.size == 1 and not is_guided
+    if config.compute.cuda_graphs and not graphed:
+        warnings.append(
+            "compute.cuda_graphs is ignored. It needs compute.varlen_attention, one rank, and no "
+            "at.guided_alignment."
+        )
+    return config, replace(kernels, graphed=graphed), warnings
 
 
 def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_bytes: int) -> int:
@@ -75,7 +84,9 @@ def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_byt
     kept = (
         model.encoder_layers * (13 * d + f) + model.decoder_layers * (21 * d + f) + 16 * d + 2 * f
     )
-    per_token = kept * kernels.dtype.itemsize * (1.1 if kernels.packed else 1.7)
+    per_token = (
+        kept * kernels.dtype.itemsize * (1.1 if kernels.packed and kernels.compiled else 1.7)
+    )
     return max(_MIN_TOKENS, int((_PLANNED * free_bytes - fixed) / per_token))
 
 

@@ -12,6 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from cemat.trainer.config import OptimizerConfig
+from cemat.trainer.kernels.torch_internals import (
+    divide_each,
+    lerp_each_,
+    multiply_each_,
+    subtract_each_,
+)
 from cemat.trainer.model import FeedForward, Linear, Transformer
 
 _FUSABLE = torch.optim.Adam, torch.optim.AdamW
@@ -110,18 +116,18 @@ class Muon:
         beta, size = self._config.beta1, rate * ~is_bad
         kept = 1 - size * self._config.weight_decay
         for shape, group in self._groups.items():
-            weights, ahead = [], []
-            for weight in group:
-                if weight.grad is not None:
-                    momentum = self.momenta[weight]
-                    gradient = momentum.where(is_bad, weight.grad / scale)
-                    nesterov = gradient.lerp_(momentum.lerp_(gradient, 1 - beta), beta)
-                    weights.append(_as_matrices(weight, *shape))
-                    ahead.append(_as_matrices(nesterov, *shape))
+            weights = [weight for weight in group if weight.grad is not None]
+            momenta = [self.momenta[weight] for weight in weights]
+            scaled = divide_each([w.grad for w in weights if w.grad is not None], scale)
+            nesterov = [m.where(is_bad, g) for m, g in zip(momenta, scaled, strict=True)]
+            lerp_each_(momenta, nesterov, 1 - beta)
+            lerp_each_(nesterov, momenta, beta)
+            ahead = [_as_matrices(tensor, *shape) for tensor in nesterov]
             updates = orthogonalize(torch.cat(ahead).to(self._dtype)).float()
             updates.mul_(size * _ADAM_SIZE * sqrt(shape[1]))
-            for weight, update in zip(weights, updates.split(list(map(len, ahead))), strict=True):
-                weight.mul_(kept).sub_(update)
+            multiply_each_(weights, kept)
+            matrices = [_as_matrices(weight, *shape) for weight in weights]
+            subtract_each_(matrices, updates.split(list(map(len, ahead))))
 
 
 class LossScale:

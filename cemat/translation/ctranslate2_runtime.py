@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -20,6 +21,10 @@ from cemat.trainer.decoding.search import Hypothesis, Search, batches_by_length
 
 # Version 1 has no `sha256`.
 FORMAT_VERSION = 2
+_CUBLAS_REMEDY = (
+    "It needs CUDA 12's cuBLAS, whatever torch has: pip install nvidia-cublas-cu12, and add that "
+    "package's folder nvidia/cublas/lib to LD_LIBRARY_PATH."
+)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -38,6 +43,35 @@ class ExportCard:
         write_json(folder / EXPORT_CARD, FORMAT_VERSION, asdict(self))
 
 
+def _load(path: Path, device: str | None, token: str) -> ctranslate2.Translator:
+    """Load an export on the named device or, without a name, on a GPU if that works."""
+    name = device or ("cuda" if ctranslate2.get_cuda_device_count() else "cpu")
+    kind, _, index = name.partition(":")
+    try:
+        if kind == "cuda":
+            return _load_on_gpu(path, int(index or 0), token)
+        return ctranslate2.Translator(os.fspath(path), kind, device_index=int(index or 0))
+    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+        is_cublas = "cublas" in str(error) and "cannot be loaded" in str(error)
+        remedy = _CUBLAS_REMEDY if is_cublas else "Check --device, or export the model again."
+        fault = f"CTranslate2 cannot load {path} on the device {kind!r} ({error}). {remedy}"
+    if device or kind == "cpu":
+        raise CematError(fault)
+    warnings.warn(f"Using the CPU, not the GPU. {fault}", stacklevel=2)
+    return _load(path, "cpu", token)
+
+
+def _load_on_gpu(path: Path, index: int, token: str) -> ctranslate2.Translator:
+    """Load an export in half precision, and try it: CTranslate2 loads cuBLAS only at first use."""
+    has_half = "float16" in ctranslate2.get_supported_compute_types("cuda", index)
+    precision = "float16" if has_half else "default"
+    model = ctranslate2.Translator(
+        os.fspath(path), "cuda", device_index=index, compute_type=precision
+    )
+    model.score_batch([[token]], [[token, token]])
+    return model
+
+
 class CTranslate2Runtime:
     """The `Runtime` of a CTranslate2 export, whose files are checked as it is loaded."""
 
@@ -54,16 +88,7 @@ class CTranslate2Runtime:
         self.path, self.directions, self.codec = path, card.directions, load_codec(path)
         self._names = self.codec.vocabulary.unique_names
         self._ids = {name: number for number, name in enumerate(self._names)}
-        kind, _, index = (device or "auto").partition(":")
-        try:
-            self._model = ctranslate2.Translator(
-                os.fspath(path), kind, device_index=int(index or 0)
-            )
-        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-            raise CematError(
-                f"CTranslate2 cannot load {path} on the device {kind!r} ({error}). Check --device, "
-                "or export the model again."
-            ) from None
+        self._model = _load(path, device, self._names[EOS])
         # After a start token, the tag counts as a step of the output, and is returned with it.
         self._tags = int(
             bool(json.loads((path / "config.json").read_bytes())["decoder_start_token"])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from cemat.common.errors import CematError
@@ -23,6 +24,7 @@ from cemat.text.tokenizers.registry import load_tokenizers
 from cemat.trainer.decoding.search import Hypothesis, Search
 from cemat.trainer.decoding.translate import log_probabilities, translate_ids
 from cemat.trainer.hardware.device import choose_device, explaining_memory
+from cemat.trainer.kernels.choice import translation_dtype
 from cemat.trainer.run.model_folder import ModelFolder, Trained
 
 
@@ -42,7 +44,9 @@ class TorchRuntime:
                 "--out RUN"
             )
         self.is_autoregressive = self.card.decoding == "autoregressive"
-        self.model = folder.load(choose_device(device))
+        chosen = choose_device(device)
+        with explaining_memory("The model does not fit. Give `--device cpu`."):
+            self.model = folder.load(torch.device("cpu")).to(chosen, translation_dtype(chosen))
         trained = self.card.trained
         self.codec = self._as_trained(trained) if trained else load_codec(folder.path)
 

@@ -1,6 +1,6 @@
 """Each attention kernel against the definition, sentence by sentence in float64.
 
-`make gpu` runs this file with unittest.
+`make gpu` and `make gpu-kernels` run parts of this file with unittest.
 """
 
 import unittest
@@ -16,6 +16,7 @@ from torch.nn.attention.varlen import varlen_attn
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.kernels import operations
+from cemat.trainer.kernels.choice import fastest_dtype
 from cemat.trainer.kernels.operations import PaddedAttention
 from cemat.trainer.kernels.packing import Packing
 from cemat.trainer.kernels.tiled_attention import TiledAttention
@@ -121,6 +122,7 @@ def as_documented(q, k, v, q_starts, k_starts, longest_q, longest_k, *, window_s
     return F.pad(context, (0, 0, 0, 0, 0, len(q) - len(context)), value=nan)
 
 
+@unittest.skipIf(DEVICE != CPU and fastest_dtype(DEVICE) != torch.bfloat16, "needs Ampere")
 class TestVariableLength(Cases, unittest.TestCase):
     if DEVICE != CPU:
         device, dtype, tolerance = DEVICE, torch.bfloat16, 1e-2

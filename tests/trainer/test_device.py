@@ -1,22 +1,23 @@
 """Whole steps on whatever device there is. Those that need a GPU skip without one.
 
-`make gpu` runs this file with unittest, so it may need nothing but the trainer's own libraries.
+`make gpu` runs this file with unittest, so it may not need pytest.
 """
 
 import tempfile
 import unittest
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from unittest import mock
 
 import torch
 
+from cemat.common.ragged import Ragged
 from cemat.schemas.shards import ShardFolder
-from cemat.trainer import assemble
 from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.batch import updates
 from cemat.trainer.data.loader import Position
+from cemat.trainer.decoding.search import Search
 from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.hardware.world import World
@@ -24,11 +25,14 @@ from cemat.trainer.kernels import choice
 from cemat.trainer.loss import joint_loss
 from cemat.trainer.presets import resolve_config
 from cemat.trainer.train import Trainer
+from cemat.translation import torch_runtime
+from cemat.translation.torch_runtime import TorchRuntime
 from synthetic import write_shards
 
 CPU, DEVICE = torch.device("cpu"), choose_device(None)
 needs_gpu = unittest.skipUnless(DEVICE.type == "cuda", "needs a GPU")
 EXACT = {"precision": "float32", "compile": False}
+OPTIONAL = {"compile": True, "varlen_attention": True, "cuda_graphs": True}
 BLIND = {"mass": {"variant": "bert_lm"}}
 OBJECTIVES = [(name, {}) for name in ("cemat", "at", "nat", "mrasp", "mbart", "mass")]
 
@@ -42,18 +46,24 @@ def feed(trainer):
 
 
 def mean_gradient(trainer, count=1):
-    """Adam's first moment after some updates that move no weight."""
+    """The optimizers' first moments after some updates that move no weight."""
     for shares in islice(feed(trainer), count):
         trainer.step(shares, 0.0)
     assert trainer.step.skips.tolist() == [0, 0]
-    return torch.cat([s["exp_avg"].flatten().cpu() for s in trainer.step.optimizer.state.values()])
+    moments = (state.get("exp_avg", state.get("momentum")) for state in trainer.step.state.values())
+    return torch.cat([moment.flatten().cpu() for moment in moments])
+
+
+def on_device(task, shapes):
+    tensors = {name: tensor.to(DEVICE) for name, tensor in task.tensors().items()}
+    return task.with_tensors(tensors, rates={}, shapes=shapes)
 
 
 def error(found, wanted):
     return ((found - wanted).norm() / wanted.norm()).item()
 
 
-class TestDevice(unittest.TestCase):
+class Trainers(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.shards = ShardFolder(write_shards(self.folder / "shards", 101, 1, rows=3_000))
@@ -65,9 +75,34 @@ class TestDevice(unittest.TestCase):
         out = self.folder / (out or tempfile.mkdtemp(dir=self.folder))
         return Trainer(self.shards, out, config, World(device))
 
-    def choosing(self, **changes):
-        """Overrule the choice of kernels."""
-        return mock.patch.object(assemble, "with_graphs", lambda k, *_: replace(k, **changes))
+    def check_gradients(self, compute, updates, tolerance):
+        """Compare each objective's gradients with those of the CPU in float32, on its noise."""
+        for objective, settings in (*OBJECTIVES, ("mass", BLIND)):
+            settings = settings | {"optimizer": {"accumulate": 2}}
+            plain = self.trainer(objective, CPU, compute=EXACT, **settings)
+            trainer = self.trainer(objective, compute=compute, **settings)
+            trainer.step._noised = lambda batch, on_cpu=plain.step._noised: [
+                (on_device(task, batch.shapes), seed) for task, seed in on_cpu(batch)
+            ]
+            found, wanted = (mean_gradient(each, updates) for each in (trainer, plain))
+            assert error(found, wanted) < tolerance, objective
+
+    def check_that_a_step_never_waits(self, compute):
+        trainer = self.trainer(optimizer={"accumulate": 2}, compute=compute)
+        shares = next(feed(trainer))
+        assert shares[0].source.is_pinned()
+        trainer.step(shares, 1e-3)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            trainer.step(shares, 1e-3)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert trainer.step.skips.tolist() == [0, 0]
+
+
+class TestDevice(Trainers):
+    def test_the_default_kernels_give_the_gradients_of_the_cpu(self):
+        self.check_gradients({}, 1, 0.05)
 
     def test_both_objectives_learn_and_resume(self):
         for objective in ("cemat", "at"):
@@ -77,15 +112,26 @@ class TestDevice(unittest.TestCase):
             assert resumed.state.step == 60
             *_, last = resumed.run()
             assert last["valid_loss"] < 0.8 * first["loss"]
+        self.check_translation(resumed.out.path)
 
-    def test_a_compiled_half_precision_step_has_the_gradient_of_a_plain_one(self):
-        """On a CPU the graphs are traced and run as they are, since compiling takes a minute."""
-        if DEVICE == CPU:
-            self.enterContext(mock.patch.object(choice, "BACKEND", "aot_eager"))
-        wanted = mean_gradient(self.trainer("at", CPU, compute=EXACT))
-        trainer = self.trainer("at", compute={"precision": "bfloat16", "compile": True})
-        assert trainer.kernels.compiled
-        assert 0 < error(mean_gradient(trainer), wanted) < 0.05
+    def check_translation(self, run):
+        """The device's precision gives about the scores of float32. A CPU tries both halves."""
+        plain, direction = TorchRuntime(run, "cpu"), ("de", "en")
+        rows = Ragged.from_lists([[4, 5, 6, 7], [8, 9], [5] * 20])
+        for dtype in (
+            (torch.bfloat16, torch.float16) if DEVICE == CPU else [choice.fastest_dtype(DEVICE)]
+        ):
+            with mock.patch.object(choice, "fastest_dtype", return_value=dtype):
+                chosen = choice.translation_dtype(torch.device("cuda"))
+            with mock.patch.object(torch_runtime, "translation_dtype", return_value=chosen):
+                half = TorchRuntime(run, DEVICE.type)
+            assert half.model.table("source").dtype == dtype
+            for search in (Search(beam=3), Search(beam=1)):
+                found = [best for best, *_ in half.translate(rows, direction, search)]
+                said = Ragged.from_lists([best.ids for best in found])
+                wanted = plain.log_probabilities(rows, said, direction)
+                for best, steps in zip(found, wanted, strict=True):
+                    assert abs(best.score - fmean(steps)) < 0.1
 
     def test_float16_has_the_gradient_of_float32_and_backs_off_from_an_overflow(self):
         wanted = mean_gradient(self.trainer(compute=EXACT))
@@ -147,19 +193,36 @@ class TestDevice(unittest.TestCase):
         )
 
     @needs_gpu
-    def test_the_default_kernels_give_the_gradients_of_plain_ones(self):
+    def test_the_precision_of_a_t4_learns(self):
+        first, *_, last = self.trainer(max_steps=120, compute={"precision": "float16"}).run()
+        assert last["valid_loss"] < 0.8 * first["loss"]
+
+    @needs_gpu
+    def test_a_step_never_waits_for_the_gpu(self):
+        self.check_that_a_step_never_waits({})
+
+
+class TestOptionalKernels(Trainers):
+    def test_a_compiled_half_precision_step_has_the_gradient_of_a_plain_one(self):
+        """On a CPU the graphs are traced and run as they are, since compiling takes a minute."""
+        if DEVICE == CPU:
+            self.enterContext(mock.patch.object(choice, "BACKEND", "aot_eager"))
+        wanted = mean_gradient(self.trainer("at", CPU, compute=EXACT))
+        precision = "bfloat16" if DEVICE == CPU else "auto"
+        trainer = self.trainer("at", compute={"precision": precision, "compile": True})
+        assert trainer.kernels.compiled
+        assert 0 < error(mean_gradient(trainer), wanted) < 0.05
+
+    @needs_gpu
+    def test_they_give_the_gradients_of_the_cpu(self):
         """Over several updates, so that graphs are replayed on new batches."""
-        for objective, settings in (*OBJECTIVES, ("mass", BLIND)):
-            settings = settings | {"optimizer": {"accumulate": 3}}
-            wanted = mean_gradient(self.trainer(objective, compute=EXACT, **settings), 6)
-            trainer = self.trainer(objective, **settings)
-            assert error(mean_gradient(trainer, 6), wanted) < 0.05, objective
+        self.check_gradients(OPTIONAL, 6, 0.05)
 
     @needs_gpu
     def test_a_replayed_graph_draws_the_dropout_of_a_plain_pass(self):
         model = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
         model |= {"dropout": 0.3, "attention_dropout": 0}
-        trainer = self.trainer(model=model)
+        trainer = self.trainer(model=model, compute=OPTIONAL)
         first, second = islice(feed(trainer), 2)
         losses = []
         for shares in (first, second, first, second, first):
@@ -168,22 +231,5 @@ class TestDevice(unittest.TestCase):
         assert losses[1] == losses[3] != losses[2] == losses[4]
 
     @needs_gpu
-    def test_the_kernels_of_a_t4_learn(self):
-        with self.choosing(packed=False):
-            first, *_, last = self.trainer(max_steps=120, compute={"precision": "float16"}).run()
-        assert last["valid_loss"] < 0.8 * first["loss"]
-
-    @needs_gpu
     def test_a_step_never_waits_for_the_gpu(self):
-        for is_graphed in (False, True):
-            with self.choosing(graphed=is_graphed):
-                trainer = self.trainer(optimizer={"accumulate": 2})
-            shares = next(feed(trainer))
-            assert shares[0].source.is_pinned()
-            trainer.step(shares, 1e-3)
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                trainer.step(shares, 1e-3)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-            assert trainer.step.skips.tolist() == [0, 0]
+        self.check_that_a_step_never_waits(OPTIONAL)

@@ -1,18 +1,20 @@
 """What is chosen and said on machines other than this one."""
 
 import os
+import re
 import subprocess
 import sys
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 
 from cemat.common.errors import CematError
-from cemat.trainer.assemble import tokens_that_fit
-from cemat.trainer.hardware import cores
+from cemat.trainer.assemble import fit_to_machine, tokens_that_fit
+from cemat.trainer.hardware import cores, device
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.hardware.world import World
 from cemat.trainer.kernels import choice, cpu
@@ -86,11 +88,37 @@ def test_dropout_masks_differ_and_follow_from_the_seed():
 )
 def test_a_gpus_kernels_follow_from_its_generation(monkeypatch, capability, dtype, packed):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert choose_kernels(ComputeConfig(), GPU, 64) == Kernels(
-        GPU, dtype, capability > (7,), packed
-    )
-    assert not choose_kernels(ComputeConfig(), GPU, 64, attention_dropout=0.1).packed
-    assert not choose_kernels(ComputeConfig(), GPU, 20).packed
+    assert choose_kernels(ComputeConfig(), GPU, 64) == Kernels(GPU, dtype)
+    assert choice.translation_dtype(GPU) == dtype
+    asked = ComputeConfig(varlen_attention=True)
+    assert choose_kernels(asked, GPU, 64) == Kernels(GPU, dtype, False, packed)
+    assert not choose_kernels(asked, GPU, 64, attention_dropout=0.1).packed
+    assert not choose_kernels(asked, GPU, 20).packed
+
+
+def test_bfloat16_on_a_t4_is_refused(machine):
+    machine("Tesla T4", 580, (7, 5))
+    with pytest.raises(CematError, match=r"Tesla T4 cannot.*float16"):
+        choose_kernels(ComputeConfig(precision="bfloat16"), GPU, 64)
+
+
+@pytest.mark.parametrize(
+    ("objective", "asked", "graphed", "ignored"),
+    [
+        ("cemat", [], False, 0),
+        ("cemat", ["cuda_graphs"], False, 1),
+        ("cemat", ["cuda_graphs", "varlen_attention"], True, 0),
+        ("at", ["cuda_graphs", "varlen_attention"], False, 1),
+    ],
+)
+def test_graphs_are_used_on_request_or_said_to_be_ignored(
+    machine, monkeypatch, objective, asked, graphed, ignored
+):
+    machine("H100", 580, (9, 0))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (8e10, 8e10))
+    config = resolve_config({"objective": objective, "compute": dict.fromkeys(asked, True)})
+    _, kernels, said = fit_to_machine(config.for_its_objective(), 8_000, World(GPU))
+    assert (kernels.graphed, kernels.compiled, len(said)) == (graphed, False, ignored)
 
 
 @pytest.mark.parametrize(("gigabytes", "passes"), [(80, 1), (24, 3), (11, 8)])
@@ -156,6 +184,21 @@ def test_a_usable_or_hidden_gpu_needs_no_words(machine, monkeypatch):
     assert choose_device("cpu") == CPU
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert choose_device(None) == CPU
+
+
+def test_a_gpu_whose_driver_is_not_on_the_paths_is_said(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(device, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    write(tmp_path / "nvidiactl", "")
+    assert device.why_gpu_is_unusable() is None
+    write(tmp_path / "nvidia3", "")
+    with pytest.warns(UserWarning, match="Using the CPU.*nvidia3.*LD_LIBRARY_PATH") as caught:
+        assert choose_device(None) == CPU
+    image = (Path(__file__).parents[2] / "docker/train.Dockerfile").read_text()
+    libraries, programs = re.findall(r"/usr/local/nvidia/\w+", str(caught[0].message))
+    assert f"ENV LD_LIBRARY_PATH={libraries} PATH=$PATH:{programs}\n" in image
 
 
 def test_the_command_shows_that_warning(machine, shards, tmp_path):

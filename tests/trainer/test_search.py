@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from cemat.common.ragged import Ragged
 from cemat.schemas.vocabulary import EOS, Vocabulary
@@ -121,3 +122,29 @@ def test_log_probabilities_are_those_of_single_rows():
 def test_top_k_equals_torchs(width):
     values = torch.randn(50, width, generator=torch.Generator().manual_seed(width))
     torch.testing.assert_close(top_k(values, 5), tuple(values.topk(5)))
+
+
+class Waits(TorchDispatchMode):
+    """Counts the operations for which a GPU's host must read a result."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        name = operation.overloadpacket.__name__
+        indexes = arguments[1] if name in ("index", "index_put_") else ()
+        by_mask = any(index is not None and index.dtype == torch.bool for index in indexes)
+        reads = "item", "_local_scalar_dense", "is_nonzero", "nonzero", "masked_select", "equal"
+        self.count += by_mask or name in reads
+        return operation(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize(
+    "search", [{"beam": 3}, {"beam": 1}, {"sample": True, "top_p": 0.9}, {"no_repeat_ngram": 9}]
+)
+def test_decoding_waits_for_the_device_once_a_token(search):
+    model, counts = make_model(0), []
+    for length in (5, 15):
+        with Waits() as waits:
+            translate(model, SOURCES, min_length=length, max_length=length, **search)
+        counts.append(waits.count)
+    assert counts[1] - counts[0] == 10

@@ -1,4 +1,4 @@
-"""Batched beam search with a key-value cache."""
+"""Batched beam search with a key-value cache. It waits for the device once a token."""
 
 from math import inf
 
@@ -48,16 +48,17 @@ def beam_search(model: Transformer, request: Request) -> list[list[Hypothesis]]:
     active, cache = torch.arange(len(longest), device=device), model.start_decoding(request.source)
     # [sentences, hypotheses, length]: one hypothesis at first, and `beam` from the second step on.
     prefixes, scores = request.tags[:, None, None], torch.zeros(len(active), 1, device=device)
+    first_limit = int(longest.min())
     while len(active):
         _, width, length = prefixes.shape
         log_p, at_limit = model.decode_step(prefixes[..., -1], cache), longest[active] < length
-        constrain(log_p, prefixes.flatten(0, 1)[:, 1:], at_limit.repeat_interleave(width), request)
+        must_end = at_limit[:, None].expand(-1, width).flatten() if length > first_limit else None
+        constrain(log_p, prefixes.flatten(0, 1)[:, 1:], must_end, request)
         totals, parents, tokens = _best_continuations(log_p, scores, beam)
 
         ends, norm = tokens == EOS, cache.steps**search.length_penalty
-        if ends[:, :beam].any():
-            ended = prefixes[..., 1:].take_along_dim(parents[:, :beam, None], 1)
-            finished.offer(active, (totals / norm).where(ends, -inf)[:, :beam], ended)
+        ended = prefixes[..., 1:].take_along_dim(parents[:, :beam, None], 1)
+        finished.offer(active, (totals / norm).where(ends, -inf)[:, :beam], ended)
         scores, places = totals.masked_fill(ends, -inf).topk(min(beam, totals.shape[1]))
         parents, tokens = parents.gather(1, places), tokens.gather(1, places)
         prefixes = torch.cat([prefixes.take_along_dim(parents[..., None], 1), tokens[..., None]], 2)

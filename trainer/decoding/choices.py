@@ -29,12 +29,14 @@ class Request:
     search: Search
 
 
-def constrain(log_p: Tensor, generated: Tensor, must_end: Tensor, request: Request) -> Tensor:
+def constrain(
+    log_p: Tensor, generated: Tensor, must_end: Tensor | None, request: Request
+) -> Tensor:
     """Set the log-probabilities of the ids that may not come next to -inf, in place.
 
     log_p: [rows, vocabulary].
     generated: [rows, n], the ids generated so far.
-    must_end: bool [rows], True where only `</s>` may follow.
+    must_end: bool [rows], True where only `</s>` may follow. None if no row is at its limit yet.
     """
     log_p.index_fill_(1, request.banned, -inf)
     ending = log_p[:, EOS].clone()
@@ -44,8 +46,9 @@ def constrain(log_p: Tensor, generated: Tensor, must_end: Tensor, request: Reque
         log_p.scatter_(1, repeating_ngrams(generated, n), -inf)
         if is_short:  # A row with nothing left to say ends early.
             log_p[:, EOS] = ending.where(log_p.amax(1) == -inf, -inf)
-    if must_end.any():
-        log_p[must_end, :EOS] = log_p[must_end, EOS + 1 :] = -inf
+    if must_end is not None:
+        for others in (log_p[:, :EOS], log_p[:, EOS + 1 :]):
+            others.masked_fill_(must_end[:, None], -inf)
     return log_p
 
 

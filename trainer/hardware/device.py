@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from cemat.trainer.hardware.cores import keep_to_quota, yield_when_crowded
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _MADV_HUGEPAGE, _HUGE_HEAP = 14, 2**30
+_DEVICE_FILES = Path("/dev")
 # The oldest driver for each major version of CUDA.
 _DRIVERS = {12: 525, 13: 580}
 # CUDA 13 starts at Turing, and the CUDA 12.6 wheels, the last for torch 2.14, end before Blackwell.
@@ -118,9 +120,10 @@ def why_gpu_is_unusable(index: int = 0) -> str | None:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return _why_no_kernels(index) if index < torch.cuda.device_count() else None
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if is_hidden or not ((gpu := _ask_the_driver()) or caught):
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
+    if not ((gpu := _ask_the_driver()) or caught):
+        return _why_no_driver()
     gpu, cuda = gpu or Gpu("GPU", None, None), torch.version.cuda
     if gpu.driver and not cuda:
         return (
@@ -135,6 +138,16 @@ def why_gpu_is_unusable(index: int = 0) -> str | None:
     cause = str(caught[0].message).split(". ")[0] if caught else "it finds no device"
     remedy = "Check CUDA_VISIBLE_DEVICES and the driver." if gpu.driver else wheel_for(gpu)
     return f"torch cannot start CUDA on the {gpu.name} ({cause}). {remedy}"
+
+
+def _why_no_driver() -> str | None:
+    """Return a message if there is a GPU whose driver neither torch nor `nvidia-smi` has found."""
+    if not (files := sorted(_DEVICE_FILES.glob("nvidia[0-9]*"))):
+        return None
+    return (
+        f"{files[0]} is a GPU, but its driver was not found. Add the driver's folders to "
+        "LD_LIBRARY_PATH and PATH: on GKE, /usr/local/nvidia/lib64 and /usr/local/nvidia/bin."
+    )
 
 
 def _why_no_kernels(index: int) -> str | None:

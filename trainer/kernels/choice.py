@@ -15,14 +15,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from cemat.common.errors import CematError
 from cemat.common.settings import Count, Settings
 from cemat.trainer.kernels.torch_internals import mark_rows_dynamic, onednn_takes_bfloat16
 
 # The widths of head that FlashAttention takes.
 _FLASH_HEAD_WIDTHS = range(8, 257, 8)
-# The largest micro-batch to graph, in multiply-adds of its forward pass. The limit is an estimate
-# from an H100's rated peak, not a measurement.
-_MAX_GRAPHED_WORK = 3 * 10**12
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -33,13 +31,19 @@ BACKEND = "inductor"
 class ComputeConfig(Settings):
     """How an update is computed. These settings change neither its rows nor its noise.
 
-    compile: whether to use `torch.compile`. By default it is used on GPUs from Volta on.
+    The three optional kernels are off by default, since none has been measured on a GPU.
+
+    compile: whether to use `torch.compile`. Null is false.
+    varlen_attention: whether to use torch's `varlen_attn`, where the GPU and the model allow it.
+    cuda_graphs: whether to replay micro-batches from CUDA graphs. It needs `varlen_attention`.
     micro_batch_tokens: the most tokens a side that go through the model at once.
     peak_teraflops: the device's peak rate, against which the log's `mfu` is reckoned.
     """
 
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool | None = None
+    varlen_attention: bool = False
+    cuda_graphs: bool = False
     micro_batch_tokens: Count | None = None
     peak_teraflops: Annotated[float, Field(ge=0.001)] | None = None
 
@@ -82,9 +86,6 @@ class Kernels:
         dtype = torch.float32 if self.device.type == "cpu" else self.dtype
         return replace(self, dtype=dtype, compiled=False, graphed=False)
 
-    def without_compiler(self) -> "Kernels":
-        return replace(self, compiled=False, packed=False)
-
 
 _PLAIN = Kernels(torch.device("cpu"))
 _IN_USE = ContextVar("kernels", default=_PLAIN)
@@ -98,25 +99,25 @@ def kernels_in_use() -> Kernels:
 def choose_kernels(
     config: ComputeConfig, device: torch.device, head_width: int, attention_dropout: float = 0
 ) -> Kernels:
-    """Choose the precision and the kernels for a device. `with_graphs` decides on CUDA graphs."""
+    """Choose the precision and the kernels for a device, but for CUDA graphs."""
     is_auto, on_gpu = config.precision == "auto", device.type == "cuda"
     dtype = fastest_dtype(device) if is_auto else getattr(torch, config.precision)
-    # The compiler runs from Volta on, and FlashAttention from Ampere on.
-    capability = torch.cuda.get_device_capability(device) if on_gpu else (0, 0)
-    compiled = capability >= (7, 0) if config.compile is None else config.compile
-    has_flash = capability >= (8, 0) and dtype != torch.float32 and head_width in _FLASH_HEAD_WIDTHS
+    # FlashAttention and bfloat16's products run from Ampere on.
+    is_ampere = on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
+    if on_gpu and dtype == torch.bfloat16 and not is_ampere:
+        raise CematError(
+            f"The {torch.cuda.get_device_name(device)} cannot multiply in bfloat16. Set "
+            "compute.precision to auto or float16."
+        )
+    has_flash = is_ampere and dtype != torch.float32 and head_width in _FLASH_HEAD_WIDTHS
     # torch's variable-length attention has no dropout.
-    return Kernels(device, dtype, compiled, compiled and has_flash and not attention_dropout)
+    packed = config.varlen_attention and has_flash and not attention_dropout
+    return Kernels(device, dtype, bool(config.compile), packed)
 
 
-def with_graphs(kernels: Kernels, multiply_adds: int, ranks: int) -> Kernels:
-    """Turn CUDA graphs on if a micro-batch is so small that kernel launches would dominate.
-
-    Graphs need packed attention and a single rank: DistributedDataParallel cannot exchange
-    gradients from inside a graph.
-    """
-    is_small = multiply_adds < _MAX_GRAPHED_WORK
-    return replace(kernels, graphed=kernels.packed and is_small and ranks == 1)
+def translation_dtype(device: torch.device) -> torch.dtype:
+    """Return the precision of a loaded translator's weights: half on a GPU that gains by it."""
+    return fastest_dtype(device) if device.type == "cuda" else torch.float32
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:

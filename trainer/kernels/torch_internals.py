@@ -39,3 +39,8 @@ def mark_rows_dynamic(x: Tensor) -> None:
 def compiling_seconds() -> float:
     """Return the time that this process has spent compiling, forward and backward."""
     return torch._dynamo.utils.calculate_time_spent()["total_wall_time"]
+
+
+# Each applies an operation to a list of tensors. On a GPU one launch serves many of them.
+divide_each, lerp_each_ = torch._foreach_div, torch._foreach_lerp_
+multiply_each_, subtract_each_ = torch._foreach_mul_, torch._foreach_sub_
