@@ -17,11 +17,12 @@ from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.examples import linked_subwords
 from cemat.trainer.data.loader import Loader
 from cemat.trainer.data.streams import Stream, check_pairs, directions_of, select_streams
+from cemat.trainer.hardware.memory import memory_budget
 from cemat.trainer.hardware.world import World
 from cemat.trainer.initialization import link_embeddings, mimic_translator
 from cemat.trainer.kernels.choice import Kernels, choose_kernels, why_compiling_fails
 from cemat.trainer.kernels.cross_entropy import GPU_LOGITS
-from cemat.trainer.model import ModelConfig, Transformer
+from cemat.trainer.model import Transformer
 from cemat.trainer.objectives.registry import find_objective
 from cemat.trainer.objectives.task import Objective
 from cemat.trainer.presets import SHAPE_KEYS
@@ -31,8 +32,6 @@ from cemat.trainer.run.truecaser import learn_cases
 # A larger micro-batch is no faster on a CPU.
 _CPU_TOKENS = 2048
 _MIN_TOKENS = 512
-# The fraction of a GPU's free memory that is planned for. The rest is for its allocator's gaps.
-_PLANNED = 0.85
 
 
 def fit_to_machine(
@@ -40,7 +39,8 @@ def fit_to_machine(
 ) -> tuple[TrainConfig, Kernels, list[str]]:
     """Choose the kernels and the micro-batch size for this machine, alike on all ranks.
 
-    Returns the config with `compute.micro_batch_tokens` set, the kernels, and any warnings.
+    Returns the config with `compute.micro_batch_tokens` and `optimizer.state` settled, the kernels,
+    and any warnings.
     """
     model, warnings = config.model, []
     head_width = model.width // model.heads
@@ -52,42 +52,73 @@ def fit_to_machine(
             f"Compiling does not work here ({fault}), so this run trains without it, more slowly. "
             "It needs a C and C++ compiler and Python's headers: on Debian, g++ and python3-dev."
         )
-    tokens = config.compute.micro_batch_tokens or _CPU_TOKENS
-    if world.device.type == "cuda" and not config.compute.micro_batch_tokens:
-        free = min(world.gather(torch.cuda.mem_get_info(world.device)[0]))
-        tokens = tokens_that_fit(model, symbols, kernels, free)
-    config = replace(config, compute=replace(config.compute, micro_batch_tokens=tokens))
+    gigabytes, asked_state = config.compute.memory_gigabytes, config.optimizer.state
+    budget = min(world.gather(1e9 * gigabytes if gigabytes else memory_budget(world.device)))
+    config, kernels = fit_to_memory(config, symbols, kernels, budget)
+    if (asked_state, config.optimizer.state) == ("auto", "factored"):
+        warnings.append(
+            f"AdamW's state does not fit in the {budget / 1e9:.1f} GB that this run plans for, so "
+            "it uses Adafactor. With more to spare, set compute.memory_gigabytes in a new run."
+        )
     if config.compute.varlen_attention and not kernels.packed:
         warnings.append(
             "compute.varlen_attention is ignored. It needs half precision on an Ampere GPU or "
             "later, `attention_dropout: 0`, and a head width that is a multiple of 8, up to 256."
         )
-    # A graph cannot hold the ranks' exchange of gradients, or a weight that changes at each step.
-    is_guided = bool(config.at and config.at.guided_alignment)
-    graphed = config.compute.cuda_graphs and kernels.packed and world.size == 1 and not is_guided
+    # A graph cannot hold the ranks' exchange of gradients, a weight that changes at each step, or
+    # the rewinding of dropout's draws.
+    is_plain = world.size == 1 and not (config.at and config.at.guided_alignment)
+    graphed = config.compute.cuda_graphs and kernels.packed and is_plain and not kernels.recomputes
     if config.compute.cuda_graphs and not graphed:
         warnings.append(
-            "compute.cuda_graphs is ignored. It needs compute.varlen_attention, one rank, and no "
-            "at.guided_alignment."
+            "compute.cuda_graphs is ignored. It needs compute.varlen_attention and one rank, "
+            "without at.guided_alignment or compute.recompute."
         )
     return config, replace(kernels, graphed=graphed), warnings
 
 
-def tokens_that_fit(model: ModelConfig, symbols: int, kernels: Kernels, free_bytes: int) -> int:
-    """Estimate how many tokens a side a micro-batch can have within `free_bytes` of GPU memory."""
+def fit_to_memory(
+    config: TrainConfig, symbols: int, kernels: Kernels, budget: float
+) -> tuple[TrainConfig, Kernels]:
+    """Settle the optimizer's state, recomputing and the micro-batch, within `budget` bytes.
+
+    Recomputing only costs time, but a factored state changes the updates, so it comes last.
+    """
+    compute, batch_tokens = config.compute, config.data.batch_tokens
+    if config.optimizer.state == "auto":
+        frugal = replace(kernels, recomputes=compute.recompute is not False)
+        fits = tokens_that_fit(config, symbols, frugal, budget) >= min(batch_tokens, _MIN_TOKENS)
+        optimizer = replace(config.optimizer, state="full" if fits else "factored")
+        config = replace(config, optimizer=optimizer)
+    recomputes = compute.recompute
+    if recomputes is None:
+        wanted = min(batch_tokens, compute.micro_batch_tokens or _CPU_TOKENS)
+        recomputes = tokens_that_fit(config, symbols, kernels, budget) < wanted
+    kernels = replace(kernels, recomputes=recomputes)
+    fitting = max(_MIN_TOKENS, tokens_that_fit(config, symbols, kernels, budget))
+    tokens = fitting if kernels.device.type == "cuda" else min(fitting, _CPU_TOKENS)
+    compute = replace(compute, micro_batch_tokens=compute.micro_batch_tokens or tokens)
+    return replace(config, compute=compute), kernels
+
+
+def tokens_that_fit(config: TrainConfig, symbols: int, kernels: Kernels, budget: float) -> int:
+    """Estimate how many tokens a side a micro-batch can have within `budget` bytes."""
+    model = config.model
     d, f, table = model.width, model.feed_forward, symbols * model.width
-    # A weight has its gradient, Adam's two moments and a half-precision copy. The loss holds
-    # a few more copies of the embedding table, and its logits.
+    # A weight has its gradient, AdamW's two moments, and any copy in half precision.
+    moments = 0 if config.optimizer.state == "factored" else 8
+    per_weight = 8 + moments + (0 if kernels.dtype == torch.float32 else 2)
     weights = model.layer_weights + table * (1 if model.tied else 4)
-    fixed = 18 * weights + 16 * table + 4 * GPU_LOGITS
+    # The loss holds a few more copies of the embedding table, and its logits.
+    logits = min(GPU_LOGITS, symbols * config.data.batch_tokens * config.plan(1).batches)
+    fixed = per_weight * weights + 16 * table + 4 * logits
     # The values that each token leaves for the backward pass. Uncompiled, nothing is fused.
-    kept = (
-        model.encoder_layers * (13 * d + f) + model.decoder_layers * (21 * d + f) + 16 * d + 2 * f
-    )
-    per_token = (
-        kept * kernels.dtype.itemsize * (1.1 if kernels.packed and kernels.compiled else 1.7)
-    )
-    return max(_MIN_TOKENS, int((_PLANNED * free_bytes - fixed) / per_token))
+    encoder, decoder = 13 * d + f, 21 * d + f
+    kept = model.encoder_layers * encoder + model.decoder_layers * decoder
+    if kernels.recomputes:
+        kept = model.encoder_layers * d + model.decoder_layers * 4 * d + decoder
+    overhead = 1.1 if kernels.packed and kernels.compiled else 1.7
+    return int((budget - fixed) / ((kept + 16 * d + 2 * f) * kernels.dtype.itemsize * overhead))
 
 
 def make_objective(shards: ShardFolder, config: TrainConfig, device: torch.device) -> Objective:

@@ -29,6 +29,8 @@ class OptimizerConfig(Settings):
     Warm-up ends after `warmup_steps`, or after `warmup_share` of the run if that is sooner.
 
     muon_gain: if it is not 0, Muon updates the layers' matrices, at this many times the rate.
+    state: `full` is AdamW's, and `factored` is Adafactor's, which takes almost no memory. `auto`
+        is the first if it fits. A run keeps the one that it began with.
     decay_steps: the step at which a linear decay reaches 0, if that is not the run's end.
     update_tokens: tokens a side per update, on all ranks together. It replaces `accumulate`.
     accumulate: batches per update, on all ranks together.
@@ -37,6 +39,7 @@ class OptimizerConfig(Settings):
 
     learning_rate: NonNegative = 5e-4
     muon_gain: NonNegative = 0
+    state: Literal["auto", "full", "factored"] = "auto"
     beta1: Annotated[float, Field(ge=0, le=0.99999)] = 0.9
     beta2: Annotated[float, Field(ge=0, le=0.99999)] = 0.98
     epsilon: NonNegative = 1e-6
@@ -183,8 +186,12 @@ class TrainConfig(Settings):
 
 
 def with_fitting_batches(config: TrainConfig) -> TrainConfig:
-    """Lower `batch_tokens` so that a whole number of batches makes up `update_tokens`."""
+    """Lower `batch_tokens` so that a whole number of batches makes up `update_tokens`.
+
+    Those batches must be full, so they have no limit on their rows.
+    """
     if not (tokens := config.optimizer.update_tokens):
         return config
     batches = -(-tokens // config.data.batch_tokens)
-    return replace(config, data=replace(config.data, batch_tokens=-(-tokens // batches)))
+    data = replace(config.data, batch_tokens=-(-tokens // batches), batch_rows=None)
+    return replace(config, data=data)

@@ -25,6 +25,7 @@ from cemat.trainer.kernels.operations import (
     dropout,
     in_precision,
     linear,
+    run_layer,
     split_heads,
 )
 from cemat.trainer.kernels.packing import Packing, PaddedLayout
@@ -304,7 +305,7 @@ class Transformer(nn.Module):
             x = self.lengths[0].to(x.dtype).where(positions[:, None] < 0, x)
         to_self = self._attention(source, source, False)
         for layer in self.encoder_layers:
-            x = layer(x, to_self, self._rate)
+            x = run_layer(layer, x, to_self, self._rate)
         return final_norm(x, self.encoder_norm)
 
     def _visible(self, source: Packing) -> Tensor:
@@ -320,7 +321,7 @@ class Transformer(nn.Module):
     ) -> Tensor:
         x = self._embed(ids, positions, "target", self.target_norm)
         for layer, *attentions in zip(self.decoder_layers, to_self, to_source, strict=False):
-            x = layer(x, *attentions, self._rate)
+            x = run_layer(layer, x, *attentions, self._rate)
         return final_norm(x, self.decoder_norm)
 
     def packed_states(

@@ -1,11 +1,12 @@
-"""The optimizers, AdamW and Muon, and float16's loss scale. None waits for the device.
+"""The optimizers, AdamW, Adafactor and Muon, and float16's loss scale.
 
-torch's own Muon always computes in bfloat16, a matrix at a time, which on most CPUs takes many
-times as long as the rest of a step.
+None waits for the device. torch's own Muon always computes in bfloat16, a matrix at a time, which
+on most CPUs takes many times as long as the rest of a step. Its Adafactor waits for each weight,
+and scales the rate by that weight's size.
 """
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from math import sqrt
 
 import torch
@@ -20,6 +21,8 @@ from cemat.trainer.kernels.torch_internals import (
 )
 from cemat.trainer.model import FeedForward, Linear, Transformer
 
+# Adafactor's own constants: the exponent of its decay, and what it adds to a squared gradient.
+_DECAY, _TINY = -0.8, 1e-30
 _FUSABLE = torch.optim.Adam, torch.optim.AdamW
 # The odd polynomial that each Newton-Schulz iteration applies to the singular values.
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -31,15 +34,56 @@ _FIRST, _LEAST, _MOST = 8.0, 2.0**-14, 2.0**15
 _UPDATES_TO_DOUBLE = 500
 
 
+class Adafactor(torch.optim.Optimizer):
+    """Adafactor (Shazeer and Stern, 2018), with no momentum and at an absolute rate like AdamW's.
+
+    Of a matrix's squared gradient it keeps only the means of the rows and of the columns.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], weight_decay: float) -> None:
+        super().__init__(weights, {"lr": 0.0, "weight_decay": weight_decay})
+        for weight in weights:
+            sizes = zip(("row_squares", "column_squares"), weight.shape, strict=False)
+            squares = {name: weight.new_zeros(size) for name, size in sizes}
+            self.state[weight] = {"step": weight.new_zeros(()), **squares}
+
+    @torch.no_grad()
+    def update(self, scale: Tensor, is_bad: Tensor) -> None:
+        """Step along the gradients divided by `scale`, unless `is_bad`. They are overwritten."""
+        (group,), is_good = self.param_groups, ~is_bad
+        rate = group["lr"] * is_good
+        kept = 1 - rate * group["weight_decay"]
+        for weight in (weight for weight in group["params"] if weight.grad is not None):
+            state, gradient = self.state[weight], weight.grad.div_(scale).masked_fill_(is_bad, 0)
+            share = state["step"].add_(is_good).clamp(min=1) ** _DECAY * is_good
+            matrix = gradient.view(len(gradient), -1)
+            rows = _running_squares(state["row_squares"], matrix, share)
+            if gradient.ndim == 2:
+                columns = _running_squares(state["column_squares"], matrix.T, share)
+                matrix.mul_(columns.rsqrt())
+                rows = rows / rows.mean()
+            matrix.mul_(rows.rsqrt()[:, None])
+            size = (gradient.norm() / sqrt(gradient.numel())).clamp(min=1)
+            weight.mul_(kept).addcmul_(gradient, -rate / size)
+
+
+def _running_squares(means: Tensor, matrix: Tensor, share: Tensor) -> Tensor:
+    """Move `means` by `share` towards each row's mean square, and return them, all above 0."""
+    squares = torch.linalg.vector_norm(matrix, dim=1).square() / matrix.shape[1]
+    return means.lerp_(squares, share) + _TINY
+
+
 def make_optimizer(
     model: nn.Module, config: OptimizerConfig, taken: Container[Tensor] | None = None
-) -> torch.optim.AdamW:
-    """Build a fused AdamW for the model's weights, but for those that another optimizer has taken.
+) -> torch.optim.Optimizer:
+    """Build a fused AdamW, or Adafactor, for the weights that no other optimizer has taken.
 
     Its state is allocated at once, so that a checkpoint can be read into it.
     """
     betas = config.beta1, config.beta2
     weights = [weight for weight in model.parameters() if weight not in (taken or {})]
+    if config.state == "factored":
+        return Adafactor(weights, config.weight_decay)
     optimizer = torch.optim.AdamW(
         weights, 0.0, betas, config.epsilon, config.weight_decay, fused=True
     )
@@ -54,12 +98,15 @@ def step_unless_bad(
 ) -> None:
     """Take an optimizer step along the gradients divided by `scale`, unless `is_bad`.
 
-    Any optimizer will do. torch's fused Adam and AdamW do it all on the device, through the two
-    attributes that `torch.amp.GradScaler` sets. For any other, the host reads `is_bad`.
+    Any optimizer will do. Our Adafactor does it all on the device. So do torch's fused Adam and
+    AdamW, through the attributes that `torch.amp.GradScaler` sets. For any other, the host reads
+    `is_bad`.
     """
     for group in optimizer.param_groups:
         group["lr"] = rate
-    if type(optimizer) in _FUSABLE and all(group["fused"] for group in optimizer.param_groups):
+    if isinstance(optimizer, Adafactor):
+        optimizer.update(scale, is_bad)
+    elif type(optimizer) in _FUSABLE and all(group["fused"] for group in optimizer.param_groups):
         vars(optimizer).update(grad_scale=scale, found_inf=is_bad.float())
         optimizer.step()
     elif not is_bad:

@@ -106,7 +106,7 @@ _PAPER_PRESET = _Preset(
     },
 )
 # A short, gentle run in small batches, for weights that translate already.
-_CONTINUING = {
+_CONTINUING: Changes = {
     "data": {"batch_tokens": 1_024},
     "optimizer": {
         "learning_rate": 1e-4,
@@ -116,6 +116,13 @@ _CONTINUING = {
         "warmup_share": 0.1,
     },
     "validation": {"beam": 1},
+}
+# SIL's published settings for NLLB: 5,000 updates of 64 sentences.
+_SIL = {
+    "data": {"batch_tokens": 2_048, "batch_rows": 16},
+    "optimizer": _CONTINUING["optimizer"]
+    | {"learning_rate": 2e-4, "label_smoothing": 0.2, "warmup_share": 0.2},
+    "validation": _CONTINUING["validation"],
 }
 _PRESETS = {
     "tiny": _Preset(
@@ -136,7 +143,7 @@ _PRESETS = {
     ),
     "base": _PAPER_PRESET,
     "big": _PAPER_PRESET,
-    "nllb": _Preset(10_000, _CONTINUING, _CONTINUING, {}),
+    "nllb": _Preset(5_000, _CONTINUING, _SIL, {}),
 }
 
 

@@ -30,7 +30,7 @@ from cemat.trainer.run.checkpoint import Saver, State, live_tensors
 from cemat.trainer.run.folder import RunFolder
 from cemat.trainer.run.metrics import Log, LogRow, RunClock, Speedometer
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.run.record import claim_run_folder, run_record
+from cemat.trainer.run.record import claim_run_folder, run_record, with_begun_state
 from cemat.trainer.step import Stepper
 from cemat.trainer.validation import Scorer, ValidationSchedule, Validator, record_validation
 
@@ -58,6 +58,7 @@ class Trainer:
         self.world = world
         self.stopping = False
         ignored = ignored_settings(config)
+        config = with_begun_state(config, self.out, world)
         fitted = fit_to_machine(config.for_its_objective(), len(shards.vocabulary), world)
         config, self.kernels, self.warnings = fitted
         self.config = config
@@ -74,7 +75,7 @@ class Trainer:
         self._schedule = ValidationSchedule(config)
 
         with explaining_memory(
-            "The weights and Adam's state do not fit. Choose a smaller --model."
+            "The weights and the optimizer do not fit. Choose a smaller --model."
         ):
             self.model = initial_model(shards, config, self.objective, init).to(world.device)
             self.step = Stepper(self.model, self.objective, config, self.kernels, world)

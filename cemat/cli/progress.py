@@ -22,12 +22,15 @@ def introduce(trainer: Trainer) -> None:
     config, state, world = trainer.config, trainer.state, trainer.world
     size = sum(parameter.numel() for parameter in trainer.model.parameters())
     devices = f"{world.size} × {world.device.type}" if world.size > 1 else world.device
+    most_rows = f" or {rows:,} rows" if (rows := config.data.batch_rows) else ""
     log.print(
         f"{config.objective}, {config.preset} ({size / 1e6:.1f}M parameters), on {devices} in "
         f"{str(trainer.kernels.dtype).removeprefix('torch.')}, "
-        f"{config.plan(world.size).batches} × {config.data.batch_tokens:,} tokens an update: "
-        f"{', '.join(trainer.directions)}"
+        f"{config.plan(world.size).batches} × {config.data.batch_tokens:,} tokens{most_rows} "
+        f"an update: {', '.join(trainer.directions)}"
     )
+    if trainer.kernels.recomputes:
+        log.print("To save memory, each layer runs again in the backward pass.")
     for warning in trainer.warnings:
         warn(warning)
     if trainer.is_done:

@@ -25,7 +25,7 @@ from cemat.trainer.presets import resolve_config
 from cemat.trainer.run.folder import RunFolder
 from cemat.trainer.run.metrics import LogRow
 from cemat.trainer.run.model_folder import ModelFolder
-from cemat.trainer.run.record import Record, check_resumable, earlier_settings
+from cemat.trainer.run.record import Record, check_resumable, earlier_settings, with_begun_state
 from cemat.trainer.train import Trainer
 from cemat.trainer.validation import Scorer
 from cemat.translation.remote import local_model
@@ -61,6 +61,7 @@ def run_training(
         if folder and (earlier := world.on_first(partial(earlier_settings, folder))):
             config = resolve_config(flags, *files, init=start, earlier=earlier)
         if check or folder is None:
+            config = with_begun_state(config, folder, world) if folder else config
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="cemat-")))
             _check(Trainer(data, scratch, config, world, start, scorer), folder)
             return True
@@ -102,8 +103,9 @@ def _check(trainer: Trainer, out: RunFolder | None) -> None:
     left = max(0, found.steps - done)
     steps = f"{left:,} steps" + (f", after the {done:,} that are done" if done else "")
     size = sum(weight.numel() for weight in trainer.model.parameters())
-    # In float32, a checkpoint holds each weight and Adam's two moments of it.
-    disk = 4 * size * (3 * (config.checkpoint.keep + 1) + 1)
+    # In float32, a checkpoint holds each weight and the optimizer's state.
+    state = sum(x.numel() for tensors in trainer.step.state.values() for x in tensors.values())
+    disk = 4 * ((size + state) * (config.checkpoint.keep + 1) + size)
     lines = {
         "Parameters": f"{size:,}",
         "Disk": f"{disk / 1e9:.1f} GB for the model and its checkpoints",

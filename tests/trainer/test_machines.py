@@ -125,7 +125,7 @@ def test_graphs_are_used_on_request_or_said_to_be_ignored(
 def test_an_update_takes_as_few_passes_as_memory_allows(gigabytes, passes):
     config = resolve_config({"objective": "cemat", "preset": "big"})
     kernels = Kernels(GPU, torch.bfloat16, True, True)
-    tokens = tokens_that_fit(config.model, 64_905, kernels, gigabytes * 10**9)
+    tokens = tokens_that_fit(config, 64_905, kernels, 0.85 * gigabytes * 10**9)
     config = replace(config, compute=ComputeConfig(micro_batch_tokens=tokens))
     assert config.tokens_per_micro_batch(kernels, 1) <= tokens
     assert -(-32_768 // config.tokens_per_micro_batch(kernels, 1)) == pytest.approx(passes, rel=0.4)

@@ -143,6 +143,7 @@ class DataConfig(Settings):
     """Which rows a run reads, and how they are shuffled and batched.
 
     batch_tokens: the most tokens in a clean batch on either side, padding included.
+    batch_rows: the most rows in a batch.
     temperature: a language pair of n rows is read in proportion to n ** (1 / temperature).
     sample_by: with `corpus`, the temperature applies to each corpus, and not to its pair.
     window_rows: the rows that are held in memory and shuffled together.
@@ -153,6 +154,7 @@ class DataConfig(Settings):
     """
 
     batch_tokens: Count = 4096
+    batch_rows: Count | None = None
     temperature: Annotated[float, Field(ge=0.1)] = TEMPERATURE
     sample_by: SampleBy = "pair"
     window_rows: Count = 100_000
@@ -178,7 +180,7 @@ class _Window(NamedTuple):
 
 
 def batch_by_tokens(
-    examples: Examples, batch_tokens: int, rows: Array | None = None
+    examples: Examples, batch_tokens: int, rows: Array | None = None, most_rows: int | None = None
 ) -> list[Array]:
     """Group these rows, or all, by length, so that rows × width stays within `batch_tokens`."""
     rows = np.arange(len(examples)) if rows is None else rows
@@ -187,7 +189,7 @@ def batch_by_tokens(
     order = rows[np.lexsort((np.where(widths % 2, longer_by, -longer_by)[rows], widths[rows]))]
     batches = []
     while len(order):
-        ahead = widths[order[: batch_tokens // widths[order[0]] + 1]]
+        ahead = widths[order[: batch_tokens // widths[order[0]] + 1][:most_rows]]
         size = max(1, int((ahead * np.arange(1, len(ahead) + 1) <= batch_tokens).sum()))
         batches.append(order[:size])
         order = order[size:]
@@ -274,7 +276,7 @@ class Loader:
         examples = self.reader.recombined(examples, self.shards.vocabulary, rng, passes)
         fitting = np.flatnonzero(examples.widths - 2 <= self.config.max_length)
         rows = self._rng(SeedPurpose.WINDOW, number).permutation(fitting)
-        batches = batch_by_tokens(examples, self.config.batch_tokens, rows)
+        batches = batch_by_tokens(examples, self.config.batch_tokens, rows, self.config.batch_rows)
         order = self._rng(SeedPurpose.BATCHES, number).permutation(len(batches))
         return _Window(number, examples, [batches[i] for i in order], len(examples) - len(rows))
 

@@ -21,7 +21,7 @@ _CROWDED = 0.3
 def cpu_quota() -> float:
     """Return how many cores' worth of time this process's cgroups allow, or infinity."""
     quotas = [inf]
-    for folder in _cgroup_folders():
+    for folder in cgroup_folders("cpu"):
         # Version 2 has both numbers in one file. No limit reads "max" there, and -1 in version 1.
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):
@@ -30,11 +30,11 @@ def cpu_quota() -> float:
     return min(quota for quota in quotas if quota > 0)
 
 
-def _cgroup_folders() -> Iterator[Path]:
-    """Yield the CPU controller's cgroup folders, from the process's own up to the root."""
+def cgroup_folders(controller: str) -> Iterator[Path]:
+    """Yield a controller's cgroup folders, from the process's own up to the root."""
     for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
         _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             cgroup = Path(path.lstrip("/"))
             yield from (_CGROUPS / controllers / folder for folder in (cgroup, *cgroup.parents))
 

@@ -37,6 +37,8 @@ class ComputeConfig(Settings):
     varlen_attention: whether to use torch's `varlen_attn`, where the GPU and the model allow it.
     cuda_graphs: whether to replay micro-batches from CUDA graphs. It needs `varlen_attention`.
     micro_batch_tokens: the most tokens a side that go through the model at once.
+    recompute: whether to checkpoint activations. By default they are if memory needs it.
+    memory_gigabytes: the memory to plan for on each device, in place of `memory_budget`.
     peak_teraflops: the device's peak rate, against which the log's `mfu` is reckoned.
     """
 
@@ -45,6 +47,8 @@ class ComputeConfig(Settings):
     varlen_attention: bool = False
     cuda_graphs: bool = False
     micro_batch_tokens: Count | None = None
+    recompute: bool | None = None
+    memory_gigabytes: Annotated[float, Field(ge=0.001)] | None = None
     peak_teraflops: Annotated[float, Field(ge=0.001)] | None = None
 
 
@@ -56,6 +60,7 @@ class Kernels:
     compiled: the work between attentions goes through `torch.compile`.
     packed: attention is torch's variable-length one, so batches of any widths can be joined.
     graphed: micro-batches are replayed from a CUDA graph.
+    recomputes: a layer keeps only its input, and runs again in the backward pass.
     """
 
     device: torch.device
@@ -63,6 +68,7 @@ class Kernels:
     compiled: bool = False
     packed: bool = False
     graphed: bool = False
+    recomputes: bool = False
 
     def autocast(self) -> torch.autocast:
         is_half = self.dtype != torch.float32
@@ -84,7 +90,7 @@ class Kernels:
         In inference the shapes keep changing, and a CPU spends longer on casts than they save.
         """
         dtype = torch.float32 if self.device.type == "cpu" else self.dtype
-        return replace(self, dtype=dtype, compiled=False, graphed=False)
+        return replace(self, dtype=dtype, compiled=False, graphed=False, recomputes=False)
 
 
 _PLAIN = Kernels(torch.device("cpu"))
@@ -99,7 +105,7 @@ def kernels_in_use() -> Kernels:
 def choose_kernels(
     config: ComputeConfig, device: torch.device, head_width: int, attention_dropout: float = 0
 ) -> Kernels:
-    """Choose the precision and the kernels for a device, but for CUDA graphs."""
+    """Choose the precision and the kernels for a device, but for graphs and recomputing."""
     is_auto, on_gpu = config.precision == "auto", device.type == "cuda"
     dtype = fastest_dtype(device) if is_auto else getattr(torch, config.precision)
     # FlashAttention and bfloat16's products run from Ampere on.

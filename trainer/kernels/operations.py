@@ -1,10 +1,13 @@
 """The operations that the model is written in. Each hands its work to the kernel that suits it."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from cemat.trainer.kernels import cpu
 from cemat.trainer.kernels.choice import kernels_in_use
@@ -48,6 +51,19 @@ def dropout(x: Tensor, rate: float, onto: Tensor | None = None) -> Tensor:
         return residual.addcmul(x, cpu.dropout_mask(x, rate), value=1 / (1 - rate))
     x = F.dropout(x, rate) if rate else x
     return x if onto is None else onto + x
+
+
+def run_layer(layer: Callable[..., Tensor], *arguments: object) -> Tensor:
+    """Apply a layer, with activation checkpointing (Chen et al., 2016) if the kernels ask for it.
+
+    The second run has the same kernels and the same draws of dropout, so no gradient changes.
+    """
+    if not (kernels := kernels_in_use()).recomputes:
+        return layer(*arguments)
+    out: Tensor = checkpoint(
+        layer, *arguments, use_reentrant=False, context_fn=lambda: (nullcontext(), kernels.in_use())
+    )
+    return out
 
 
 class Attention(Protocol):

@@ -23,7 +23,8 @@ from cemat.trainer.run.model_folder import ModelFolder, crc32, save_model, save_
 
 # Version 1 has no checksum, and one lane's `window` and `batch` in the place of `positions`.
 # Versions 1 and 2 have no `loss_scale`. Versions 1 to 3 have no `momentum/`, which is Muon's.
-FORMAT_VERSION = 4
+# Versions 1 to 4 always have AdamW's moments, and never Adafactor's.
+FORMAT_VERSION = 5
 Tensors = dict[str, Tensor]
 
 

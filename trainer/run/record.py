@@ -1,7 +1,7 @@
 """A run's record of settings, and the rule for when a command may resume it."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from cemat.common.errors import CematError
@@ -10,6 +10,7 @@ from cemat.common.settings import flattened
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.config import TrainConfig
+from cemat.trainer.hardware.world import World
 from cemat.trainer.objectives.autoregressive import AutoregressiveConfig
 from cemat.trainer.run.folder import CHECKPOINTS_FOLDER, RunFolder
 from cemat.trainer.run.model_folder import ModelFolder
@@ -25,12 +26,20 @@ _TEACH_COPYING = "at", "nat"
 # The values to assume for settings that an older record lacks.
 _UNRECORDED = {
     "data.lanes": 1,
+    "data.batch_rows": None,
     "data.sample_by": "corpus",
     "optimizer.update_tokens": None,
     "optimizer.muon_gain": 0,
+    "optimizer.state": "full",
     **dict(flattened({"at": asdict(AutoregressiveConfig())})),
 }
 Record = dict[str, Any]
+# Where the preset `nllb` of the releases without `data.batch_rows` differs from today's.
+_FIRST_NLLB_STEPS = 10_000
+_FIRST_NLLB_PRESET: dict[str, Record] = {
+    "data": {"batch_tokens": 1_024, "batch_rows": None},
+    "optimizer": {"learning_rate": 1e-4, "label_smoothing": 0.1, "warmup_share": 0.1},
+}
 
 
 def run_record(config: TrainConfig, shards: ShardFolder, init: ModelFolder | None) -> Record:
@@ -44,14 +53,33 @@ def earlier_settings(out: RunFolder) -> Record:
 
     They take the place of today's preset, which may differ. What that release lacked is turned off.
     """
-    if RUN_FILE not in out.names_in() or not out.checkpoints():
+    if not (before := _begun(out)):
         return {}
-    with out.fetched(RUN_FILE) as path:
-        before = read_json(path, FORMAT_VERSION)
     earlier = dict(before["earlier"]) if "earlier" in before else _version_1_settings(before)
     if "sample_by" not in before["data"]:
         earlier["data"] = earlier.get("data", {}) | {"sample_by": "corpus"}
+    if before["preset"] == "nllb" and "batch_rows" not in before["data"]:
+        earlier |= {key: value | earlier.get(key, {}) for key, value in _FIRST_NLLB_PRESET.items()}
+        if before["max_steps"] == _FIRST_NLLB_STEPS:
+            earlier["max_steps"] = _FIRST_NLLB_STEPS
     return earlier
+
+
+def with_begun_state(config: TrainConfig, out: RunFolder, world: World) -> TrainConfig:
+    """Settle `optimizer.state: auto` as the run in `out` did, whatever memory there is now."""
+    before = world.on_first(lambda: _begun(out))
+    if config.optimizer.state != "auto" or not before:
+        return config
+    state = before["optimizer"].get("state", "full")
+    return replace(config, optimizer=replace(config.optimizer, state=state))
+
+
+def _begun(out: RunFolder) -> Record:
+    """Return the record of a run that has a checkpoint, and else none."""
+    if RUN_FILE not in out.names_in() or not out.checkpoints():
+        return {}
+    with out.fetched(RUN_FILE) as path:
+        return read_json(path, FORMAT_VERSION)
 
 
 def _version_1_settings(before: Record) -> Record:
