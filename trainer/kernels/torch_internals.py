@@ -34,3 +34,13 @@ def softmax_gradient(gradient: Tensor, output: Tensor) -> Tensor:
 def mark_rows_dynamic(x: Tensor) -> None:
     """Tell the compiler that this tensor's first axis will have other sizes in later calls."""
     torch._dynamo.maybe_mark_dynamic(x, 0)
+
+
+def compiling_seconds() -> float:
+    """Return the time that this process has spent compiling, forward and backward."""
+    return torch._dynamo.utils.calculate_time_spent()["total_wall_time"]
+
+
+# Each applies an operation to a list of tensors. On a GPU one launch serves many of them.
+divide_each, lerp_each_ = torch._foreach_div, torch._foreach_lerp_
+multiply_each_, subtract_each_ = torch._foreach_mul_, torch._foreach_sub_
