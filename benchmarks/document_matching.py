@@ -1,6 +1,7 @@
 """Matching documents by content: recall and precision on sites, and how a crawl's time grows.
 
-Settings were chosen on the even-numbered English pages of the real site. `made` hides translated
+Settings were chosen on the real site's even-numbered English pages, and one on `made`.
+ `made` hides translated
 news among pages of the same kind. `hosts` prepares crawls of more and more such sites.
 """
 

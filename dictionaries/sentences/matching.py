@@ -22,6 +22,8 @@ _CANDIDATES, _RIVALS = 8, 3
 _CLEAR, _POSSIBLE = 1.25, 1.1
 # A short document counts as so many words longer.
 _PADDING = 10
+# A match must have this share of the odds that the usual one has.
+_SHARE_OF_USUAL = 0.25
 _MOST_ROUNDS, _SETTLED = 8, 0.05
 
 
@@ -73,14 +75,15 @@ def _rivals(documents: Array, cosines: Array) -> Array:
 
 
 def one_to_one(pairs: Array, scores: Array) -> Array:
-    """Take pairs from the best down, and each document only once."""
+    """Choose pairs from the best down, and each document only once. Return their numbers."""
     sources, targets, chosen = set[int](), set[int](), []
-    for i, j in pairs[np.argsort(-scores, kind="stable")].tolist():
+    order = np.argsort(-scores, kind="stable")
+    for number, (i, j) in zip(order.tolist(), pairs[order].tolist(), strict=True):
         if i not in sources and j not in targets:
             sources.add(i)
             targets.add(j)
-            chosen.append((i, j))
-    return np.array(sorted(chosen), np.int64).reshape(-1, 2)
+            chosen.append(number)
+    return np.array(sorted(chosen), np.int64)
 
 
 def odds_per_word(source: Side, target: Side, pairs: Array, model: SentenceModel) -> Array:
@@ -110,7 +113,8 @@ def match_by_content(
 
     for _ in range(_MOST_ROUNDS):
         pairs, margins = candidates(*rest, rest_sites, model)
-        clear = with_given(one_to_one(pairs[margins > _CLEAR], margins[margins > _CLEAR]))
+        best = one_to_one(pairs, margins)
+        clear = with_given(pairs[best[margins[best] > _CLEAR]])
         now = set(map(tuple, clear.tolist()))
         if len(now - before) <= _SETTLED * len(now):
             break
@@ -118,5 +122,12 @@ def match_by_content(
         model = model.relearned(*sample, align_sentences(*sample, model))
     pairs, margins = pairs[margins > _POSSIBLE], margins[margins > _POSSIBLE]
     odds = odds_per_word(*rest, pairs, model)
-    confirmed = one_to_one(pairs[odds > BY_CHANCE], (odds * margins)[odds > BY_CHANCE])
-    return with_given(confirmed), model
+    best = one_to_one(pairs, odds * margins)
+    return with_given(pairs[best[is_confirmed(odds[best])]]), model
+
+
+def is_confirmed(odds: Array) -> Array:
+    """Say whether each match beats chance, and a page that shares only a sentence or a subject."""
+    usual = np.median(odds[odds > BY_CHANCE]) if (odds > BY_CHANCE).any() else 0
+    found: Array = odds > max(BY_CHANCE, _SHARE_OF_USUAL * float(usual))
+    return found
