@@ -205,7 +205,7 @@ def Round(
     shards = joined | Step(deduplicate.deduplicate, job, AsList(forbidden), shown="Deduplicate")
     if not deduplicate.has_caps(job):
         return shards
-    corpora = shards | "ByCorpus" >> beam.GroupBy(partial(deduplicate.cap_group, job=job))
+    corpora = shards | "ByCorpus" >> beam.GroupBy(lambda s: str(deduplicate.cap_group(s, job)))
     return corpora | beam.FlatMap(deduplicate.cap)
 
 
