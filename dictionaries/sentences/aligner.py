@@ -17,6 +17,7 @@ from cemat.dictionaries.sentences.side import Side
 from cemat.dictionaries.sentences.word_model import LinkTables, learn_words
 from cemat.dictionaries.sentences.word_odds import word_log_odds
 from cemat.dictionaries.statistical.counts import Counts
+from cemat.dictionaries.statistical.training import sampled
 
 # The kinds of evidence overlap, so each counts for less than it claims. Lengths count in full.
 _WORD_WEIGHT, _BOUNDARY_WEIGHT, _SHAPE_WEIGHT = 0.7, 0.45, 0.75
@@ -29,7 +30,6 @@ _LIKELY, _SURE = 0.2, 0.5
 # Learning ends once a round changes no more than this share of the groups.
 _MOST_ROUNDS, _SETTLED = 6, 0.03
 _SENTENCES_AT_ONCE, _SENTENCES_TO_LEARN_FROM = 10_000, 30_000
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _SIZES = np.arange(MOST_SENTENCES)
 # Before any groups are counted, each further sentence makes one ten times rarer.
 _FIRST_SHAPES = np.where(np.outer(_SIZES, _SIZES), 20 * 0.1 ** (_SIZES[:, None] + _SIZES - 2.0), 0)
@@ -148,7 +148,8 @@ def align_matches(
 
 def sample_of(source: Side, target: Side, matches: Array) -> tuple[Side, Side]:
     """Return the two sides of as many matches as are worth learning from, evenly spread."""
-    order = (np.arange(len(matches)) * _GOLDEN_RATIO % 1).argsort()
+    _, ranks = sampled(0, len(matches), len(matches), 0, len(matches))
+    order = ranks.argsort()
     sizes = source.sentences.lengths[matches[order, 0]]
     chosen = matches[np.sort(order[sizes.cumsum() - sizes < _SENTENCES_TO_LEARN_FROM])]
     return source.take(chosen[:, 0]), target.take(chosen[:, 1])
