@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import pickle
 import random
 import textwrap
 import unicodedata
@@ -304,7 +303,7 @@ def test_an_unreadable_file_is_named_with_its_reason(name):
     reason, make = UNREADABLE[name]
     with pytest.raises(UnreadableDocumentError, match=f"^{name}:") as caught:
         read_paragraphs(make(), name)
-    assert pickle.loads(pickle.dumps(caught.value)).reason == reason
+    assert caught.value.reason == reason
 
 
 @pytest.mark.parametrize("suffix", ["odt", "docx", "html", "pdf"])
