@@ -29,9 +29,11 @@ class OptimizerConfig(Settings):
     Warm-up ends after `warmup_steps`, or after `warmup_share` of the run if that is sooner.
 
     muon_gain: if it is not 0, Muon updates the layers' matrices, at this many times the rate.
+    muon_turns: Muon moves each matrix once in so many updates, which divides its cost.
     state: `full` is AdamW's, and `factored` is Adafactor's, which takes almost no memory. `auto`
         is the first if it fits. A run keeps the one that it began with.
     decay_steps: the step at which a linear decay reaches 0, if that is not the run's end.
+    softmax_share: of the symbols that a batch lacks, the share that its softmax samples on a CPU.
     update_tokens: tokens a side per update, on all ranks together. It replaces `accumulate`.
     accumulate: batches per update, on all ranks together.
     max_skipped: the run stops after this many skipped updates in a row.
@@ -39,6 +41,7 @@ class OptimizerConfig(Settings):
 
     learning_rate: NonNegative = 5e-4
     muon_gain: NonNegative = 0
+    muon_turns: Annotated[int, Field(ge=1, le=8)] = 1
     state: Literal["auto", "full", "factored"] = "auto"
     beta1: Annotated[float, Field(ge=0, le=0.99999)] = 0.9
     beta2: Annotated[float, Field(ge=0, le=0.99999)] = 0.98
@@ -50,6 +53,7 @@ class OptimizerConfig(Settings):
     decay: Literal["linear", "inverse_sqrt"] = "linear"
     decay_steps: int | None = None
     label_smoothing: Annotated[float, Field(ge=0, le=0.99999)] = 0.1
+    softmax_share: Annotated[float, Field(ge=0.01, le=1)] = 1
     accumulate: Count = 8
     update_tokens: Count | None = None
     max_skipped: Count = 20

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.data.batch import Shapes
+from cemat.trainer.kernels import cpu
 from cemat.trainer.kernels.cross_entropy import smoothed_cross_entropy
 from cemat.trainer.kernels.operations import padded_size
 from cemat.trainer.kernels.packing import Packing, PaddedLayout
@@ -30,11 +32,15 @@ class Loss:
     heads: dict[str, tuple[Tensor, Tensor]]
 
 
-def joint_loss(model: Transformer, task: Task, smoothing: float, guidance: float = 0) -> Loss:
+def joint_loss(
+    model: Transformer, task: Task, smoothing: float, guidance: float = 0, softmax_share: float = 1
+) -> Loss:
     """Pack a task, run the model on it, and return λ · L_CMLM + (1 − λ) · L_MLM.
 
     Both terms are sums, to be divided later by the number of labels, |S| + |T|. A length predictor
     adds its own sum, but no labels, and so does guided alignment, with the weight `guidance`.
+
+    softmax_share: below 1, a CPU estimates each softmax from `sampled_symbols`.
     """
     room = Shapes(*(padded_size(size, task.source.device) for size in task.capacities()))
     source = Packing.of(task.source, room.source_tokens)
@@ -53,8 +59,12 @@ def joint_loss(model: Transformer, task: Task, smoothing: float, guidance: float
     ):
         if labels:
             chosen, ids = _labelled(states, packing.pack(labels.ids, PAD), slots, PAD)
-            table = model.table(f"{name}_head")
-            smoothed, nll = smoothed_cross_entropy(chosen, table, ids, smoothing)
+            table, counts = model.table(f"{name}_head"), None
+            if softmax_share < 1 and table.is_cpu:
+                met = torch.cat([ids, source.ids])
+                symbols, counts = sampled_symbols(met, len(table), softmax_share)
+                table, ids = table.index_select(0, symbols), torch.searchsorted(symbols, ids)
+            smoothed, nll = smoothed_cross_entropy(chosen, table, ids, smoothing, counts)
             totals.append(labels.weight * smoothed)
             heads[f"{name}_nll"] = nll, (ids != PAD).sum()
     count = torch.stack([count for _, count in heads.values()]).sum()
@@ -68,6 +78,20 @@ def joint_loss(model: Transformer, task: Task, smoothing: float, guidance: float
         totals.append(guidance * nll)
         heads["alignment_nll"] = nll.detach(), links
     return Loss(torch.stack(totals).sum(), count, heads)
+
+
+def sampled_symbols(met: Tensor, size: int, share: float) -> tuple[Tensor, Tensor]:
+    """Return the symbols of a sampled softmax (Jean et al., 2015), and how many each stands for.
+
+    They are those that the batch has `met`, and a random `share` of the others. They are in order,
+    and PAD keeps its place.
+    """
+    is_sure = (torch.arange(size) <= PAD).index_fill(0, met, True)
+    sure = int(is_sure.sum())
+    kept = min(size, cpu.bucketed_size(sure + ceil(share * (size - sure)), bits=3))
+    draws = torch.rand(size).masked_fill(is_sure, 1)
+    symbols = draws.topk(kept, sorted=False).indices.sort().values
+    return symbols, torch.where(is_sure[symbols], 1.0, (size - sure) / max(1, kept - sure))
 
 
 def _labelled(states: Tensor, ids: Tensor, slots: int, nothing: int) -> tuple[Tensor, Tensor]:

@@ -158,23 +158,33 @@ class Muon:
         self.momenta = {w: torch.zeros_like(w) for group in self._groups.values() for w in group}
 
     @torch.no_grad()
-    def step(self, rate: float, scale: Tensor, is_bad: Tensor) -> None:
-        """Step along the gradients divided by `scale`, unless `is_bad`, without reading that."""
-        beta, size = self._config.beta1, rate * ~is_bad
-        kept = 1 - size * self._config.weight_decay
+    def step(self, rate: float, scale: Tensor, is_bad: Tensor, number: int = 0) -> None:
+        """Step along the gradients divided by `scale`, unless `is_bad`, without reading that.
+
+        Every momentum takes its gradient. The weights take turns by the update's `number`, and each
+        then moves as far as it would have in all its turns.
+        """
+        beta, turns = self._config.beta1, self._config.muon_turns
+        size = turns * rate * ~is_bad
         for shape, group in self._groups.items():
             weights = [weight for weight in group if weight.grad is not None]
             momenta = [self.momenta[weight] for weight in weights]
             scaled = divide_each([w.grad for w in weights if w.grad is not None], scale)
             nesterov = [m.where(is_bad, g) for m, g in zip(momenta, scaled, strict=True)]
             lerp_each_(momenta, nesterov, 1 - beta)
-            lerp_each_(nesterov, momenta, beta)
-            ahead = [_as_matrices(tensor, *shape) for tensor in nesterov]
-            updates = orthogonalize(torch.cat(ahead).to(self._dtype)).float()
-            updates.mul_(size * _ADAM_SIZE * sqrt(shape[1]))
-            multiply_each_(weights, kept)
-            matrices = [_as_matrices(weight, *shape) for weight in weights]
-            subtract_each_(matrices, updates.split(list(map(len, ahead))))
+            if weights[due := slice(number % turns, None, turns)]:
+                lerp_each_(nesterov[due], momenta[due], beta)
+                self._move(weights[due], nesterov[due], shape, size)
+
+    def _move(
+        self, weights: list[Tensor], directions: list[Tensor], shape: tuple[int, int], size: Tensor
+    ) -> None:
+        ahead = [_as_matrices(tensor, *shape) for tensor in directions]
+        updates = orthogonalize(torch.cat(ahead).to(self._dtype)).float()
+        updates.mul_(size * _ADAM_SIZE * sqrt(shape[1]))
+        multiply_each_(weights, 1 - size * self._config.weight_decay)
+        matrices = [_as_matrices(weight, *shape) for weight in weights]
+        subtract_each_(matrices, updates.split(list(map(len, ahead))))
 
 
 class LossScale:

@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from cemat.common.errors import CematError
 from cemat.schemas.vocabulary import PAD
-from cemat.trainer.config import TrainConfig
+from cemat.trainer.config import OptimizerConfig, TrainConfig
 from cemat.trainer.data.batch import PaddedBatch
 from cemat.trainer.graphs import Graphed
 from cemat.trainer.hardware.world import World
@@ -35,13 +35,14 @@ class _WithLoss(nn.Module):
     DistributedDataParallel must see every use of a weight, and the heads are applied in the loss.
     """
 
-    def __init__(self, model: Transformer, smoothing: float) -> None:
+    def __init__(self, model: Transformer, config: OptimizerConfig) -> None:
         super().__init__()
-        self.model, self.smoothing = model, smoothing
+        self.model, self.config = model, config
         self.guidance = 0.0
 
     def forward(self, task: Task) -> Loss:
-        return joint_loss(self.model, task, self.smoothing, self.guidance)
+        smoothing, share = self.config.label_smoothing, self.config.softmax_share
+        return joint_loss(self.model, task, smoothing, self.guidance, share)
 
 
 class Stepper:
@@ -71,7 +72,7 @@ class Stepper:
         self.ratios = Ratios()
         self._rng = torch.Generator(world.device)
         self._learn = Graphed(self._backpropagate) if kernels.graphed else self._backpropagate
-        self._with_loss = _WithLoss(model, config.optimizer.label_smoothing)
+        self._with_loss = _WithLoss(model, config.optimizer)
         self._network: nn.Module = self._with_loss
         if world.size > 1:
             # torch 2.13 deprecates `broadcast_buffers` for an argument that older ones lack.
@@ -85,12 +86,14 @@ class Stepper:
         """The optimizers' own tensors, by weight and by name."""
         return self.optimizer.state | {w: {"momentum": m} for w, m in self._momenta.items()}
 
-    def __call__(self, batches: Sequence[PaddedBatch], rate: float, progress: float = 0) -> None:
+    def __call__(
+        self, batches: Sequence[PaddedBatch], rate: float, progress: float = 0, step: int = 0
+    ) -> None:
         """Make one update from this rank's batches, at the learning rate `rate`.
 
         The loss is divided by the number of labels in the whole update, on all ranks.
 
-        progress: the fraction of the run that is done.
+        progress, step: the fraction of the run that is done, and the number of its updates.
         """
         self._with_loss.guidance = self.objective.guidance * (1 - progress)
         ratios = Ratios()
@@ -104,7 +107,7 @@ class Stepper:
             ratios.add({"loss": (loss.total, loss.labels), **loss.heads})
             ratios.add(task.rates)
             ratios.add(self._measures(task))
-        norm, is_bad = self._apply(self.world.sum(labels), rate)
+        norm, is_bad = self._apply(self.world.sum(labels), rate, step)
         ratios.add({"gradient_norm": (norm, torch.ones_like(norm))})
         self.ratios.merge(ratios, unless=is_bad)
         goes_on = is_bad | (self.skips[1] >= self.config.optimizer.max_skipped)
@@ -182,7 +185,7 @@ class Stepper:
         loss.total.backward(self.loss_scale.value)
         return Loss(loss.total.detach(), loss.labels, loss.heads)
 
-    def _apply(self, labels: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+    def _apply(self, labels: Tensor, rate: float, step: int) -> tuple[Tensor, Tensor]:
         """Update the weights, and return the gradient's norm and whether it was bad.
 
         All ranks hold the same gradient by now, so all skip a bad one together.
@@ -197,7 +200,7 @@ class Stepper:
         is_bad = overflowed | (labels == 0)
         step_unless_bad(self.optimizer, rate, scale, is_bad)
         if self.muon:
-            self.muon.step(rate * self.config.optimizer.muon_gain, scale, is_bad)
+            self.muon.step(rate * self.config.optimizer.muon_gain, scale, is_bad, step)
         self.model.zero_grad(set_to_none=not self.kernels.graphed)
         self.loss_scale.update(overflowed)
         return norm, is_bad

@@ -154,7 +154,7 @@ class Trainer:
                 rate = learning_rate(config.optimizer, state.step + 1, before)
                 with speed.waiting():
                     batches, positions = next(feed)
-                self.step(batches, rate, before)
+                self.step(batches, rate, before, state.step)
                 stopped = self._advance(batches, clock)
 
                 validating = self._schedule.is_due(state, before, self.progress)

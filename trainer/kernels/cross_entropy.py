@@ -21,13 +21,15 @@ _ALIGNMENT = 64
 
 
 def smoothed_cross_entropy(
-    states: Tensor, table: Tensor, ids: Tensor, smoothing: float
+    states: Tensor, table: Tensor, ids: Tensor, smoothing: float, counts: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Project states onto the vocabulary, and return the summed smoothed loss and summed NLL.
 
     Each id that is not PAD adds (1 − ε) · NLL + (ε / V) · Σ_v −log p_v to the smoothed loss.
+
+    counts: how many symbols each row stands for, if the table is a sample. A label's is 1.
     """
-    arguments = in_precision(states), table, ids, smoothing, torch.is_grad_enabled()
+    arguments = in_precision(states), table, ids, smoothing, counts, torch.is_grad_enabled()
     smoothed, nll = _ProjectedLoss.apply(*arguments)  # type: ignore[no-untyped-call]
     return smoothed, nll.detach()
 
@@ -80,9 +82,18 @@ class _ProjectedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, table: Tensor, ids: Tensor, smoothing: float, learn: bool
+        ctx: Any,
+        states: Tensor,
+        table: Tensor,
+        ids: Tensor,
+        smoothing: float,
+        counts: Tensor | None,
+        learn: bool,
     ) -> tuple[Tensor, Tensor]:
-        size, mean, used = len(table), table.mean(0), (ids != PAD)[:, None]
+        size, used = len(table), (ids != PAD)[:, None]
+        shares = table.new_full((size,), 1 / size) if counts is None else counts / counts.sum()
+        with torch.autocast(table.device.type, enabled=False):
+            mean = shares @ table
         states, weights = states * used, table.to(states.dtype)
         margins = (states * (table.index_select(0, ids) - mean)).sum()
         held = _CPU_LOGITS
@@ -95,6 +106,8 @@ class _ProjectedLoss(torch.autograd.Function):
         losses, state_gradients, table_gradient = [], [], None
         for x, y in zip(states.split(rows), ids[:, None].split(rows), strict=True):
             logits = _product(x, weights.T)
+            if counts is not None:
+                logits += counts.log().to(logits.dtype)
             if logits.is_cpu and logits.dtype != torch.float16:
                 nll, error = _rounded_softmax_error(logits, y, 1 - smoothing)
             else:
@@ -105,12 +118,13 @@ class _ProjectedLoss(torch.autograd.Function):
                 table_gradient = _add_product(table_gradient, error.T, x)
         if table_gradient is not None:
             state_gradient = torch.cat(state_gradients) - smoothing * mean
-            spread = states.sum(0, dtype=table.dtype) * (-smoothing / size)
-            ctx.save_for_backward(state_gradient * used, table_gradient[:size], spread)
+            spread = states.sum(0, dtype=table.dtype) * -smoothing
+            table_gradient = table_gradient[:size].addr_(shares, spread)
+            ctx.save_for_backward(state_gradient * used, table_gradient)
         total = (torch.cat(losses) * used).sum()
         return total + smoothing * margins, total
 
     @staticmethod
     def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
-        (states, table, spread), scale = ctx.saved_tensors, outputs[0]
-        return states * scale, torch.addcmul(spread * scale, table, scale), None, None, None
+        (states, table), scale = ctx.saved_tensors, outputs[0]
+        return states * scale, table * scale, None, None, None, None

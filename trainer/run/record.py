@@ -23,6 +23,7 @@ _FREE_TO_CHANGE = (
     *("validation.every", "validation.rounds", "validation.patience", "optimizer.decay_steps"),
 )
 _TEACH_COPYING = "at", "nat"
+_WHOLE_STEPS = {"muon_turns": 1, "softmax_share": 1}
 # The values to assume for settings that an older record lacks.
 _UNRECORDED = {
     "data.lanes": 1,
@@ -31,6 +32,7 @@ _UNRECORDED = {
     "optimizer.update_tokens": None,
     "optimizer.muon_gain": 0,
     "optimizer.state": "full",
+    **dict(flattened({"optimizer": _WHOLE_STEPS})),
     **dict(flattened({"at": asdict(AutoregressiveConfig())})),
 }
 Record = dict[str, Any]
@@ -58,6 +60,8 @@ def earlier_settings(out: RunFolder) -> Record:
     earlier = dict(before["earlier"]) if "earlier" in before else _version_1_settings(before)
     if "sample_by" not in before["data"]:
         earlier["data"] = earlier.get("data", {}) | {"sample_by": "corpus"}
+    if "softmax_share" not in before["optimizer"]:
+        earlier["optimizer"] = earlier.get("optimizer", {}) | _WHOLE_STEPS
     if before["preset"] == "nllb" and "batch_rows" not in before["data"]:
         earlier |= {key: value | earlier.get(key, {}) for key, value in _FIRST_NLLB_PRESET.items()}
         if before["max_steps"] == _FIRST_NLLB_STEPS:
