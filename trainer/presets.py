@@ -60,7 +60,7 @@ def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
 def _quick_translator(rate: float) -> dict[str, Any]:
     """Return the settings with which a small autoregressive model learns soonest."""
     optimizer = {"learning_rate": rate, "muon_gain": 2, "weight_decay": 0.03, "warmup_share": 0.05}
-    optimizer |= {"muon_turns": 2, "softmax_share": 0.33}
+    optimizer |= {"muon_turns": 3, "softmax_share": 0.33}
     return {"optimizer": optimizer, "at": {"guided_alignment": 0.5}, "initialization": "mimetic"}
 
 
