@@ -16,7 +16,7 @@ from cemat.trainer.kernels.cpu import bucketed_size, dropout_mask
 from cemat.trainer.kernels.packing import Packing
 from cemat.trainer.kernels.torch_internals import softmax_gradient
 
-_VECTOR_BYTES = 64
+_VECTOR_BYTES = 64 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 32
 
 
 def fill_tiles(lengths: list[Array], widths: list[int]) -> Array:
