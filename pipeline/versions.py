@@ -35,7 +35,7 @@ _WORD_FORMS = "anyascii", "opencc", "pystemmer"
 # until then. tests/pipeline/test_step_versions.py notices most such changes.
 STEP_VERSIONS = {
     "index": StepVersion(2),
-    "read": StepVersion(7, ("langcodes", *_READERS, *_DOCUMENTS, *_LINE_MODELS)),
+    "read": StepVersion(8, ("langcodes", *_READERS, *_DOCUMENTS, *_LINE_MODELS)),
     "teach": StepVersion(1, ("py3langid", "regex")),
     "read_crawl": StepVersion(6, ("langcodes", *_CRAWL)),
     "partition_pages": StepVersion(1, ("langcodes", "language_data")),

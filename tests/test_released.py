@@ -108,6 +108,7 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     is_guided = bool(now.get("at", {}).get("guided_alignment"))
     assert bool(now["optimizer"]["muon_gain"]) == is_guided == ("at" in before)
     assert now["data"]["sample_by"] == "corpus"
+    assert now["optimizer"]["muon_turns"] == now["optimizer"]["softmax_share"] == 1
     assert not {"mass", "mbart", "mrasp", "unsupervised"} & now.keys()
     again = succeeded(cemat_train(*flags, step + 2, "--out", run, "--config", settings))
     assert f"from step {step + 1}" in again.err

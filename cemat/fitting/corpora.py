@@ -1,11 +1,12 @@
 """What `cemat fit` needs to know of the corpora: before `prepare` by a sample, and then exactly."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
 from cemat.common.errors import CematError
+from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge
 from cemat.fitting.inputs import FitRequest
 from cemat.fitting.rules import SCORED_ROWS, Sample, SubwordCounts
 from cemat.pipeline import preflight
@@ -13,15 +14,15 @@ from cemat.pipeline.plan import plan_job
 from cemat.schemas.manifest import Split
 from cemat.schemas.pairs import Direction, Languages, is_bitext
 from cemat.schemas.shards import ShardFolder
-from cemat.shards.reading import Shards
-from cemat.text.variants import directions_between
+from cemat.shards.reading import Row, Shards
+from cemat.text.variants import directions_between, language_among
 from cemat.trainer.data.streams import sampling_probabilities, select_streams
 
 # A word takes about this many bytes, with its space.
 _WORD_BYTES = 6.5
 
 
-def sample_corpora(path: Path, out: Path) -> Sample:
+def sample_corpora(path: Path, out: Path, request: FitRequest) -> Sample:
     """Check the recipe at `path`, and estimate its corpora's sizes."""
     plan = plan_job(path, out)
     entries = list(zip(plan.job.entries, preflight.check(plan).entries, plan.places, strict=True))
@@ -33,21 +34,53 @@ def sample_corpora(path: Path, out: Path) -> Sample:
         for pair in size.pairs
     }
     bitexts = [(size, place) for size, place in training if any("-" in p for p in size.pairs)]
-    if not bitexts:
-        raise CematError(
-            "There are no sentence pairs to train on. With monolingual text alone, use "
-            "`cemat-train --objective unsupervised`."
-        )
+    if not (bitexts or (request.source and request.target)):
+        raise CematError("There are no sentence pairs. To learn from text alone, give -s and -t.")
     unvalidated = Counter[int]()
-    for size, place in bitexts:
-        if not validated.issuperset(size.pairs):
+    # A language that is in no pair at all is validated by round trip, on its own text.
+    known = {code for _, size, _ in entries for pair in size.pairs for code in pair.split("-")}
+    paired = {
+        c for _, size, _ in entries for pair in size.pairs if "-" in pair for c in pair.split("-")
+    }
+    lone = {language_among(c, known) for c in (request.source, request.target) if c} - paired
+    for size, place in training:
+        is_wanted = (size, place) in bitexts or lone.issuperset(size.pairs)
+        if is_wanted and not validated.issuperset(size.pairs):
             unvalidated[place] += size.rows
     return Sample(
-        pairs=min(size.rows for size, _ in bitexts),
+        pairs=min((size.rows for size, _ in bitexts), default=0),
         words=sum(size.text for size, _ in training) / _WORD_BYTES,
         characters=len(frozenset[str]().union(*(size.characters for size, _ in training))),
         unvalidated=unvalidated,
     )
+
+
+def count_for(shards: ShardFolder, request: FitRequest) -> SubwordCounts:
+    """Count the subwords that bear on a request, over a bridge if its pairs are too few."""
+    known = {code for corpus in shards.corpora("train") for code in corpus.languages}
+    asked = [language_among(code, known) for code in (request.source, request.target) if code]
+    if len(known.intersection(asked)) == 2 and (bridge := find_bridge(shards, *asked)):
+        there, back = (asked[0], asked[1]), (asked[1], asked[0])
+        has_references = any(c.languages == tuple(sorted(asked)) for c in shards.corpora("valid"))
+        both = request.both or not has_references
+        return _count_over_bridge(shards, bridge, sorted([there, back]) if both else [there])
+    return count_tokens(shards, wanted_directions(shards, request))
+
+
+def _count_over_bridge(
+    shards: ShardFolder, bridge: Bridge, wanted: Sequence[Direction]
+) -> SubwordCounts:
+    """Count the pairs that the text of a bridge's two ends would make."""
+    sides = [
+        (corpus.kept, sum(shard.sides[side].subwords for shard in corpus.shards))
+        for corpus in shards.corpora("train")
+        for side, code in enumerate(corpus.languages)
+        if code in (bridge.lone, bridge.near)
+    ]
+    rows, subwords = (sum(column) for column in zip(*sides, strict=True))
+    names = ["-".join(direction) for direction in wanted]
+    scored = sum(_scored_subwords(shards, direction) for direction in wanted)
+    return SubwordCounts(names, names, 2 * subwords, rows, 0, {}, True, 1, scored, bridge)
 
 
 def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Direction]:
@@ -60,7 +93,8 @@ def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Directio
         return sorted(set(wanted))
     raise CematError(
         f"No training pair goes from {source or 'any language'} to {target or 'any language'}. "
-        f"After cleaning there are: {', '.join(map('-'.join, offered)) or 'none'}."
+        f"After cleaning there are: {', '.join(map('-'.join, offered)) or 'none'}. Without pairs, "
+        f"each language needs at least {FEWEST_LINES} lines of text."
     )
 
 
@@ -117,21 +151,10 @@ def _share_of_subwords(shards: ShardFolder, pairs: Collection[Languages]) -> flo
     return float(drawn[[corpus.languages in pairs for corpus in corpora]].sum() / drawn.sum())
 
 
-def monolingual_lines(shards: Path, language: str, subwords: int) -> Iterable[str]:
-    """Yield a language's first cleaned monolingual lines, up to about this many subwords."""
-    for row in Shards(shards).rows("train", language):
-        yield row.source.text or ""
-        if (subwords := subwords - len(row.source.ids)) <= 0:
-            return
-
-
-def scored_pairs(
-    shards: Path, split: Split, direction: Direction, most: int | None
-) -> list[tuple[str, str]]:
-    """Return a split's first pairs in a direction, but for those with a blank side."""
+def scored_rows(shards: Path, split: Split, languages: Languages, most: int | None) -> list[Row]:
+    """Return a split's first rows in a direction or a language, but for those with a blank side."""
     opened = Shards(shards)
-    if "-".join(sorted(direction)) not in opened.pairs(split):
+    if "-".join(sorted(languages)) not in opened.pairs(split):
         return []
-    rows = islice(opened.rows(split, "-".join(direction)), most)
-    pairs = ((row.source.text or "", (row.target and row.target.text) or "") for row in rows)
-    return [pair for pair in pairs if all(side.strip() for side in pair)]
+    rows = islice(opened.rows(split, "-".join(languages)), most)
+    return [r for r in rows if all((s.text or "").strip() for s in (r.source, r.target) if s)]

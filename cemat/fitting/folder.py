@@ -17,17 +17,17 @@ from cemat.common.secrets import without_secrets
 from cemat.common.yaml_files import read_yaml
 from cemat.fitting.inputs import Data, FitRequest
 from cemat.fitting.rules import Stage
+from cemat.fitting.synthetic import made_corpora
 from cemat.fitting.versions import Versions, changed_files
-from cemat.models import distillation
 from cemat.pipeline.recipe import load_recipe
 from cemat.schemas.manifest import MANIFEST_FILE
 from cemat.schemas.model_files import MODEL_FOLDER
 from cemat.trainer.run import record
 
-# Version 2 adds the versions of the inputs, and of the recipe that was prepared.
-FORMAT_VERSION, SCORES_VERSION = 2, 1
+# Version 2 adds the versions of the inputs, and of the recipe that was prepared. Version 3 adds a
+# stage's `bridge`. Version 2 of the scores adds baselines and round trips.
+FORMAT_VERSION, SCORES_VERSION = 3, 2
 RECORD_FILE, SCORES_FILE = "fit.json", "scores.json"
-_BACK_TRANSLATED, _BACK_TRANSLATED_SHARDS = "back-translated", "shards-back-translated"
 _FLAGS = {"files": "input", "word_lists": "--word-list"}
 
 
@@ -49,8 +49,6 @@ class FitFolder:
 
     def __init__(self, path: Path, request: FitRequest) -> None:
         self.path, self.recipe, self.shards = path, path / "recipe.yaml", path / "shards"
-        self.back_translated = path / _BACK_TRANSLATED
-        self.back_translated_shards = path / _BACK_TRANSLATED_SHARDS
         now = without_secrets(json.loads(json.dumps(asdict(request))))
         self._record: Data = {"request": now, "stages": []}
         if not (path / RECORD_FILE).exists():
@@ -128,19 +126,20 @@ class FitFolder:
                 write_yaml(self.config(stage), stage.config, stage.reasons)
 
     def refuse_outdated(self) -> None:
-        """Refuse to train the first of two stages again, while what was made from it remains."""
-        first, *later = self.stages
-        made = self.back_translated, self.back_translated_shards, *map(self.run, later)
-        if not (remaining := [str(path) for path in made if path.exists()]):
-            return
-        saved, config = self.run(first) / record.RUN_FILE, read_yaml(self.config(first))
-        ran = read_json(saved, record.FORMAT_VERSION) if saved.exists() else {}
-        limits = (key for key in ("max_minutes", "max_steps") if key in config)
-        if not ran or any(config[key] != ran[key] for key in limits):
-            raise CematError(
-                f"{self.run(first)} would be trained anew or further, but later work was made "
-                f"from it. To redo that too, delete {', '.join(remaining)}."
-            )
+        """Refuse to train a stage again, while what was made from it remains."""
+        for number, stage in enumerate(stages := self.stages, 1):
+            kinds = self.made_for, self.shards_of, self.run
+            made = (kind(later) for later in stages[number:] for kind in kinds)
+            if not (remaining := [str(p) for p in made if p.exists() and p != self.shards]):
+                return
+            saved, config = self.run(stage) / record.RUN_FILE, read_yaml(self.config(stage))
+            ran = read_json(saved, record.FORMAT_VERSION) if saved.exists() else {}
+            limits = (key for key in ("max_minutes", "max_steps") if key in config)
+            if not ran or any(config[key] != ran[key] for key in limits):
+                raise CematError(
+                    f"{self.run(stage)} would be trained anew or further, but later work was made "
+                    f"from it. To redo that too, delete {', '.join(remaining)}."
+                )
 
     def run(self, stage: Stage) -> Path:
         return self.path / stage.name
@@ -148,23 +147,28 @@ class FitFolder:
     def config(self, stage: Stage) -> Path:
         return self.path / f"{stage.name}.yaml"
 
-    def with_back_translations(self, folders: Sequence[Path]) -> Path:
-        """Write the recipe that adds the corpora of `cemat distill` to this one's, and name it."""
+    def made_for(self, stage: Stage) -> Path:
+        """Return the folder of the translations that are made for a stage."""
+        return self.path / (f"for-{stage.name}" if stage.bridge else "back-translated")
+
+    def shards_of(self, stage: Stage) -> Path:
+        made = self.path / f"shards-{self.made_for(stage).name}"
+        return made if stage.back_translated else self.shards
+
+    def recipe_of(self, stage: Stage) -> Path:
+        """Write the recipe that has a stage's translations in place of monolingual text."""
         recipe, shards = dict(read_yaml(self.recipe)), str(self.shards.absolute())
-        parsed = load_recipe(self.recipe).corpora
+        parsed, made = load_recipe(self.recipe).corpora, self.made_for(stage)
         corpora = [
             written
             for written, entry in zip(recipe["corpora"], parsed, strict=True)
             if not (entry.key == "monolingual" or entry.is_crawl or len(entry.asked) == 1)
         ]
-        for folder in folders:
-            for entry in read_yaml(folder / distillation.RECIPE_FILE)["corpora"]:
-                files = {c: str(folder.absolute() / name) for c, name in entry["parallel"].items()}
-                corpora.append(entry | {"parallel": files, "check_content": False})
-        recipe |= {"corpora": corpora, "vocabulary": {"reuse": shards}}
-        if recipe.get("alignment", {}).pop("statistical", False):
+        recipe |= {"corpora": corpora + made_corpora(stage, made), "vocabulary": {"reuse": shards}}
+        # The first shards have no aligner for a bridge's pairs.
+        if not stage.bridge and recipe.get("alignment", {}).pop("statistical", False):
             recipe["alignment"]["reuse"] = shards
-        path = self.path / "recipe-back-translated.yaml"
+        path = self.path / f"recipe-{made.name}.yaml"
         write_yaml(path, recipe, ["Made from recipe.yaml on each run. Edit that one."])
         return path
 

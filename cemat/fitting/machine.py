@@ -7,6 +7,7 @@ import torch
 
 from cemat.fitting.inputs import Data
 from cemat.schemas.shards import ShardFolder
+from cemat.trainer.assemble import find_streams
 from cemat.trainer.presets import resolve_config
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.trainer.timing import Speed, made_up_steps, measure, real_steps
@@ -36,7 +37,11 @@ class TimedMachine:
 
     def time_stage(self, config: Data, seconds: float, tokens: float) -> Speed:
         settings = resolve_config(config, init=self.init)
-        steps = real_steps(ShardFolder(self._shards), settings, self._device, self.init)
+        shards = ShardFolder(self._shards)
+        if find_streams(shards, "train", settings):
+            steps = real_steps(shards, settings, self._device, self.init)
+        else:  # Its pairs are yet to be made.
+            steps = made_up_steps(settings, len(shards.vocabulary), self._device)
         speed = measure(steps, self._device, seconds, tokens)
         # A stage is a process of its own, which imports the libraries again.
         return Speed(speed.tokens_per_second, speed.starting_seconds + self._importing_seconds)

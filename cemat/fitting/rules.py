@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from math import floor, inf
 from typing import NamedTuple, Protocol
 
+from cemat.fitting.bridge import Bridge
 from cemat.fitting.inputs import Data
 from cemat.schemas.manifest import Split
+from cemat.schemas.pairs import parse_direction
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import suitable_dropout, suitable_recombination
@@ -38,6 +40,8 @@ _PASSES_TO_BACK_TRANSLATE, _PASSES_FOR_OTHERS, _PASSES_FOR_REVERSE = 10, 30, 100
 _FIRST_SHARE, _FIRST_SHARE_BEFORE_BACK = 0.5, 0.4
 # The most monolingual text to back-translate, as a share of the tokens.
 _BACK_TRANSLATED_SHARE = 0.05
+# The stages on a bridge, and their shares of the time. The rest is for making their pairs.
+_BRIDGE_SHARES = {"word-by-word": 0.14, "pretrained": 0.28, "translator": 0.48}
 # The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
 # Encoder and decoder layers, width and feed-forward, and the tokens from which each is the best.
@@ -87,6 +91,8 @@ class SubwordCounts(NamedTuple):
     monolingual: those of text to back-translate, by the direction that does so.
     wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
     scored: the subwords, on both sides, of the pairs that are translated for the final scores.
+    bridge: the route, if the wanted pairs are too few. `own` and `rows` are then those of the pairs
+        that can be made.
     """
 
     wanted: list[str]
@@ -98,6 +104,7 @@ class SubwordCounts(NamedTuple):
     has_links: bool
     wanted_share: float = 1
     scored: float = 0
+    bridge: Bridge | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +112,15 @@ class Stage:
     """One run of `cemat-train`, which starts from the stage before it.
 
     back_translated: the subwords of monolingual text that are first translated, by direction.
+    bridge: the languages of a `Bridge`, if the stage is on one. Its first stage translates word by
+        word.
     """
 
     name: str
     config: Data
     reasons: list[str]
     back_translated: dict[str, int] = field(default_factory=dict)
+    bridge: list[str] = field(default_factory=list)
 
 
 def choose_recipe(
@@ -240,7 +250,9 @@ def _stages(
             f"{minutes:,.1f} minutes on {part.why}",
             f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so {why}.",
         ]
-        stages.append(Stage(part.name, config, reasons, part.back_translated))
+        stages.append(
+            Stage(part.name, config, reasons, part.back_translated, list(tokens.bridge or ()))
+        )
     stages[0].reasons.append(f"In timed steps, this machine read {rate:,.0f} subwords a second.")
     if shape:
         stages[0].reasons.append(
@@ -270,6 +282,8 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
 
     A first stage pays only with time to spare: once the wanted pairs would be read many times.
     """
+    if tokens.bridge:
+        return _over_bridge(tokens, tokens.bridge, total)
     passes, wanted, back = total / tokens.own, ", ".join(tokens.wanted), {}
     enough = _PASSES_FOR_OTHERS if tokens.other else _PASSES_FOR_REVERSE
     if tokens.monolingual and passes >= _PASSES_TO_BACK_TRANSLATE:
@@ -290,6 +304,23 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
         _Portion("pretrained", tokens.offered, first, tokens.wanted_share, {}, why_first),
         _Portion("translator", tokens.wanted, total - first - made, real_share, back, why_last),
     ]
+
+
+def _over_bridge(tokens: SubwordCounts, bridge: Bridge, total: float) -> list[_Portion]:
+    """Split a run between the rounds of iterative back-translation."""
+    wanted = list(map(parse_direction, tokens.wanted))
+    most, portions = int(_BACK_TRANSLATED_SHARE * total), []
+    for left, (name, share) in enumerate(reversed(_BRIDGE_SHARES.items())):
+        is_first = left == len(_BRIDGE_SHARES) - 1
+        made = ["-".join(direction) for direction in bridge.made(wanted, left)]
+        pairs = sorted(map("-".join, bridge.trained(wanted, is_first) if left else wanted))
+        how = "word by word" if is_first else "by the stage before"
+        why = f"{', '.join(pairs)}, after text is translated {' and '.join(made)} {how}."
+        own_share = len(wanted) / len(pairs)
+        portions.append(
+            _Portion(name, pairs, share * total, own_share, dict.fromkeys(made, most), why)
+        )
+    return portions[::-1]
 
 
 def _shape(seconds: float, tokens: float, machine: Machine) -> Data:

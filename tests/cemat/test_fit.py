@@ -256,7 +256,8 @@ def test_back_translations_are_aligned_as_the_recipe_says(tmp_path):
     corpora = [parallel(tmp_path, en=ENGLISH, de=GERMAN)]
     alignment = {"statistical": True, "induce": True}
     write_yaml(out / "recipe.yaml", {"corpora": corpora, "alignment": alignment})
-    made = read(fitting.FitFolder(out, request).with_back_translations([]))
+    folder = fitting.FitFolder(out, request)
+    made = read(folder.recipe_of(folder.stages[1]))
     assert made["alignment"] == {"induce": True, "reuse": str(out / "shards")}
 
 

@@ -265,10 +265,12 @@ def test_a_pdf_that_is_only_restricted_is_read():
 
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 PRIVATE = f"<</Differences[97 {' '.join(f'/uniE0{n:02}' for n in range(26))}]>>"
+BURMESE = PRIVATE.replace("uniE0", "uni10")
 UNREADABLE = {
     "scan.pdf": ("scan", lambda: pdf("/I Do")),
     "stamped.pdf": ("scan", lambda: pdf(*(f"/I Do {shown(f'Page {n}')}" for n in range(3)))),
     "private.pdf": ("garbled", lambda: pdf(shown(LEAFLET[2]), encoding=PRIVATE)),
+    "burmese.pdf": ("garbled", lambda: pdf(shown(LEAFLET[2]), encoding=BURMESE)),
     "signs.pdf": ("garbled", lambda: pdf(shown('!"#$% &*+#! ' * 8))),
     "password.pdf": ("locked", lambda: encrypted("secret")),
     "password.docx": ("locked", lambda: b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16")),

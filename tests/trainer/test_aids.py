@@ -19,7 +19,8 @@ from cemat.trainer.data.streams import select_streams
 from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.world import World
 from cemat.trainer.initialization import mimic_translator
-from cemat.trainer.loss import joint_loss
+from cemat.trainer.kernels.cross_entropy import smoothed_cross_entropy
+from cemat.trainer.loss import joint_loss, sampled_symbols
 from cemat.trainer.model import ModelConfig, Transformer
 from cemat.trainer.objectives.autoregressive import Autoregressive, AutoregressiveConfig
 from cemat.trainer.objectives.task import Labels, Task, join, make_task
@@ -102,6 +103,54 @@ def test_muon_moves_each_matrix_as_torchs_does_and_skips_a_bad_step(hidden, dtyp
             torch.cat(theirs[name]) - before[name],
         )
         assert (ours - wanted).norm() < 0.4 * wanted.norm(), name
+
+
+@pytest.mark.parametrize("turns", [2, 3, 8])
+def test_in_its_turns_each_matrix_moves_once_as_far_as_in_as_many_steps(turns):
+    models = model_of(), model_of()
+    models[1].load_state_dict(before := deepcopy(models[0].state_dict()))
+    gradients = [torch.randn_like(weight) for weight in models[0].parameters()]
+    for model, own in zip(models, (1, turns), strict=True):
+        muon = Muon(model, OptimizerConfig(weight_decay=0, muon_turns=own), torch.float32)
+        for number in range(turns):
+            for weight, gradient in zip(model.parameters(), gradients, strict=True):
+                weight.grad = gradient.clone()
+            muon.step(0.01, torch.tensor(1.0), torch.tensor(False), number)
+    assert any(not weight.equal(before[name]) for name, weight in models[1].state_dict().items())
+    torch.testing.assert_close(models[1].state_dict(), models[0].state_dict())
+
+
+def test_a_sample_has_the_batchs_symbols_and_stands_for_the_whole_vocabulary():
+    torch.manual_seed(0)
+    met, total = torch.tensor([7, 99, 7, 40]), torch.zeros(100)
+    for _ in range(2_000):
+        symbols, counts = sampled_symbols(met, 100, 0.25)
+        assert symbols[PAD] == PAD
+        assert len(symbols) < 35
+        total[symbols] += counts / 2_000
+    torch.testing.assert_close(total[met], torch.ones(4), atol=1e-3, rtol=0)
+    assert (total - 1).abs().max() < 0.2
+    assert sampled_symbols(torch.arange(9), 9, 0.25)[1].tolist() == [1] * 9
+
+
+def test_a_row_that_stands_for_several_symbols_counts_as_so_many_copies_of_it():
+    torch.manual_seed(0)
+    states, table = (torch.randn(rows, 8, requires_grad=True) for rows in (5, 7))
+    ids, counts = torch.tensor([0, 2, PAD, 3, 2]), torch.tensor([1, 1, 1, 1, 3, 3, 2])
+    ours, _ = smoothed_cross_entropy(states, table, ids, 0.1, counts.float())
+    logits = states @ table.repeat_interleave(counts, 0).T
+    theirs = torch.nn.functional.cross_entropy(
+        logits, ids, ignore_index=PAD, reduction="sum", label_smoothing=0.1
+    )
+    found, wanted = ((x, *torch.autograd.grad(x, (states, table))) for x in (ours, theirs))
+    torch.testing.assert_close(found, wanted)
+
+
+def test_the_sampled_loss_is_near_the_whole_one(reversed_words):
+    task, model = task_of(reversed_words, 0), Transformer(model_of().config, 5_000, False).eval()
+    whole, sampled = (joint_loss(model, task, 0.1, 0, share).total.item() for share in (1, 0.33))
+    assert sampled != whole
+    assert sampled == pytest.approx(whole, rel=0.005)
 
 
 @pytest.mark.parametrize("direction", [("en", "de"), ("de", "en")])

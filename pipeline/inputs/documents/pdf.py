@@ -14,6 +14,8 @@ _STAMP_LETTERS = 40
 # Glyphs with no character, and vowel signs that begin a word because they are drawn there.
 _UNMAPPED = regex.compile(rf"[{UNKNOWN}\p{{Co}}\x00-\x08\x0e-\x1f\x80-\x9f]|(?<=\s)\p{{Mc}}")
 _LEADERS_AND_SPACES = regex.compile(r"([._…·-])(?: ?\1){3,}|\s+|(?<=^|\s)[\uf000-\uf0ff](?=\s)")
+# Burmese signs are drawn out of order, and most of them mid-word, where that cannot be seen.
+_BURMESE = regex.compile(r"\p{Myanmar}")
 _SIGN = regex.compile(r"[!-&(-+/:-@\[-`{-~]")
 _OPENING, _CLOSING = (regex.compile(rf"\s{bracket}\w") for bracket in (r"[(\[]", r"[)\]]"))
 _MIRRORED = str.maketrans("()[]{}«»", ")(][}{»«")
@@ -22,7 +24,8 @@ _MIRRORED = str.maketrans("()[]{}«»", ")(][}{»«")
 def _is_garbled(text: str) -> bool:
     """Say whether a text layer holds the fonts' own codes in place of characters."""
     text = _LEADERS_AND_SPACES.sub(" ", text)
-    unmapped, length = len(_UNMAPPED.findall(text)), len(text) - text.count(" ")
+    unmapped = len(_UNMAPPED.findall(text)) + len(_BURMESE.findall(text))
+    length = len(text) - text.count(" ")
     return unmapped > 2 + length / 50 or len(_SIGN.findall(text)) > 10 + length / 4
 
 

@@ -1,0 +1,142 @@
+"""The end of `cemat fit`: the model's scores beside the baselines', and a few translations."""
+
+import json
+import shlex
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+from cemat.cli.commands import heading
+from cemat.cli.console import results, shown_warnings, warn
+from cemat.common.files import write_json
+from cemat.common.terminal import printable
+from cemat.fitting import baselines, corpora, rules
+from cemat.fitting.folder import SCORES_FILE, SCORES_VERSION, FitFolder
+from cemat.fitting.inputs import Data
+from cemat.schemas.pairs import Direction, parse_direction
+from cemat.schemas.shards import ShardFolder
+from cemat.shards.reading import Row
+from cemat.trainer.run.metrics import METRICS_FILE
+from cemat.translation.evaluation import Evaluation
+from cemat.translation.losses import LineWarning
+from cemat.translation.translator import Translator
+
+_SHOWN = 3
+# The share of the references' characters under which translations are too short.
+_TOO_SHORT = 0.8
+# The pairs whose links the baseline reads, for each minute of the job and each direction.
+_LOOKED_AT_PAIRS = 2_000
+_BASELINES = {"copy": "copying the source", "look_up": "looking up each word"}
+
+
+def report(folder: FitFolder, device: str | None, minutes: float | None) -> None:
+    """Score the model in each direction, and show the scores and a few translations."""
+    heading("Scores")
+    translator, scores = Translator(folder.path, device=device), Data()
+    directions = list(map(parse_direction, translator.directions))
+    pairs = 1 + int(_LOOKED_AT_PAIRS * (minutes or rules.DEFAULT_MINUTES) / len(directions))
+    look_up = cache(partial(baselines.LookUp, folder.shards_of(folder.stages[-1])))
+    shown: list[Sequence[str]] = []
+    for direction in directions:
+        name = "-".join(direction)
+        for split, most in rules.SCORED_ROWS.items():
+            if rows := corpora.scored_rows(folder.shards, split, direction, most):
+                own, triples = _scores(translator, rows, direction, look_up(direction, pairs))
+                scores.setdefault(split, {})[name], shown = own, shown or triples
+                _show(f"{name} {split:<5}", own)
+                _judge(name, own, triples, folder)
+        alone = corpora.scored_rows(folder.shards, "valid", direction[:1], rules.VALID_ROWS)
+        if alone and name not in scores.get("valid", {}) and direction[::-1] in directions:
+            own, triples = _round_trip(translator, alone, direction)
+            scores.setdefault("round_trip", {})[name], shown = own, shown or triples
+            _show(f"{name} and back", own)
+            results.print("  A round trip can flatter a model. Give --valid for a true score.")
+    write_json(folder.path / SCORES_FILE, SCORES_VERSION, scores)
+    last = "reference" if scores.keys() - {"round_trip"} else "and back"
+    for triple in shown[:_SHOWN]:
+        labelled = zip(("source", "model", last), map(printable, triple), strict=True)
+        results.print("".join(f"\n{label:<11}{text}" for label, text in labelled), soft_wrap=True)
+    (source, target), place = directions[0], printable(shlex.quote(str(folder.path)))
+    results.print(
+        f"\nThe translator is in {place}. Try:\n"
+        f"  cemat translate {place} -s {source} -t {target} < FILE\n"
+        f"  cemat export {place} --format ctranslate2 --out FOLDER",
+        soft_wrap=True,
+    )
+
+
+def _scores(
+    translator: Translator,
+    rows: Sequence[Row],
+    direction: Direction,
+    look_up: Callable[[Sequence[Row]], list[str]],
+) -> tuple[Data, list[Sequence[str]]]:
+    """Return the scores on some pairs, and each one's source, translation and reference."""
+    lines = [row.source.text or "" for row in rows]
+    references = [(row.target and row.target.text) or "" for row in rows]
+    evaluation = Evaluation(lines, [references], direction, False, None)
+    with shown_warnings():
+        own = evaluation.scores(found := _translate(translator, lines, direction), None)
+    own["sentences"], own["baselines"] = len(lines), {}
+    for name, texts in zip(_BASELINES, (lines, look_up(rows)), strict=True):
+        with warnings.catch_warnings(action="ignore"):
+            theirs = evaluation.scores(texts, None)
+        own["baselines"][name] = {metric: theirs[metric] for metric in ("bleu", "chrf")}
+    return own, list(zip(lines, found, references, strict=True))
+
+
+def _round_trip(
+    translator: Translator, rows: Sequence[Row], direction: Direction
+) -> tuple[Data, list[Sequence[str]]]:
+    """Translate some text there and back, and return its scores against itself, and the three."""
+    lines, back = [row.source.text or "" for row in rows], direction[::-1]
+    with shown_warnings():
+        there = _translate(translator, lines, direction)
+        again = _translate(translator, there, back)
+        own = Evaluation(there, [lines], back, False, None).scores(again, None)
+    return own | {"sentences": len(lines)}, list(zip(lines, there, again, strict=True))
+
+
+def _show(title: str, scores: Data) -> None:
+    def both(each: Data) -> str:
+        return f"BLEU {each['bleu']:5.1f}  chrF {each['chrf']:5.1f}"
+
+    results.print(f"{title}  {both(scores)}  ({scores['sentences']:,} sentences)")
+    for name, theirs in scores.get("baselines", {}).items():
+        results.print(f"{'':{len(title)}}  {both(theirs)}  by {_BASELINES[name]}")
+    for message in scores["warnings"]:
+        warn(f"{title.split()[0]}: {message}")
+
+
+def _judge(name: str, scores: Data, triples: Sequence[Sequence[str]], folder: FitFolder) -> None:
+    """Warn if a baseline has the higher chrF, and if the translations are too short."""
+    better = [_BASELINES[k] for k, v in scores["baselines"].items() if v["chrf"] > scores["chrf"]]
+    if better:
+        remedy = baselines.remedy(_passes(folder))
+        warn(f"{name}: the model is worse than {' and than '.join(better)}. {remedy}")
+    _, said, wanted = (sum(map(len, column)) for column in zip(*triples, strict=True))
+    if said < _TOO_SHORT * wanted:
+        warn(
+            f"{name}: the translations are much shorter than the references. "
+            "`--mbr 32` on `cemat translate` and `evaluate` gives fuller ones."
+        )
+
+
+def _passes(folder: FitFolder) -> float:
+    """Return how often the last stage has read the pairs of its directions."""
+    stage = folder.stages[-1]
+    *_, last = (folder.run(stage) / METRICS_FILE).read_text().splitlines()
+    wanted = list(map(parse_direction, stage.config["pairs"]))
+    counts = corpora.count_tokens(ShardFolder(folder.shards_of(stage)), wanted)
+    return float(json.loads(last)["tokens"] / (counts.own + 4 * counts.rows))
+
+
+def _translate(translator: Translator, lines: list[str], direction: Direction) -> list[str]:
+    """Translate, and count the lines of each warning: they are in no file of the user's."""
+    with warnings.catch_warnings(record=True) as caught:
+        found = translator.translate(lines, *direction)
+    for each in (warning.message for warning in caught):
+        if isinstance(each, LineWarning):
+            each = f"In {len(each.lines):,} of {len(lines):,} sentences, {each.cause}"
+        warn(f"{'-'.join(direction)}: {each}")
+    return found

@@ -1,0 +1,97 @@
+"""The route to a language that has text but few pairs or none: iterative back-translation.
+
+The first pairs are made word by word. Each stage's model then makes better ones for the next
+(Lample et al., 2018).
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from cemat.dictionaries.muse import PIVOT
+from cemat.schemas.pairs import Direction, Languages
+from cemat.schemas.shards import ShardFolder
+
+# With this many pairs, a model of them alone back-translates better than a word list does.
+_ENOUGH_PAIRS = 2_000
+# Fewer lines say too little of how a language uses its words.
+FEWEST_LINES = 200
+
+
+class Bridge(NamedTuple):
+    """The languages of the route.
+
+    lone, partner: the two that are wanted, of which the first has few pairs or none.
+    near: the language that the word list leads to. It has pairs with `partner`, or is that.
+    """
+
+    lone: str
+    near: str
+    partner: str
+
+    def made(self, wanted: Collection[Direction], stages_left: int) -> list[Direction]:
+        """List the directions in which text is translated before a stage, with so many after it."""
+        lone, near, partner = self
+        if stages_left:
+            return [(lone, near), (near, lone)]
+        into_lone = [(lone, partner)] if (partner, lone) in wanted else []
+        return [*into_lone, (near, lone)]
+
+    def trained(self, wanted: Collection[Direction], is_first: bool) -> set[Direction]:
+        """Return the directions of a stage before the last.
+
+        They are those that the next stage must translate, and that of the true pairs. No model
+        learns to write what was made word by word.
+        """
+        lone, near, partner = self
+        own = {(lone, near), (near, lone), (lone, partner), (near, partner)} - {(partner, partner)}
+        return own if is_first else own | set(wanted)
+
+    def taught(self, made: Direction) -> list[Direction]:
+        """List the directions that a translated text teaches.
+
+        It teaches the way back. A side of true pairs also joins the other side to `lone`.
+        """
+        lone, near, partner = self
+        across = (
+            [(lone, partner), (partner, lone)] if made == (near, lone) != (partner, lone) else []
+        )
+        return [made[::-1], *across]
+
+
+def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
+    """Return the route between two languages, unless their pairs suffice or there is none."""
+    pairs, lines = Counter[Languages](), Counter[str]()
+    for corpus in shards.corpora("train"):
+        pairs[tuple(sorted(corpus.languages))] += corpus.kept
+        lines.update(dict.fromkeys(corpus.languages, corpus.kept))
+
+    def between(*codes: str) -> int:
+        return pairs[tuple(sorted(codes))]
+
+    direct = between(source, target)
+    least = max(FEWEST_LINES, 3 * direct)
+    lone, partner = sorted(
+        (source, target), key=lambda code: (lines[code] - between(code), lines[code])
+    )
+    if direct >= _ENOUGH_PAIRS or lines[lone] < least:
+        return None
+    others = [
+        code for code in lines if code not in (lone, partner) and between(code, partner) >= least
+    ]
+    nearest = [partner] * (lines[partner] >= least) + others
+    # A list to English also gives translations through it, which are far worse.
+    listed = {code: _listed_words(shards, lone, code) * (1 + (code == PIVOT)) for code in nearest}
+    near = max(listed, key=listed.__getitem__, default=None)
+    return Bridge(lone, near, partner) if near else None
+
+
+def _listed_words(shards: ShardFolder, source: str, target: str) -> int:
+    """Count the words of one language's text that the lexicon translates into another."""
+    lexicon, tags = shards.lexicon, shards.vocabulary.tags
+    words = lexicon.translations.rows[
+        lexicon.languages[lexicon.translations.values] == tags[target]
+    ]
+    return int((lexicon.languages[np.unique(words)] == tags[source]).sum())
