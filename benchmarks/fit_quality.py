@@ -7,6 +7,7 @@ also gets the same shards and minutes.
 
 import argparse
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -26,6 +27,7 @@ from harness import (
 )
 
 AMERICAS = "aym", "bzd", "cni", "gn", "hch", "nah", "oto", "shp", "tar"
+OWN_FOLDERS = "sorbian", "americasnlp"
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,30 @@ def captions(data: Path, out: Path) -> Job:
 def few_captions(data: Path, out: Path) -> Job:
     """3,000 pairs, 13,000 English-French pairs and 13,000 German lines, as in experiment.py."""
     parts = (("en", "de"), 0, 3_000), (("en", "fr"), 3_000, 16_000), (("de",), 16_000, 29_000)
-    training = [
+    whole = captions(data, out)
+    return Job(24, caption_parts(data, out, parts), whole.dev, whole.test, whole.flags)
+
+
+def caption_parts(data: Path, out: Path, parts: tuple) -> list[Corpus]:
+    """Write each part's lines of Multi30k, given as its languages, start and stop."""
+    return [
         {
             code: write_lines(out / f"{a}.{code}", lines(data / f"multi30k/train.{code}.gz")[a:b])
             for code in codes
         }
         for codes, a, b in parts
     ]
-    whole = captions(data, out)
-    return Job(24, training, whole.dev, whole.test, whole.flags)
+
+
+def no_pairs(data: Path, out: Path, source: str, target: str) -> Job:
+    """14,500 English-German pairs, the other 14,500 captions in French, and MUSE."""
+    parts = (("en", "de"), 0, 14_500), (("fr",), 14_500, 29_000)
+    dev, test = (
+        [{code: data / f"multi30k/{split}.{code}.gz" for code in (source, target)}]
+        for split in ("val", "test_2016_flickr")
+    )
+    flags = "-s", source, "-t", target, "--word-list", str(data / "muse/en-fr.txt.gz")
+    return Job(20, caption_parts(data, out, parts), dev, test, flags)
 
 
 def sorbian(data: Path, out: Path) -> Job:
@@ -80,6 +97,8 @@ def americasnlp(data: Path, out: Path) -> Job:
 
 
 JOBS = {"multi30k": captions, "few": few_captions, "sorbian": sorbian, "americasnlp": americasnlp}
+JOBS["from-french"] = partial(no_pairs, source="fr", target="de")
+JOBS["into-french"] = partial(no_pairs, source="de", target="fr")
 
 
 def write_recipe(job: Job, path: Path) -> Path:
@@ -136,7 +155,9 @@ def main() -> None:
     parser.add_argument("--baseline", action="store_true")
     options = parser.parse_args()
     out = options.out / options.job
-    job = JOBS[options.job](data_folder("multi30k" if options.job == "few" else options.job), out)
+    job = JOBS[options.job](
+        data_folder(options.job if options.job in OWN_FOLDERS else "multi30k"), out
+    )
     minutes, model, baseline = options.minutes or job.minutes, out / "fit", None
     recipe = write_recipe(job, out / "corpora.yaml")
     done = run(*CEMAT, "fit", recipe, *job.flags, "--out", model, "--max-minutes", minutes)

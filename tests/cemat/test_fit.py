@@ -261,13 +261,20 @@ def test_back_translations_are_aligned_as_the_recipe_says(tmp_path):
     assert made["alignment"] == {"induce": True, "reuse": str(out / "shards")}
 
 
-@pytest.mark.parametrize("name", ["fit-1", "fit-2"])
-def test_a_released_folder_is_known_by_its_request(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "made", "pair"),
+    [
+        ("fit-1", [[], ["de-en"]], "en-de"),
+        ("fit-2", [[], ["de-en"]], "en-de"),
+        ("fit-3", [["fr-en", "en-fr"], ["fr-en", "en-fr"], ["en-fr"]], "fr-de"),
+    ],
+)
+def test_a_released_folder_is_known_by_its_request(tmp_path, name, made, pair):
     out = shutil.copytree(RELEASED / name, tmp_path / "fit")
     request = fitting.FitRequest(**json.loads((out / "fit.json").read_text())["request"])
     folder = fitting.FitFolder(out, request)
-    assert [stage.back_translated for stage in folder.stages] == [{}, {"de-en": 5000}]
-    assert resolve_config({}, folder.config(folder.stages[1])).pairs == ("en-de",)
+    assert [list(stage.back_translated) for stage in folder.stages] == made
+    assert resolve_config({}, folder.config(folder.stages[-1])).pairs == (pair,)
 
 
 def test_the_last_stage_gets_the_time_that_is_left_and_a_resumed_job_keeps_it(

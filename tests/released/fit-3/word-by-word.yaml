@@ -1,0 +1,36 @@
+# 1.4 minutes on en-de, en-fr, fr-de, fr-en, after text is translated fr-en and en-fr word by word.
+# By its end your 28,405 pairs are read about 0.2 times, so dropout is 0.
+# In timed steps, this machine read 10,521 subwords a second.
+# The model has 4 + 2 layers of width 128: a larger one would get too few steps, or too little text.
+objective: at
+pairs:
+- en-de
+- en-fr
+- fr-de
+- fr-en
+seed: 1
+max_minutes: 1.367
+validation:
+  rounds: 4
+  rows: 125
+  every: 100000
+initialization: mimetic
+model:
+  encoder_layers: 4
+  decoder_layers: 2
+  width: 128
+  feed_forward: 256
+  heads: 4
+  dropout: 0.0
+data:
+  batch_tokens: 640
+optimizer:
+  learning_rate: 0.006
+  muon_gain: 2
+  weight_decay: 0.03
+  warmup_share: 0.05
+at:
+  guided_alignment: 0.5
+  substitution: 0.0
+  crossover: 0.0
+  recombine_until: 0.67
