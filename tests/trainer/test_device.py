@@ -71,6 +71,8 @@ class Trainers(unittest.TestCase):
     def trainer(self, objective="cemat", device=DEVICE, out=None, **settings):
         model = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
         flags = {"objective": objective, "model": model, "data": {"batch_tokens": 512}} | settings
+        # Only a CPU samples the softmax, so it would differ from a GPU.
+        flags["optimizer"] = {"softmax_share": 1} | flags.get("optimizer", {})
         config = resolve_config(flags | {"validation": {"rows": 10}})
         out = self.folder / (out or tempfile.mkdtemp(dir=self.folder))
         return Trainer(self.shards, out, config, World(device))
