@@ -78,12 +78,13 @@ def best_translations(source: Ragged, target: Ragged, listed: Array) -> Array:
     is_listed = np.zeros((len(ours), len(theirs)), bool)
     is_listed[tuple(listed[:, (listed < COMPARED_WORDS).all(0)])] = True
     prior = np.float32(_LISTED) * is_listed - _FREQUENCY * np.abs(shares[0][:, None] - shares[1])
-    scores, is_known = prior, is_listed.any(1)
+    scores, has_entry = prior, is_listed.sum(1) > 0
+    is_known = has_entry
     for _ in range(_ROUNDS):
         known = np.flatnonzero(is_known[:_CONTEXT_WORDS])
         pairs = np.stack([known, scores[known].argmax(1)])
         left, right = pairs[:, pairs[1] < _CONTEXT_WORDS]
         scores = prior + without_hubs(_unit(ours[..., left]) @ _unit(theirs[..., right]).T)
         is_mutual = scores.argmax(0)[scores.argmax(1)] == np.arange(len(scores))
-        is_known = is_listed.any(1) | (is_mutual & (counts[0] >= _FEWEST_MEETINGS))
+        is_known = has_entry | (is_mutual & (counts[0] >= _FEWEST_MEETINGS))
     return np.where(is_known | (counts[0] >= _ALWAYS_TRANSLATED), scores.argmax(1), -1)

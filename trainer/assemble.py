@@ -57,8 +57,13 @@ def fit_to_machine(
     config, kernels = fit_to_memory(config, symbols, kernels, budget)
     if (asked_state, config.optimizer.state) == ("auto", "factored"):
         warnings.append(
-            f"AdamW's state does not fit in the {budget / 1e9:.1f} GB that this run plans for, so "
+            f"AdamW's state does not fit in the {budget / 1e9:.3g} GB that this run plans for, so "
             "it uses Adafactor. With more to spare, set compute.memory_gigabytes in a new run."
+        )
+    if tokens_that_fit(config, symbols, kernels, budget) < 1:
+        warnings.append(
+            f"The model probably needs more than {budget / 1e9:.3g} GB. If the run fails or the "
+            "machine slows down, choose a smaller one."
         )
     if config.compute.varlen_attention and not kernels.packed:
         warnings.append(

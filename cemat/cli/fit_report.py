@@ -35,7 +35,7 @@ def report(folder: FitFolder, device: str | None, minutes: float | None) -> None
     translator, scores = Translator(folder.path, device=device), Data()
     directions = list(map(parse_direction, translator.directions))
     pairs = 1 + int(_LOOKED_AT_PAIRS * (minutes or rules.DEFAULT_MINUTES) / len(directions))
-    look_up = cache(partial(baselines.LookUp, folder.shards_of(folder.stages[-1])))
+    look_up = cache(partial(baselines.LookUp, folder.shards_of(folder.stages[0])))
     shown: list[Sequence[str]] = []
     for direction in directions:
         name = "-".join(direction)

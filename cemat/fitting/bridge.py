@@ -37,17 +37,18 @@ class Bridge(NamedTuple):
         if stages_left:
             return [(lone, near), (near, lone)]
         into_lone = [(lone, partner)] if (partner, lone) in wanted else []
-        return [*into_lone, (near, lone)]
+        has_use = near != partner or (lone, partner) in wanted
+        return into_lone + [(near, lone)] * has_use
 
-    def trained(self, wanted: Collection[Direction], is_first: bool) -> set[Direction]:
-        """Return the directions of a stage before the last.
+    def trained(self, offered: Collection[Direction]) -> set[Direction]:
+        """Return the directions that a stage before the last must learn.
 
-        They are those that the next stage must translate, and that of the true pairs. No model
-        learns to write what was made word by word.
+        They are those that the next may translate, and that of the true pairs if it is `offered`.
         """
         lone, near, partner = self
-        own = {(lone, near), (near, lone), (lone, partner), (near, partner)} - {(partner, partner)}
-        return own if is_first else own | set(wanted)
+        return {(lone, near), (near, lone), (lone, partner)} | {(near, partner)}.intersection(
+            offered
+        )
 
     def taught(self, made: Direction) -> list[Direction]:
         """List the directions that a translated text teaches.
@@ -83,12 +84,12 @@ def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
     ]
     nearest = [partner] * (lines[partner] >= least) + others
     # A list to English also gives translations through it, which are far worse.
-    listed = {code: _listed_words(shards, lone, code) * (1 + (code == PIVOT)) for code in nearest}
+    listed = {code: listed_words(shards, lone, code) * (1 + (code == PIVOT)) for code in nearest}
     near = max(listed, key=listed.__getitem__, default=None)
     return Bridge(lone, near, partner) if near else None
 
 
-def _listed_words(shards: ShardFolder, source: str, target: str) -> int:
+def listed_words(shards: ShardFolder, source: str, target: str) -> int:
     """Count the words of one language's text that the lexicon translates into another."""
     lexicon, tags = shards.lexicon, shards.vocabulary.tags
     words = lexicon.translations.rows[

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge
+from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge, listed_words
 from cemat.fitting.inputs import FitRequest
 from cemat.fitting.rules import SCORED_ROWS, Sample, SubwordCounts
 from cemat.pipeline import preflight
@@ -78,9 +78,27 @@ def _count_over_bridge(
         if code in (bridge.lone, bridge.near)
     ]
     rows, subwords = (sum(column) for column in zip(*sides, strict=True))
-    names = ["-".join(direction) for direction in wanted]
-    scored = sum(_scored_subwords(shards, direction) for direction in wanted)
-    return SubwordCounts(names, names, 2 * subwords, rows, 0, {}, True, 1, scored, bridge)
+    names, offered = (list(map("-".join, each)) for each in (wanted, _offered(shards)))
+    # A round trip translates its text twice.
+    trips = 4 * sum(_scored_subwords(shards, direction[:1]) for direction in wanted)
+    scored = sum(_scored_subwords(shards, direction) for direction in wanted) or trips
+    notes = _bridge_notes(shards, bridge)
+    return SubwordCounts(names, offered, 2 * subwords, rows, 0, {}, True, 1, scored, bridge, notes)
+
+
+def _bridge_notes(shards: ShardFolder, bridge: Bridge) -> list[str]:
+    """Say how far the word lists reach, and which text the route does not use."""
+    lone, near, _ = bridge
+    notes = [
+        f"Word lists and pairs translate {listed:,} different {lone} words into {near}."
+        if (listed := listed_words(shards, lone, near))
+        else f"NO WORD LIST leads from {lone} to {near}, so words are matched by their spelling "
+        "and neighbours alone, which may fail. Give one with --word-list."
+    ]
+    used = {lone, near} if near == bridge.partner else {lone}
+    if alone := {c.pair for c in shards.corpora("train") if len(c.languages) == 1} - used:
+        notes.append(f"The monolingual text in {', '.join(sorted(alone))} is not used.")
+    return notes
 
 
 def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Direction]:
@@ -94,7 +112,8 @@ def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Directio
     raise CematError(
         f"No training pair goes from {source or 'any language'} to {target or 'any language'}. "
         f"After cleaning there are: {', '.join(map('-'.join, offered)) or 'none'}. Without pairs, "
-        f"each language needs at least {FEWEST_LINES} lines of text."
+        f"each language needs at least {FEWEST_LINES} lines of text, and there is text in "
+        f"{', '.join(sorted({code for c in shards.corpora('train') for code in c.languages}))}."
     )
 
 
@@ -132,7 +151,7 @@ def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCou
     )
 
 
-def _scored_subwords(shards: ShardFolder, direction: Direction) -> float:
+def _scored_subwords(shards: ShardFolder, direction: Languages) -> float:
     """Estimate the subwords, on both sides, of the pairs that a direction is scored on."""
     total = 0.0
     for split, most in SCORED_ROWS.items():

@@ -1,5 +1,6 @@
 """The rules by which `cemat fit` chooses: functions of the data's size, the time and the speed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import floor, inf
 from typing import NamedTuple, Protocol
@@ -40,8 +41,10 @@ _PASSES_TO_BACK_TRANSLATE, _PASSES_FOR_OTHERS, _PASSES_FOR_REVERSE = 10, 30, 100
 _FIRST_SHARE, _FIRST_SHARE_BEFORE_BACK = 0.5, 0.4
 # The most monolingual text to back-translate, as a share of the tokens.
 _BACK_TRANSLATED_SHARE = 0.05
-# The stages on a bridge, and their shares of the time. The rest is for making their pairs.
-_BRIDGE_SHARES = {"word-by-word": 0.14, "pretrained": 0.28, "translator": 0.48}
+# The stages on a bridge, and their shares of the training.
+_BRIDGE_SHARES = {"word-by-word": 0.15, "pretrained": 0.3, "translator": 0.55}
+# The most of each text that is made into pairs there. It is all in memory to be looked up.
+_MOST_BRIDGE_SUBWORDS = 2_000_000
 # The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
 # Encoder and decoder layers, width and feed-forward, and the tokens from which each is the best.
@@ -93,6 +96,7 @@ class SubwordCounts(NamedTuple):
     scored: the subwords, on both sides, of the pairs that are translated for the final scores.
     bridge: the route, if the wanted pairs are too few. `own` and `rows` are then those of the pairs
         that can be made.
+    notes: what the user should know of how the text is used.
     """
 
     wanted: list[str]
@@ -105,6 +109,7 @@ class SubwordCounts(NamedTuple):
     wanted_share: float = 1
     scored: float = 0
     bridge: Bridge | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +158,7 @@ def choose_recipe(
         recipe["corpora"][number] = entry = recipe["corpora"][number] | {
             "held_out": float(f"{held / rows:.2g}")
         }
-        reasons.append(f"About {held:,.0f} pairs of {entry['name']!r} are held out to validate on.")
+        reasons.append(f"About {held:,.0f} rows of {entry['name']!r} are held out to validate on.")
     return recipe, reasons
 
 
@@ -173,6 +178,8 @@ def choose_stages(
     data = tokens.own + tokens.other + 2 * sum(tokens.monolingual.values())
     most = data * (_MOST_PASSES if minutes else _DEFAULT_PASSES)
     seconds = _seconds_left(minutes, machine.spent)
+    # Each stage on a bridge prepares its pairs, which takes as long as the job has so far.
+    preparing = len(_BRIDGE_SHARES) * machine.spent if tokens.bridge else 0
     model = start or _shape(seconds, data, machine)
     # A step also reads each side's tag and `</s>`.
     subword_share = tokens.own / (tokens.own + 4 * tokens.rows)
@@ -184,8 +191,13 @@ def choose_stages(
         rate = speed.tokens_per_second * subword_share
         scoring = _SCORING_COST * tokens.scored / rate
         aside = speed.starting_seconds + scoring + _MARGIN * seconds
-        left = _seconds_left(minutes, machine.spent + aside)
+        left = _seconds_left(minutes, machine.spent + preparing + aside)
         stages = _stages(tokens, model, seed, rate, left, most)
+    if minutes and (needed := (machine.spent + preparing + aside + left) / 60) > 1.1 * minutes:
+        stages[-1].reasons.append(
+            f"The work besides training leaves too little time, so the job may take {needed:,.1f} "
+            "minutes or more."
+        )
     return stages, aside
 
 
@@ -237,7 +249,7 @@ def _stages(
     shape = {} if isinstance(model, ModelConfig) else model
     width = model.width if isinstance(model, ModelConfig) else model["width"]
     recombines = tokens.has_links and width <= _WIDEST_RECOMBINED
-    stages, passes = [], 0.0
+    stages, passes, kind = [], 0.0, "made-up pairs" if tokens.bridge else "pairs"
     for part in _split(tokens, min(rate * seconds, most), is_continued=not shape):
         passes += part.tokens * part.wanted_share / tokens.own
         minutes = part.tokens / rate / 60
@@ -248,11 +260,12 @@ def _stages(
         config |= _from_scratch(shape, noise, part.tokens) if shape else noise
         reasons = [
             f"{minutes:,.1f} minutes on {part.why}",
-            f"By its end your {tokens.rows:,} pairs are read about {passes:,.1f} times, so {why}.",
+            f"By its end the {tokens.rows:,} {kind} are read about {passes:,.1f} times, so {why}.",
         ]
         stages.append(
             Stage(part.name, config, reasons, part.back_translated, list(tokens.bridge or ()))
         )
+    stages[0].reasons.extend(tokens.notes)
     stages[0].reasons.append(f"In timed steps, this machine read {rate:,.0f} subwords a second.")
     if shape:
         stages[0].reasons.append(
@@ -307,19 +320,21 @@ def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Por
 
 
 def _over_bridge(tokens: SubwordCounts, bridge: Bridge, total: float) -> list[_Portion]:
-    """Split a run between the rounds of iterative back-translation."""
-    wanted = list(map(parse_direction, tokens.wanted))
-    most, portions = int(_BACK_TRANSLATED_SHARE * total), []
+    """Split a run between the rounds of iterative back-translation, and making their pairs."""
+    wanted, offered = (list(map(parse_direction, x)) for x in (tokens.wanted, tokens.offered))
+    most, portions = int(min(_BACK_TRANSLATED_SHARE * total, _MOST_BRIDGE_SUBWORDS)) + 1, []
+    # The later stages have about four texts translated, each a quarter of the pairs' subwords.
+    training = total - 2 * min(4 * most, tokens.own)
     for left, (name, share) in enumerate(reversed(_BRIDGE_SHARES.items())):
         is_first = left == len(_BRIDGE_SHARES) - 1
-        made = ["-".join(direction) for direction in bridge.made(wanted, left)]
-        pairs = sorted(map("-".join, bridge.trained(wanted, is_first) if left else wanted))
+        # No model learns to write what was made word by word.
+        trained = bridge.trained(offered).union([] if is_first else wanted) if left else wanted
+        made = {"-".join(direction): most for direction in bridge.made(wanted, left)}
+        pairs = sorted(map("-".join, trained))
         how = "word by word" if is_first else "by the stage before"
         why = f"{', '.join(pairs)}, after text is translated {' and '.join(made)} {how}."
-        own_share = len(wanted) / len(pairs)
-        portions.append(
-            _Portion(name, pairs, share * total, own_share, dict.fromkeys(made, most), why)
-        )
+        tokens_of_stage = share * max(training, total / 2)
+        portions.append(_Portion(name, pairs, tokens_of_stage, len(wanted) / len(pairs), made, why))
     return portions[::-1]
 
 

@@ -77,10 +77,9 @@ class Usage:
         line = [self._spellings.get(word, word) for word in words]
         for n, (before, word) in enumerate(pairwise(words), 1):
             clings = word in self._cling_left or before in self._cling_right
-            would_merge = before[-1:].isalnum() and word[:1].isalnum()
-            if self._is_unspaced if would_merge else clings:
-                continue
-            line[n] = f" {line[n]}"
+            if (edges := before[-1:] + word[:1]).isalnum():
+                clings = self._is_unspaced and not edges.isascii()
+            line[n] = line[n] if clings else f" {line[n]}"
         return "".join(line)
 
 
@@ -158,7 +157,7 @@ def noisy_back_translation(
     Each word is drawn from its `sources` by their frequency. Some are dropped, and the others move
     by a few places (Lample et al., 2018).
     """
-    placed = []
+    placed: list[tuple[float, str]] = []
     for place, word in enumerate(line):
         choices = sources.get(fold_case(word.text), [word.text])
         (drawn,) = rng.choices(choices, [usage.counts[each] + 1 for each in choices])

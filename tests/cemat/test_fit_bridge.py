@@ -86,14 +86,14 @@ def test_an_unlisted_word_has_its_stems_translations_and_those_that_sound_like_i
 @pytest.mark.parametrize(
     ("written", "wanted"),
     [
-        ("Voici| l'|eau| de| Paris|.", "Paris de l'eau Xy."),
-        ("Voici|l'|eau|de|Paris|.", "Parisdel'eauXy."),
+        ("Voici| l'|eau| de| Paris|.", "Paris de l'eau Xy 水."),
+        ("Voici|l'|eau|de|Paris|水|.", "Paris de l'eau Xy水."),
     ],
 )
 def test_looked_up_words_are_cased_and_spaced_as_the_target_text_is(written, wanted):
     line = [WrittenWord(word.strip(), word[0] != " ") for word in written.split("|")]
     table = {"a": "paris", "b": "de", "c": "l'", "d": "eau"}
-    source = [WrittenWord(word) for word in ("A", "b", "c", "d", "Xy", ".")]
+    source = [WrittenWord(word) for word in ("A", "b", "c", "d", "Xy", "水", ".")]
     assert word_by_word(source, table, Usage([line], "fr")) == wanted
 
 
@@ -119,13 +119,31 @@ def test_each_stage_learns_what_the_next_must_translate(near, wanted):
     tokens = counts(30_000)._replace(wanted=wanted, bridge=bridge)
     stages, _ = choose_stages(tokens, 20, laptop(), None, 1)
     assert stages[-1].config["pairs"] == wanted
-    assert 15 < sum(resolve_config(stage.config).max_minutes for stage in stages) < 20
+    assert 12 < sum(resolve_config(stage.config).max_minutes for stage in stages) < 20
     for before, stage in pairwise(stages):
         assert set(stage.back_translated) <= set(before.config["pairs"])
     for stage in stages:
         made = (tuple(name.split("-")) for name in stage.back_translated)
         taught = {"-".join(each) for direction in made for each in bridge.taught(direction)}
         assert set(stage.config["pairs"]) <= taught | ({"en-de"} if near == "en" else set())
+
+
+def test_a_bridge_trains_true_pairs_only_in_their_direction_and_sets_time_aside_to_prepare():
+    tokens = counts(3_000)._replace(wanted=["fr-de"], bridge=Bridge("fr", "en", "de"))
+    device = laptop()
+    device.spent = 60
+    stages, _ = choose_stages(tokens._replace(offered=["de-en"]), 10, device, None, 1)
+    assert not any("en-de" in stage.config["pairs"] for stage in stages)
+    assert sum(stage.config["max_minutes"] for stage in stages) < 6
+    assert "too little time" not in " ".join(stages[-1].reasons)
+    assert "too little time" in " ".join(choose_stages(tokens, 3, device, None, 1)[0][-1].reasons)
+
+
+def test_a_missing_word_list_and_unused_text_are_said(tmp_path):
+    path = recipe(tmp_path, parallel(tmp_path, "more", cs=text(thoughts(9, 4), "en")), pairs=False)
+    said = succeeded(cemat("fit", path, "-s", "fr", "-t", "de", "--out", tmp_path / "o", "--check"))
+    assert "NO WORD LIST" in said.out
+    assert "text in cs is not used" in said.out
 
 
 def recipe(folder, *more, pairs=True, listed="en"):

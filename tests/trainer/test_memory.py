@@ -158,7 +158,8 @@ def test_a_released_run_with_adafactor_resumes(tmp_path):
     run = shutil.copytree(RELEASED / "run-6", tmp_path / "run")
     shape = json.loads((run / "run.json").read_text())["model"]
     flags = {"objective": "at", "pairs": ["en-de"], "model": shape, "validation": {"rows": 2}}
-    resumed = Trainer(ShardFolder(RELEASED / "shards-3"), run, resolve_config(flags), World(CPU))
+    config = resolve_config(flags, earlier=earlier_settings(RunFolder(run)))
+    resumed = Trainer(ShardFolder(RELEASED / "shards-3"), run, config, World(CPU))
     state = resumed.step.state[resumed.model.table("source")]
     assert resumed.state.step == state["step"] == 3
     assert state["row_squares"].all()

@@ -238,8 +238,8 @@ def test_no_noise_waits_for_the_device(numbered, name):
 def test_each_recipe_learns_and_starts_both_kinds_of_translator(
     name, shards, small_config, tmp_path
 ):
-    quick = write_yaml(tmp_path / "quick.yaml", {"validation": {"rows": 5}})
-    small = "--config", small_config, "--config", quick
+    settings = {"validation": {"rows": 5}, "optimizer": {"muon_turns": 1}}
+    small = "--config", small_config, "--config", write_yaml(tmp_path / "quick.yaml", settings)
     recipe = "--config", RECIPES / f"{name}.yaml"
     succeeded(
         cemat_train(shards.folder, "--out", tmp_path / name, *recipe, *small, "--max-steps", 150)

@@ -144,7 +144,8 @@ def test_an_update_does_not_depend_on_how_it_is_cut(shards, config, tmp_path):
     """As one batch, as a batch of one row and the rest, and as one batch in three parts."""
     gradients = []
     for name, (cut, most) in enumerate([([], None), ([1], None), ([], 134)]):
-        settings = config("at", model={"dropout": 0}, compute=EXACT | {"micro_batch_tokens": most})
+        undrawn = {"model": {"dropout": 0}, "optimizer": {"softmax_share": 1}}
+        settings = config("at", compute=EXACT | {"micro_batch_tokens": most}, **undrawn)
         trainer = Trainer(shards, tmp_path / str(name), settings, CPU)
         examples, _ = next(trainer.loader.batches(Position()))
         batches = map(examples.take, np.split(np.arange(len(examples)), cut))
@@ -159,7 +160,8 @@ def test_an_update_does_not_depend_on_how_it_is_cut(shards, config, tmp_path):
 
 @pytest.mark.parametrize("clip", [None, 0.01])
 def test_an_update_is_torchs_own_on_the_mean_loss(shards, config, tmp_path, clip):
-    plain = {"optimizer": {"clip_norm": clip, "muon_gain": 0}, "at": {"guided_alignment": 0}}
+    optimizer = {"clip_norm": clip, "muon_gain": 0, "softmax_share": 1}
+    plain = {"optimizer": optimizer, "at": {"guided_alignment": 0}}
     settings = config("at", model={"dropout": 0}, compute=EXACT, **plain)
     trainer = Trainer(shards, tmp_path, settings, CPU)
     examples, _ = next(trainer.loader.batches(Position()))

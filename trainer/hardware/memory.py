@@ -19,7 +19,8 @@ def memory_budget(device: torch.device) -> float:
     if device.type == "cuda":
         return _OF_OWN_MEMORY * torch.cuda.mem_get_info(device)[0]
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([_OF_SHARED_MEMORY * installed, *(_OF_OWN_MEMORY * n for n in _cgroup_limits())])
+    whole = min([_OF_SHARED_MEMORY * installed, *(_OF_OWN_MEMORY * n for n in _cgroup_limits())])
+    return whole / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def _cgroup_limits() -> Iterator[int]:

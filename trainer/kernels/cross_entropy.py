@@ -92,8 +92,7 @@ class _ProjectedLoss(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         size, used = len(table), (ids != PAD)[:, None]
         shares = table.new_full((size,), 1 / size) if counts is None else counts / counts.sum()
-        with torch.autocast(table.device.type, enabled=False):
-            mean = shares @ table
+        mean = table.mean(0) if counts is None else torch.mv(table.T, shares)
         states, weights = states * used, table.to(states.dtype)
         margins = (states * (table.index_select(0, ids) - mean)).sum()
         held = _CPU_LOGITS
