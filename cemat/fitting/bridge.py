@@ -14,8 +14,8 @@ from cemat.dictionaries.muse import PIVOT
 from cemat.schemas.pairs import Direction, Languages
 from cemat.schemas.shards import ShardFolder
 
-# With this many pairs, a model of them alone back-translates better than a word list does.
-_ENOUGH_PAIRS = 2_000
+# From this many pairs on, a model of them alone is left to back-translate.
+_ENOUGH_PAIRS = 1_000
 # Fewer lines say too little of how a language uses its words.
 FEWEST_LINES = 200
 
@@ -46,9 +46,8 @@ class Bridge(NamedTuple):
         They are those that the next may translate, and that of the true pairs if it is `offered`.
         """
         lone, near, partner = self
-        return {(lone, near), (near, lone), (lone, partner)} | {(near, partner)}.intersection(
-            offered
-        )
+        true = {(near, partner)}.intersection(offered)
+        return {(lone, near), (near, lone), (lone, partner), *true}
 
     def taught(self, made: Direction) -> list[Direction]:
         """List the directions that a translated text teaches.
@@ -56,10 +55,8 @@ class Bridge(NamedTuple):
         It teaches the way back. A side of true pairs also joins the other side to `lone`.
         """
         lone, near, partner = self
-        across = (
-            [(lone, partner), (partner, lone)] if made == (near, lone) != (partner, lone) else []
-        )
-        return [made[::-1], *across]
+        joins = made == (near, lone) and near != partner
+        return [made[::-1], *[(lone, partner), (partner, lone)] * joins]
 
 
 def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
@@ -92,7 +89,6 @@ def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
 def listed_words(shards: ShardFolder, source: str, target: str) -> int:
     """Count the words of one language's text that the lexicon translates into another."""
     lexicon, tags = shards.lexicon, shards.vocabulary.tags
-    words = lexicon.translations.rows[
-        lexicon.languages[lexicon.translations.values] == tags[target]
-    ]
+    is_into_target = lexicon.languages[lexicon.translations.values] == tags[target]
+    words = lexicon.translations.rows[is_into_target]
     return int((lexicon.languages[np.unique(words)] == tags[source]).sum())

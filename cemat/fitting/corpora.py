@@ -8,7 +8,8 @@ from pathlib import Path
 from cemat.common.errors import CematError
 from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge, listed_words
 from cemat.fitting.inputs import FitRequest
-from cemat.fitting.rules import SCORED_ROWS, Sample, SubwordCounts
+from cemat.fitting.portions import SubwordCounts
+from cemat.fitting.rules import SCORED_ROWS, Sample
 from cemat.pipeline import preflight
 from cemat.pipeline.plan import plan_job
 from cemat.schemas.manifest import Split

@@ -1,14 +1,12 @@
 """The rules by which `cemat fit` chooses: functions of the data's size, the time and the speed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import floor, inf
 from typing import NamedTuple, Protocol
 
-from cemat.fitting.bridge import Bridge
 from cemat.fitting.inputs import Data
+from cemat.fitting.portions import BRIDGE_SHARES, SubwordCounts, split_training
 from cemat.schemas.manifest import Split
-from cemat.schemas.pairs import parse_direction
 from cemat.schemas.sizing import alphabet_symbols, suitable_symbols
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import suitable_dropout, suitable_recombination
@@ -34,17 +32,6 @@ _LEAST_BATCH, _MOST_BATCH = 640, 16_384
 _SYMBOLS_PER_WIDTH = 32
 # Recombined pairs are not always grammatical, which a large model may learn. None was tried.
 _WIDEST_RECOMBINED = 256
-# The passes over the wanted pairs from which a first stage pays: with monolingual text, with other
-# pairs, and with only the same pairs in reverse, which teach least.
-_PASSES_TO_BACK_TRANSLATE, _PASSES_FOR_OTHERS, _PASSES_FOR_REVERSE = 10, 30, 100
-# The first stage's share of the tokens, and its share if text is then back-translated.
-_FIRST_SHARE, _FIRST_SHARE_BEFORE_BACK = 0.5, 0.4
-# The most monolingual text to back-translate, as a share of the tokens.
-_BACK_TRANSLATED_SHARE = 0.05
-# The stages on a bridge, and their shares of the training.
-_BRIDGE_SHARES = {"word-by-word": 0.15, "pretrained": 0.3, "translator": 0.55}
-# The most of each text that is made into pairs there. It is all in memory to be looked up.
-_MOST_BRIDGE_SUBWORDS = 2_000_000
 # The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
 # Encoder and decoder layers, width and feed-forward, and the tokens from which each is the best.
@@ -83,33 +70,6 @@ class Sample(NamedTuple):
     words: float
     characters: int
     unvalidated: dict[int, int]
-
-
-class SubwordCounts(NamedTuple):
-    """The subwords of the prepared training corpora.
-
-    wanted, offered: the directions to translate, and all that have pairs.
-    own, rows: the subwords, on both sides, and the rows of the wanted directions' pairs.
-    other: the subwords of other pairs.
-    monolingual: those of text to back-translate, by the direction that does so.
-    wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
-    scored: the subwords, on both sides, of the pairs that are translated for the final scores.
-    bridge: the route, if the wanted pairs are too few. `own` and `rows` are then those of the pairs
-        that can be made.
-    notes: what the user should know of how the text is used.
-    """
-
-    wanted: list[str]
-    offered: list[str]
-    own: int
-    rows: int
-    other: int
-    monolingual: dict[str, int]
-    has_links: bool
-    wanted_share: float = 1
-    scored: float = 0
-    bridge: Bridge | None = None
-    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +139,7 @@ def choose_stages(
     most = data * (_MOST_PASSES if minutes else _DEFAULT_PASSES)
     seconds = _seconds_left(minutes, machine.spent)
     # Each stage on a bridge prepares its pairs, which takes as long as the job has so far.
-    preparing = len(_BRIDGE_SHARES) * machine.spent if tokens.bridge else 0
+    preparing = len(BRIDGE_SHARES) * machine.spent if tokens.bridge else 0
     model = start or _shape(seconds, data, machine)
     # A step also reads each side's tag and `</s>`.
     subword_share = tokens.own / (tokens.own + 4 * tokens.rows)
@@ -250,7 +210,7 @@ def _stages(
     width = model.width if isinstance(model, ModelConfig) else model["width"]
     recombines = tokens.has_links and width <= _WIDEST_RECOMBINED
     stages, passes, kind = [], 0.0, "made-up pairs" if tokens.bridge else "pairs"
-    for part in _split(tokens, min(rate * seconds, most), is_continued=not shape):
+    for part in split_training(tokens, min(rate * seconds, most), is_continued=not shape):
         passes += part.tokens * part.wanted_share / tokens.own
         minutes = part.tokens / rate / 60
         noise, why = _regularization(passes, recombines)
@@ -277,65 +237,6 @@ def _stages(
     if tokens.monolingual and not stages[-1].back_translated:
         stages[-1].reasons.append("The time is too short to use the monolingual text.")
     return stages
-
-
-class _Portion(NamedTuple):
-    """A stage's part of the tokens to train on. `wanted_share` of it is the wanted pairs."""
-
-    name: str
-    pairs: list[str]
-    tokens: float
-    wanted_share: float
-    back_translated: dict[str, int]
-    why: str
-
-
-def _split(tokens: SubwordCounts, total: float, is_continued: bool) -> list[_Portion]:
-    """Split a run of `total` tokens between pre-training, back-translation and fine-tuning.
-
-    A first stage pays only with time to spare: once the wanted pairs would be read many times.
-    """
-    if tokens.bridge:
-        return _over_bridge(tokens, tokens.bridge, total)
-    passes, wanted, back = total / tokens.own, ", ".join(tokens.wanted), {}
-    enough = _PASSES_FOR_OTHERS if tokens.other else _PASSES_FOR_REVERSE
-    if tokens.monolingual and passes >= _PASSES_TO_BACK_TRANSLATE:
-        first = _FIRST_SHARE_BEFORE_BACK * total
-        room = int(_BACK_TRANSLATED_SHARE * total / len(tokens.monolingual))
-        back = {name: min(count, room) for name, count in tokens.monolingual.items()}
-    elif tokens.offered != tokens.wanted and passes >= enough and not is_continued:
-        first = _FIRST_SHARE * total
-    else:
-        return [_Portion("translator", tokens.wanted, total, 1, {}, f"{wanted}.")]
-    # Back-translating a line costs about as much as training once on the pair that it makes.
-    made = 2 * sum(back.values())
-    # The corpora of one pair are drawn in proportion to their sizes.
-    real_share = tokens.own / (tokens.own + made)
-    why_first = f"all {len(tokens.offered)} directions, which teach one another."
-    why_last = f"{wanted}, with back-translated text." if back else f"{wanted}."
-    return [
-        _Portion("pretrained", tokens.offered, first, tokens.wanted_share, {}, why_first),
-        _Portion("translator", tokens.wanted, total - first - made, real_share, back, why_last),
-    ]
-
-
-def _over_bridge(tokens: SubwordCounts, bridge: Bridge, total: float) -> list[_Portion]:
-    """Split a run between the rounds of iterative back-translation, and making their pairs."""
-    wanted, offered = (list(map(parse_direction, x)) for x in (tokens.wanted, tokens.offered))
-    most, portions = int(min(_BACK_TRANSLATED_SHARE * total, _MOST_BRIDGE_SUBWORDS)) + 1, []
-    # The later stages have about four texts translated, each a quarter of the pairs' subwords.
-    training = total - 2 * min(4 * most, tokens.own)
-    for left, (name, share) in enumerate(reversed(_BRIDGE_SHARES.items())):
-        is_first = left == len(_BRIDGE_SHARES) - 1
-        # No model learns to write what was made word by word.
-        trained = bridge.trained(offered).union([] if is_first else wanted) if left else wanted
-        made = {"-".join(direction): most for direction in bridge.made(wanted, left)}
-        pairs = sorted(map("-".join, trained))
-        how = "word by word" if is_first else "by the stage before"
-        why = f"{', '.join(pairs)}, after text is translated {' and '.join(made)} {how}."
-        tokens_of_stage = share * max(training, total / 2)
-        portions.append(_Portion(name, pairs, tokens_of_stage, len(wanted) / len(pairs), made, why))
-    return portions[::-1]
 
 
 def _shape(seconds: float, tokens: float, machine: Machine) -> Data:

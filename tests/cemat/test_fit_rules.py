@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from cemat.fitting.rules import Sample, SubwordCounts, choose_recipe, choose_stages
+from cemat.fitting.portions import SubwordCounts
+from cemat.fitting.rules import Sample, choose_recipe, choose_stages
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import resolve_config
 from cemat.trainer.timing import Speed
