@@ -115,7 +115,7 @@ def _choose_recipe(
 def _choose_stages(
     folder: FitFolder, request: FitRequest, machine: TimedMachine
 ) -> Callable[[], None]:
-    """Write the plan, and return a function that cuts its last stage to the time then left."""
+    """Write the plan, and return a function that fits its last stage to the time then left."""
     shards, minutes = ShardFolder(folder.shards), request.max_minutes
     tokens = corpora.count_for(shards, request)
     with ExitStack() as stack:
@@ -124,7 +124,9 @@ def _choose_stages(
         start = machine.init.card.model if machine.init else None
         stages, aside = rules.choose_stages(tokens, minutes, machine, start, request.seed)
     folder.write_stages(stages)
-    return lambda: folder.revise_last(rules.shortened(stages[-1], minutes, machine.spent + aside))
+    return lambda: folder.revise_last(
+        rules.fitted_to_time(stages[-1], minutes, machine.spent + aside)
+    )
 
 
 def _train(

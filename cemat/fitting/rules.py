@@ -18,6 +18,7 @@ SCORED_ROWS: dict[Split, int | None] = {"valid": VALID_ROWS, "test": None}
 DEFAULT_MINUTES = 60
 # No run is longer than this many passes, or than the second number if no time was given.
 _MOST_PASSES, _DEFAULT_PASSES = 400, 100
+_BY_HEART = "More time would only be spent learning the pairs by heart."
 # From this many pairs on, the aligner knows enough words to judge a pair.
 _PAIRS_TO_FILTER = 25_000
 # Scoring a pair takes as long as training on it this many times.
@@ -161,17 +162,20 @@ def choose_stages(
     return stages, aside
 
 
-def shortened(stage: Stage, minutes: float | None, spent: float) -> Stage:
-    """Cut a stage to what is left of the job's time, but to no less than a third."""
+def fitted_to_time(stage: Stage, minutes: float | None, spent: float) -> Stage:
+    """Give a stage what is left of the job's time, from a third of its own to twice that.
+
+    It is not made longer if it has all the passes that are worth making.
+    """
     planned, left = stage.config["max_minutes"], (minutes or DEFAULT_MINUTES) - spent / 60
-    if left >= planned:
+    if left >= planned and _BY_HEART in stage.reasons:
         return stage
-    limit = _in_thousandths(max(left, planned / 3))
-    reasons = [
-        *stage.reasons,
-        f"It was cut to {limit:,.1f} minutes, which the work before it left.",
-    ]
-    return replace(stage, config=stage.config | {"max_minutes": limit}, reasons=reasons)
+    limit = _in_thousandths(min(max(left, planned / 3), 2 * planned))
+    change = "cut" if left < planned else "lengthened"
+    reason = f"It was {change} to {limit:,.1f} minutes, which the work before it left."
+    return replace(
+        stage, config=stage.config | {"max_minutes": limit}, reasons=[*stage.reasons, reason]
+    )
 
 
 def _seconds_left(minutes: float | None, spent: float) -> float:
@@ -233,7 +237,7 @@ def _stages(
             f"{width}: a larger one would get too few steps, or too little text."
         )
     if most < rate * seconds:
-        stages[-1].reasons.append("More time would only be spent learning the pairs by heart.")
+        stages[-1].reasons.append(_BY_HEART)
     if tokens.monolingual and not stages[-1].back_translated:
         stages[-1].reasons.append("The time is too short to use the monolingual text.")
     return stages

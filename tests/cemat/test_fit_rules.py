@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from cemat.fitting.portions import SubwordCounts
-from cemat.fitting.rules import Sample, choose_recipe, choose_stages
+from cemat.fitting.rules import Sample, choose_recipe, choose_stages, fitted_to_time
 from cemat.trainer.model import ModelConfig
 from cemat.trainer.presets import resolve_config
 from cemat.trainer.timing import Speed
@@ -111,3 +111,11 @@ def test_less_text_gets_fewer_symbols_and_more_noise():
     assert dropouts[0] > dropouts[1] > dropouts[2] == 0
     chinese, _ = choose_recipe({"corpora": []}, Sample(2_000, 50_000, 3_000, {}), 25, laptop())
     assert chinese["vocabulary"]["sentencepiece"] > 1.5 * 3_000
+
+
+def test_the_last_stage_takes_spare_time_unless_it_has_made_all_its_passes():
+    for rows, limits in ((100_000, [4, 9, 18]), (50, None)):
+        stage = choose_stages(counts(rows), 10, laptop(), None, 1)[0][-1]
+        planned = stage.config["max_minutes"]
+        found = [fitted_to_time(stage, m, 60).config["max_minutes"] for m in (5, 10, 19)]
+        assert found == (limits or [planned] * 3)
