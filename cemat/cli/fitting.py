@@ -102,7 +102,8 @@ def _choose_recipe(
     with staging_folder(folder.path) as hidden:
         write_yaml(path := hidden / "recipe.yaml", draft)
         try:
-            sample = corpora.sample_corpora(path, folder.shards, request)
+            asked = [code for code in (request.source, request.target) if code]
+            sample = corpora.sample_corpora(path, folder.shards, asked)
         except CematError as error:
             cause = str(error).removeprefix(str(path)).lstrip(":,0123456789 ")
             raise CematError(cause) from None

@@ -23,8 +23,11 @@ from cemat.trainer.data.streams import sampling_probabilities, select_streams
 _WORD_BYTES = 6.5
 
 
-def sample_corpora(path: Path, out: Path, request: FitRequest) -> Sample:
-    """Check the recipe at `path`, and estimate its corpora's sizes."""
+def sample_corpora(path: Path, out: Path, asked: Sequence[str] = ()) -> Sample:
+    """Check the recipe at `path`, and estimate its corpora's sizes.
+
+    asked: the languages of `--source` and `--target`, as far as they are given.
+    """
     plan = plan_job(path, out)
     entries = list(zip(plan.job.entries, preflight.check(plan).entries, plan.places, strict=True))
     training = [(size, place) for entry, size, place in entries if entry.split == "train"]
@@ -35,7 +38,7 @@ def sample_corpora(path: Path, out: Path, request: FitRequest) -> Sample:
         for pair in size.pairs
     }
     bitexts = [(size, place) for size, place in training if any("-" in p for p in size.pairs)]
-    if not (bitexts or (request.source and request.target)):
+    if not bitexts and len(asked) < 2:
         raise CematError("There are no sentence pairs. To learn from text alone, give -s and -t.")
     unvalidated = Counter[int]()
     # A language that is in no pair at all is validated by round trip, on its own text.
@@ -43,7 +46,7 @@ def sample_corpora(path: Path, out: Path, request: FitRequest) -> Sample:
     paired = {
         c for _, size, _ in entries for pair in size.pairs if "-" in pair for c in pair.split("-")
     }
-    lone = {language_among(c, known) for c in (request.source, request.target) if c} - paired
+    lone = {language_among(c, known) for c in asked} - paired
     for size, place in training:
         is_wanted = (size, place) in bitexts or lone.issuperset(size.pairs)
         if is_wanted and not validated.issuperset(size.pairs):
