@@ -14,7 +14,7 @@ from harness import CEMAT, CEMAT_TRAIN, ROOT, data_folder, last_row, run, write_
 
 PLAIN = yaml.safe_load((ROOT / "recipes/training/plain-at.yaml").read_text())
 ROWS: dict[str, dict[str, Any]] = {
-    "no-muon": {"optimizer": PLAIN["optimizer"]},
+    "no-muon": {"optimizer": {k: v for k, v in PLAIN["optimizer"].items() if k != "softmax_share"}},
     "no-guidance": {"at": PLAIN["at"]},
     "no-mimicry": {"initialization": PLAIN["initialization"]},
 }

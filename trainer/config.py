@@ -180,7 +180,7 @@ class TrainConfig(Settings):
         tokens = self.tokens_per_micro_batch(kernels, ranks)
         return (
             f"Lower compute.micro_batch_tokens from {tokens} to {max(tokens // 2, 1)} in --config: "
-            "updates stay the same, and the run resumes. In a new run, lower data.batch_tokens "
+            "updates keep their rows, and the run resumes. In a new run, lower data.batch_tokens "
             "instead, and set --update-tokens."
         )
 
