@@ -1,4 +1,4 @@
-"""The route to a language that has text but few pairs or none: iterative back-translation.
+"""The route to a language that has text but no pairs with the wanted one: iterative back-translation.
 
 The first pairs are made word by word. Each stage's model then makes better ones for the next
 (Lample et al., 2018).
@@ -14,8 +14,6 @@ from cemat.dictionaries.muse import PIVOT
 from cemat.schemas.pairs import Direction, Languages
 from cemat.schemas.shards import ShardFolder
 
-# From this many pairs on, a model of them alone is left to back-translate.
-_ENOUGH_PAIRS = 1_000
 # Fewer lines say too little of how a language uses its words.
 FEWEST_LINES = 200
 
@@ -23,7 +21,7 @@ FEWEST_LINES = 200
 class Bridge(NamedTuple):
     """The languages of the route.
 
-    lone, partner: the two that are wanted, of which the first has few pairs or none.
+    lone, partner: the two that are wanted, of which the first has the less text in pairs.
     near: the language that the word list leads to. It has pairs with `partner`, or is that.
     """
 
@@ -60,7 +58,7 @@ class Bridge(NamedTuple):
 
 
 def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
-    """Return the route between two languages, unless their pairs suffice or there is none."""
+    """Return the route between two languages, unless they have pairs or there is none."""
     pairs, lines = Counter[Languages](), Counter[str]()
     for corpus in shards.corpora("train"):
         pairs[tuple(sorted(corpus.languages))] += corpus.kept
@@ -69,17 +67,17 @@ def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
     def between(*codes: str) -> int:
         return pairs[tuple(sorted(codes))]
 
-    direct = between(source, target)
-    least = max(FEWEST_LINES, 3 * direct)
     lone, partner = sorted(
         (source, target), key=lambda code: (lines[code] - between(code), lines[code])
     )
-    if direct >= _ENOUGH_PAIRS or lines[lone] < least:
+    if between(source, target) or lines[lone] < FEWEST_LINES:
         return None
     others = [
-        code for code in lines if code not in (lone, partner) and between(code, partner) >= least
+        code
+        for code in lines
+        if code not in (lone, partner) and between(code, partner) >= FEWEST_LINES
     ]
-    nearest = [partner] * (lines[partner] >= least) + others
+    nearest = [partner] * (lines[partner] >= FEWEST_LINES) + others
     # A list to English also gives translations through it, which are far worse.
     listed = {code: listed_words(shards, lone, code) * (1 + (code == PIVOT)) for code in nearest}
     near = max(listed, key=listed.__getitem__, default=None)

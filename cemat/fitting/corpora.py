@@ -60,7 +60,7 @@ def sample_corpora(path: Path, out: Path, asked: Sequence[str] = ()) -> Sample:
 
 
 def count_for(shards: ShardFolder, request: FitRequest) -> SubwordCounts:
-    """Count the subwords that bear on a request, over a bridge if its pairs are too few."""
+    """Count the subwords that bear on a request, over a bridge if it has no pairs."""
     known = {code for corpus in shards.corpora("train") for code in corpus.languages}
     asked = [language_among(code, known) for code in (request.source, request.target) if code]
     if len(known.intersection(asked)) == 2 and (bridge := find_bridge(shards, *asked)):

@@ -189,8 +189,8 @@ def test_a_language_with_no_pairs_is_reached_through_its_word_list(tmp_path, com
     [
         (True, "de", 0, ["fr", "de", "de"]),
         (False, "de", 0, ["de", "fr", "fr"]),
-        (True, "en", 60, ["fr", "en", "de"]),
-        (True, "en", 300, []),
+        (True, "en", 0, ["fr", "en", "de"]),
+        (True, "en", 60, []),
     ],
 )
 def test_the_route_follows_from_the_pairs_and_the_list(tmp_path, pairs, listed, direct, bridge):
