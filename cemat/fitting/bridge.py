@@ -1,4 +1,4 @@
-"""The route to a language that has text but no pairs with the wanted one: iterative back-translation.
+"""The route between two languages that have no pairs: iterative back-translation.
 
 The first pairs are made word by word. Each stage's model then makes better ones for the next
 (Lample et al., 2018).
