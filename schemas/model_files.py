@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 MODEL_FOLDER = "model"
 CARD_FILE, WEIGHTS_FILE = "model.json", "model.safetensors"
-# Only a translator that cemat has trained has this.
-CASES_FILE = "cases.arrow"
+# Only a translator that cemat has trained has the first, and only one from `cemat fit` the second.
+OPTIONAL_FILES = CASES_FILE, TUNING_FILE = "cases.arrow", "tuning.json"
 # The card of a CTranslate2 export holds what CTranslate2's own files do not.
 EXPORT_CARD, EXPORT_WEIGHTS = "cemat.json", "model.bin"
 # For each kind of card, the model's other files, apart from those that turn text into ids.

@@ -7,7 +7,7 @@ from typing import Any, Self
 from cemat.common.errors import CematError
 from cemat.common.files import checksum, fingerprint, read_json, write_bytes, write_json
 from cemat.common.settings import parse
-from cemat.schemas.model_files import CASES_FILE
+from cemat.schemas.model_files import OPTIONAL_FILES
 from cemat.schemas.vocabulary import VOCABULARY_FILE, Vocabulary
 
 FORMAT_VERSION = 1
@@ -53,13 +53,14 @@ def copy_text_files(source: Path, target: Path) -> None:
     """Copy the files that turn text into ids from one folder to another."""
     for name in text_files(source):
         write_bytes(target / name, (source / name).read_bytes())
-    copy_cases(source, target)
+    copy_optional_files(source, target)
 
 
-def copy_cases(source: Path, target: Path) -> None:
-    """Copy a model's truecaser to another folder, if it has one."""
-    if (source / CASES_FILE).is_file():
-        write_bytes(target / CASES_FILE, (source / CASES_FILE).read_bytes())
+def copy_optional_files(source: Path, target: Path) -> None:
+    """Copy a model's truecaser and tuning to another folder, if it has them."""
+    for name in OPTIONAL_FILES:
+        if (source / name).is_file():
+            write_bytes(target / name, (source / name).read_bytes())
 
 
 def vocabulary_fingerprint(folder: Path, loaded: Vocabulary | None = None) -> str:

@@ -26,7 +26,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.assets import RecipeAssets
 from cemat.pipeline.inputs.files import read_rows
 from cemat.pipeline.recipe import load_recipe
-from cemat.pipeline.steps.align import read_dictionary
+from cemat.pipeline.work.word_lists import read_dictionary
 from cemat.trainer.presets import resolve_config
 
 PAIRS = [

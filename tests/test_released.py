@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import cemat as package
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.documents import read_documents, yields
+from cemat.translation.tuning import load_tunings
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
 RELEASED = Path(__file__).with_name("released")
@@ -109,6 +110,7 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert bool(now["optimizer"]["muon_gain"]) == is_guided == ("at" in before)
     assert now["data"]["sample_by"] == "corpus"
     assert now["optimizer"]["muon_turns"] == now["optimizer"]["softmax_share"] == 1
+    assert not now.get("copying", {}).get("names")
     assert not {"mass", "mbart", "mrasp", "unsupervised"} & now.keys()
     again = succeeded(cemat_train(*flags, step + 2, "--out", run, "--config", settings))
     assert f"from step {step + 1}" in again.err
@@ -117,3 +119,9 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
 def test_a_truecaser_knows_the_same_cases():
     table = CaseTable.load(RELEASED / "cases-1")
     assert [table.case_of(word, "de") for word in ("ROT", "HUND", "eu", "x")] == [0, 1, 2, None]
+
+
+def test_a_tuning_has_the_same_search_and_words():
+    tuning = load_tunings(RELEASED / "tuning-1")["en-de"]
+    assert tuning.search == {"length_penalty": 1.5, "min_ratio": 0.9, "no_repeat_ngram": 4}
+    assert tuning.words == {"kite": "Drachen"}

@@ -12,7 +12,7 @@ import typer
 import cemat
 from cemat.cli.console import shown_warnings, warn
 from cemat.common.errors import CematError, require_extra
-from cemat.trainer.decoding.search import Search
+from cemat.trainer.decoding.search import TUNED, Search
 from cemat.translation.losses import LineWarning
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ def _option(name: str, kind: Any, default: Any, flag: str, text: str, **limits: 
 def _flag(name: str, text: str, **limits: Any) -> Parameter:
     """Make the flag for one field of `Search`, with that field's type and default."""
     kind, default = get_type_hints(Search)[name], getattr(Search(), name)
+    if name in TUNED:
+        text += f"  [default: the model's, or {default or 0}]"
+        kind, default = kind | None, None
     return _option(name, kind, default, f"--{name.replace('_', '-')}", text, **limits)
 
 
@@ -48,7 +51,8 @@ _SEARCH = (
     _flag("batch_size", "Sentences decoded together.", min=1),
     _flag("length_penalty", "Higher favours longer translations.", min=0, max=5),
     _flag("min_length", "The fewest subwords of an output."),
-    _flag("max_length", "The most.  [default: 3 × the source's + 9]"),
+    _flag("min_ratio", "The fewest for each subword of the source."),
+    _flag("max_length", "The most subwords.  [default: 3 × the source's + 9]"),
     _flag("no_repeat_ngram", "No run of this many subwords comes twice."),
     _flag("sample", "Draw each subword at random, in place of a beam."),
     _flag("temperature", "Sampling: lower is more cautious."),

@@ -20,7 +20,7 @@ from cemat.cli.decoding import (
 )
 from cemat.common.errors import CematError
 from cemat.common.terminal import printable
-from cemat.schemas.model_files import MODEL_FILES, find_model_file
+from cemat.schemas.model_files import MODEL_FILES, TUNING_FILE, find_model_file
 
 _UNRECORDED = "batch_size", "split", "raw", "glossary"
 
@@ -61,15 +61,18 @@ def distill(
         total = distillation.count_lines(read_text(input_file, source, keys), input_file)
     with local_model(teacher) as folder:
         model = Path(find_model_file(str(folder), MODEL_FILES) or folder).parent
+    files = *sorted(model.glob("model.*")), *model.glob(TUNING_FILE)
+    asked = {name: value for name, value in search.items() if name not in _UNRECORDED}
+    settings = translator.search_for(direction, asked)
     record = {
-        "teacher": [checksum(path) for path in sorted(model.glob("model.*"))],
+        "teacher": list(map(checksum, files)),
         "input": checksum(input_file),
         "direction": [*direction, back_translate],
         "--read-as": keys or None,
         "--no-split": not search["split"] or None,
         "--raw": search["raw"] or None,
         "--glossary": search["glossary"] and checksum(search["glossary"]),
-    } | {name: search[name] for name in search if name not in _UNRECORDED}
+    } | {name: getattr(settings, name) for name in asked}
 
     def translate(lines: Iterable[str], done: int) -> Iterator[list[str]]:
         found = translate_chunks(translator, chunks(lines), source, target, search, done)

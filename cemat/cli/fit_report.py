@@ -22,17 +22,15 @@ from cemat.translation.losses import LineWarning
 from cemat.translation.translator import Translator
 
 _SHOWN = 3
-# The share of the references' characters under which translations are too short.
-_TOO_SHORT = 0.8
 # The pairs whose links the baseline reads, for each minute of the job and each direction.
 _LOOKED_AT_PAIRS = 2_000
 _BASELINES = {"copy": "copying the source", "look_up": "looking up each word"}
 
 
-def report(folder: FitFolder, device: str | None, minutes: float | None) -> None:
+def report(folder: FitFolder, translator: Translator, minutes: float | None) -> None:
     """Score the model in each direction, and show the scores and a few translations."""
     heading("Scores")
-    translator, scores = Translator(folder.path, device=device), Data()
+    scores = Data()
     directions = list(map(parse_direction, translator.directions))
     pairs = 1 + int(_LOOKED_AT_PAIRS * (minutes or rules.DEFAULT_MINUTES) / len(directions))
     look_up = cache(partial(baselines.LookUp, folder.shards_of(folder.stages[0])))
@@ -44,7 +42,7 @@ def report(folder: FitFolder, device: str | None, minutes: float | None) -> None
                 own, triples = _scores(translator, rows, direction, look_up(direction, pairs))
                 scores.setdefault(split, {})[name], shown = own, shown or triples
                 _show(f"{name} {split:<5}", own)
-                _judge(name, own, triples, folder)
+                _judge(name, own, folder)
         alone = corpora.scored_rows(folder.shards, "valid", direction[:1], rules.VALID_ROWS)
         if alone and name not in scores.get("valid", {}) and direction[::-1] in directions:
             own, triples = _round_trip(translator, alone, direction)
@@ -108,18 +106,12 @@ def _show(title: str, scores: Data) -> None:
         warn(f"{title.split()[0]}: {message}")
 
 
-def _judge(name: str, scores: Data, triples: Sequence[Sequence[str]], folder: FitFolder) -> None:
-    """Warn if a baseline has the higher chrF, and if the translations are too short."""
+def _judge(name: str, scores: Data, folder: FitFolder) -> None:
+    """Warn if a baseline has the higher chrF."""
     better = [_BASELINES[k] for k, v in scores["baselines"].items() if v["chrf"] > scores["chrf"]]
     if better:
         remedy = baselines.remedy(_passes(folder))
         warn(f"{name}: the model is worse than {' and than '.join(better)}. {remedy}")
-    _, said, wanted = (sum(map(len, column)) for column in zip(*triples, strict=True))
-    if said < _TOO_SHORT * wanted:
-        warn(
-            f"{name}: the translations are much shorter than the references. "
-            "`--mbr 32` on `cemat translate` and `evaluate` gives fuller ones."
-        )
 
 
 def _passes(folder: FitFolder) -> float:

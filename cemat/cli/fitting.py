@@ -11,6 +11,7 @@ import typer
 from cemat.cli.commands import heading, run_command
 from cemat.cli.console import log, results, shown_warnings
 from cemat.cli.fit_report import report
+from cemat.cli.fit_tuning import tune_model
 from cemat.common.errors import CematError
 from cemat.common.locks import locked, staging_folder
 from cemat.common.terminal import printable
@@ -26,6 +27,7 @@ from cemat.schemas.shards import ShardFolder
 from cemat.trainer.hardware.device import choose_device, tune_process
 from cemat.trainer.run.model_folder import ModelFolder
 from cemat.translation.remote import local_model
+from cemat.translation.translator import Translator
 
 _SECRETS = "`cemat fit` sets each ${CEMAT_SECRET_n} to the given URLs' n-th user:password or query."
 
@@ -73,7 +75,9 @@ def run_fit(
             return
         flags = ["--device", device] if device else []
         folder.publish(_train(folder, request.init, flags, prepare, keep_time))
-        report(folder, device, request.max_minutes)
+        translator = Translator(folder.path, device=device)
+        tune_model(folder, translator, request.max_minutes)
+        report(folder, translator, request.max_minutes)
 
 
 def _explain(path: Path, reasons: Sequence[str]) -> None:

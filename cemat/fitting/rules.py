@@ -23,6 +23,9 @@ _BY_HEART = "More time would only be spent learning the pairs by heart."
 _PAIRS_TO_FILTER = 25_000
 # Scoring a pair takes as long as training on it this many times.
 _SCORING_COST = 2.5
+# The rows that all directions are tuned on for each minute, the fewest that tell anything of one,
+# and how often they are translated.
+_TUNING_ROWS, FEWEST_TUNING_ROWS, _TUNING_TRIES = 20, 50, 5
 # The share of the time that is set aside for what was not timed, such as saving.
 _MARGIN = 0.02
 # Steps are timed for these seconds, or for this share of the job if that is less.
@@ -144,13 +147,15 @@ def choose_stages(
     model = start or _shape(seconds, data, machine)
     # A step also reads each side's tag and `</s>`.
     subword_share = tokens.own / (tokens.own + 4 * tokens.rows)
+    tried = _TUNING_TRIES * len(tokens.wanted) * tuning_rows(minutes, len(tokens.wanted))
+    tuned = min(tried * tokens.own / tokens.rows, _TUNING_TRIES * tokens.scored)
     # The batch follows from the speed, and the speed from the batch. So begin with the least.
     stages, timed_batch = _stages(tokens, model, seed, 1, 1, most), 0.0
     while not timed_batch or _batch(stages[-1]) > _BATCH_TOLERANCE * timed_batch:
         timed_batch = _batch(stages[-1])
         speed = machine.time_stage(stages[-1].config, _timed(seconds), _TIMED_SHARE * most)
         rate = speed.tokens_per_second * subword_share
-        scoring = _SCORING_COST * tokens.scored / rate
+        scoring = _SCORING_COST * (tokens.scored + tuned) / rate
         aside = speed.starting_seconds + scoring + _MARGIN * seconds
         left = _seconds_left(minutes, machine.spent + preparing + aside)
         stages = _stages(tokens, model, seed, rate, left, most)
@@ -160,6 +165,12 @@ def choose_stages(
             "minutes or more."
         )
     return stages, aside
+
+
+def tuning_rows(minutes: float | None, directions: int) -> int:
+    """Return the most validation pairs that each direction is tuned on, or 0 if time is short."""
+    rows = int(min(_TUNING_ROWS * (minutes or DEFAULT_MINUTES) / directions, VALID_ROWS / 2))
+    return rows if rows >= FEWEST_TUNING_ROWS else 0
 
 
 def fitted_to_time(stage: Stage, minutes: float | None, spent: float) -> Stage:

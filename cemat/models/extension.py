@@ -13,7 +13,7 @@ from cemat.common.errors import CematError
 from cemat.common.streaming import chunks
 from cemat.models.inventory import Inventory
 from cemat.schemas.pairs import base_language
-from cemat.schemas.text_setup import copy_cases, vocabulary_fingerprint
+from cemat.schemas.text_setup import copy_optional_files, vocabulary_fingerprint
 from cemat.schemas.vocabulary import Vocabulary
 from cemat.text.tokenizers.icu import Icu
 from cemat.text.tokenizers.registry import (
@@ -91,7 +91,7 @@ def save_extended(
     save_tokenizers(folder, load_tokenizers(start.path) | tokenizers, new.file)
     trained = start.card.trained or Trained(symbols=len(old.vocabulary), merges=old.merges)
     card = replace(start.card, vocabulary=vocabulary_fingerprint(folder), trained=trained)
-    copy_cases(start.path, folder)
+    copy_optional_files(start.path, folder)
     save_model(folder, model, card, folder)
 
 

@@ -4,9 +4,11 @@ import json
 import os
 import warnings
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import ctranslate2
+import numpy as np
 
 from cemat.common.errors import CematError, DamagedError
 from cemat.common.files import checksum, read_json, write_json
@@ -106,19 +108,21 @@ class CTranslate2Runtime:
         if search.seed is not None:
             ctranslate2.set_random_seed(search.seed)
         framed, longest = self._framed(sources, direction[0]), search.longest(sources.lengths)
-        for rows in batches_by_length(sources, search.batch_size):
-            batch, most = [framed[row] for row in rows], longest[rows].max()
-            for row, said in zip(
-                rows, self._search(batch, direction[1], most, search), strict=True
-            ):
-                found[row] = said
-                # A batch has one limit on length. A row that reached its own is decoded by itself.
-                if longest[row] < most and any(len(each.ids) >= longest[row] for each in said):
-                    (found[row],) = self._search([framed[row]], direction[1], longest[row], search)
+        shortest = search.shortest(sources.lengths)
+        # A batch has one limit on length at either end.
+        for least in np.unique(shortest).tolist():
+            alike = np.flatnonzero(shortest == least)
+            decode = partial(self._search, language=direction[1], shortest=least, search=search)
+            for places in batches_by_length(sources.take(alike), search.batch_size):
+                most = longest[rows := alike[places]].max()
+                for row, said in zip(rows, decode([framed[n] for n in rows], most), strict=True):
+                    # A row that reached its own limit is decoded by itself.
+                    is_over = longest[row] < most and any(len(h.ids) >= longest[row] for h in said)
+                    found[row] = decode([framed[row]], longest[row])[0] if is_over else said
         return found
 
     def _search(
-        self, batch: list[list[str]], language: str, longest: int, search: Search
+        self, batch: list[list[str]], longest: int, language: str, shortest: int, search: Search
     ) -> list[list[Hypothesis]]:
         vocabulary = self.codec.vocabulary
         copies = search.n_best if search.sample and search.top_k == 1 else 1
@@ -131,7 +135,7 @@ class CTranslate2Runtime:
             no_repeat_ngram_size=search.no_repeat_ngram,
             suppress_sequences=[[self._names[i]] for i in vocabulary.suppressed_ids],
             max_input_length=0,
-            min_decoding_length=search.min_length + self._tags,
+            min_decoding_length=shortest + self._tags,
             max_decoding_length=int(longest) + self._tags,
             sampling_topk=min(search.top_k or 0, len(vocabulary)) if search.sample else 1,
             sampling_topp=search.top_p,

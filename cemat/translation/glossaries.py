@@ -38,10 +38,11 @@ def glossary_entries(given: GlossarySource, direction: Direction) -> list[tuple[
     if doubtful := next(filter(_MAYBE_SEVERAL.search, chain(*rows)), None):
         message = f"{path}: {doubtful!r} is read as one term. Put ' / ' between alternatives."
         warnings.warn(message, stacklevel=4)
-    return [pair for a, b in rows for pair in product(_alternatives(a), _alternatives(b))]
+    return [pair for a, b in rows for pair in product(alternatives(a), alternatives(b))]
 
 
-def _alternatives(cell: str) -> list[str]:
+def alternatives(cell: str) -> list[str]:
+    """Return the terms that one cell of a word list holds."""
     return [text for text in _BETWEEN_ALTERNATIVES.split(cell) if text.strip()]
 
 

@@ -18,7 +18,7 @@ from cemat.common.cache import (
 from cemat.common.errors import CematError, DamagedError, require_extra
 from cemat.common.files import digest, is_remote, write_bytes
 from cemat.common.secrets import without_secrets
-from cemat.schemas.model_files import CASES_FILE, MODEL_FILES, MODEL_FOLDER, find_model_file
+from cemat.schemas.model_files import MODEL_FILES, MODEL_FOLDER, OPTIONAL_FILES, find_model_file
 from cemat.schemas.text_setup import TOKENIZERS_FILE, text_files
 
 
@@ -43,7 +43,8 @@ def local_model(place: str | os.PathLike[str]) -> Iterator[Path]:
                 _refresh(url, copy / name)
             for name in text_files(copy):
                 _refresh(url, copy / name)
-            _refresh_if_there(url, copy / CASES_FILE)
+            for name in OPTIONAL_FILES:
+                _refresh_if_there(url, copy / name)
             yield copy
     except DamagedError as error:
         if without_secrets(url) not in str(error):

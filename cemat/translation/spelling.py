@@ -11,8 +11,8 @@ from cemat.schemas.cases import CaseTable
 from cemat.schemas.pairs import base_language
 from cemat.schemas.vocabulary import UNK
 from cemat.text.codec import Codec
+from cemat.translation.segments.casing import CAPITALIZES_NOUNS
 
-_CAPITALIZES_NOUNS = ("de", "lb")
 # How much cheaper, in nats, a capitalized word must be than the same in lower case.
 _MARGIN, _MARGIN_OF_NOUNS, _MARGIN_OF_CAPITALS = 3.0, -1.0, 3.0
 _LARGE_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}", r"\p{Hangul}", r"\p{Ethiopic}"
@@ -80,7 +80,7 @@ class KnownSpelling:
         costs = np.bincount(ids.rows, self._piece_costs[ids.values], len(choices))
         if not seen:
             margin = _MARGIN
-            if self._base in _CAPITALIZES_NOUNS:
+            if self._base in CAPITALIZES_NOUNS:
                 # A word that is one piece in lower case is more often an article or the like.
                 margin = _MARGIN_OF_NOUNS if ids.lengths[0] > 1 else -_MARGIN_OF_NOUNS
             costs = costs + np.tile([0, margin, _MARGIN_OF_CAPITALS], len(forms))

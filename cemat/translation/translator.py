@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
 from itertools import chain
 from math import exp
 from statistics import fmean
@@ -15,19 +16,20 @@ from cemat.schemas.cases import CaseTable
 from cemat.schemas.lengths import MAX_SUBWORDS
 from cemat.schemas.pairs import Direction, base_language, describe_directions
 from cemat.text.variants import closeness, language_among
-from cemat.trainer.decoding.search import Search
+from cemat.trainer.decoding.search import TUNED, Search
 from cemat.translation.glossaries import GlossarySource, glossary_entries
 from cemat.translation.lines import Candidate, LineTranslator
 from cemat.translation.losses import LineWarning
 from cemat.translation.remote import local_model
 from cemat.translation.runtime import open_runtime
+from cemat.translation.segments.listed import ListedWords
 from cemat.translation.segments.marks import Doubt, Segment
 from cemat.translation.segments.splitting import Segmenter
 from cemat.translation.segments.terms import Glossary
 from cemat.translation.spelling import KnownSpelling
+from cemat.translation.tuning import Tuning, load_tunings
 
 __all__ = ["Candidate", "Translator"]
-_DEFAULTS = Search()
 
 
 class Translator:
@@ -52,8 +54,9 @@ class Translator:
             self._runtime = open_runtime(folder, device)
             self._name, self._codec = os.fspath(path), self._runtime.codec
             self._cases = CaseTable.load(self._runtime.path)
+            self.tunings = load_tunings(self._runtime.path)
         self._warned: set[str] = set()
-        self._spellings: dict[str, KnownSpelling] = {}
+        self._spelling = cache(partial(KnownSpelling, self._codec, self._cases))
         self._glossary, self._glossaries = glossary, dict[Direction, Glossary]()
 
     @property
@@ -74,22 +77,13 @@ class Translator:
     ) -> list[str]: ...
 
     def translate(
-        self,
-        text: str | Iterable[str],
-        source: str,
-        target: str,
-        *,
-        beam: int = _DEFAULTS.beam,
-        batch_size: int = _DEFAULTS.batch_size,
-        length_penalty: float = _DEFAULTS.length_penalty,
-        **search: Any,
+        self, text: str | Iterable[str], source: str, target: str, **search: Any
     ) -> str | list[str]:
         """Translate one text, or several into a list of the same length and order.
 
-        A blank text gives "". `search` takes the other flags of `cemat translate`, as in
+        A blank text gives "". `search` takes the flags of `cemat translate`, as in
         `iterations=4` or `split=False`.
         """
-        search |= {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
         texts = [best.text for best, *_ in self.candidates(text, source, target, **search)]
         return texts[0] if isinstance(text, str) else texts
 
@@ -110,7 +104,8 @@ class Translator:
         raw: give the model each line as it is, and return its output as it is.
         glossary: for this call, in place of the translator's.
         """
-        direction, settings = self.direction(source, target), parse(Search, search, "the search")
+        direction = self.direction(source, target)
+        settings = self.search_for(direction, search)
         lines, is_raw = _listed(lines), raw or direction[0] == direction[1]
         if not is_raw:
             segmenter = self._segmenter(direction, split, glossary)
@@ -125,6 +120,14 @@ class Translator:
                 shown = numbers[:1] if doubt is Doubt.NOT_RUNNING_TEXT else numbers
                 warnings.warn(LineWarning(doubt.value, shown), stacklevel=3)
         return [candidates for candidates, _ in found]
+
+    def search_for(self, direction: Direction, given: Mapping[str, Any]) -> Search:
+        """Return a search with the `given` settings, and the model's own for those left out."""
+        own = {key: value for key, value in given.items() if value is not None or key not in TUNED}
+        return parse(Search, self._tuning(direction).search | own, "the search")
+
+    def _tuning(self, direction: Direction) -> Tuning:
+        return self.tunings.get("-".join(direction), Tuning())
 
     def perplexity(
         self, lines: Iterable[str], references: Iterable[str], source: str, target: str
@@ -163,10 +166,9 @@ class Translator:
         self, direction: Direction, split: bool, glossary: GlossarySource | None
     ) -> Segmenter:
         source, target = direction
-        if source not in self._spellings:
-            self._spellings[source] = KnownSpelling(self._codec, self._cases, source)
-        known, languages = self._spellings[source], (base_language(source), base_language(target))
-        terms = None
+        languages, terms, listed = (base_language(source), base_language(target)), None, None
+        if words := self._tuning(direction).words:
+            listed = ListedWords(words, languages, self._spelling(target).truecase)
         if glossary is not None:
             terms = Glossary(glossary_entries(glossary, direction), languages[0])
         elif self._glossary is not None:
@@ -174,7 +176,7 @@ class Translator:
                 entries = glossary_entries(self._glossary, direction)
                 self._glossaries[direction] = Glossary(entries, languages[0])
             terms = self._glossaries[direction]
-        return Segmenter(languages, known, split, terms)
+        return Segmenter(languages, self._spelling(source), split, terms, listed)
 
     def direction(self, source: str, target: str) -> Direction:
         """Return the model's codes for a direction, refusing one that the model lacks."""

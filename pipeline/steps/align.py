@@ -1,7 +1,6 @@
 """Align: learn each pair's aligner, build the lexicon, and link the words of each shard."""
 
-import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cemat.common.lines import read_stream
 from cemat.common.ragged import Array, Ragged
-from cemat.dictionaries.forms import conversion_direction, convert_chinese
 from cemat.dictionaries.lexicon import Spell, build_lexicon
-from cemat.dictionaries.muse import WordList, parse_dictionary
+from cemat.dictionaries.muse import WordList
 from cemat.dictionaries.pharaoh import links_of_pairs
 from cemat.dictionaries.word_pairs import ListedSide, WordPairs
 from cemat.pipeline.inputs.stored_rows import CARRIED_LINKS
@@ -39,13 +36,13 @@ from cemat.pipeline.work.pending import (
     read_words,
 )
 from cemat.pipeline.work.shuffle import StoredFile
+from cemat.pipeline.work.word_lists import clean_entries, read_dictionary
 from cemat.schemas.aligner_file import aligner_file
 from cemat.schemas.lexicon import LEXICON_FILE, Case
 from cemat.schemas.manifest import INDUCED
-from cemat.schemas.pairs import Languages, base_language, pair_name
+from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.rows import Origin, count_origins
 from cemat.schemas.vocabulary import Vocabulary
-from cemat.text.normalize import NOT_PLAIN, change_matching, clean_raw, strip_diacritics
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +98,7 @@ def _prior_entries(shard: PendingShard, job: Job, store: Store) -> str:
     def compute() -> StoredFile:
         words = dict(zip(languages, read_words(shard, store), strict=True))
         lists = [read_dictionary(entry, store.get(entry.content)) for entry in dictionaries]
-        clean = partial(_clean_entries, job, lambda c: words[c].distinct if c in words else None)
+        clean = partial(clean_entries, job, lambda c: words[c].distinct if c in words else None)
         return StoredFile(store.put_table(WordPairs(lists, clean).entries(*languages)._asdict()))
 
     tokenizers = list(map(job.tokenizer, languages))
@@ -191,31 +188,6 @@ def _given_links(shard: PendingShard, store: Store) -> Ragged | None:
     return links_of_pairs(Ragged(flat.values.reshape(-1, 2), flat.offsets // 2))
 
 
-def read_dictionary(dictionary: Dictionary, content: bytes) -> WordList:
-    """Parse the content of a dictionary's file."""
-    lines = read_stream(io.BytesIO(content), dictionary.name, dictionary.name)
-    entries = parse_dictionary(lines, dictionary.name, dictionary.languages)
-    return replace(entries, origin=dictionary.origin)
-
-
-def _clean_entries(
-    job: Job,
-    corpus_words: Callable[[str], pa.StringArray | None],
-    language: str,
-    words: pa.StringArray,
-) -> pa.StringArray:
-    """Give a dictionary's words the form that they have in the corpora.
-
-    corpus_words: gives some words of a language's corpora, if it has any, to show their script.
-    """
-    words = change_matching(words, NOT_PLAIN, clean_raw)
-    is_converted = base_language(language) == "zh" and not job.alignment.strict
-    if is_converted and (corpus := corpus_words(language)) is not None:
-        words = convert_chinese(words, conversion_direction(corpus))
-    is_stripped = job.tokenizer(language).strip_diacritics
-    return change_matching(words, "", strip_diacritics) if is_stripped else words
-
-
 def _lexicon(
     counts: Mapping[str, WordCounts],
     pairs: Sequence[Languages],
@@ -239,7 +211,7 @@ def _lexicon(
         for file, word_list in zip(dictionaries, lists, strict=True)
         if word_list.origin == Origin.WORD_LIST and _looks_swapped(word_list, counts, store)
     ]
-    known = WordPairs(lists, partial(_clean_entries, job, commonest))
+    known = WordPairs(lists, partial(clean_entries, job, commonest))
     warnings += known.warnings
     del lists
     pa.default_memory_pool().release_unused()

@@ -23,7 +23,6 @@ from cemat.pipeline.inputs.documents.pairs import (
 )
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.job import CorpusPlan, Dictionary, Job
-from cemat.pipeline.steps.align import read_dictionary
 from cemat.pipeline.steps.read import ReadOutcome
 from cemat.pipeline.steps.teach import as_written
 from cemat.pipeline.store import Store
@@ -33,6 +32,7 @@ from cemat.pipeline.work.pending import Chunk
 from cemat.pipeline.work.samples import sample_rows
 from cemat.pipeline.work.shuffle import StoredFiles, bundles_and_partitions, split_by_partition
 from cemat.pipeline.work.sites import Sites, pages_table, site_hashes, sites_in
+from cemat.pipeline.work.word_lists import read_dictionary
 from cemat.schemas.documents import NO_PARTNER
 from cemat.schemas.pairs import Languages, pair_name
 from cemat.schemas.rows import SIDES

@@ -11,7 +11,7 @@ from cemat.text.numbers import different_numbers
 from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.objectives.autoregressive import Autoregressive
 from cemat.trainer.objectives.nat import NonAutoregressive
-from tests.helpers import parallel, prepare, succeeded, write
+from tests.helpers import parallel, prepare, sentences, succeeded, write
 
 ENGLISH, GERMAN = "A horse (house) by X 1 2 3 4 5 6 7 8 9 0.", "Am X (Haus) ein Pferd, - / :"
 ROWS, CPU = 400, torch.device("cpu")
@@ -86,3 +86,20 @@ def test_validation_and_shards_without_links_are_left_as_they_are(tmp_path):
     for settings, split in (({"dictionaries": "words"}, "valid"), ({}, "train")):
         shards = prepared(tmp_path, {"sentencepiece": 300}, **settings)
         assert len(set(map(tuple, taught(shards, split, share=1).source.tolist()))) == 1
+
+
+@pytest.mark.parametrize("rate", [0, 0.5])
+def test_only_words_that_both_sides_spell_alike_become_made_up_names(tmp_path, rate):
+    names = [f"Q{line.split()[0]}y{line.split()[1]}" for line in sentences(ROWS)]
+    write(tmp_path / "words/en-de.txt", ["horse pferd", *(f"{n} {n}".lower() for n in names)])
+    english, german = [f"{n} horse" for n in names], [f"Pferd {n}" for n in names]
+    cleaning, corpora = {"deduplicate": False}, [parallel(tmp_path, en=english, de=german)]
+    settings = {"vocabulary": {"sentencepiece": 330}, "dictionaries": "words"}
+    succeeded(prepare(tmp_path, corpora, cleaning=cleaning, **settings))
+    shards = in_model_order(ShardFolder(tmp_path / "shards"))
+    codec, examples, new = load_codec(shards.folder), taught(shards, share=1e-9, names=rate), []
+    for source, target in zip(examples.source.tolist(), examples.target.tolist(), strict=True):
+        name, horse = codec.decode(source, "en").split()
+        assert (horse, codec.decode(target, "de"), name[0]) == ("horse", f"Pferd {name}", "Q")
+        new += [name] * (name not in names)
+    assert len(set(new)) / ROWS == pytest.approx(rate, abs=0.1)

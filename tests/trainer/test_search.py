@@ -87,6 +87,17 @@ def test_lengths_and_blocked_ngrams_hold_in_every_search(seed, way):
             assert len({tuple(ids[i : i + 3]) for i in range(len(ids) - 2)}) == len(ids) - 2
 
 
+@pytest.mark.parametrize("way", [{"beam": 1}, {"beam": 4}, {"sample": True, "seed": 0}])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_ratio_sets_each_sentences_own_least_length(seed, way):
+    model = make_model(seed)
+    with torch.no_grad():  # It would rather end at once.
+        model.decoder_norm.bias += 30 * model.table("decoder_head")[EOS]
+    assert [len(ids) for ids in translate(model, SOURCES, **way)] == [1] * 5
+    found = translate(model, SOURCES, min_ratio=2.5, min_length=3, max_length=9, **way)
+    assert list(map(len, found)) == [3, 9, 5, 3, 7]
+
+
 @pytest.mark.parametrize("beam", [1, 5])
 def test_limits_that_leave_nothing_to_say_still_give_a_line(beam):
     found = translate(make_model(0), SOURCES, beam=beam, min_length=5, no_repeat_ngram=1)

@@ -1,4 +1,4 @@
-"""Teaching a translator to copy: linked words become one stand-in, or one number, on both sides."""
+"""Teaching a translator to copy: linked words become one stand-in, number or name on both sides."""
 
 import random
 import re
@@ -13,7 +13,7 @@ from cemat.common.settings import Proportion, Settings
 from cemat.schemas.stand_ins import STAND_INS
 from cemat.schemas.vocabulary import Vocabulary
 from cemat.trainer.data.examples import Examples, LinkField
-from cemat.trainer.data.recombination import flat_spans, with_new_words
+from cemat.trainer.data.recombination import flat_spans, made_up_names, with_new_words
 
 # After each swap in a row, there is another with this probability.
 _ANOTHER = 0.3
@@ -35,10 +35,12 @@ class CopyingConfig(Settings):
     share: of the training rows, how many get something to copy. A row needs a link for that.
         It is a third of this in the first pass over the data, and whole after three.
     numbers: of those things, how many are numbers and not stand-ins.
+    names: the chance that a word which both sides spell alike is replaced with a made-up one.
     """
 
     share: Proportion = 0.3
     numbers: Proportion = 0.67
+    names: Proportion = 0.7
 
 
 def spell(word: str, is_attached: bool, vocabulary: Vocabulary) -> list[int]:
@@ -109,6 +111,8 @@ class Copying:
         )
 
     def __call__(self, examples: Examples, rng: np.random.Generator, passes: float) -> Examples:
+        if self._config.names:
+            examples = made_up_names(examples, self._config.names, self._vocabulary, rng)
         share = self._config.share * min(max(passes, 1) / _PASSES_TO_FULL_SHARE, 1)
         links, turns = self._chosen(examples, share, rng)
         rows, sides = examples.links.rows[links], (examples.source, examples.target)

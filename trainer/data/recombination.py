@@ -27,25 +27,64 @@ def aligned_substitution(
     """
     spans, sides = flat_spans(examples), (examples.source, examples.target)
     content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
-    kinds = _kinds(examples)[examples.links.rows[content]]
-    # A pair of words is known by a sum of random numbers, one for each of its subwords.
-    words = np.zeros(len(content), np.int64)
-    for ids, (start, end) in zip(sides, spans[..., content], strict=True):
+    kinds, hashes = _linked_words(examples, content, vocabulary, rng)
+    chosen = np.flatnonzero(rng.random(len(content)) < rate)
+    old, new = content[chosen], content[_of_own_kind(chosen, kinds, hashes.sum(0), rng)]
+    new_words = [_cut(ids, *span) for ids, span in zip(sides, spans[..., new], strict=True)]
+    return with_new_words(examples, old, new_words)
+
+
+def made_up_names(
+    examples: Examples, rate: float, vocabulary: Vocabulary, rng: np.random.Generator
+) -> Examples:
+    """Replace words that both sides spell alike with new ones, which the model can only copy.
+
+    Each is replaced with the probability `rate`, by the start of another such word and the end of
+    any source word.
+    """
+    content = np.flatnonzero(examples.links.values[:, LinkField.IS_CONTENT])
+    starts, ends = flat_spans(examples)[0][:, content]
+    kinds, (ours, theirs) = _linked_words(examples, content, vocabulary, rng)
+    is_long = ends - starts > 1
+    names, long = np.flatnonzero((ours == theirs) & is_long), np.flatnonzero(is_long)
+    chosen = np.flatnonzero(rng.random(len(names)) < rate)
+    heads = names[_of_own_kind(chosen, kinds[names], ours[names], rng)]
+    tails = rng.choice(long[np.unique(ours[long], return_index=True)[1]], len(chosen))
+    head_ends, tail_starts = (rng.integers(starts[each] + 1, ends[each]) for each in (heads, tails))
+    source = examples.source
+    new = _joined(_cut(source, starts[heads], head_ends), _cut(source, tail_starts, ends[tails]))
+    return with_new_words(examples, content[names[chosen]], [new, new])
+
+
+def _linked_words(
+    examples: Examples, links: Array, vocabulary: Vocabulary, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Number some links by direction, case and spacing, and hash their words as [sides, links].
+
+    A word's hash is a sum of random numbers, one for each of its subwords.
+    """
+    kinds, hashes = _kinds(examples)[examples.links.rows[links]], []
+    sides, numbers = (examples.source, examples.target), rng.integers(2**63, size=len(vocabulary))
+    for ids, (start, end) in zip(sides, flat_spans(examples)[..., links], strict=True):
         first = ids.values[start]
         kinds = 4 * kinds + 2 * vocabulary.is_capital[first] + vocabulary.is_attached[first]
-        hashes = np.append(0, rng.integers(2**63, size=len(vocabulary))[ids.values].cumsum())
-        words += hashes[end] - hashes[start]
+        sums = np.append(0, numbers[ids.values].cumsum())
+        hashes.append(sums[end] - sums[start])
+    return kinds, np.stack(hashes)
+
+
+def _of_own_kind(chosen: Array, kinds: Array, words: Array, rng: np.random.Generator) -> Array:
+    """Draw for each chosen place another of its kind. Every distinct word is as likely."""
     order = np.lexsort((words, kinds))
     distinct = order[_opens_group(words[order]) | _opens_group(kinds[order])]
-    chosen = np.flatnonzero(rng.random(len(content)) < rate)
-    # Each chosen link draws from the range of `distinct` that is of its own kind.
     lowest, highest = kinds[distinct].searchsorted([kinds[chosen], kinds[chosen] + 1])
-    old, new = content[chosen], content[distinct[rng.integers(lowest, highest)]]
-    new_words = [
-        Ragged.from_lengths(ids.values[_ranges(start, end - start)], end - start)
-        for ids, (start, end) in zip(sides, spans[..., new], strict=True)
-    ]
-    return with_new_words(examples, old, new_words)
+    drawn: Array = distinct[rng.integers(lowest, highest)]
+    return drawn
+
+
+def _cut(ids: Ragged, starts: Array, ends: Array) -> Ragged:
+    """Return a row for each range of a side's flat values."""
+    return Ragged.from_lengths(ids.values[_ranges(starts, ends - starts)], ends - starts)
 
 
 def with_new_words(examples: Examples, chosen: Array, words: Sequence[Ragged]) -> Examples:

@@ -53,7 +53,8 @@ def beam_search(model: Transformer, request: Request) -> list[list[Hypothesis]]:
         _, width, length = prefixes.shape
         log_p, at_limit = model.decode_step(prefixes[..., -1], cache), longest[active] < length
         must_end = at_limit[:, None].expand(-1, width).flatten() if length > first_limit else None
-        constrain(log_p, prefixes.flatten(0, 1)[:, 1:], must_end, request)
+        shortest = request.shortest[active, None].expand(-1, width).flatten()
+        constrain(log_p, prefixes.flatten(0, 1)[:, 1:], shortest, must_end, request)
         totals, parents, tokens = _best_continuations(log_p, scores, beam)
 
         ends, norm = tokens == EOS, cache.steps**search.length_penalty

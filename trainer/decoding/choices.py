@@ -18,34 +18,35 @@ class Request:
 
     source: int [sentences, width], each row as `[tag] ids </s>`.
     tags: int [sentences], the tags of the target languages.
-    longest: int [sentences], the most subwords in each translation.
+    shortest, longest: int [sentences], the fewest and the most subwords in each translation.
     banned: the ids that are neither pieces nor `</s>`.
     """
 
     source: Tensor
     tags: Tensor
+    shortest: Tensor
     longest: Tensor
     banned: Tensor
     search: Search
 
 
 def constrain(
-    log_p: Tensor, generated: Tensor, must_end: Tensor | None, request: Request
+    log_p: Tensor, generated: Tensor, shortest: Tensor, must_end: Tensor | None, request: Request
 ) -> Tensor:
     """Set the log-probabilities of the ids that may not come next to -inf, in place.
 
     log_p: [rows, vocabulary].
     generated: [rows, n], the ids generated so far.
+    shortest: int [rows], the fewest ids that each row may end with.
     must_end: bool [rows], True where only `</s>` may follow. None if no row is at its limit yet.
     """
     log_p.index_fill_(1, request.banned, -inf)
     ending = log_p[:, EOS].clone()
-    if is_short := generated.shape[1] < request.search.min_length:
-        log_p[:, EOS] = -inf
+    log_p[:, EOS] = ending.masked_fill(generated.shape[1] < shortest, -inf)
     if 0 < (n := request.search.no_repeat_ngram) <= generated.shape[1]:
         log_p.scatter_(1, repeating_ngrams(generated, n), -inf)
-        if is_short:  # A row with nothing left to say ends early.
-            log_p[:, EOS] = ending.where(log_p.amax(1) == -inf, -inf)
+        # A row with nothing left to say ends early.
+        log_p[:, EOS] = ending.where(log_p.amax(1) == -inf, log_p[:, EOS])
     if must_end is not None:
         for others in (log_p[:, :EOS], log_p[:, EOS + 1 :]):
             others.masked_fill_(must_end[:, None], -inf)

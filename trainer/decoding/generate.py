@@ -36,11 +36,11 @@ def generate(model: Transformer, request: Request, rng: Rng) -> tuple[Tensor, Te
     generated = sentences.new_full((len(longest), int(longest.max()) + 2), PAD)
     generated[:, 0], totals = request.tags[sentences], torch.zeros_like(longest, dtype=torch.float)
     goes_on = torch.ones_like(active, dtype=torch.bool)
-    first_limit = int(longest.min())
+    shortest, first_limit = request.shortest[sentences], int(longest.min())
     for length in range(1, generated.shape[1]):
         log_p = model.decode_step(generated[active, length - 1, None], cache)
         must_end = longest[active] < length if length > first_limit else None
-        constrain(log_p, generated[active, 1:length], must_end, request)
+        constrain(log_p, generated[active, 1:length], shortest[active], must_end, request)
         tokens = draw(log_p, search, rng) if search.sample else top_k(log_p, 1)[1]
         generated[active, length] = tokens[:, 0].where(goes_on, PAD)
         totals[active] += log_p.gather(1, tokens)[:, 0].where(goes_on, 0)

@@ -50,11 +50,11 @@ def length_beam(logits: Tensor, request: Request) -> Tensor:
 
     The result is [sentences, max(length_beam, n_best)].
     """
-    search, most = request.search, request.longest[:, None]
+    search, least, most = request.search, request.shortest[:, None], request.longest[:, None]
     lengths = torch.arange(logits.shape[1], device=logits.device)
-    allowed = logits.where((lengths >= search.min_length) & (lengths <= most), -inf)
+    allowed = logits.where((lengths >= least) & (lengths <= most), -inf)
     chosen = allowed.topk(max(search.length_beam, search.n_best)).indices
-    return chosen.clamp(min=search.min_length).minimum(most)
+    return chosen.clamp(least, most)
 
 
 def all_masked(lengths: Tensor, tags: Tensor, mask: int) -> Tensor:

@@ -15,8 +15,10 @@ if TYPE_CHECKING:  # The command line reads the defaults here, and must start wi
 
 # A translation may be this many times as long as its source, plus a constant. The ratio is
 # generous since, under a small vocabulary, one script may need far more pieces than another.
-_MAX_RATIO, _MAX_EXTRA = 3, 9
+MAX_RATIO, _MAX_EXTRA = 3, 9
 _MAX_BEAM = 5_000
+# The settings of which a model may have its own defaults.
+TUNED = "length_penalty", "min_ratio", "no_repeat_ngram"
 
 
 class Hypothesis(NamedTuple):
@@ -31,7 +33,8 @@ class Search(Settings):
     """The settings of beam search, sampling and non-autoregressive decoding.
 
     Lengths count subwords. `iterations` and `length_beam` are for non-autoregressive models.
-    `mbr` is the number of samples for minimum Bayes risk decoding.
+    `mbr` is the number of samples for minimum Bayes risk decoding. `min_ratio` is the fewest
+    subwords of a translation for each of its source's.
     """
 
     beam: Annotated[int, Field(ge=1, le=_MAX_BEAM)] = 5
@@ -39,6 +42,7 @@ class Search(Settings):
     batch_size: Count = 64
     length_penalty: Annotated[float, Field(ge=0, le=5)] = 1.0
     min_length: Annotated[int, Field(ge=1, le=MAX_SUBWORDS)] = 1
+    min_ratio: Annotated[float, Field(ge=0, le=MAX_RATIO)] | None = None
     max_length: Annotated[int, Field(ge=1, le=MAX_SUBWORDS)] | None = None
     no_repeat_ngram: Annotated[int, Field(ge=0, le=MAX_SUBWORDS)] = 0
     sample: bool = False
@@ -59,8 +63,14 @@ class Search(Settings):
     def longest(self, source_lengths: "Array") -> "Array":
         """Return the most subwords that the translation of each source may have."""
         least, most = self.max_length or self.min_length, self.max_length or MAX_SUBWORDS
-        longest: Array = (source_lengths * _MAX_RATIO + _MAX_EXTRA).clip(least, most)
+        longest: Array = (source_lengths * MAX_RATIO + _MAX_EXTRA).clip(least, most)
         return longest
+
+    def shortest(self, source_lengths: "Array") -> "Array":
+        """Return the fewest subwords that the translation of each source may have."""
+        by_ratio = (source_lengths * (self.min_ratio or 0)).astype(int)
+        shortest: Array = by_ratio.clip(self.min_length, self.longest(source_lengths))
+        return shortest
 
 
 def batches_by_length(sources: "Ragged", size: int) -> Iterator["Array"]:

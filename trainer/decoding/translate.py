@@ -53,10 +53,11 @@ def translate_ids(
         arrays = (
             frame(batch, source_tag),
             np.full(len(batch), target_tag),
+            search.shortest(batch.lengths),
             search.longest(batch.lengths),
         )
-        source, tags, longest = (torch.from_numpy(array).to(device) for array in arrays)
-        request = Request(source, tags, longest, banned, search)
+        source, tags, shortest, longest = (torch.from_numpy(array).to(device) for array in arrays)
+        request = Request(source, tags, shortest, longest, banned, search)
         if model.lengths is not None:
             hypotheses = translate_in_parallel(model, request, vocabulary.mask)
         elif search.sample or search.beam == search.n_best == 1:

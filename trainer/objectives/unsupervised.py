@@ -43,7 +43,8 @@ def back_translate(model: Transformer, ids: Tensor, tags: Tensor, banned: Tensor
     """Translate framed rows into the languages `tags`, greedily and without dropout."""
     longest = (((ids != PAD).sum(1) - 2) * _MAX_RATIO + _MAX_EXTRA).long().clamp(max=MAX_SUBWORDS)
     was_training = model.training
-    generated, _ = generate(model.eval(), Request(ids, tags, longest, banned, Search()), None)
+    request = Request(ids, tags, torch.ones_like(longest), longest, banned, Search())
+    generated, _ = generate(model.eval(), request, None)
     model.train(was_training)
     return generated
 

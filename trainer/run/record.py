@@ -29,6 +29,7 @@ _UNRECORDED = {
     "data.lanes": 1,
     "data.batch_rows": None,
     "data.sample_by": "corpus",
+    "copying.names": 0,
     "optimizer.update_tokens": None,
     "optimizer.muon_gain": 0,
     "optimizer.state": "full",
@@ -62,6 +63,8 @@ def earlier_settings(out: RunFolder) -> Record:
         earlier["data"] = earlier.get("data", {}) | {"sample_by": "corpus"}
     if "softmax_share" not in before["optimizer"]:
         earlier["optimizer"] = earlier.get("optimizer", {}) | _WHOLE_STEPS
+    if before["objective"] in _TEACH_COPYING and "names" not in before.get("copying", {}):
+        earlier["copying"] = earlier.get("copying", {}) | {"names": 0}
     if before["preset"] == "nllb" and "batch_rows" not in before["data"]:
         earlier |= {key: value | earlier.get(key, {}) for key, value in _FIRST_NLLB_PRESET.items()}
         if before["max_steps"] == _FIRST_NLLB_STEPS:

@@ -14,6 +14,7 @@ _LONG_IN_LOWER_CASE = regex.compile(r"(?:^|\s)\p{Ll}{5}")
 # One short word alone is more often an abbreviation.
 _IN_CAPITALS = regex.compile(r"\b(?:\p{Lu}{2,}+(?: \p{Lu}++\b)+|\p{Lu}{5,}+\b)")
 _SHORT = 4
+CAPITALIZES_NOUNS = "de", "lb"
 
 
 def casing_of(sentence: str, truecase: Truecase, known_case: Truecase) -> Casing:

@@ -79,4 +79,5 @@ def is_at_edges(mark: Mark, text: str) -> bool:
 def needs_evidence(segment: Segment, output: str) -> bool:
     """Say whether restoring must know which words translate which."""
     placed = segment.of_kind(MarkKind.PAIR, MarkKind.CAPITALS, *_POINTS)
-    return bool(faults(segment, output)) or not all(is_at_edges(m, segment.text) for m in placed)
+    is_faulty = segment.is_strict and bool(faults(segment, output))
+    return is_faulty or not all(is_at_edges(m, segment.text) for m in placed)

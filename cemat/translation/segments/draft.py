@@ -107,7 +107,8 @@ class Draft:
         """Write a lost stand-in over what the model made of it, or else after its neighbour."""
         place = self.place_after(mark.start)
         stand_in = self.segment.text[mark.start : mark.end]
-        self._write(stand_in, self._translation_of(mark) or (place, place), mark)
+        run = None if mark.is_listed else self._translation_of(mark)
+        self._write(stand_in, run or (place, place), mark)
 
     def supply_term(self, mark: Mark) -> bool:
         """Write a term over the words that translate it, if those are sure. Say whether it was."""

@@ -58,6 +58,10 @@ class _Builder:
         self.copy(raw)
         self._last = None
 
+    def listed(self, raw: str) -> None:
+        self.message(raw)
+        self.marks[-1] = replace(self.marks[-1], is_listed=True)
+
     def point(self, raw: str) -> None:
         """Add a point with the space before it. Just after an opening tag, it joins that tag."""
         if self._last is MarkKind.PAIR:

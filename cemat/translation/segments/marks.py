@@ -65,6 +65,8 @@ class Mark:
     """Something to do with a span of a segment's characters.
 
     A pair of tags that reaches into another sentence lacks its `text` or its `closing`.
+
+    is_listed: what is copied is a listed word's translation, whose exact place matters less.
     """
 
     kind: MarkKind
@@ -74,6 +76,7 @@ class Mark:
     closing: str = ""
     others: tuple[str, ...] = ()
     parts: tuple["Part", ...] = ()
+    is_listed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +89,11 @@ class Segment:
 
     def of_kind(self, *kinds: MarkKind) -> list[Mark]:
         return [mark for mark in self.marks if mark.kind in kinds]
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether it asks for any term or copy but listed words."""
+        return not all(mark.is_listed for mark in self.of_kind(MarkKind.COPY, MarkKind.TERM))
 
     @property
     def is_translatable(self) -> bool:

@@ -125,7 +125,7 @@ def restore(
         # To ICU, the apostrophe of `l'{name}` would begin a quotation.
         output = re.sub(r"(?<=\w)'(?=X\d)", "’", output)
     draft = Draft(segment, output, languages, evidence)
-    doubts = list(_meet_marks(draft, output))
+    doubts = [doubt for doubt in _meet_marks(draft, output) if segment.is_strict]
     for mark in segment.marks:
         if mark.kind is MarkKind.CAPITALS:
             draft.emphasize(mark)

@@ -16,6 +16,7 @@ from cemat.translation.segments import syntax
 from cemat.translation.segments.casing import casing_of, truecased, words_in_capitals
 from cemat.translation.segments.checking import number_doubts
 from cemat.translation.segments.inline import take_out
+from cemat.translation.segments.listed import ListedWords
 from cemat.translation.segments.marks import Casing, Doubt, Mark, MarkKind, Part, Segment, Span
 from cemat.translation.segments.terms import Glossary
 from cemat.translation.segments.tokens import tokenize
@@ -51,6 +52,7 @@ class Segmenter:
     spelling: Spelling
     splits: bool = True
     glossary: Glossary | None = None
+    listed: ListedWords | None = None
 
     def __call__(self, text: str, is_branch: bool = False) -> Iterator[Part]:
         """Cut a text into parts. With each segment translated, they add up to its translation.
@@ -73,15 +75,16 @@ class Segmenter:
         bullet = self._bullet(text[start:end]) if opens_line else ""
         first = end - len(text[start + len(bullet) : end].lstrip())
         body = text[first:end].rstrip()
-        tokens = tokenize(body, self.spelling.unknown, self.glossary, self.languages[0])
+        unknown = self.spelling.unknown
+        tokens = tokenize(body, unknown, self.glossary, self.listed, self.languages[0])
         if any(kind == "unknown" for kind, _ in tokens):
             yield Doubt.UNKNOWN
         copies = [raw for kind, raw in tokens if kind == "copy"]
         if any(_hides_prose(raw) or _HIDES_WORD.search(raw) for raw in copies):
             yield Doubt.CODE
         whole = take_out(tokens)
-        has_branches = any(kind == "message" for kind, _ in tokens)
-        if not (whole.is_translatable or has_branches or (self.glossary and whole.text)):
+        changes = any(kind in ("message", "listed") for kind, _ in tokens)
+        if not (whole.is_translatable or changes or (self.glossary and whole.text)):
             yield text[start:end]
             yield from number_doubts(whole, whole.text, self.languages)
             return

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import regex
 
 from cemat.text.word_spans import segments
+from cemat.translation.segments.listed import ListedWords
 from cemat.translation.segments.syntax import INLINE, LETTER, MAY_HAVE_SYNTAX, MESSAGE
 from cemat.translation.segments.terms import Glossary
 
@@ -39,9 +40,10 @@ class Token(NamedTuple):
 
     kind: `unknown` is copied for its characters, and a `stop` is a sentence's end that the model
         lacks. A `message` has branches to translate. `open` and `close` come in nested pairs.
+        `listed` is already translated.
     """
 
-    kind: Literal["text", "copy", "message", "unknown", "point", "stop", "open", "close"]
+    kind: Literal["text", "copy", "message", "listed", "unknown", "point", "stop", "open", "close"]
     raw: str
 
 
@@ -121,6 +123,14 @@ def at_unseen_terms(token: Token, glossary: Glossary, unknown: Unknown) -> Itera
     yield Token("text", raw[end:]) if end else token
 
 
+def at_listed_words(token: Token, listed: ListedWords, glossary: Glossary | None) -> list[Token]:
+    """Cut the words that are translated by a list out of a text token."""
+    if token.kind != "text":
+        return [token]
+    parts = listed.cut(token.raw, glossary)
+    return [*joined(Token("listed" if is_listed else "text", raw) for raw, is_listed in parts)]
+
+
 def at_unknown(token: Token, unknown: Unknown, language: str) -> Iterator[Token]:
     """Cut the words and symbols with characters that the model lacks out of a text token."""
     if token.kind != "text" or not (lacking := unknown(token.raw)):
@@ -161,11 +171,19 @@ def whole_words(tokens: list[Token]) -> list[Token]:
     return [token for token in found if token.raw]
 
 
-def tokenize(text: str, unknown: Unknown, glossary: Glossary | None, language: str) -> list[Token]:
+def tokenize(
+    text: str,
+    unknown: Unknown,
+    glossary: Glossary | None,
+    listed: ListedWords | None,
+    language: str,
+) -> list[Token]:
     """Cut a text into tokens, so that those of text hold only characters that the model has."""
     tokens = list(joined(at_syntax(text, language)))
     if glossary:
         tokens = [own for token in tokens for own in at_unseen_terms(token, glossary, unknown)]
+    if listed:
+        tokens = [own for token in tokens for own in at_listed_words(token, listed, glossary)]
     return whole_words(
         list(joined(t for own in tokens for t in at_unknown(own, unknown, language)))
     )

@@ -1,0 +1,52 @@
+"""Choosing a trained model's search, and the listed words to give it, on the validation set."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from cemat.fitting.unlearned import Entry
+from cemat.shards.reading import Row
+from cemat.trainer.decoding.search import MAX_RATIO
+from cemat.translation.tuning import Tuning
+
+# A listed word is given to the model if its pairs have the word fewer times than one of these.
+_RARE = 1, 4, 16
+# What a search must gain over a plainer one, and what the unseen words may lose, by chance.
+_MARGIN = 0.2
+_LONGER, _NGRAM = 1.5, 4
+# The shortest translations that are tried, as shares of the references' length.
+_LEAST_SHARES = 0.8, 1
+
+
+def searches(rows: Sequence[Row]) -> list[dict[str, float]]:
+    """List searches from the plainest to the one that does most for a model that stops too soon."""
+    sources, targets = zip(*((row.source, row.target or row.source) for row in rows), strict=True)
+    ratio = sum(len(side.ids) for side in targets) / sum(len(side.ids) for side in sources)
+    longer: dict[str, float] = {"length_penalty": _LONGER}
+    # A model that must go on would else repeat itself.
+    forced = (
+        longer | {"min_ratio": round(min(share * ratio, MAX_RATIO), 2), "no_repeat_ngram": _NGRAM}
+        for share in _LEAST_SHARES
+    )
+    return [{}, longer, *forced]
+
+
+def rare_words(entries: Sequence[Entry], least: int = _RARE[0]) -> dict[str, str]:
+    """Return the translations of the words that the pairs have under `least` times."""
+    return {entry.word: entry.translation for entry in entries if entry.seen < least}
+
+
+def tune(
+    score: Callable[[Tuning], float], searches: Sequence[dict[str, float]], entries: Sequence[Entry]
+) -> Tuning:
+    """Give the model ever commoner listed words while that helps, and then choose its search."""
+    best, best_score = Tuning(), score(Tuning())
+    for least in _RARE:
+        if (tried := Tuning(words=rare_words(entries, least))) == best:
+            continue
+        if (found := score(tried)) < best_score + (_MARGIN if best.words else -_MARGIN):
+            break
+        best, best_score = tried, found
+    for search in filter(None, searches):
+        if (found := score(tried := replace(best, search=search))) >= best_score + _MARGIN:
+            best, best_score = tried, found
+    return best

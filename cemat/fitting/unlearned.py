@@ -1,0 +1,111 @@
+"""The entries of a recipe's word lists that its pairs do not teach."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cemat.common.files import digest
+from cemat.common.ragged import Ragged
+from cemat.dictionaries.muse import PIVOT
+from cemat.pipeline.plan import plan_job
+from cemat.pipeline.work.word_lists import clean_entries, read_dictionary
+from cemat.schemas.lexicon import fold_case, word_keys
+from cemat.schemas.pairs import Direction
+from cemat.schemas.rows import SIDES
+from cemat.schemas.shards import ShardFolder
+from cemat.shards.reading import Shards
+from cemat.text.words import strings
+from cemat.trainer.data.streams import select_streams
+from cemat.translation.glossaries import alternatives
+
+# Each word in folded case, with its translations in the lists' order.
+Translations = dict[str, list[str]]
+_ROWS_FOR_SCRIPT = 200
+
+
+class Entry(NamedTuple):
+    """A listed word, its translation, and how often the pairs have the word."""
+
+    word: str
+    translation: str
+    seen: int
+
+
+class WordLists:
+    """All the word lists and dictionaries of a recipe."""
+
+    def __init__(self, recipe: Path, shards: Path) -> None:
+        plan = plan_job(recipe, shards)
+        self._job, self._shards = plan.job, Shards(shards)
+        self._contents = {digest(content): content for content in plan.assets}
+
+    def translations(self, source: str, target: str) -> Translations:
+        """Return the listed translations of each word, or else those through English."""
+        direct = self._direct(source, target)
+        if PIVOT in (source, target) or not (onward := self._direct(PIVOT, target)):
+            return direct
+        through = {
+            word: [each for other in english for each in onward.get(fold_case(other), ())]
+            for word, english in self._direct(source, PIVOT).items()
+        }
+        return {word: found for word, found in through.items() if found} | direct
+
+    def _direct(self, source: str, target: str) -> Translations:
+        found = defaultdict[str, list[str]](list)
+        clean = partial(clean_entries, self._job, self._some_words)
+        for each in self._job.dictionaries or ():
+            if {*each.languages} == {source, target}:
+                columns = read_dictionary(each, self._contents[each.content]).words
+                words = dict(zip(each.languages, columns, strict=True))
+                cells = (strings(clean(code, words[code])) for code in (source, target))
+                for row in zip(*cells, strict=True):
+                    for word, translation in product(*map(alternatives, row)):
+                        found[fold_case(word.strip())].append(translation.strip())
+        return dict(found)
+
+    def _some_words(self, language: str) -> pa.StringArray | None:
+        for pair in (pair.split("-") for pair in self._shards.pairs()):
+            if language in pair:
+                name = "-".join(sorted(pair, key=language.__ne__))
+                rows = self._shards.rows("train", name)[:_ROWS_FOR_SCRIPT]
+                return pa.array([word for row in rows for word in row.source.words], pa.string())
+        return None
+
+
+def entries(
+    listed: Translations,
+    shards: ShardFolder,
+    direction: Direction,
+    tokenize: Callable[[Iterable[str], str], list[list[str]]],
+) -> list[Entry]:
+    """Give each single listed word the translation that the pairs' targets use most.
+
+    A word that stays as it is, such as a name, is left to the model.
+    """
+    cut = zip(listed, tokenize(listed, direction[0]), strict=True)
+    words = [word for word, parts in cut if len(parts) == 1 and any(map(str.isalpha, word))]
+    seen = _counts(words, shards, direction, 0)
+    used = _counts([each for word in words for each in listed[word]], shards, direction, 1)
+    found = (Entry(word, max(listed[word], key=used.__getitem__), seen[word]) for word in words)
+    return [entry for entry in found if fold_case(entry.translation) != entry.word]
+
+
+def _counts(
+    words: Sequence[str], shards: ShardFolder, direction: Direction, side: int
+) -> Counter[str]:
+    """Count some words, in any case, on one side of a direction's training pairs."""
+    keys, numbers = np.unique(word_keys(words), return_inverse=True)
+    counts = np.zeros(len(keys), int)
+    for stream in select_streams(shards, "train", ["-".join(direction)], "pairs"):
+        column = f"{SIDES[stream.corpus.languages.index(direction[side])]}_keys"
+        for block in shards.blocks(*stream.corpus.shards) if words else ():
+            met = Ragged.from_arrow(block[column]).values
+            places = keys.searchsorted(met) % len(keys)
+            np.add.at(counts, places[keys[places] == met], 1)
+    return Counter(dict(zip(words, counts[numbers].tolist(), strict=True)))

@@ -1,0 +1,52 @@
+"""`tuning.json`: how a model translates best in each direction, as `cemat fit` has found."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from cemat.common.errors import CematError
+from cemat.common.files import read_json, write_json
+from cemat.common.settings import Settings, parse
+from cemat.schemas.lexicon import fold_case
+from cemat.schemas.model_files import TUNING_FILE
+from cemat.trainer.decoding.search import TUNED, Search
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Tuning(Settings):
+    """One direction's defaults.
+
+    search: some of the `TUNED` settings.
+    words: the listed words that the model has not learned, in folded case, with their translations.
+    """
+
+    search: dict[str, float] = field(default_factory=dict)
+    words: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if others := self.search.keys() - TUNED:
+            raise CematError(f"`search` takes {', '.join(TUNED)}, and not {min(others)}.")
+        parse(Search, self.search, "search")
+        for word, translation in self.words.items():
+            if not translation.strip():
+                raise CematError(f"{word!r} has no translation. Give it one, or remove it.")
+            if word != fold_case(word):
+                raise CematError(f"{word!r} would never match. Write {fold_case(word)!r}.")
+
+
+@dataclass(frozen=True, slots=True)
+class _TuningFile:
+    directions: dict[str, Tuning]
+
+
+def load_tunings(folder: Path) -> dict[str, Tuning]:
+    """Read a model's tuning for each direction, such as `en-de`. It need not have any."""
+    if not (path := folder / TUNING_FILE).is_file():
+        return {}
+    return parse(_TuningFile, read_json(path, FORMAT_VERSION), path).directions
+
+
+def save_tunings(folder: Path, tunings: Mapping[str, Tuning]) -> None:
+    write_json(folder / TUNING_FILE, FORMAT_VERSION, asdict(_TuningFile(dict(tunings))))

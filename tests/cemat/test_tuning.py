@@ -1,0 +1,137 @@
+"""What `cemat fit` stores with a model: its search, and listed words that it has not learned."""
+
+import json
+import shutil
+
+import pytest
+
+import cemat as package
+from cemat.common.errors import CematError
+from cemat.fitting.tuning import tune
+from cemat.fitting.unlearned import Entry, WordLists, entries
+from cemat.schemas.shards import ShardFolder
+from cemat.text.word_spans import words_of
+from cemat.translation.segments.listed import ListedWords
+from cemat.translation.tuning import Tuning, save_tunings
+from tests.cemat.test_segments import backwards, same, sentences, told, translated
+from tests.helpers import cemat, parallel, prepare, refused, succeeded, write
+
+LONGER, LONGEST = {"length_penalty": 1.5}, {"min_ratio": 1}
+ENTRIES = [Entry("kite", "Drachen", 0), Entry("oar", "Ruder", 3), Entry("dog", "Köter", 9)]
+
+
+def listed(table, languages=("en", "de")):
+    return {"listed": ListedWords(table, languages, str.title), "languages": languages}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Kite sees the kite.", "drachen der sieht Drachen."),
+        ("the kites", "kites der"),
+        ("red kite oar", "Ruder drachen rot"),
+        ("KITE", "DRACHEN"),
+        ("a <b>kite</b> `kite`", "`kite` <b>drachen</b> ein"),
+    ],
+)
+def test_a_listed_word_is_placed_by_the_model_and_keeps_its_case(text, expected):
+    assert translated(text, backwards, **listed({"kite": "drachen", "oar": "Ruder"})) == expected
+
+
+def test_german_nouns_get_and_lose_their_capitals():
+    assert translated("a kite", same, **listed({"kite": "drachen"})) == "a Drachen"
+    back = listed({"drachen": "kite"}, ("de", "en"))
+    assert translated("Drachen und Drachen.", same, **back) == "Kite und kite."
+
+
+def test_a_glossary_comes_before_the_list():
+    settings = listed({"kite": "Drachen", "oar": "Ruder"}) | {"terms": [("red kite", "Rotmilan")]}
+    assert sentences("a red kite, a kite, an oar", **settings) == ["a red kite, a X1, an X2"]
+
+
+def test_a_listed_word_that_the_model_drops_is_added_and_replaces_nothing():
+    def forgetful(sentence):
+        return "Ann sieht den Hund.", None
+
+    text, doubts = told("Ann sees the kite dog.", forgetful, **listed({"kite": "Drachen"}))
+    assert (text, doubts) == ("Ann sieht den Drachen Hund.", set())
+
+
+def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
+    english, german = ["a dog runs", "the dog", "a Dog sleeps"], ["ein Hund", "der Hund", "Hund da"]
+    rows = ["dog\tKöter", "dog\tHund", "Kite\tDrachen / Milan", "Oslo\tOslo", "hot dog\tWurst"]
+    lists = [
+        write(tmp_path / "a.en-de.tsv", [*rows, "12\tzwölf"]),
+        write(tmp_path / "b.fr-en.tsv", ["cerf-volant\tkite", "chien\tdog"]),
+    ]
+    corpora = [
+        parallel(tmp_path, en=english, de=german),
+        parallel(tmp_path, "v", {"split": "valid"}, en=["my kite"], de=["mein Milan"]),
+        parallel(tmp_path, "f", fr=["un chien"]),
+    ]
+    succeeded(prepare(tmp_path, corpora, word_lists=list(map(str, lists))))
+    known = WordLists(tmp_path / "recipe.yaml", tmp_path / "shards")
+    found = entries(
+        known.translations("en", "de"),
+        ShardFolder(tmp_path / "shards"),
+        ("en", "de"),
+        lambda lines, language: [words_of(line, language) for line in lines],
+    )
+    assert found == [Entry("dog", "Hund", 3), Entry("kite", "Drachen", 0)]
+    assert known.translations("de", "en")["milan"] == ["Kite"]
+    assert known.translations("fr", "de")["chien"] == ["Köter", "Hund"]
+
+
+@pytest.mark.parametrize(
+    ("gains", "words", "search"),
+    [
+        ({}, ["kite"], {}),
+        ({"kite": -1, "oar": 5, "min_ratio": 1}, [], LONGEST),
+        ({"kite": -0.1, "oar": 1, "dog": -1, "length_penalty": 1}, ["kite", "oar"], LONGER),
+        ({"oar": 0.1, "dog": 5, "length_penalty": 1, "min_ratio": 1.1}, ["kite"], LONGER),
+    ],
+)
+def test_unseen_words_must_not_lose_and_all_else_must_gain(gains, words, search):
+    def score(tried):
+        return sum(gains.get(key, 0) for key in (*tried.words, *tried.search))
+
+    chosen = tune(score, [{}, LONGER, LONGEST], ENTRIES)
+    assert (list(chosen.words), chosen.search) == (words, search)
+
+
+def test_a_model_and_its_export_follow_the_tuning_unless_a_flag_is_given(translator, tmp_path):
+    model, line = shutil.copytree(translator / "model", tmp_path / "model"), "The dog finds a book."
+    plain = package.Translator(model).translate(line, "en", "de")
+    save_tunings(model, {"en-de": Tuning(search={"min_ratio": 2.5}, words={"kite": "Drachen"})})
+    succeeded(cemat("export", model, "--format", "ctranslate2", "--out", tmp_path / "ct2"))
+    for folder in (model, tmp_path / "ct2"):
+
+        def said(*flags, text=line, folder=folder):
+            return succeeded(cemat("translate", folder, *flags, stdin=text.encode())).out.strip()
+
+        assert len(said()) > 1.5 * len(plain)
+        assert said() == package.Translator(folder).translate([line, "A"], "en", "de")[0]
+        assert said("--min-ratio", 0) == plain
+        assert "Drachen" in said("--min-ratio", 0, text="The dog finds a kite.")
+        assert "Drachen" not in said("--raw", text="The dog finds a kite.")
+    flags = "-s", "en", "-t", "de", "--input", write(tmp_path / "a.txt", [line])
+    succeeded(cemat("distill", model, *flags, "--out", tmp_path / "distilled"))
+    (model / "tuning.json").unlink()
+    refused(cemat("distill", model, *flags, "--out", tmp_path / "distilled"), "teacher")
+
+
+@pytest.mark.parametrize(
+    ("edit", "phrase"),
+    [
+        ({"search": {"beam": 2}}, "not beam"),
+        ({"search": {"min_ratio": 9}}, "at most 3"),
+        ({"words": {"kite": " "}}, "no translation"),
+        ({"words": {"Kite": "Drachen"}}, "'kite'"),
+        ({"word": {}}, "unknown key"),
+    ],
+)
+def test_a_wrong_edit_is_named(translator, tmp_path, edit, phrase):
+    model = shutil.copytree(translator / "model", tmp_path / "model")
+    write(model / "tuning.json", [json.dumps({"format_version": 1, "directions": {"en-de": edit}})])
+    with pytest.raises(CematError, match=f"tuning.json.*{phrase}"):
+        package.Translator(model)
