@@ -17,7 +17,7 @@ from cemat.pipeline.inputs.entry import Budget, CorpusEntry, CorpusNotes, Pairin
 from cemat.pipeline.inputs.reading import Source
 from cemat.pipeline.store import Store, Workspace
 from cemat.schemas.documents import PAIR_SCORE
-from cemat.schemas.manifest import Split, TextStage
+from cemat.schemas.manifest import HELD_OUT, Split, TextStage
 from cemat.schemas.pairs import Languages, base_language, is_bitext, pair_name
 from cemat.schemas.rows import Origin
 from cemat.schemas.tars import Sample
@@ -237,7 +237,7 @@ class Job:
             entry=source.entry,
             languages=languages,
             held_out=held_out,
-            name=f"{entry.name}-held-out" if held_out else entry.name,
+            name=entry.name + HELD_OUT * held_out,
             split="valid" if held_out else entry.split,
             stage=entry.stage,
             crawled=entry.is_crawl,

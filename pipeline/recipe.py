@@ -1,6 +1,6 @@
 """The recipe, as the user writes it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated
 
@@ -72,9 +72,8 @@ class Recipe(Settings):
         is_tokenized = self.tokenizers or any(entry.stage != "raw" for entry in self.corpora)
         if not isinstance(given, BpeModel) or given.merges or given.codes or is_tokenized:
             return given
-        return SentencePieceModel(
-            sentencepiece=AUTO, temperature=given.temperature, max_words=given.max_words
-        )
+        learning = {each.name: getattr(given, each.name) for each in fields(VocabularySettings)}
+        return SentencePieceModel(sentencepiece=AUTO, **learning)
 
 
 def load_recipe(path: Path) -> Recipe:

@@ -25,6 +25,8 @@ DROPPED_FILE = "dropped.jsonl"
 DROPPED_ROWS = "dropped/"
 # The start of the name of each induced dictionary.
 INDUCED = "induced."
+# The end of the name of what is held out of a corpus.
+HELD_OUT = "-held-out"
 Split = Literal["train", "valid", "test"]
 TextStage = Literal["raw", "tokenized", "bpe"]
 
@@ -104,6 +106,11 @@ class Corpus:
     @property
     def kept(self) -> int:
         return sum(shard.rows for shard in self.shards)
+
+    def subwords(self, *sides: int) -> int:
+        """Count the subwords of some sides, or by default of all."""
+        numbers = sides or range(len(self.languages))
+        return sum(shard.sides[side].subwords for shard in self.shards for side in numbers)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

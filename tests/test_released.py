@@ -124,4 +124,4 @@ def test_a_truecaser_knows_the_same_cases():
 def test_a_tuning_has_the_same_search_and_words():
     tuning = load_tunings(RELEASED / "tuning-1")["en-de"]
     assert tuning.search == {"length_penalty": 1.5, "min_ratio": 0.9, "no_repeat_ngram": 4}
-    assert tuning.words == {"kite": "Drachen"}
+    assert (tuning.words, tuning.copied) == ({"kite": "Drachen"}, "names")

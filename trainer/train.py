@@ -118,13 +118,16 @@ class Trainer:
     def updates(self) -> Generator[Update]:
         """Yield this rank's batches of each update from the state's position on, prefetched.
 
-        Once recombination ends, reading goes on from the same position in the pairs as written.
+        Where recombination ends, or the run's final share begins, reading goes on from the same
+        position.
         """
         plan = self.config.plan(self.world.size)
         rank_parts = plan.parts_of(self.world.rank, self.world.size)
         positions = {lane: Position(*place) for lane, place in enumerate(self.state.positions)}
-        stages = (self.loader, self.loader.reader.recombine_until), (self.loader.as_written(), inf)
-        for loader, end in stages:
+        recombining, mixing = self.loader.reader.recombine_until, 1 - self.config.data.final_share
+        for end in sorted({recombining, mixing, inf}):
+            loader = self.loader if end <= recombining else self.loader.as_written()
+            loader = loader.ending() if end > mixing < 1 else loader
             start = list(positions.values())
             made = updates(
                 loader, self.objective.shapes, start, plan, rank_parts, self.world.device

@@ -54,7 +54,11 @@ def _score(
 
 def _describe(chosen: Tuning, has_list: bool) -> str:
     flags = " ".join(f"--{key.replace('_', '-')} {value:g}" for key, value in chosen.search.items())
-    text = f"its default search is {flags or 'the usual one'}."
+    lines = [f"Its default search is {flags or 'the usual one'}."]
     if chosen.words:
-        return f"{text} {len(chosen.words):,} listed words, rare in its pairs, are looked up."
-    return f"{text} Looking listed words up gained nothing." if has_list else text
+        lines.append(f"{len(chosen.words):,} listed words, rare in its pairs, are looked up.")
+    elif has_list:
+        lines.append("Looking listed words up gained nothing.")
+    if chosen.copied != "nothing":
+        lines.append(f"Rare {chosen.copied} are copied.")
+    return " ".join(lines)

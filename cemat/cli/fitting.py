@@ -19,6 +19,7 @@ from cemat.common.yaml_files import read_yaml
 from cemat.fitting import corpora, rules, synthetic
 from cemat.fitting.folder import FitFolder, write_yaml
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe, with_variables
+from cemat.fitting.likeness import corpus_weights
 from cemat.fitting.machine import TimedMachine
 from cemat.fitting.versions import input_versions
 from cemat.models.distillation import write_lines
@@ -52,7 +53,7 @@ def run_fit(
             folder = FitFolder(out, request)
         machine = TimedMachine(chosen, folder.shards, started)
         heading("Preparing the text")
-        _settle_recipe(folder, request, machine)
+        may_weigh = _settle_recipe(folder, request, machine) and not folder.stages
         try:
             if not folder.is_in_use(folder.shards, folder.stages):
                 prepare(folder.recipe, "--out", folder.shards)
@@ -60,9 +61,11 @@ def run_fit(
             if stop.exit_code == 1 and not folder.stages:
                 log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
             raise
+        if may_weigh and _weigh_corpora(folder, request):
+            prepare(folder.recipe, "--out", folder.shards)
         folder.note_prepared()
         # Only the command that makes the plan knows what is left of the time.
-        keep_time = None if folder.stages else _choose_stages(folder, request, machine)
+        keep_time = None if folder.stages else _choose_stages(folder, request, machine, may_weigh)
         folder.write_missing_configs()
         folder.refuse_outdated()
         heading("The plan")
@@ -85,8 +88,11 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
         results.print(printable(line), soft_wrap=True)
 
 
-def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine) -> None:
-    """Keep the folder's recipe if it is for the inputs as they are now, and else choose one."""
+def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine) -> bool:
+    """Keep the folder's recipe if it is for the inputs as they are now, and else choose one.
+
+    Say whether the user has left the corpora's weights open.
+    """
     versions = partial(input_versions, folder.recipe, folder.shards, request.own_recipe)
     with shown_warnings():
         draft, secrets = with_variables(draft_recipe(request))
@@ -96,6 +102,21 @@ def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine
     if not folder.recipe.exists():
         _choose_recipe(folder, draft, request, machine, bool(secrets))
         folder.follow_inputs(versions())
+    return not any("weight" in entry for entry in draft["corpora"])
+
+
+def _weigh_corpora(folder: FitFolder, request: FitRequest) -> bool:
+    """Give the recipe weights, unless it has some or needs none. Say whether it has changed."""
+    shards, recipe = ShardFolder(folder.shards), read_yaml(folder.recipe)
+    if any(corpus.weight != 1 for corpus in shards.corpora("train")):
+        return False
+    pairs = {tuple(sorted(parse_direction(d))) for d in corpora.count_for(shards, request).wanted}
+    if weights := corpus_weights(shards, sorted(pairs)):
+        recipe, reasons = rules.with_weights(recipe, weights)
+        folder.revise_recipe(recipe, reasons)
+        folder.follow_inputs(input_versions(folder.recipe, folder.shards, request.own_recipe))
+        _explain(folder.recipe, reasons)
+    return bool(weights)
 
 
 def _choose_recipe(
@@ -118,11 +139,12 @@ def _choose_recipe(
 
 
 def _choose_stages(
-    folder: FitFolder, request: FitRequest, machine: TimedMachine
+    folder: FitFolder, request: FitRequest, machine: TimedMachine, may_weigh: bool
 ) -> Callable[[], None]:
     """Write the plan, and return a function that fits its last stage to the time then left."""
     shards, minutes = ShardFolder(folder.shards), request.max_minutes
     tokens = corpora.count_for(shards, request)
+    tokens = tokens if may_weigh else tokens._replace(heaviest=0)
     with ExitStack() as stack:
         if request.init:
             machine.init = ModelFolder.open(stack.enter_context(local_model(request.init)))

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import compress, islice
+from math import ceil
 from pathlib import Path
 
 from cemat.common.errors import CematError
 from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge, listed_words
 from cemat.fitting.inputs import FitRequest
+from cemat.fitting.likeness import effective_size
 from cemat.fitting.portions import SubwordCounts
 from cemat.fitting.rules import SCORED_ROWS, Sample
 from cemat.pipeline import preflight
@@ -17,7 +19,7 @@ from cemat.schemas.pairs import Direction, Languages, is_bitext
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Row, Shards
 from cemat.text.variants import directions_between, language_among
-from cemat.trainer.data.streams import sampling_probabilities, select_streams
+from cemat.trainer.data.streams import heaviest, sampling_probabilities, select_streams
 
 # A word takes about this many bytes, with its space.
 _WORD_BYTES = 6.5
@@ -76,7 +78,7 @@ def _count_over_bridge(
 ) -> SubwordCounts:
     """Count the pairs that the text of a bridge's two ends would make."""
     sides = [
-        (corpus.kept, sum(shard.sides[side].subwords for shard in corpus.shards))
+        (corpus.kept, corpus.subwords(side))
         for corpus in shards.corpora("train")
         for side, code in enumerate(corpus.languages)
         if code in (bridge.lone, bridge.near)
@@ -128,31 +130,36 @@ def _offered(shards: ShardFolder) -> list[Direction]:
 
 def count_tokens(shards: ShardFolder, wanted: Sequence[Direction]) -> SubwordCounts:
     """Count the training subwords that bear on the wanted directions."""
-    pairs, own, targets = {tuple(sorted(d)) for d in wanted}, 0, {t for _, t in wanted}
-    other, alone, rows = 0, dict.fromkeys(targets, 0), 0
-    for corpus in shards.corpora("train"):
-        sides = [
-            sum(shard.sides[side].subwords for shard in corpus.shards)
-            for side in range(len(corpus.languages))
-        ]
-        if corpus.languages in pairs:
-            own, rows = own + sum(sides), rows + corpus.kept
-        elif len(sides) == 2:
-            other += sum(sides)
-        elif corpus.pair in targets:
-            alone[corpus.pair] += sum(sides)
+    pairs, training = {tuple(sorted(d)) for d in wanted}, shards.corpora("train")
+    own = [corpus for corpus in training if corpus.languages in pairs]
+    sizes, weights = [corpus.subwords() for corpus in own], [corpus.weight for corpus in own]
+    other = sum(c.subwords() for c in training if len(c.languages) == 2 and c not in own)
+    alone = {target: sum(text_to_use(shards, target).values()) for _, target in wanted}
     offered = _offered(shards)
     return SubwordCounts(
         wanted=["-".join(direction) for direction in wanted],
         offered=["-".join(direction) for direction in offered],
-        own=own,
-        rows=rows,
+        own=round(effective_size(sizes, weights)),
+        rows=round(effective_size([corpus.kept for corpus in own], weights)),
         other=other,
         monolingual={f"{t}-{s}": alone[t] for s, t in wanted if alone[t] and (t, s) in offered},
         has_links=shards.has_links,
         wanted_share=_share_of_subwords(shards, pairs),
         scored=sum(_scored_subwords(shards, direction) for direction in wanted),
+        heaviest=0 if all(is_heavy := heaviest(own)) else sum(compress(sizes, is_heavy)),
     )
+
+
+def text_to_use(shards: ShardFolder, language: str) -> dict[int, int]:
+    """Return the subwords to back-translate of each corpus in a language, by its place in `train`.
+
+    A weight below 1 is the share of them.
+    """
+    return {
+        place: ceil(corpus.subwords() * min(corpus.weight, 1))
+        for place, corpus in enumerate(shards.corpora("train"))
+        if corpus.languages == (language,)
+    }
 
 
 def _scored_subwords(shards: ShardFolder, direction: Languages) -> float:
@@ -160,7 +167,7 @@ def _scored_subwords(shards: ShardFolder, direction: Languages) -> float:
     total = 0.0
     for split, most in SCORED_ROWS.items():
         corpora = [c for c in shards.corpora(split) if c.languages == tuple(sorted(direction))]
-        subwords = sum(side.subwords for c in corpora for s in c.shards for side in s.sides)
+        subwords = sum(corpus.subwords() for corpus in corpora)
         if rows := sum(corpus.kept for corpus in corpora):
             total += subwords * min(rows, most or rows) / rows
     return total
@@ -169,7 +176,7 @@ def _scored_subwords(shards: ShardFolder, direction: Languages) -> float:
 def _share_of_subwords(shards: ShardFolder, pairs: Collection[Languages]) -> float:
     """Return these pairs' share of the subwords that a run on all directions draws."""
     corpora = [corpus for corpus in shards.corpora("train") if is_bitext(corpus.languages)]
-    row_lengths = [sum(n.subwords for s in c.shards for n in s.sides) / c.kept for c in corpora]
+    row_lengths = [corpus.subwords() / corpus.kept for corpus in corpora]
     drawn = sampling_probabilities(corpora) * row_lengths
     return float(drawn[[corpus.languages in pairs for corpus in corpora]].sum() / drawn.sum())
 

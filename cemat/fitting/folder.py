@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 
 import yaml
@@ -108,6 +109,11 @@ class FitFolder:
     def write_recipe(self, recipe: Data, reasons: Sequence[str]) -> None:
         write_json(self.path / RECORD_FILE, FORMAT_VERSION, self._record)
         write_yaml(self.recipe, recipe, reasons)
+
+    def revise_recipe(self, recipe: Data, reasons: Sequence[str]) -> None:
+        """Replace the recipe, and keep the comments at its top."""
+        top = takewhile(lambda line: line[:1] == "#", self.recipe.read_text("utf-8").splitlines())
+        write_yaml(self.recipe, recipe, [*(line[2:] for line in top), *reasons])
 
     def write_stages(self, stages: Sequence[Stage]) -> None:
         self._record["stages"] = list(map(asdict, stages))

@@ -23,7 +23,8 @@ class SubwordCounts(NamedTuple):
     """The subwords of the prepared training corpora.
 
     wanted, offered: the directions to translate, and all that have pairs.
-    own, rows: the subwords, on both sides, and the rows of the wanted directions' pairs.
+    own, rows: the subwords, on both sides, and the rows of the wanted directions' pairs. With
+        unequal weights, they are the `effective_size`.
     other: the subwords of other pairs.
     monolingual: those of text to back-translate, by the direction that does so.
     wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
@@ -31,6 +32,7 @@ class SubwordCounts(NamedTuple):
     bridge: the route, if no wanted pairs exist. `own` and `rows` are then those of the pairs
         that can be made.
     notes: what the user should know of how the text is used.
+    heaviest: the subwords of the wanted corpora to end on, or 0 if the run ends as it began.
     """
 
     wanted: list[str]
@@ -44,6 +46,7 @@ class SubwordCounts(NamedTuple):
     scored: float = 0
     bridge: Bridge | None = None
     notes: Sequence[str] = ()
+    heaviest: int = 0
 
 
 class Portion(NamedTuple):

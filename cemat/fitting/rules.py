@@ -22,10 +22,10 @@ _BY_HEART = "More time would only be spent learning the pairs by heart."
 # From this many pairs on, the aligner knows enough words to judge a pair.
 _PAIRS_TO_FILTER = 25_000
 # Scoring a pair takes as long as training on it this many times.
-_SCORING_COST = 2.5
+_SCORING_COST = 4
 # The rows that all directions are tuned on for each minute, the fewest that tell anything of one,
 # and how often they are translated.
-_TUNING_ROWS, FEWEST_TUNING_ROWS, _TUNING_TRIES = 20, 50, 5
+_TUNING_ROWS, FEWEST_TUNING_ROWS, _TUNING_TRIES = 20, 50, 6
 # The share of the time that is set aside for what was not timed, such as saving.
 _MARGIN = 0.02
 # Steps are timed for these seconds, or for this share of the job if that is less.
@@ -38,6 +38,8 @@ _SYMBOLS_PER_WIDTH = 32
 _WIDEST_RECOMBINED = 256
 # The share of a corpus that is held out to validate on, its fewest rows, and its largest share.
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD_SHARE = 0.04, 50, 0.25
+# The most of the last stage that reads only the heaviest corpora, and its most passes over them.
+_FINAL_SHARE, _FINAL_PASSES = 0.2, 20
 # Encoder and decoder layers, width and feed-forward, and the tokens from which each is the best.
 _SHAPES = (
     ((4, 2, 128, 256), 0),
@@ -126,6 +128,21 @@ def choose_recipe(
     return recipe, reasons
 
 
+def with_weights(recipe: Data, weights: dict[str, float]) -> tuple[Data, list[str]]:
+    """Write weights into a recipe, by the names of its corpora, and give the reason."""
+    corpora, given = [], dict[str, float]()
+    for entry in recipe["corpora"]:
+        # The corpora of a set of shards are named `entry/corpus`.
+        own = [w for name, w in weights.items() if f"{name}/".startswith(f"{entry['name']}/")]
+        if own and entry.get("split", "train") == "train":
+            entry = entry | {"weight": given.setdefault(entry["name"], max(own))}
+        corpora.append(entry)
+    learning = {"weighted": True} if "reuse" not in recipe["vocabulary"] else {}
+    listed = ", ".join(f"{name} {weight:g}" for name, weight in given.items())
+    reason = f"The corpora are weighed by their likeness to the validation set: {listed}."
+    return recipe | {"corpora": corpora, "vocabulary": learning | recipe["vocabulary"]}, [reason]
+
+
 def choose_stages(
     tokens: SubwordCounts,
     minutes: float | None,
@@ -205,7 +222,7 @@ def _in_thousandths(minutes: float) -> float:
 
 def _batch(stage: Stage) -> float:
     """Return a stage's tokens a batch, or infinity if it keeps those of its model's preset."""
-    return float(stage.config["data"]["batch_tokens"]) if "data" in stage.config else inf
+    return float(stage.config.get("data", {}).get("batch_tokens", inf))
 
 
 def _stages(
@@ -235,11 +252,15 @@ def _stages(
         config |= _from_scratch(shape, noise, part.tokens) if shape else noise
         reasons = [
             f"{minutes:,.1f} minutes on {part.why}",
-            f"By its end the {tokens.rows:,} {kind} are read about {passes:,.1f} times, so {why}.",
+            f"By its end the {kind} are read about {passes:,.1f} times, so {why}.",
         ]
         stages.append(
             Stage(part.name, config, reasons, part.back_translated, list(tokens.bridge or ()))
         )
+    if tokens.heaviest:
+        share = round(min(_FINAL_SHARE, _FINAL_PASSES * tokens.heaviest / part.tokens), 3)
+        stages[-1].config.setdefault("data", {})["final_share"] = share
+        stages[-1].reasons.append(f"The last {share:.0%} of it reads only the heaviest corpora.")
     stages[0].reasons.extend(tokens.notes)
     stages[0].reasons.append(f"In timed steps, this machine read {rate:,.0f} subwords a second.")
     if shape:

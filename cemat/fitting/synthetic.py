@@ -1,11 +1,12 @@
 """The text that a stage's made-up pairs come from, and the recipe's entries for those pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from random import Random
 
 from cemat.fitting.bridge import Bridge
+from cemat.fitting.corpora import text_to_use
 from cemat.fitting.inputs import Data
 from cemat.fitting.rules import Stage
 from cemat.fitting.word_by_word import (
@@ -18,24 +19,40 @@ from cemat.fitting.word_by_word import (
 )
 from cemat.models.distillation import corpus_file, write_lines
 from cemat.schemas.pairs import Direction, parse_direction
-from cemat.shards.reading import Row, Shards
+from cemat.schemas.shards import ShardFolder
+from cemat.shards.reading import Row, Shards, read_rows
 
 
 def rows_to_translate(shards: Path, stage: Stage, name: str) -> Iterator[Row]:
     """Yield the first rows whose sources are translated in the direction `name` before a stage.
 
-    They are monolingual text. On a bridge they are also the sides of pairs, or only those that
-    have the partner beside them.
+    They are monolingual text, from each corpus in proportion. On a bridge they are also the sides
+    of pairs, or only those that have the partner beside them.
     """
-    opened, (source, _) = Shards(shards), parse_direction(name)
-    held, names = [pair.split("-") for pair in opened.pairs()], [source]
-    if stage.bridge and source == (bridge := Bridge(*stage.bridge)).near != bridge.partner:
-        names = [f"{source}-{bridge.partner}"]
-    elif stage.bridge:
-        others = ([code for code in pair if code != source] for pair in held if source in pair)
-        names = ["-".join([source, *other]) for other in sorted(others)]
-    subwords = stage.back_translated[name]
-    for row in chain.from_iterable(opened.rows("train", each) for each in names):
+    (source, _), subwords = parse_direction(name), stage.back_translated[name]
+    if stage.bridge:
+        opened = Shards(shards)
+        names = _texts_on(Bridge(*stage.bridge), source, opened.pairs())
+        yield from _first(chain.from_iterable(opened.rows("train", n) for n in names), subwords)
+        return
+    usable = text_to_use(folder := ShardFolder(shards), source)
+    for place, own in usable.items():
+        blocks = folder.blocks(*folder.corpora("train")[place].shards)
+        rows = (row for block in blocks for row in read_rows(block, False, folder))
+        yield from _first(rows, subwords * own / sum(usable.values()))
+
+
+def _texts_on(bridge: Bridge, source: str, pairs: Sequence[str]) -> list[str]:
+    """Name the languages and directions whose sources are translated from `source` on a bridge."""
+    if source == bridge.near != bridge.partner:
+        return [f"{source}-{bridge.partner}"]
+    held = (pair.split("-") for pair in pairs)
+    others = ([code for code in pair if code != source] for pair in held if source in pair)
+    return ["-".join([source, *other]) for other in sorted(others)]
+
+
+def _first(rows: Iterable[Row], subwords: float) -> Iterator[Row]:
+    for row in rows:
         yield row
         if (subwords := subwords - len(row.source.ids)) <= 0:
             return

@@ -38,15 +38,22 @@ def rare_words(entries: Sequence[Entry], least: int = _RARE[0]) -> dict[str, str
 def tune(
     score: Callable[[Tuning], float], searches: Sequence[dict[str, float]], entries: Sequence[Entry]
 ) -> Tuning:
-    """Give the model ever commoner listed words while that helps, and then choose its search."""
+    """Look up ever commoner words while that helps, likewise copy, and then choose the search."""
     best, best_score = Tuning(), score(Tuning())
-    for least in _RARE:
-        if (tried := Tuning(words=rare_words(entries, least))) == best:
-            continue
-        if (found := score(tried)) < best_score + (_MARGIN if best.words else -_MARGIN):
-            break
-        best, best_score = tried, found
-    for search in filter(None, searches):
-        if (found := score(tried := replace(best, search=search))) >= best_score + _MARGIN:
+
+    def wins(tried: Tuning, margin: float = _MARGIN) -> bool:
+        nonlocal best, best_score
+        if tried != best:
+            if (found := score(tried)) < best_score + margin:
+                return False
             best, best_score = tried, found
+        return True
+
+    for least in _RARE:
+        if not wins(Tuning(words=rare_words(entries, least)), _MARGIN if best.words else -_MARGIN):
+            break
+    if wins(replace(best, copied="names")):
+        wins(replace(best, copied="words"))
+    for search in searches:
+        wins(replace(best, search=search))
     return best

@@ -167,8 +167,9 @@ class Translator:
     ) -> Segmenter:
         source, target = direction
         languages, terms, listed = (base_language(source), base_language(target)), None, None
-        if words := self._tuning(direction).words:
-            listed = ListedWords(words, languages, self._spelling(target).truecase)
+        if (tuning := self._tuning(direction)).words or tuning.copied != "nothing":
+            spellings = self._spelling(source), self._spelling(target)
+            listed = ListedWords(tuning.words, tuning.copied, languages, spellings)
         if glossary is not None:
             terms = Glossary(glossary_entries(glossary, direction), languages[0])
         elif self._glossary is not None:

@@ -10,6 +10,7 @@ from cemat.common.settings import Settings, parse
 from cemat.schemas.lexicon import fold_case
 from cemat.schemas.model_files import TUNING_FILE
 from cemat.trainer.decoding.search import TUNED, Search
+from cemat.translation.segments.listed import Copied
 
 FORMAT_VERSION = 1
 
@@ -20,10 +21,12 @@ class Tuning(Settings):
 
     search: some of the `TUNED` settings.
     words: the listed words that the model has not learned, in folded case, with their translations.
+    copied: which other words are copied, of those that the model's truecaser lacks.
     """
 
     search: dict[str, float] = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)
+    copied: Copied = "nothing"
 
     def __post_init__(self) -> None:
         if others := self.search.keys() - TUNED:

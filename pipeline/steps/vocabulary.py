@@ -42,13 +42,17 @@ _SLACK, _MARGIN = 1.1, 1_000
 
 @dataclass(frozen=True, order=True, slots=True)
 class ShardSide:
-    """One side of a tokenized shard, with its training rows and the size of its word counts."""
+    """One side of a tokenized shard, with its training rows and the size of its word counts.
+
+    weight: how many times each word is counted.
+    """
 
     path: str
     words: str
     side: str
     sentences: int
     size: int
+    weight: float = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,9 +107,10 @@ def sides_by_language(shard: PendingShard, job: Job) -> Iterator[tuple[str, Shar
     has_lexicon = job.dictionaries or job.alignment.induce or job.alignment.statistical
     if VOCABULARY_FILE in job.vocabulary.files and not has_lexicon:
         return
-    sentences = (shard.kept - shard.over_cap) * (shard.corpus.split == "train")
+    weight = job.notes[shard.corpus.entry].weight if job.vocabulary.settings.weighted else 1
+    sentences = math.ceil((shard.kept - shard.over_cap) * weight) * (shard.corpus.split == "train")
     for (side, language), size in zip(shard.sides, shard.word_bytes, strict=True):
-        yield language, ShardSide(shard.path, shard.words, side, sentences, size)
+        yield language, ShardSide(shard.path, shard.words, side, sentences, size, weight)
 
 
 def bundle_words(group: tuple[str, Iterable[ShardSide]]) -> Iterator[WordBundle]:
@@ -123,13 +128,16 @@ def count_bundle(bundle: WordBundle, job: Job, store: Store) -> Iterator[tuple[s
             words = with_spaces(found_words(table, side.side))
         else:
             words = Words.from_arrow(column(table, side.side)).whole()
-        return (words if side.sentences else words.take(np.arange(0))).counts().cast(_SCHEMA)
+        counts = (words if side.sentences else words.take(np.arange(0))).counts().cast(_SCHEMA)
+        weighted = np.ceil(counts["count"].to_numpy() * side.weight).astype(np.int64)
+        return pa.table([counts["word"], weighted], _SCHEMA)
 
     def count() -> StoredFiles:
         table = sum_counts(store.each(counts_of, bundle.sides))
         return StoredFiles(tuple(store.each(store.put_table, _pieces(table, bundle.partitions))))
 
-    inputs = [(s.words, s.side, bool(s.sentences)) for s in bundle.sides], bundle.partitions
+    sides = [(s.words, s.side, bool(s.sentences), s.weight) for s in bundle.sides]
+    inputs = sides, bundle.partitions
     sentences = sum(side.sentences for side in bundle.sides)
     for number, name in enumerate(store.cached("count_bundle", StoredFiles, inputs, count).names):
         place = bundle.language, number, bundle.partitions, bundle.number

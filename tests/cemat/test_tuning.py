@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,15 +14,18 @@ from cemat.schemas.shards import ShardFolder
 from cemat.text.word_spans import words_of
 from cemat.translation.segments.listed import ListedWords
 from cemat.translation.tuning import Tuning, save_tunings
-from tests.cemat.test_segments import backwards, same, sentences, told, translated
+from tests.cemat.test_segments import WORDS, backwards, same, sentences, told, translated
 from tests.helpers import cemat, parallel, prepare, refused, succeeded, write
 
 LONGER, LONGEST = {"length_penalty": 1.5}, {"min_ratio": 1}
 ENTRIES = [Entry("kite", "Drachen", 0), Entry("oar", "Ruder", 3), Entry("dog", "Köter", 9)]
 
 
-def listed(table, languages=("en", "de")):
-    return {"listed": ListedWords(table, languages, str.title), "languages": languages}
+def listed(table, languages=("en", "de"), copied="nothing"):
+    spelling = SimpleNamespace(is_rare=lambda word: word.lower() not in WORDS)
+    spelling.truecase = spelling.known_case = str.lower
+    words = ListedWords(table, copied, languages, (spelling, SimpleNamespace(truecase=str.title)))
+    return {"listed": words, "languages": languages}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +46,22 @@ def test_german_nouns_get_and_lose_their_capitals():
     assert translated("a kite", same, **listed({"kite": "drachen"})) == "a Drachen"
     back = listed({"drachen": "kite"}, ("de", "en"))
     assert translated("Drachen und Drachen.", same, **back) == "Kite und kite."
+
+
+@pytest.mark.parametrize(
+    ("copied", "text", "shown"),
+    [
+        (
+            "names",
+            "Oars see Ann, a kite and 3 cats. Bob sees.",
+            ["Oars see X1, a X2 and 3 cats.", "Bob sees."],
+        ),
+        ("names", "The Dog Sees Yachts", ["The dog sees yachts"]),
+        ("words", "The dog sees 300 cats in Oslo.", ["The dog sees 300 X1 in X2."]),
+    ],
+)
+def test_rare_names_or_words_are_copied(copied, text, shown):
+    assert sentences(text, **listed({"kite": "Drachen"}, copied=copied)) == shown
 
 
 def test_a_glossary_comes_before_the_list():
@@ -96,7 +116,13 @@ def test_unseen_words_must_not_lose_and_all_else_must_gain(gains, words, search)
         return sum(gains.get(key, 0) for key in (*tried.words, *tried.search))
 
     chosen = tune(score, [{}, LONGER, LONGEST], ENTRIES)
-    assert (list(chosen.words), chosen.search) == (words, search)
+    assert (list(chosen.words), chosen.search, chosen.copied) == (words, search, "nothing")
+
+
+@pytest.mark.parametrize(("names", "words", "copied"), [(1, 2, "words"), (1, 0, "names")])
+def test_more_is_copied_while_that_gains(names, words, copied):
+    gains = {"nothing": 0, "names": names, "words": words}
+    assert tune(lambda tried: gains[tried.copied], [{}, LONGER], []) == Tuning(copied=copied)
 
 
 def test_a_model_and_its_export_follow_the_tuning_unless_a_flag_is_given(translator, tmp_path):

@@ -3,10 +3,12 @@
 import json
 import re
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from cemat.fitting.corpora import count_tokens
@@ -16,6 +18,9 @@ from cemat.trainer import estimate
 from cemat.trainer.data.loader import DataConfig, Loader
 from cemat.trainer.data.reader import Reader
 from cemat.trainer.data.streams import select_streams
+from cemat.trainer.hardware.world import World
+from cemat.trainer.presets import resolve_config
+from cemat.trainer.train import Trainer
 from tests.helpers import (
     cemat_train,
     parallel,
@@ -109,3 +114,34 @@ def test_pairs_over_one_cap_are_left_to_a_later_corpus(tmp_path):
 )
 def test_a_weight_or_cap_that_cannot_apply_is_refused(tmp_path, keys):
     refused(prepare(tmp_path, [parallel(tmp_path, "c", keys, en="a", de="b")]), next(iter(keys)))
+
+
+def test_a_run_ends_on_each_pairs_heaviest_corpora(mixed, tmp_path):
+    settings = {"objective": "at", "max_steps": 20, "model": {"width": 16}}
+    config = resolve_config(settings | {"data": {"final_share": 0.25, "batch_tokens": 200}})
+    trainer, drawn = Trainer(mixed, tmp_path, config, World(torch.device("cpu"))), []
+    symbols = {text: number for number, text in enumerate(mixed.vocabulary.texts)}
+    with closing(trainer.updates()) as feed:
+        for trainer.state.step in range(20):
+            (batch,), _ = next(feed)
+            ids = {*batch.source.flatten().tolist(), *batch.target.flatten().tolist()}
+            drawn.append({letter for letter in "bcd" if symbols[letter] in ids})
+    assert set().union(*drawn[:15]) == {"b", "c", "d"}
+    assert set().union(*drawn[15:]) == {"b", "d"}
+    shares = Counter()
+    for stretch in trainer.loader.ending().stretches(0):
+        shares[stretch.stream.corpus.pair] += len(stretch.rows) / 230
+    assert shares["de-en"] == pytest.approx(GERMAN, abs=0.05)
+
+
+@pytest.mark.parametrize(("weighted", "winner"), [(False, "abcdefgh"), (True, "stuvwxyz")])
+def test_a_weighted_vocabulary_suits_the_heavy_corpus(tmp_path, weighted, winner):
+    corpora = [
+        parallel(tmp_path, "large", en=["abcdefgh"] * 50),
+        parallel(tmp_path, "heavy", {"weight": 20}, en=["stuvwxyz"] * 5),
+    ]
+    vocabulary, cleaning = {"merges": 7, "weighted": weighted}, {"deduplicate": False}
+    succeeded(prepare(tmp_path, corpora, vocabulary=vocabulary, cleaning=cleaning))
+    assert {"abcdefgh", "stuvwxyz"} & {*ShardFolder(tmp_path / "shards").vocabulary.texts} == {
+        winner
+    }

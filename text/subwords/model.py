@@ -49,16 +49,19 @@ class VocabularySettings(Settings):
 
     temperature: how far the word counts of small languages are scaled up. 1 leaves them alone.
     max_words: a model is learned from at most this many words, the commonest ones.
+    weighted: each corpus's words are counted `weight` times, as training draws them.
     """
 
     temperature: Annotated[float, Field(ge=1)] = 3.0
     max_words: Count | None = 2_000_000
+    weighted: bool = False
 
     key: ClassVar[str]
 
     def recorded(self) -> dict[str, Any]:
         """Return the settings that the manifest shows."""
-        return {"merges": None, "temperature": self.temperature, "max_words": self.max_words}
+        learning = {"temperature": self.temperature, "max_words": self.max_words}
+        return {"merges": None, **learning, "weighted": self.weighted}
 
 
 @dataclass(frozen=True, kw_only=True)

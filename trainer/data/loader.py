@@ -25,13 +25,19 @@ from pydantic import Field
 
 from cemat.common.errors import CematError
 from cemat.common.ragged import Array, Ragged
-from cemat.common.settings import Count, Settings
+from cemat.common.settings import Count, Proportion, Settings
 from cemat.schemas.lengths import MAX_POSITIONS
 from cemat.schemas.manifest import Shard
 from cemat.schemas.shards import ShardFolder
 from cemat.trainer.data.examples import Examples
 from cemat.trainer.data.reader import Reader
-from cemat.trainer.data.streams import TEMPERATURE, SampleBy, Stream, sampling_probabilities
+from cemat.trainer.data.streams import (
+    TEMPERATURE,
+    SampleBy,
+    Stream,
+    final_probabilities,
+    sampling_probabilities,
+)
 
 T = TypeVar("T")
 
@@ -146,6 +152,7 @@ class DataConfig(Settings):
     batch_rows: the most rows in a batch.
     temperature: a language pair of n rows is read in proportion to n ** (1 / temperature).
     sample_by: with `corpus`, the temperature applies to each corpus, and not to its pair.
+    final_share: in this last share of the run, each pair is read from its `heaviest` corpora.
     window_rows: the rows that are held in memory and shuffled together.
     open_shards: the shards of a corpus whose blocks are shuffled together.
     lanes: the number of disjoint sequences of windows, so that a rank need not read all the data.
@@ -157,6 +164,7 @@ class DataConfig(Settings):
     batch_rows: Count | None = None
     temperature: Annotated[float, Field(ge=0.1)] = TEMPERATURE
     sample_by: SampleBy = "pair"
+    final_share: Proportion = 0
     window_rows: Count = 100_000
     open_shards: Count = 32
     lanes: Count = 1
@@ -242,6 +250,12 @@ class Loader:
         plain = copy(self)
         plain.reader = replace(self.reader, substitution=0, crossover=0)
         return plain
+
+    def ending(self) -> Self:
+        """Return a loader that reads only each pair's heaviest corpora, and shares `too_long`."""
+        last = copy(self)
+        last._quotas = final_probabilities([s.corpus for s in self.streams], self._quotas)
+        return last
 
     def has_links(self) -> bool:
         """Say whether a sample of any corpus has a word that could be code-switched."""

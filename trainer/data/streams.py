@@ -107,3 +107,17 @@ def sampling_probabilities(
     tempered = totals ** (1 / temperature)
     shares: Array = (tempered / tempered.sum())[groups] * (sizes / totals[groups])
     return shares
+
+
+def heaviest(corpora: Sequence[Corpus]) -> list[bool]:
+    """Say which corpora have at least half the greatest weight of their pair's."""
+    most = {c.pair: c.weight for c in sorted(corpora, key=lambda corpus: corpus.weight)}
+    return [2 * corpus.weight >= most[corpus.pair] for corpus in corpora]
+
+
+def final_probabilities(corpora: Sequence[Corpus], shares: Array) -> Array:
+    """Give each pair's whole share to its `heaviest` corpora."""
+    pairs = np.unique([corpus.pair for corpus in corpora], return_inverse=True)[1]
+    kept = shares * heaviest(corpora)
+    final: Array = kept * (np.bincount(pairs, shares) / np.bincount(pairs, kept))[pairs]
+    return final

@@ -29,6 +29,7 @@ _UNRECORDED = {
     "data.lanes": 1,
     "data.batch_rows": None,
     "data.sample_by": "corpus",
+    "data.final_share": 0,
     "copying.names": 0,
     "optimizer.update_tokens": None,
     "optimizer.muon_gain": 0,

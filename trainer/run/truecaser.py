@@ -20,7 +20,7 @@ _BLOCKS, _LEAST_BLOCKS, _CORPORA = 200, 10, 2
 def learn_cases(shards: ShardFolder, streams: Sequence[Stream]) -> CaseTable:
     """Count the cases of each source language's words, at the start of its largest corpora."""
     corpora = defaultdict[str, list[Corpus]](list)
-    for stream in sorted(streams, key=lambda stream: -stream.corpus.kept):
+    for stream in sorted(streams, key=lambda stream: -stream.corpus.kept * stream.corpus.weight):
         for language in {source for source, _ in stream.directions} & {*stream.corpus.languages}:
             corpora[language].append(stream.corpus)
     share, cases = max(_BLOCKS // max(len(corpora), 1), _LEAST_BLOCKS), {}

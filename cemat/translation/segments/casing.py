@@ -1,6 +1,7 @@
 """Writing capitals and title case as the model knows them, and its output as the source was."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import regex
 
@@ -15,6 +16,15 @@ _LONG_IN_LOWER_CASE = regex.compile(r"(?:^|\s)\p{Ll}{5}")
 _IN_CAPITALS = regex.compile(r"\b(?:\p{Lu}{2,}+(?: \p{Lu}++\b)+|\p{Lu}{5,}+\b)")
 _SHORT = 4
 CAPITALIZES_NOUNS = "de", "lb"
+
+
+class Spelling(Protocol):
+    """What a model knows of a language's characters, words and case."""
+
+    def unknown(self, text: str) -> set[str]: ...
+    def is_rare(self, word: str) -> bool: ...
+    def truecase(self, word: str) -> str: ...
+    def known_case(self, word: str) -> str: ...
 
 
 def casing_of(sentence: str, truecase: Truecase, known_case: Truecase) -> Casing:

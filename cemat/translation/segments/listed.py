@@ -1,6 +1,7 @@
-"""Listed words that a model has not learned. It gets a stand-in for each, and so only places it."""
+"""Words that a model has not learned. It gets a stand-in for each, and so only places it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from typing import Literal
 
 import regex
 
@@ -8,22 +9,31 @@ from cemat.common.icu import capitalized, upper
 from cemat.schemas.lexicon import fold_case
 from cemat.schemas.pairs import Direction
 from cemat.text.word_spans import segments
-from cemat.translation.segments.casing import CAPITALIZES_NOUNS
+from cemat.translation.segments.casing import CAPITALIZES_NOUNS, Spelling, casing_of
+from cemat.translation.segments.marks import Casing
 from cemat.translation.segments.terms import Glossary
 
+Copied = Literal["nothing", "names", "words"]
 _OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*\Z")
+_WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
 
 
 class ListedWords:
-    """Finds the words of a table in a text, and writes their translations in the text's case.
+    """Finds the words of a text that are looked up in a table, or copied.
 
-    truecase: gives a word of the target language its usual case.
+    copied: of the rare words that the table lacks, none, those with a capital, or all.
+    spellings: what the model knows of the source language and of the target's.
     """
 
     def __init__(
-        self, table: Mapping[str, str], languages: Direction, truecase: Callable[[str], str]
+        self,
+        table: Mapping[str, str],
+        copied: Copied,
+        languages: Direction,
+        spellings: tuple[Spelling, Spelling],
     ) -> None:
-        self._table, (self._source, self._target) = table, languages
+        self._table, self._copied, (self._source, self._target) = table, copied, languages
+        self._spelling, truecase = spellings[0], spellings[1].truecase
         # MUSE's lists are all in lower case.
         is_uncased = not any(word[0].isupper() for word in table.values())
         self._truecase = truecase if is_uncased and self._target in CAPITALIZES_NOUNS else str
@@ -35,18 +45,23 @@ class ListedWords:
         """
         terms = glossary.marks(text) if glossary else ()
         reserved, start = {at for term in terms for at in range(term.start, term.end)}, 0
+        casing = casing_of(text, self._spelling.truecase, self._spelling.known_case)
         for word in segments(text, self._source):
-            listed = self._table.get(fold_case(word))
-            if listed and reserved.isdisjoint(range(start, start + len(word))):
-                opens = bool(_OPENS_SENTENCE.search(text, 0, start))
-                yield self._cased_like(word, listed, opens), True
+            is_free = reserved.isdisjoint(range(start, start + len(word)))
+            is_inner = word[0].isupper() and not _OPENS_SENTENCE.search(text, 0, start)
+            if is_free and (listed := self._table.get(fold_case(word))):
+                yield self._cased_like(word, listed, is_inner), True
             else:
-                yield word, False
+                yield word, is_free and self._is_copied(word, is_inner and casing is Casing.PLAIN)
             start += len(word)
 
-    def _cased_like(self, word: str, translation: str, opens_sentence: bool) -> str:
+    def _is_copied(self, word: str, may_be_name: bool) -> bool:
+        is_of_kind = self._copied == "words" or (self._copied == "names" and may_be_name)
+        return is_of_kind and bool(_WORD.fullmatch(word)) and self._spelling.is_rare(word)
+
+    def _cased_like(self, word: str, translation: str, is_inner: bool) -> str:
         if len(word) > 1 and word.isupper():
             return upper(translation, self._target)
-        if word[0].isupper() and (opens_sentence or self._source not in CAPITALIZES_NOUNS):
+        if word[0].isupper() and not (is_inner and self._source in CAPITALIZES_NOUNS):
             return capitalized(translation, self._target)
         return self._truecase(translation)

@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Protocol
 
 import regex
 
@@ -13,7 +12,7 @@ from cemat.common.icu import capitalized
 from cemat.schemas.stand_ins import STAND_INS
 from cemat.text.sentences import ORDINAL_DOT, sentence_spans
 from cemat.translation.segments import syntax
-from cemat.translation.segments.casing import casing_of, truecased, words_in_capitals
+from cemat.translation.segments.casing import Spelling, casing_of, truecased, words_in_capitals
 from cemat.translation.segments.checking import number_doubts
 from cemat.translation.segments.inline import take_out
 from cemat.translation.segments.listed import ListedWords
@@ -30,14 +29,6 @@ _HIDES_WORD = regex.compile(
 )
 _MEANT_TO_STAY = regex.compile(rf"{syntax.NO_TRANSLATE}(?s:.*)</(?P=kept)>", regex.VERBOSE)
 _NO_SPACE_AFTER_STOP = ("ja", "yue", "zh")
-
-
-class Spelling(Protocol):
-    """What a model knows of its source language's characters and case."""
-
-    def unknown(self, text: str) -> set[str]: ...
-    def truecase(self, word: str) -> str: ...
-    def known_case(self, word: str) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
