@@ -32,17 +32,13 @@ OWN_FOLDERS = "sorbian", "americasnlp"
 
 @dataclass(frozen=True)
 class Job:
-    """The corpora and flags of a fit. `dev` and `test` have each scored pair, source first.
-
-    searches: the flags of each search to score, besides the default one.
-    """
+    """The corpora and flags of a fit. `dev` and `test` have each scored pair, source first."""
 
     minutes: float
     training: list[Corpus]
     dev: list[Corpus]
     test: list[Corpus]
     flags: tuple[str, ...]
-    searches: tuple[tuple[str, ...], ...] = ()
 
 
 def captions(data: Path, out: Path) -> Job:
@@ -93,7 +89,7 @@ def americasnlp(data: Path, out: Path) -> Job:
         for split in ("train", "dev", "test")
     )
     flags = "-s", "es", "--word-list", str(data / "gatitos/*.tsv.gz")
-    return Job(180, *sets, flags, (("--mbr", "32"),))
+    return Job(45, *sets, flags)
 
 
 JOBS = {"multi30k": captions, "few": few_captions, "sorbian": sorbian, "americasnlp": americasnlp}
@@ -125,7 +121,7 @@ def with_references(files: list[Path], reference: Path, folder: Path) -> list[Pa
     ]
 
 
-def score(model: Path, files: Corpus, baseline: Path | None, folder: Path, *search: str) -> float:
+def score(model: Path, files: Corpus, baseline: Path | None, folder: Path) -> float:
     """Print a direction's scores beside any other systems', and return its chrF."""
     (source, reference), direction = files.values(), "-".join(files)
     published = [
@@ -135,7 +131,7 @@ def score(model: Path, files: Corpus, baseline: Path | None, folder: Path, *sear
     ]
     source, reference, *others = with_references([source, reference, *published], reference, folder)
     ours = folder / f"{direction}.txt"
-    found = evaluate(model, direction, (source, reference), "--output", ours, *search)
+    found = evaluate(model, direction, (source, reference), "--output", ours)
     print(f"{direction}: BLEU {found['bleu']:.1f}, chrF {found['chrf']:.1f}")
     for other in filter(None, [*others, baseline]):
         tests = evaluate(ours, direction, (source, reference), "--against", other)["against"]
@@ -168,10 +164,8 @@ def main() -> None:
         flags = "--objective", "at", "--config", config, "--pairs", pairs, "--max-minutes", minutes
         baseline = train(model / "shards", out / "plain", *flags)
     scored = getattr(job, options.split)
-    for search in ((), *job.searches):
-        print(f"== {' '.join(search) or 'Beam search'}")
-        chrf = [score(model, files, baseline, out / "scored", *search) for files in scored]
-        print(f"mean chrF {fmean(chrf):.1f}")
+    chrf = [score(model, files, baseline, out / "scored") for files in scored]
+    print(f"mean chrF {fmean(chrf):.1f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from cemat.schemas.model_files import CASES_FILE
 FORMAT_VERSION = 1
 _VERSION = "cemat.format_version"
 # Anyone with the model can test whether its table has a word, such as a name.
-_LEAST_COUNT = 5
+LEAST_COUNT = 5
 _SCHEMA = pa.schema(
     {"language": pa.string(), "keys": pa.list_(pa.int64()), "cases": pa.list_(pa.uint8())},
     {_VERSION: str(FORMAT_VERSION)},
@@ -28,7 +28,7 @@ def usual_cases(keys: Array, cases: Array) -> tuple[Array, Array]:
     """Return the sorted keys of the words that are not rare, and each one's usual case."""
     distinct, numbers = np.unique(keys, return_inverse=True)
     counts = np.bincount(numbers * len(Case) + cases, minlength=len(distinct) * len(Case))
-    is_common = np.bincount(numbers) >= _LEAST_COUNT
+    is_common = np.bincount(numbers) >= LEAST_COUNT
     usual = counts.reshape(-1, len(Case)).argmax(axis=1).astype(np.uint8)
     return distinct[is_common], usual[is_common]
 

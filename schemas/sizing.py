@@ -20,13 +20,18 @@ def suitable_symbols(words: float) -> int:
     return min(max(500 * round(6 * sqrt(words) / 500), _LEAST), MOST_SYMBOLS)
 
 
+def symbols_for(words: float, vocabulary: Vocabulary) -> int:
+    """Return the `suitable_symbols` for so many words, with room for a vocabulary's characters."""
+    characters = len({text for text in vocabulary.texts if len(text) == 1})
+    return max(suitable_symbols(words), alphabet_symbols(characters))
+
+
 def vocabulary_warnings(manifest: Manifest, vocabulary: Vocabulary) -> list[str]:
     """Return a warning if a model cannot learn so many symbols from the training corpora alone."""
     training = (corpus for corpus in manifest.corpora if corpus.split == "train")
     sides = [side for corpus in training for shard in corpus.shards for side in shard.sides]
     words, subwords = sum(side.words for side in sides), sum(side.subwords for side in sides)
-    characters = len({text for text in vocabulary.texts if len(text) == 1})
-    symbols, size = len(vocabulary), max(suitable_symbols(words), alphabet_symbols(characters))
+    symbols, size = len(vocabulary), symbols_for(words, vocabulary)
     if not words or symbols < _TOO_LARGE * size or subwords >= _RARE * symbols:
         return []
     return [

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import cemat as package
 from cemat.schemas.cases import CaseTable
 from cemat.schemas.documents import read_documents, yields
+from cemat.schemas.lexicon import word_keys
 from cemat.translation.tuning import load_tunings
 from tests.helpers import cemat, cemat_train, metrics, parallel, prepare, succeeded, write_yaml
 
@@ -125,3 +126,4 @@ def test_a_tuning_has_the_same_search_and_words():
     tuning = load_tunings(RELEASED / "tuning-1")["en-de"]
     assert tuning.search == {"length_penalty": 1.5, "min_ratio": 0.9, "no_repeat_ngram": 4}
     assert (tuning.words, tuning.copied) == ({"kite": "Drachen"}, "names")
+    assert list(tuning.known) == word_keys(["Dog"]).tolist()

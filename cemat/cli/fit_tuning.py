@@ -28,14 +28,16 @@ def tune_model(folder: FitFolder, translator: Translator, minutes: float | None)
         for name in translator.directions:
             direction = parse_direction(name)
             listed = lists.translations(*direction)
-            entries = unlearned.entries(listed, shards, direction, translator.tokenize)
+            seen, used = (unlearned.word_counts(shards, direction, code) for code in direction)
+            words = translator.tokenize(listed, direction[0])
+            entries = unlearned.entries(listed, words, seen, used)
             rows = corpora.scored_rows(folder.shards, "valid", direction, rules.VALID_ROWS)
             if min(most, len(rows)) < rules.FEWEST_TUNING_ROWS:
                 chosen = Tuning(words=tuning.rare_words(entries))
             else:
                 rows = [rows[n * len(rows) // most] for n in range(most)] if rows[most:] else rows
                 score = partial(_score, translator, rows, direction)
-                chosen = tuning.tune(score, tuning.searches(rows), entries)
+                chosen = tuning.tune(score, tuning.searches(rows), entries, seen)
             translator.tunings[name] = chosen
             results.print(f"{name}: {_describe(chosen, bool(entries))}", soft_wrap=True)
     save_tunings(folder.path / MODEL_FOLDER, translator.tunings)

@@ -16,10 +16,9 @@ from cemat.common.errors import CematError
 from cemat.common.locks import locked, staging_folder
 from cemat.common.terminal import printable
 from cemat.common.yaml_files import read_yaml
-from cemat.fitting import corpora, rules, synthetic
+from cemat.fitting import corpora, likeness, rules, synthetic
 from cemat.fitting.folder import FitFolder, write_yaml
 from cemat.fitting.inputs import Data, FitRequest, draft_recipe, with_variables
-from cemat.fitting.likeness import corpus_weights
 from cemat.fitting.machine import TimedMachine
 from cemat.fitting.versions import input_versions
 from cemat.models.distillation import write_lines
@@ -53,7 +52,8 @@ def run_fit(
             folder = FitFolder(out, request)
         machine = TimedMachine(chosen, folder.shards, started)
         heading("Preparing the text")
-        may_weigh = _settle_recipe(folder, request, machine) and not folder.stages
+        draft = _settle_recipe(folder, request, machine)
+        may_weigh = not (folder.stages or any("weight" in entry for entry in draft["corpora"]))
         try:
             if not folder.is_in_use(folder.shards, folder.stages):
                 prepare(folder.recipe, "--out", folder.shards)
@@ -61,7 +61,7 @@ def run_fit(
             if stop.exit_code == 1 and not folder.stages:
                 log.print("You can also correct the arguments of `cemat fit`, with the same --out.")
             raise
-        if may_weigh and _weigh_corpora(folder, request):
+        if may_weigh and _weigh_corpora(folder, request, draft):
             prepare(folder.recipe, "--out", folder.shards)
         folder.note_prepared()
         # Only the command that makes the plan knows what is left of the time.
@@ -88,10 +88,10 @@ def _explain(path: Path, reasons: Sequence[str]) -> None:
         results.print(printable(line), soft_wrap=True)
 
 
-def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine) -> bool:
+def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine) -> Data:
     """Keep the folder's recipe if it is for the inputs as they are now, and else choose one.
 
-    Say whether the user has left the corpora's weights open.
+    Returns the recipe as the user gave it.
     """
     versions = partial(input_versions, folder.recipe, folder.shards, request.own_recipe)
     with shown_warnings():
@@ -102,17 +102,20 @@ def _settle_recipe(folder: FitFolder, request: FitRequest, machine: TimedMachine
     if not folder.recipe.exists():
         _choose_recipe(folder, draft, request, machine, bool(secrets))
         folder.follow_inputs(versions())
-    return not any("weight" in entry for entry in draft["corpora"])
+    return draft
 
 
-def _weigh_corpora(folder: FitFolder, request: FitRequest) -> bool:
+def _weigh_corpora(folder: FitFolder, request: FitRequest, draft: Data) -> bool:
     """Give the recipe weights, unless it has some or needs none. Say whether it has changed."""
     shards, recipe = ShardFolder(folder.shards), read_yaml(folder.recipe)
     if any(corpus.weight != 1 for corpus in shards.corpora("train")):
         return False
     pairs = {tuple(sorted(parse_direction(d))) for d in corpora.count_for(shards, request).wanted}
-    if weights := corpus_weights(shards, sorted(pairs)):
-        recipe, reasons = rules.with_weights(recipe, weights)
+    if weights := likeness.corpus_weights(shards, sorted(pairs)):
+        recipe, reasons = likeness.with_weights(recipe, weights)
+        if "vocabulary" not in draft:
+            recipe["vocabulary"], why = likeness.weighted_vocabulary(shards, weights)
+            reasons += why
         folder.revise_recipe(recipe, reasons)
         folder.follow_inputs(input_versions(folder.recipe, folder.shards, request.own_recipe))
         _explain(folder.recipe, reasons)

@@ -8,10 +8,12 @@ from statistics import fmean
 import numpy as np
 
 from cemat.common.ragged import Array, Ragged
+from cemat.fitting.inputs import Data
 from cemat.schemas.manifest import HELD_OUT, Corpus
 from cemat.schemas.pairs import Languages
 from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import ShardFolder
+from cemat.schemas.sizing import symbols_for
 
 _ROUNDS = 50
 # So many blocks of a corpus are read, from evenly spaced shards.
@@ -54,6 +56,30 @@ def corpus_weights(shards: ShardFolder, pairs: Iterable[Languages]) -> dict[str,
             found[corpus.name].append(weight)
     weights = {name: max(float(f"{fmean(own):.2g}"), _LEAST_WEIGHT) for name, own in found.items()}
     return {} if all(1 / _EVEN < weight < _EVEN for weight in weights.values()) else weights
+
+
+def with_weights(recipe: Data, weights: dict[str, float]) -> tuple[Data, list[str]]:
+    """Write weights into a recipe, by the names of its corpora, and give the reason."""
+    corpora, given = [], dict[str, float]()
+    for entry in recipe["corpora"]:
+        # The corpora of a set of shards are named `entry/corpus`.
+        own = [w for name, w in weights.items() if f"{name}/".startswith(f"{entry['name']}/")]
+        if own and entry.get("split", "train") == "train":
+            entry = entry | {"weight": given.setdefault(entry["name"], max(own))}
+        corpora.append(entry)
+    listed = ", ".join(f"{name} {weight:g}" for name, weight in given.items())
+    reason = f"The corpora are weighed by their likeness to the validation set: {listed}."
+    return recipe | {"corpora": corpora}, [reason]
+
+
+def weighted_vocabulary(shards: ShardFolder, weights: dict[str, float]) -> tuple[Data, list[str]]:
+    """Return the settings of subwords that suit the text as it will be drawn, and the reason."""
+    training = shards.corpora("train")
+    words = [sum(side.words for s in corpus.shards for side in s.sides) for corpus in training]
+    effective = effective_size(words, [weights.get(corpus.name, 1) for corpus in training])
+    size = min(symbols_for(effective, shards.vocabulary), len(shards.vocabulary))
+    reason = f"So the subwords are learned again by those weights, and there are {size:,}."
+    return {"sentencepiece": size, "weighted": True}, [reason]
 
 
 def _weights_for(shards: ShardFolder, pair: Languages) -> list[tuple[Corpus, float]]:

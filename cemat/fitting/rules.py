@@ -128,21 +128,6 @@ def choose_recipe(
     return recipe, reasons
 
 
-def with_weights(recipe: Data, weights: dict[str, float]) -> tuple[Data, list[str]]:
-    """Write weights into a recipe, by the names of its corpora, and give the reason."""
-    corpora, given = [], dict[str, float]()
-    for entry in recipe["corpora"]:
-        # The corpora of a set of shards are named `entry/corpus`.
-        own = [w for name, w in weights.items() if f"{name}/".startswith(f"{entry['name']}/")]
-        if own and entry.get("split", "train") == "train":
-            entry = entry | {"weight": given.setdefault(entry["name"], max(own))}
-        corpora.append(entry)
-    learning = {"weighted": True} if "reuse" not in recipe["vocabulary"] else {}
-    listed = ", ".join(f"{name} {weight:g}" for name, weight in given.items())
-    reason = f"The corpora are weighed by their likeness to the validation set: {listed}."
-    return recipe | {"corpora": corpora, "vocabulary": learning | recipe["vocabulary"]}, [reason]
-
-
 def choose_stages(
     tokens: SubwordCounts,
     minutes: float | None,

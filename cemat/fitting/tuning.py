@@ -1,9 +1,11 @@
 """Choosing a trained model's search, and the listed words to give it, on the validation set."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cemat.fitting.unlearned import Entry
+from cemat.schemas.cases import LEAST_COUNT
 from cemat.shards.reading import Row
 from cemat.trainer.decoding.search import MAX_RATIO
 from cemat.translation.tuning import Tuning
@@ -12,6 +14,8 @@ from cemat.translation.tuning import Tuning
 _RARE = 1, 4, 16
 # What a search must gain over a plainer one, and what the unseen words may lose, by chance.
 _MARGIN = 0.2
+# Names are copied at any gain, since a wrong one misleads more than it costs in score.
+_ANY_GAIN = 0.01
 _LONGER, _NGRAM = 1.5, 4
 # The shortest translations that are tried, as shares of the references' length.
 _LEAST_SHARES = 0.8, 1
@@ -36,9 +40,15 @@ def rare_words(entries: Sequence[Entry], least: int = _RARE[0]) -> dict[str, str
 
 
 def tune(
-    score: Callable[[Tuning], float], searches: Sequence[dict[str, float]], entries: Sequence[Entry]
+    score: Callable[[Tuning], float],
+    searches: Sequence[dict[str, float]],
+    entries: Sequence[Entry],
+    seen: Counter[int],
 ) -> Tuning:
-    """Look up ever commoner words while that helps, likewise copy, and then choose the search."""
+    """Look up ever commoner words while that helps, likewise copy, and then choose the search.
+
+    seen: the `word_counts` of the pairs' sources.
+    """
     best, best_score = Tuning(), score(Tuning())
 
     def wins(tried: Tuning, margin: float = _MARGIN) -> bool:
@@ -52,7 +62,8 @@ def tune(
     for least in _RARE:
         if not wins(Tuning(words=rare_words(entries, least)), _MARGIN if best.words else -_MARGIN):
             break
-    if wins(replace(best, copied="names")):
+    known = tuple(sorted(key for key, count in seen.items() if count >= LEAST_COUNT))
+    if wins(replace(best, copied="names", known=known), _ANY_GAIN):
         wins(replace(best, copied="words"))
     for search in searches:
         wins(replace(best, search=search))

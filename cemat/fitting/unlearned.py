@@ -1,7 +1,7 @@
 """The entries of a recipe's word lists that its pairs do not teach."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -79,33 +79,30 @@ class WordLists:
 
 
 def entries(
-    listed: Translations,
-    shards: ShardFolder,
-    direction: Direction,
-    tokenize: Callable[[Iterable[str], str], list[list[str]]],
+    listed: Translations, words: Iterable[list[str]], seen: Counter[int], used: Counter[int]
 ) -> list[Entry]:
     """Give each single listed word the translation that the pairs' targets use most.
 
-    A word that stays as it is, such as a name, is left to the model.
+    A word that stays as it is, such as a name, is left out.
+
+    words: each listed term, as the model cuts it into words.
+    seen, used: the `word_counts` of the sources and of the targets.
     """
-    cut = zip(listed, tokenize(listed, direction[0]), strict=True)
-    words = [word for word, parts in cut if len(parts) == 1 and any(map(str.isalpha, word))]
-    seen = _counts(words, shards, direction, 0)
-    used = _counts([each for word in words for each in listed[word]], shards, direction, 1)
-    found = (Entry(word, max(listed[word], key=used.__getitem__), seen[word]) for word in words)
-    return [entry for entry in found if fold_case(entry.translation) != entry.word]
+    found = []
+    for (word, translations), parts in zip(listed.items(), words, strict=True):
+        if len(parts) == 1 and any(map(str.isalpha, word)):
+            key, *keys = word_keys([word, *translations]).tolist()
+            best = max(range(len(keys)), key=[used[each] for each in keys].__getitem__)
+            found += [Entry(word, translations[best], seen[key])] * (keys[best] != key)
+    return found
 
 
-def _counts(
-    words: Sequence[str], shards: ShardFolder, direction: Direction, side: int
-) -> Counter[str]:
-    """Count some words, in any case, on one side of a direction's training pairs."""
-    keys, numbers = np.unique(word_keys(words), return_inverse=True)
-    counts = np.zeros(len(keys), int)
+def word_counts(shards: ShardFolder, direction: Direction, language: str) -> Counter[int]:
+    """Count the words on one side of a direction's training pairs, by their `word_keys`."""
+    counts = Counter[int]()
     for stream in select_streams(shards, "train", ["-".join(direction)], "pairs"):
-        column = f"{SIDES[stream.corpus.languages.index(direction[side])]}_keys"
-        for block in shards.blocks(*stream.corpus.shards) if words else ():
-            met = Ragged.from_arrow(block[column]).values
-            places = keys.searchsorted(met) % len(keys)
-            np.add.at(counts, places[keys[places] == met], 1)
-    return Counter(dict(zip(words, counts[numbers].tolist(), strict=True)))
+        column = f"{SIDES[stream.corpus.languages.index(language)]}_keys"
+        for block in shards.blocks(*stream.corpus.shards):
+            keys, numbers = np.unique(Ragged.from_arrow(block[column]).values, return_counts=True)
+            counts.update(dict(zip(keys.tolist(), numbers.tolist(), strict=True)))
+    return counts

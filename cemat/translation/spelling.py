@@ -54,10 +54,6 @@ class KnownSpelling:
             self._seen.update(new)
         return self._unknown.intersection(text)
 
-    def is_rare(self, word: str) -> bool:
-        """Say whether neither the truecaser nor the vocabulary has a word."""
-        return not self._usual(word)[1]
-
     def truecase(self, word: str) -> str:
         """Return a word in its usual case."""
         return self._usual(word)[0]

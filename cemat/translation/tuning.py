@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from cemat.common.errors import CematError
 from cemat.common.files import read_json, write_json
@@ -10,7 +11,6 @@ from cemat.common.settings import Settings, parse
 from cemat.schemas.lexicon import fold_case
 from cemat.schemas.model_files import TUNING_FILE
 from cemat.trainer.decoding.search import TUNED, Search
-from cemat.translation.segments.listed import Copied
 
 FORMAT_VERSION = 1
 
@@ -21,12 +21,14 @@ class Tuning(Settings):
 
     search: some of the `TUNED` settings.
     words: the listed words that the model has not learned, in folded case, with their translations.
-    copied: which other words are copied, of those that the model's truecaser lacks.
+    copied: of the other words that are not `known`, none are copied, those with a capital, or all.
+    known: the `word_keys` of the source words that the pairs have often.
     """
 
     search: dict[str, float] = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)
-    copied: Copied = "nothing"
+    copied: Literal["nothing", "names", "words"] = "nothing"
+    known: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if others := self.search.keys() - TUNED:

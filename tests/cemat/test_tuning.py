@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +11,8 @@ import pytest
 import cemat as package
 from cemat.common.errors import CematError
 from cemat.fitting.tuning import tune
-from cemat.fitting.unlearned import Entry, WordLists, entries
+from cemat.fitting.unlearned import Entry, WordLists, entries, word_counts
+from cemat.schemas.lexicon import word_keys
 from cemat.schemas.shards import ShardFolder
 from cemat.text.word_spans import words_of
 from cemat.translation.segments.listed import ListedWords
@@ -22,9 +25,9 @@ ENTRIES = [Entry("kite", "Drachen", 0), Entry("oar", "Ruder", 3), Entry("dog", "
 
 
 def listed(table, languages=("en", "de"), copied="nothing"):
-    spelling = SimpleNamespace(is_rare=lambda word: word.lower() not in WORDS)
-    spelling.truecase = spelling.known_case = str.lower
-    words = ListedWords(table, copied, languages, (spelling, SimpleNamespace(truecase=str.title)))
+    tuning = Tuning(words=table, copied=copied, known=tuple(word_keys([*WORDS, "see", "and"])))
+    spelling = SimpleNamespace(truecase=str.lower, known_case=str.lower)
+    words = ListedWords(tuning, languages, (spelling, SimpleNamespace(truecase=str.title)))
     return {"listed": words, "languages": languages}
 
 
@@ -91,12 +94,9 @@ def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
     ]
     succeeded(prepare(tmp_path, corpora, word_lists=list(map(str, lists))))
     known = WordLists(tmp_path / "recipe.yaml", tmp_path / "shards")
-    found = entries(
-        known.translations("en", "de"),
-        ShardFolder(tmp_path / "shards"),
-        ("en", "de"),
-        lambda lines, language: [words_of(line, language) for line in lines],
-    )
+    shards, direction = ShardFolder(tmp_path / "shards"), ("en", "de")
+    table, counts = known.translations(*direction), partial(word_counts, shards, direction)
+    found = entries(table, [words_of(term, "en") for term in table], *map(counts, direction))
     assert found == [Entry("dog", "Hund", 3), Entry("kite", "Drachen", 0)]
     assert known.translations("de", "en")["milan"] == ["Kite"]
     assert known.translations("fr", "de")["chien"] == ["Köter", "Hund"]
@@ -115,14 +115,15 @@ def test_unseen_words_must_not_lose_and_all_else_must_gain(gains, words, search)
     def score(tried):
         return sum(gains.get(key, 0) for key in (*tried.words, *tried.search))
 
-    chosen = tune(score, [{}, LONGER, LONGEST], ENTRIES)
+    chosen = tune(score, [{}, LONGER, LONGEST], ENTRIES, Counter())
     assert (list(chosen.words), chosen.search, chosen.copied) == (words, search, "nothing")
 
 
 @pytest.mark.parametrize(("names", "words", "copied"), [(1, 2, "words"), (1, 0, "names")])
 def test_more_is_copied_while_that_gains(names, words, copied):
     gains = {"nothing": 0, "names": names, "words": words}
-    assert tune(lambda tried: gains[tried.copied], [{}, LONGER], []) == Tuning(copied=copied)
+    chosen = tune(lambda tried: gains[tried.copied], [{}, LONGER], [], Counter({7: 5, 8: 4}))
+    assert chosen == Tuning(copied=copied, known=(7,))
 
 
 def test_a_model_and_its_export_follow_the_tuning_unless_a_flag_is_given(translator, tmp_path):

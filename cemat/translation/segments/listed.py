@@ -1,41 +1,36 @@
 """Words that a model has not learned. It gets a stand-in for each, and so only places it."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterator
 
 import regex
 
 from cemat.common.icu import capitalized, upper
-from cemat.schemas.lexicon import fold_case
+from cemat.schemas.lexicon import fold_case, word_keys
 from cemat.schemas.pairs import Direction
 from cemat.text.word_spans import segments
 from cemat.translation.segments.casing import CAPITALIZES_NOUNS, Spelling, casing_of
 from cemat.translation.segments.marks import Casing
 from cemat.translation.segments.terms import Glossary
+from cemat.translation.tuning import Tuning
 
-Copied = Literal["nothing", "names", "words"]
 _OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*\Z")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
 
 
 class ListedWords:
-    """Finds the words of a text that are looked up in a table, or copied.
+    """Finds the words of a text that a tuning looks up or copies.
 
-    copied: of the rare words that the table lacks, none, those with a capital, or all.
     spellings: what the model knows of the source language and of the target's.
     """
 
     def __init__(
-        self,
-        table: Mapping[str, str],
-        copied: Copied,
-        languages: Direction,
-        spellings: tuple[Spelling, Spelling],
+        self, tuning: Tuning, languages: Direction, spellings: tuple[Spelling, Spelling]
     ) -> None:
-        self._table, self._copied, (self._source, self._target) = table, copied, languages
+        self._table, self._copied, self._known = tuning.words, tuning.copied, {*tuning.known}
+        self._source, self._target = languages
         self._spelling, truecase = spellings[0], spellings[1].truecase
         # MUSE's lists are all in lower case.
-        is_uncased = not any(word[0].isupper() for word in table.values())
+        is_uncased = not any(word[0].isupper() for word in self._table.values())
         self._truecase = truecase if is_uncased and self._target in CAPITALIZES_NOUNS else str
 
     def cut(self, text: str, glossary: Glossary | None) -> Iterator[tuple[str, bool]]:
@@ -57,7 +52,9 @@ class ListedWords:
 
     def _is_copied(self, word: str, may_be_name: bool) -> bool:
         is_of_kind = self._copied == "words" or (self._copied == "names" and may_be_name)
-        return is_of_kind and bool(_WORD.fullmatch(word)) and self._spelling.is_rare(word)
+        return (
+            is_of_kind and bool(_WORD.fullmatch(word)) and word_keys([word])[0] not in self._known
+        )
 
     def _cased_like(self, word: str, translation: str, is_inner: bool) -> str:
         if len(word) > 1 and word.isupper():
