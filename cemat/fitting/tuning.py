@@ -1,7 +1,6 @@
 """Choosing a trained model's search, and the listed words to give it, on the validation set."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from cemat.fitting.unlearned import Entry
@@ -11,7 +10,7 @@ from cemat.trainer.decoding.search import MAX_RATIO
 from cemat.translation.tuning import Tuning
 
 # A listed word is given to the model if its pairs have the word fewer times than one of these.
-_RARE = 1, 4, 16
+_RARE = 1, LEAST_COUNT, 20
 # What a search must gain over a plainer one, and what the unseen words may lose, by chance.
 _MARGIN = 0.2
 # Names are copied at any gain, since a wrong one misleads more than it costs in score.
@@ -43,7 +42,7 @@ def tune(
     score: Callable[[Tuning], float],
     searches: Sequence[dict[str, float]],
     entries: Sequence[Entry],
-    seen: Counter[int],
+    seen: Mapping[int, float],
 ) -> Tuning:
     """Look up ever commoner words while that helps, likewise copy, and then choose the search.
 
@@ -64,7 +63,9 @@ def tune(
             break
     known = tuple(sorted(key for key, count in seen.items() if count >= LEAST_COUNT))
     if wins(replace(best, copied="names", known=known), _ANY_GAIN):
-        wins(replace(best, copied="words"))
+        # A word that can be looked up is not copied.
+        words = best.words and best.words | rare_words(entries, LEAST_COUNT)
+        wins(replace(best, copied="words", words=words))
     for search in searches:
         wins(replace(best, search=search))
     return best

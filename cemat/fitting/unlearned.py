@@ -1,7 +1,7 @@
 """The entries of a recipe's word lists that its pairs do not teach."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
     word: str
     translation: str
-    seen: int
+    seen: float
 
 
 class WordLists:
@@ -79,7 +79,10 @@ class WordLists:
 
 
 def entries(
-    listed: Translations, words: Iterable[list[str]], seen: Counter[int], used: Counter[int]
+    listed: Translations,
+    words: Iterable[list[str]],
+    seen: Mapping[int, float],
+    used: Mapping[int, float],
 ) -> list[Entry]:
     """Give each single listed word the translation that the pairs' targets use most.
 
@@ -92,17 +95,22 @@ def entries(
     for (word, translations), parts in zip(listed.items(), words, strict=True):
         if len(parts) == 1 and any(map(str.isalpha, word)):
             key, *keys = word_keys([word, *translations]).tolist()
-            best = max(range(len(keys)), key=[used[each] for each in keys].__getitem__)
-            found += [Entry(word, translations[best], seen[key])] * (keys[best] != key)
+            best = max(range(len(keys)), key=[used.get(each, 0) for each in keys].__getitem__)
+            found += [Entry(word, translations[best], seen.get(key, 0))] * (keys[best] != key)
     return found
 
 
-def word_counts(shards: ShardFolder, direction: Direction, language: str) -> Counter[int]:
-    """Count the words on one side of a direction's training pairs, by their `word_keys`."""
-    counts = Counter[int]()
-    for stream in select_streams(shards, "train", ["-".join(direction)], "pairs"):
-        column = f"{SIDES[stream.corpus.languages.index(language)]}_keys"
-        for block in shards.blocks(*stream.corpus.shards):
+def word_counts(shards: ShardFolder, direction: Direction, language: str) -> dict[int, float]:
+    """Count the words on one side of a direction's training pairs, by their `word_keys`.
+
+    A word counts as one in the heaviest corpus, and for less in those that are read less.
+    """
+    corpora = [s.corpus for s in select_streams(shards, "train", ["-".join(direction)], "pairs")]
+    counts, most = defaultdict[int, float](float), max(corpus.weight for corpus in corpora)
+    for corpus in corpora:
+        column = f"{SIDES[corpus.languages.index(language)]}_keys"
+        for block in shards.blocks(*corpus.shards):
             keys, numbers = np.unique(Ragged.from_arrow(block[column]).values, return_counts=True)
-            counts.update(dict(zip(keys.tolist(), numbers.tolist(), strict=True)))
-    return counts
+            for key, number in zip(keys.tolist(), numbers.tolist(), strict=True):
+                counts[key] += number * (corpus.weight / most)
+    return dict(counts)

@@ -90,6 +90,7 @@ def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
     corpora = [
         parallel(tmp_path, en=english, de=german),
         parallel(tmp_path, "v", {"split": "valid"}, en=["my kite"], de=["mein Milan"]),
+        parallel(tmp_path, "light", {"weight": 0.25}, en=["dog oar"], de=["Köter Ruder"]),
         parallel(tmp_path, "f", fr=["un chien"]),
     ]
     succeeded(prepare(tmp_path, corpora, word_lists=list(map(str, lists))))
@@ -97,7 +98,7 @@ def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
     shards, direction = ShardFolder(tmp_path / "shards"), ("en", "de")
     table, counts = known.translations(*direction), partial(word_counts, shards, direction)
     found = entries(table, [words_of(term, "en") for term in table], *map(counts, direction))
-    assert found == [Entry("dog", "Hund", 3), Entry("kite", "Drachen", 0)]
+    assert found == [Entry("dog", "Hund", 3.25), Entry("kite", "Drachen", 0)]
     assert known.translations("de", "en")["milan"] == ["Kite"]
     assert known.translations("fr", "de")["chien"] == ["Köter", "Hund"]
 
