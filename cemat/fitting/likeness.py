@@ -15,7 +15,7 @@ from cemat.schemas.rows import SIDES
 from cemat.schemas.shards import ShardFolder
 from cemat.schemas.sizing import symbols_for
 
-_ROUNDS = 50
+_ROUNDS, _FEWEST_VALID_ROWS = 50, 20
 # So many blocks of a corpus are read, from evenly spaced shards.
 _MOST_BLOCKS = 200
 _LEAST_WEIGHT = 0.001
@@ -87,8 +87,9 @@ def _weights_for(shards: ShardFolder, pair: Languages) -> list[tuple[Corpus, flo
     training = shards.corpora("train")
     bitexts = [corpus for corpus in training if corpus.languages == pair]
     valid = [corpus for corpus in shards.corpora("valid") if corpus.languages == pair]
+    is_small = sum(corpus.kept for corpus in valid) < _FEWEST_VALID_ROWS
     # What is held out of all corpora says nothing of the text that is to be translated.
-    if not valid or {c.name for c in bitexts} <= {c.name.removesuffix(HELD_OUT) for c in valid}:
+    if is_small or {c.name for c in bitexts} <= {c.name.removesuffix(HELD_OUT) for c in valid}:
         return []
     ratios = np.mean([_likeness(shards, bitexts, valid, code) for code in pair], axis=0)
     rows = [corpus.kept for corpus in bitexts]

@@ -25,7 +25,7 @@ _PAIRS_TO_FILTER = 25_000
 _SCORING_COST = 4
 # The rows that all directions are tuned on for each minute, the fewest that tell anything of one,
 # and how often they are translated.
-_TUNING_ROWS, FEWEST_TUNING_ROWS, _TUNING_TRIES = 20, 50, 6
+_TUNING_ROWS, FEWEST_TUNING_ROWS, _TUNING_TRIES = 20, 50, 8
 # The share of the time that is set aside for what was not timed, such as saving.
 _MARGIN = 0.02
 # Steps are timed for these seconds, or for this share of the job if that is less.

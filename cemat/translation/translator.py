@@ -169,7 +169,7 @@ class Translator:
         languages, terms, listed = (base_language(source), base_language(target)), None, None
         if (tuning := self._tuning(direction)).words or tuning.copied != "nothing":
             spellings = self._spelling(source), self._spelling(target)
-            listed = ListedWords(tuning, languages, spellings)
+            listed = ListedWords(tuning.words, tuning.copied, tuning.known, languages, spellings)
         if glossary is not None:
             terms = Glossary(glossary_entries(glossary, direction), languages[0])
         elif self._glossary is not None:

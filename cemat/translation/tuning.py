@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from cemat.common.errors import CematError
 from cemat.common.files import read_json, write_json
@@ -11,6 +10,7 @@ from cemat.common.settings import Settings, parse
 from cemat.schemas.lexicon import fold_case
 from cemat.schemas.model_files import TUNING_FILE
 from cemat.trainer.decoding.search import TUNED, Search
+from cemat.translation.segments.listed import Copied
 
 FORMAT_VERSION = 1
 
@@ -27,7 +27,7 @@ class Tuning(Settings):
 
     search: dict[str, float] = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)
-    copied: Literal["nothing", "names", "words"] = "nothing"
+    copied: Copied = "nothing"
     known: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:

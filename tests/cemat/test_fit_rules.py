@@ -86,7 +86,7 @@ def test_a_slow_machine_gets_a_smaller_model_and_time_to_start_and_to_score():
     slow = Device(0.5, 7.5e9, spent=300, starting_seconds=50)
     (stage,), _ = choose_stages(counts(60_000, scored=80_000), 60, slow, None, 1)
     assert stage.config["model"]["width"] == 128
-    scoring = 3.5 * (80_000 + 6 * 500 * 40) / slow.speed(stage.config)
+    scoring = 3.5 * (80_000 + 8 * 500 * 40) / slow.speed(stage.config)
     assert 0.9 < (60 * stage.config["max_minutes"] + 300 + 50 + scoring) / 3600 < 1
 
 

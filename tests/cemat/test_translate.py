@@ -14,7 +14,7 @@ from sacremoses import MosesTokenizer
 from cemat import CematError, Translator
 from cemat.cli.decoding import with_search
 from cemat.common.streaming import chunks, stream_chunks
-from cemat.trainer.decoding.search import Search
+from cemat.trainer.decoding.search import TUNED, Search
 from cemat.translation.bayes_risk import expected_chrf
 from cemat.translation.lines import PART_SUBWORDS, split_long
 from cemat.translation.scoring import paired_bootstrap, rouge, score, tokenized_bleu
@@ -230,7 +230,7 @@ def test_the_flags_of_a_search_have_its_defaults():
     flags = signature(with_search(lambda search: None)).parameters
     assert {name: flag.default for name, flag in flags.items()} | {"n_best": 1} == asdict(
         Search()
-    ) | {"split": True, "raw": False, "glossary": None}
+    ) | {"split": True, "raw": False, "glossary": None} | dict.fromkeys(TUNED)
 
 
 def test_expected_chrf_is_sacrebleus_against_one_sample_and_favours_the_consensus():

@@ -25,9 +25,11 @@ ENTRIES = [Entry("kite", "Drachen", 0), Entry("oar", "Ruder", 3), Entry("dog", "
 
 
 def listed(table, languages=("en", "de"), copied="nothing"):
-    tuning = Tuning(words=table, copied=copied, known=tuple(word_keys([*WORDS, "see", "and"])))
+    known = word_keys([*WORDS, "see", "and"])
     spelling = SimpleNamespace(truecase=str.lower, known_case=str.lower)
-    words = ListedWords(tuning, languages, (spelling, SimpleNamespace(truecase=str.title)))
+    words = ListedWords(
+        table, copied, known, languages, (spelling, SimpleNamespace(truecase=str.title))
+    )
     return {"listed": words, "languages": languages}
 
 

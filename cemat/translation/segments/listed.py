@@ -1,6 +1,7 @@
 """Words that a model has not learned. It gets a stand-in for each, and so only places it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
 import regex
 
@@ -11,22 +12,28 @@ from cemat.text.word_spans import segments
 from cemat.translation.segments.casing import CAPITALIZES_NOUNS, Spelling, casing_of
 from cemat.translation.segments.marks import Casing
 from cemat.translation.segments.terms import Glossary
-from cemat.translation.tuning import Tuning
 
+Copied = Literal["nothing", "names", "words"]
 _OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*\Z")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
 
 
 class ListedWords:
-    """Finds the words of a text that a tuning looks up or copies.
+    """Finds the words of a text that are looked up in a table, or copied.
 
+    copied: of the other words, whose keys are not `known`, none, those with a capital, or all.
     spellings: what the model knows of the source language and of the target's.
     """
 
     def __init__(
-        self, tuning: Tuning, languages: Direction, spellings: tuple[Spelling, Spelling]
+        self,
+        table: Mapping[str, str],
+        copied: Copied,
+        known: Iterable[int],
+        languages: Direction,
+        spellings: tuple[Spelling, Spelling],
     ) -> None:
-        self._table, self._copied, self._known = tuning.words, tuning.copied, {*tuning.known}
+        self._table, self._copied, self._known = table, copied, set(known)
         self._source, self._target = languages
         self._spelling, truecase = spellings[0], spellings[1].truecase
         # MUSE's lists are all in lower case.
