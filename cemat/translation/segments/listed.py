@@ -14,7 +14,8 @@ from cemat.translation.segments.marks import Casing
 from cemat.translation.segments.terms import Glossary
 
 Copied = Literal["nothing", "names", "words"]
-_OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*\Z")
+# It is matched backwards, from a word's start.
+_OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
 
 
@@ -50,7 +51,7 @@ class ListedWords:
         casing = casing_of(text, self._spelling.truecase, self._spelling.known_case)
         for word in segments(text, self._source):
             is_free = reserved.isdisjoint(range(start, start + len(word)))
-            is_inner = word[0].isupper() and not _OPENS_SENTENCE.search(text, 0, start)
+            is_inner = word[0].isupper() and not _OPENS_SENTENCE.match(text, 0, start)
             if is_free and (listed := self._table.get(fold_case(word))):
                 yield self._cased_like(word, listed, is_inner), True
             else:
