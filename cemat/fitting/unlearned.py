@@ -13,6 +13,7 @@ import pyarrow as pa
 from cemat.common.files import digest
 from cemat.common.ragged import Ragged
 from cemat.dictionaries.muse import PIVOT
+from cemat.dictionaries.word_pairs import MAX_PIVOT_TRANSLATIONS
 from cemat.pipeline.plan import plan_job
 from cemat.pipeline.work.word_lists import clean_entries, read_dictionary
 from cemat.schemas.lexicon import fold_case, word_keys
@@ -46,10 +47,14 @@ class WordLists:
         self._contents = {digest(content): content for content in plan.assets}
 
     def translations(self, source: str, target: str) -> Translations:
-        """Return the listed translations of each word, or else those through English."""
+        """Return the listed translations of each word, or else those through English.
+
+        Unlike `WordPairs`, it keeps the lists' order, which says what translation is the usual one.
+        """
         direct = self._direct(source, target)
         if PIVOT in (source, target) or not (onward := self._direct(PIVOT, target)):
             return direct
+        onward = {word: own for word, own in onward.items() if len(own) <= MAX_PIVOT_TRANSLATIONS}
         through = {
             word: [each for other in english for each in onward.get(fold_case(other), ())]
             for word, english in self._direct(source, PIVOT).items()

@@ -86,8 +86,8 @@ def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
     english, german = ["a dog runs", "the dog", "a Dog sleeps"], ["ein Hund", "der Hund", "Hund da"]
     rows = ["dog\tKöter", "dog\tHund", "Kite\tDrachen / Milan", "Oslo\tOslo", "hot dog\tWurst"]
     lists = [
-        write(tmp_path / "a.en-de.tsv", [*rows, "12\tzwölf"]),
-        write(tmp_path / "b.fr-en.tsv", ["cerf-volant\tkite", "chien\tdog"]),
+        write(tmp_path / "a.en-de.tsv", [*rows, "12\tzwölf", *(f"?\tw{n}" for n in range(101))]),
+        write(tmp_path / "b.fr-en.tsv", ["cerf-volant\tkite", "chien\tdog", "truc\t?"]),
     ]
     corpora = [
         parallel(tmp_path, en=english, de=german),
@@ -103,6 +103,7 @@ def test_the_table_has_single_words_with_their_likeliest_translations(tmp_path):
     assert found == [Entry("dog", "Hund", 3.25), Entry("kite", "Drachen", 0)]
     assert known.translations("de", "en")["milan"] == ["Kite"]
     assert known.translations("fr", "de")["chien"] == ["Köter", "Hund"]
+    assert "truc" not in known.translations("fr", "de")
 
 
 @pytest.mark.parametrize(
