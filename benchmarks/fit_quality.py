@@ -7,7 +7,6 @@ also gets the same shards and minutes.
 
 import argparse
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -64,17 +63,6 @@ def caption_parts(data: Path, out: Path, parts: tuple) -> list[Corpus]:
     ]
 
 
-def no_pairs(data: Path, out: Path, source: str, target: str) -> Job:
-    """14,500 English-German pairs, the other 14,500 captions in French, and MUSE."""
-    parts = (("en", "de"), 0, 14_500), (("fr",), 14_500, 29_000)
-    dev, test = (
-        [{code: data / f"multi30k/{split}.{code}.gz" for code in (source, target)}]
-        for split in ("val", "test_2016_flickr")
-    )
-    flags = "-s", source, "-t", target, "--word-list", str(data / "muse/en-fr.txt.gz")
-    return Job(20, caption_parts(data, out, parts), dev, test, flags)
-
-
 def sorbian(data: Path, out: Path) -> Job:
     def both(split: str) -> list[Corpus]:
         orders = ("de", "hsb"), ("hsb", "de")
@@ -93,8 +81,6 @@ def americasnlp(data: Path, out: Path) -> Job:
 
 
 JOBS = {"multi30k": captions, "few": few_captions, "sorbian": sorbian, "americasnlp": americasnlp}
-JOBS["from-french"] = partial(no_pairs, source="fr", target="de")
-JOBS["into-french"] = partial(no_pairs, source="de", target="fr")
 
 
 def write_recipe(job: Job, path: Path) -> Path:
@@ -110,6 +96,14 @@ def write_recipe(job: Job, path: Path) -> Path:
         for files in own
     ]
     return write_lines(path, [yaml.safe_dump({"corpora": corpora})])
+
+
+def fitted(job: Job, out: Path, minutes: float, *flags: object) -> Path:
+    """Run the job's fit, print its plan and its report, and return its folder."""
+    recipe, model = write_recipe(job, out / "corpora.yaml"), out / "fit"
+    done = run(*CEMAT, "fit", recipe, *job.flags, *flags, "--out", model, "--max-minutes", minutes)
+    print(done.stdout[done.stdout.index("== The plan") :], f"fit: {done.seconds / 60:.1f} minutes")
+    return model
 
 
 def with_references(files: list[Path], reference: Path, folder: Path) -> list[Path]:
@@ -154,10 +148,8 @@ def main() -> None:
     job = JOBS[options.job](
         data_folder(options.job if options.job in OWN_FOLDERS else "multi30k"), out
     )
-    minutes, model, baseline = options.minutes or job.minutes, out / "fit", None
-    recipe = write_recipe(job, out / "corpora.yaml")
-    done = run(*CEMAT, "fit", recipe, *job.flags, "--out", model, "--max-minutes", minutes)
-    print(done.stdout[done.stdout.index("== The plan") :], f"fit: {done.seconds / 60:.1f} minutes")
+    minutes, baseline = options.minutes or job.minutes, None
+    model = fitted(job, out, minutes)
     if options.baseline:
         config = ROOT / "recipes/training/plain-at.yaml"
         pairs = ",".join(map("-".join, job.dev))
