@@ -18,7 +18,7 @@ FETCH = fetch() { [ -e "$$2" ] || [ -e "$$2.gz" ] || { echo "$$1"; \
 
 export CEMAT_CONSUMERS ?= $(CURDIR)/.consumers
 
-.PHONY: install demo test quick lint schemas gpu gpu-kernels consumers data paper-data paper
+.PHONY: install demo test quick lint schemas gpu consumers data paper-data paper
 
 install: $(INSTALLED)
 
@@ -50,17 +50,11 @@ lint: $(INSTALLED)
 # Checks a machine's GPU, with no data or network. It needs the extras `pipeline`, `translate` and
 # `huggingface`. DEVICE=cpu rehearses it on a machine that has none.
 DEVICE = cuda
-gpu gpu-kernels: export PYTHONPATH = .:benchmarks
+gpu: export PYTHONPATH := .:benchmarks:$(PYTHONPATH)
 gpu:
 	$(PYTHON) benchmarks/small_fit.py --device $(DEVICE)
-	$(PYTHON) -m unittest tests.trainer.test_attention.TestPadded tests.trainer.test_device.TestDevice
+	$(PYTHON) -m unittest tests.trainer.test_attention tests.trainer.test_device
 	$(PYTHON) benchmarks/train_speed.py $(if $(filter cpu,$(DEVICE)),tiny,big)
-
-# The same for the kernels that are off by default. Compiling them takes minutes.
-gpu-kernels:
-	$(PYTHON) -m unittest tests.trainer.test_attention.TestVariableLength \
-	  tests.trainer.test_device.TestOptionalKernels
-	$(PYTHON) benchmarks/train_speed.py big big-kernels tiny tiny-kernels
 
 # The toolkits that the tests load exports in. fairseq does not run on Python 3.11.
 consumers:

@@ -8,8 +8,8 @@ whole training loop, loading included; the baseline is handed its clean batches.
 gets the same tokens in batches four times as large, and its faster way counts. Useful FLOPs count
 no padding, and logits only where there is a label. The baseline needs `transformers`.
 
-On a GPU each side is timed for about 20 seconds, and one that runs out of memory is left out.
-`big-kernels` and `tiny-kernels` turn on the kernels that are off by default.
+On a GPU each side is timed for about 8 seconds, and one that runs out of memory is left out.
+`plain` is ours without compiling, variable-length attention and graphs.
 """
 
 import json
@@ -55,21 +55,16 @@ class Case(NamedTuple):
 
 
 UNTIED = {"model": {"tied": False}}
-KERNELS = {
-    "compute": {"compile": True, "varlen_attention": True, "cuda_graphs": True},
-    "model": {"attention_dropout": 0},
-}
+PLAIN = {"compute": {"compile": False, "varlen_attention": False}}
 ON_CPU = {
     "tiny": Case(8_000, {}, 30, 60, 3),
     "base": Case(64_905, UNTIED | {"preset": "base", "optimizer": {"accumulate": 2}}, 1, 1, 1),
 }
 ON_GPU = {
-    "big": Case(64_905, {"preset": "big"}, 3, 48, 1, 20),
-    "paper": Case(64_905, UNTIED | {"preset": "big"}, 3, 48, 1, 20),
-    "base": Case(64_905, {"preset": "base"}, 3, 48, 1, 20),
-    "tiny": Case(8_000, {}, 50, 200, 1, 20),
-    "big-kernels": Case(64_905, KERNELS | {"preset": "big"}, 10, 50, 1, 20),
-    "tiny-kernels": Case(8_000, KERNELS, 50, 200, 1, 20),
+    "big": Case(64_905, {"preset": "big"}, 12, 48, 1, 8),
+    "paper": Case(64_905, UNTIED | {"preset": "big"}, 12, 48, 1, 8),
+    "base": Case(64_905, {"preset": "base"}, 12, 48, 1, 8),
+    "tiny": Case(8_000, {}, 200, 600, 1, 8),
 }
 DEVICE = choose_device(None)
 CASES = ON_CPU if DEVICE.type == "cpu" else ON_GPU
@@ -79,7 +74,8 @@ LARGER = 4
 def settings(name: str, side: str = "ours") -> TrainConfig:
     case = CASES[name]
     quiet = {"log_every": case.warm_up, "validation": {"rounds": 1}, "max_steps": 100_000}
-    config = resolve_config({"objective": "cemat", **quiet, **case.settings})
+    kernels = PLAIN if side == "plain" else {}
+    config = resolve_config({"objective": "cemat", **quiet, **case.settings, **kernels})
     if side != "larger":
         return config
     data = replace(config.data, batch_tokens=config.data.batch_tokens * LARGER)
@@ -129,8 +125,8 @@ def measure(side: str, name: str, shards: ShardFolder, out: Path) -> dict[str, f
     case, config = CASES[name], settings(name, side)
     size = config.plan(1).batches
     batches = clean_batches(shards, config, (case.warm_up + case.updates) * size)
-    kernels = choose_kernels(config.compute, DEVICE, config.model.width // config.model.heads)
-    if side == "ours":
+    kernels = choose_kernels(config.compute, DEVICE, config.model.width, config.model.heads)
+    if side in ("ours", "plain"):
         updates = our_updates(trainer := Trainer(shards, out, config, World(DEVICE)))
     else:
         import baseline
@@ -161,8 +157,9 @@ def measure(side: str, name: str, shards: ShardFolder, out: Path) -> dict[str, f
 def compare(name: str, folder: Path) -> None:
     case, config = CASES[name], settings(name)
     write_shards(folder, case.symbols, 4)
-    sides = ["ours", *["baseline"] * bool(find_spec("transformers"))]
-    sides += ["larger"] * (len(sides) > 1 and config.optimizer.accumulate >= LARGER)
+    sides = ["ours", *["plain"] * (DEVICE.type == "cuda")]
+    if find_spec("transformers"):
+        sides += ["baseline", *["larger"] * (config.optimizer.accumulate >= LARGER)]
     rounds = [
         {
             side: json.loads(run(sys.executable, __file__, "--one", side, name, folder).stdout)
@@ -183,8 +180,8 @@ def compare(name: str, folder: Path) -> None:
             f"{side:8} {found['tokens']:9,.0f} tokens/s, MFU {found['flops'] / peak:.1%}, "
             f"{found['memory'] / 1e9:.1f} GB{noise}"
         )
-    if sides[1:]:
-        ratios = [r["ours"]["tokens"] / max(r[s]["tokens"] for s in sides[1:]) for r in rounds]
+    if theirs := {"baseline", "larger"}.intersection(sides):
+        ratios = [r["ours"]["tokens"] / max(r[s]["tokens"] for s in theirs) for r in rounds]
         each = " ".join(f"{ratio:.2f}" for ratio in ratios)
         print(f"Ours is {statistics.median(ratios):.2f}× as fast: {each}", flush=True)
 

@@ -43,8 +43,7 @@ def fit_to_machine(
     and any warnings.
     """
     model, warnings = config.model, []
-    head_width = model.width // model.heads
-    kernels = choose_kernels(config.compute, world.device, head_width, model.attention_dropout)
+    kernels = choose_kernels(config.compute, world.device, model.width, model.heads)
     faults = world.gather(why_compiling_fails(kernels) if kernels.compiled else None)
     if fault := next(filter(None, faults), None):
         kernels = replace(kernels, compiled=False)
@@ -60,7 +59,7 @@ def fit_to_machine(
             f"AdamW's state does not fit in the {budget / 1e9:.3g} GB that this run plans for, so "
             "it uses Adafactor. With more to spare, set compute.memory_gigabytes in a new run."
         )
-    if tokens_that_fit(config, symbols, kernels, budget) < 1:
+    if (fitting := tokens_that_fit(config, symbols, kernels, budget)) < 1:
         warnings.append(
             f"The model probably needs more than {budget / 1e9:.3g} GB. If the run fails or the "
             "machine slows down, choose a smaller one."
@@ -68,18 +67,19 @@ def fit_to_machine(
     if config.compute.varlen_attention and not kernels.packed:
         warnings.append(
             "compute.varlen_attention is ignored. It needs half precision on an Ampere GPU or "
-            "later, `attention_dropout: 0`, and a head width that is a multiple of 8, up to 256."
+            "later, and a head width that is a multiple of 8, up to 256."
         )
-    # A graph cannot hold the ranks' exchange of gradients, a weight that changes at each step, or
-    # the rewinding of dropout's draws.
-    is_plain = world.size == 1 and not (config.at and config.at.guided_alignment)
-    graphed = config.compute.cuda_graphs and kernels.packed and is_plain and not kernels.recomputes
-    if config.compute.cuda_graphs and not graphed:
+    # A graph cannot hold the ranks' exchange of gradients, or the rewinding of dropout's draws.
+    is_possible = kernels.packed and world.size == 1 and not kernels.recomputes
+    if config.compute.cuda_graphs and not is_possible:
         warnings.append(
             "compute.cuda_graphs is ignored. It needs compute.varlen_attention and one rank, "
-            "without at.guided_alignment or compute.recompute."
+            "without compute.recompute."
         )
-    return config, replace(kernels, graphed=graphed), warnings
+    # Graphs keep their memory, so validation needs as much again.
+    has_room = 2 * config.tokens_per_micro_batch(kernels, 1) <= fitting
+    is_wanted = has_room if config.compute.cuda_graphs is None else config.compute.cuda_graphs
+    return config, replace(kernels, graphed=is_possible and is_wanted), warnings
 
 
 def fit_to_memory(

@@ -33,7 +33,11 @@ class Loss:
 
 
 def joint_loss(
-    model: Transformer, task: Task, smoothing: float, guidance: float = 0, softmax_share: float = 1
+    model: Transformer,
+    task: Task,
+    smoothing: float,
+    guidance: Tensor | float = 0,
+    softmax_share: float = 1,
 ) -> Loss:
     """Pack a task, run the model on it, and return λ · L_CMLM + (1 − λ) · L_MLM.
 
@@ -72,7 +76,7 @@ def joint_loss(
         nll, lengths = length_loss(model, encoded, source, task.lengths)
         totals.append(nll)
         heads["length_nll"] = nll.detach(), lengths
-    if guidance and task.aligned is not None:
+    if task.aligned is not None:
         aligned = target.pack(task.aligned, 0)
         nll, links = guided_alignment_loss(crossings, source, target, aligned, model.config.heads)
         totals.append(guidance * nll)

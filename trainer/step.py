@@ -38,7 +38,8 @@ class _WithLoss(nn.Module):
     def __init__(self, model: Transformer, config: OptimizerConfig) -> None:
         super().__init__()
         self.model, self.config = model, config
-        self.guidance = 0.0
+        # A graph would keep a number as it was when captured.
+        self.guidance = model.positions.new_zeros(())
 
     def forward(self, task: Task) -> Loss:
         smoothing, share = self.config.label_smoothing, self.config.softmax_share
@@ -95,7 +96,7 @@ class Stepper:
 
         progress, step: the fraction of the run that is done, and the number of its updates.
         """
-        self._with_loss.guidance = self.objective.guidance * (1 - progress)
+        self._with_loss.guidance.fill_(self.objective.guidance * (1 - progress))
         ratios = Ratios()
         labels = torch.zeros_like(self.skips[0])
         micro_batches = list(self.micro_batches(batches))

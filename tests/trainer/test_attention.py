@@ -1,17 +1,14 @@
 """Each attention kernel against the definition, sentence by sentence in float64.
 
-`make gpu` and `make gpu-kernels` run parts of this file with unittest.
+`make gpu` runs this file with unittest.
 """
 
 import unittest
-from functools import partial
 from itertools import product
-from math import nan
 from unittest import mock
 
 import torch
 import torch.nn.functional as F
-from torch.nn.attention.varlen import varlen_attn
 
 from cemat.schemas.vocabulary import PAD
 from cemat.trainer.hardware.device import choose_device
@@ -20,15 +17,16 @@ from cemat.trainer.kernels.choice import fastest_dtype
 from cemat.trainer.kernels.operations import PaddedAttention
 from cemat.trainer.kernels.packing import Packing
 from cemat.trainer.kernels.tiled_attention import TiledAttention
+from cemat.trainer.kernels.torch_internals import flash_attention
 
 CPU, DEVICE = torch.device("cpu"), choose_device(None)
 HEADS = 2
 LENGTHS = [3, 70, 1, 9, 9, 30, 5], [6, 41, 2, 1, 12, 75, 5]
 
 
-def packing(lengths, device):
+def packing(lengths, device, filler=5):
     is_token = torch.arange(max(lengths) + 1) < torch.tensor(lengths)[:, None]
-    return Packing.of(torch.where(is_token, 7, PAD).to(device), sum(lengths) + 5)
+    return Packing.of(torch.where(is_token, 7, PAD).to(device), sum(lengths) + filler)
 
 
 def by_definition(q, k, v, queries, keys, causal, visible, kept=1):
@@ -45,7 +43,7 @@ class Cases:
     def compare(self, kind, width, rate=0.0):
         torch.manual_seed(0)
         queries = packing(LENGTHS[0], self.device)
-        keys = packing(LENGTHS[1], self.device) if kind == "cross" else queries
+        keys = packing(LENGTHS[1], self.device, 160) if kind == "cross" else queries
         visible = keys.is_token
         if kind == "cross":
             visible = visible & (keys.columns % 3 != 1) & (keys.sentences != 4)
@@ -102,24 +100,22 @@ class TestPadded(Cases, unittest.TestCase):
         return PaddedAttention
 
 
-def as_documented(q, k, v, q_starts, k_starts, longest_q, longest_k, *, window_size):
-    """`varlen_attn`, which needs a GPU, one sentence at a time. On meta tensors it runs itself."""
-    given = (x.to("meta") for x in (q, k, v, q_starts, k_starts))
-    assert varlen_attn(*given, longest_q, longest_k, window_size=window_size).shape == q.shape
-    assert q_starts.dtype == k_starts.dtype == torch.int32
+def sentence_by_sentence(qkv, starts, longest, rate, causal):
+    """Stands in for `flash_attention`, which needs a GPU. On meta tensors it runs itself."""
+    on_meta = ([x.to("meta") for x in tensors] for tensors in (qkv, starts))
+    assert flash_attention(*on_meta, longest, rate, causal).shape == qkv[0].shape
     sides = []
-    for x, starts, longest in zip(
-        (q, k, v), (q_starts, k_starts, k_starts), (longest_q, longest_k, longest_k), strict=True
-    ):
-        assert starts[0] == 0
-        assert starts.diff().max() <= longest
-        is_read = torch.arange(len(x))[:, None, None] < starts[-1]
-        # What the kernel does not write may hold anything.
-        x.register_hook(lambda gradient, is_read=is_read: gradient.where(is_read, nan))
-        sides.append(x[: starts[-1]].transpose(0, 1).split(starts.diff().tolist(), 1))
-    attend = partial(F.scaled_dot_product_attention, is_causal=window_size == (-1, 0))
-    context = torch.cat(list(map(attend, *sides)), 1).transpose(0, 1)
-    return F.pad(context, (0, 0, 0, 0, 0, len(q) - len(context)), value=nan)
+    for x, side in zip(qkv, (0, 1, 1), strict=True):
+        lengths = starts[side].diff()
+        # What the kernel does not write may hold anything, so no token may be left out.
+        assert (starts[side].dtype, starts[side][0], starts[side][-1]) == (torch.int32, 0, len(x))
+        assert lengths.max() <= longest[side]
+        sides.append(x.transpose(0, 1).split(lengths.tolist(), 1))
+    contexts = (
+        F.scaled_dot_product_attention(*sentence, None, rate, causal)
+        for sentence in zip(*sides, strict=True)
+    )
+    return torch.cat(list(contexts), 1).transpose(0, 1)
 
 
 @unittest.skipIf(DEVICE != CPU and fastest_dtype(DEVICE) != torch.bfloat16, "needs Ampere")
@@ -129,8 +125,7 @@ class TestVariableLength(Cases, unittest.TestCase):
 
     def kernel(self):
         if DEVICE == CPU:
-            self.enterContext(mock.patch("torch.nn.attention.varlen.varlen_attn", as_documented))
+            self.enterContext(
+                mock.patch.object(operations, "flash_attention", sentence_by_sentence)
+            )
         return operations.VariableLengthAttention
-
-    # It is not chosen for a model with attention dropout.
-    test_dropout_drops_its_share_and_the_same_weights_going_back = None

@@ -88,35 +88,37 @@ def test_dropout_masks_differ_and_follow_from_the_seed():
 )
 def test_a_gpus_kernels_follow_from_its_generation(monkeypatch, capability, dtype, packed):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert choose_kernels(ComputeConfig(), GPU, 64) == Kernels(GPU, dtype)
+    assert choose_kernels(ComputeConfig(), GPU, 256, 4) == Kernels(GPU, dtype, False, packed)
+    assert choose_kernels(ComputeConfig(), GPU, 512, 8) == Kernels(GPU, dtype, packed, packed)
     assert choice.translation_dtype(GPU) == dtype
-    asked = ComputeConfig(varlen_attention=True)
-    assert choose_kernels(asked, GPU, 64) == Kernels(GPU, dtype, False, packed)
-    assert not choose_kernels(asked, GPU, 64, attention_dropout=0.1).packed
-    assert not choose_kernels(asked, GPU, 20).packed
+    plain = ComputeConfig(compile=False, varlen_attention=False)
+    assert choose_kernels(plain, GPU, 512, 8) == Kernels(GPU, dtype)
+    assert not choose_kernels(ComputeConfig(), GPU, 80, 4).packed
 
 
 def test_bfloat16_on_a_t4_is_refused(machine):
     machine("Tesla T4", 580, (7, 5))
     with pytest.raises(CematError, match=r"Tesla T4 cannot.*float16"):
-        choose_kernels(ComputeConfig(precision="bfloat16"), GPU, 64)
+        choose_kernels(ComputeConfig(precision="bfloat16"), GPU, 256, 4)
 
 
 @pytest.mark.parametrize(
-    ("objective", "asked", "graphed", "ignored"),
+    ("compute", "graphed", "ignored"),
     [
-        ("cemat", [], False, 0),
-        ("cemat", ["cuda_graphs"], False, 1),
-        ("cemat", ["cuda_graphs", "varlen_attention"], True, 0),
-        ("at", ["cuda_graphs", "varlen_attention"], False, 1),
+        ({}, True, 0),
+        ({"cuda_graphs": False}, False, 0),
+        ({"recompute": True}, False, 0),
+        ({"memory_gigabytes": 0.12, "recompute": False}, False, 0),
+        ({"memory_gigabytes": 0.12, "recompute": False, "cuda_graphs": True}, True, 0),
+        ({"cuda_graphs": True, "varlen_attention": False}, False, 1),
     ],
 )
-def test_graphs_are_used_on_request_or_said_to_be_ignored(
-    machine, monkeypatch, objective, asked, graphed, ignored
+def test_graphs_are_used_where_they_can_be_and_memory_allows(
+    machine, monkeypatch, compute, graphed, ignored
 ):
     machine("H100", 580, (9, 0))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (8e10, 8e10))
-    config = resolve_config({"objective": objective, "compute": dict.fromkeys(asked, True)})
+    config = resolve_config({"objective": "at", "compute": compute})
     _, kernels, said = fit_to_machine(config.for_its_objective(), 8_000, World(GPU))
     assert (kernels.graphed, kernels.compiled, len(said)) == (graphed, False, ignored)
 

@@ -83,8 +83,6 @@ def tune_process() -> None:
     gc.freeze()
     # Denormal numbers, which a confident softmax makes, are very slow on some processors.
     torch.set_flush_denormal(True)
-    # cuDNN's attention makes a plan for each new shape, and batches come in hundreds of shapes.
-    torch.backends.cuda.enable_cudnn_sdp(False)
     if platform.libc_ver()[0] == "glibc":
         _keep_heap_in_huge_pages(ctypes.CDLL(None))
 

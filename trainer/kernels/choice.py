@@ -21,6 +21,8 @@ from cemat.trainer.kernels.torch_internals import mark_rows_dynamic, onednn_take
 
 # The widths of head that FlashAttention takes.
 _FLASH_HEAD_WIDTHS = range(8, 257, 8)
+# A narrower model waits for the host, and would only lose the time that compiling takes.
+_COMPILED_WIDTH = 512
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -31,10 +33,10 @@ BACKEND = "inductor"
 class ComputeConfig(Settings):
     """How an update is computed. These settings change neither its rows nor its noise.
 
-    The three optional kernels are off by default, since none has been measured on a GPU.
+    The three faster kernels are by default used where they pay: on a GPU from Ampere on.
 
-    compile: whether to use `torch.compile`. Null is false.
-    varlen_attention: whether to use torch's `varlen_attn`, where the GPU and the model allow it.
+    compile: whether to use `torch.compile`. By default, only a wide model does.
+    varlen_attention: whether to attend without padding, by FlashAttention.
     cuda_graphs: whether to replay micro-batches from CUDA graphs. It needs `varlen_attention`.
     micro_batch_tokens: the most tokens a side that go through the model at once.
     recompute: whether to checkpoint activations. By default they are if memory needs it.
@@ -44,8 +46,8 @@ class ComputeConfig(Settings):
 
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool | None = None
-    varlen_attention: bool = False
-    cuda_graphs: bool = False
+    varlen_attention: bool | None = None
+    cuda_graphs: bool | None = None
     micro_batch_tokens: Count | None = None
     recompute: bool | None = None
     memory_gigabytes: Annotated[float, Field(ge=0.001)] | None = None
@@ -58,7 +60,7 @@ class Kernels:
 
     dtype: that of states and products. Weights, gradients and the optimizer stay in float32.
     compiled: the work between attentions goes through `torch.compile`.
-    packed: attention is torch's variable-length one, so batches of any widths can be joined.
+    packed: attention reads the packed row, so batches of any widths can be joined.
     graphed: micro-batches are replayed from a CUDA graph.
     recomputes: a layer keeps only its input, and runs again in the backward pass.
     """
@@ -102,9 +104,7 @@ def kernels_in_use() -> Kernels:
     return _PLAIN if torch.compiler.is_compiling() else _IN_USE.get()
 
 
-def choose_kernels(
-    config: ComputeConfig, device: torch.device, head_width: int, attention_dropout: float = 0
-) -> Kernels:
+def choose_kernels(config: ComputeConfig, device: torch.device, width: int, heads: int) -> Kernels:
     """Choose the precision and the kernels for a device, but for graphs and recomputing."""
     is_auto, on_gpu = config.precision == "auto", device.type == "cuda"
     dtype = fastest_dtype(device) if is_auto else getattr(torch, config.precision)
@@ -115,10 +115,9 @@ def choose_kernels(
             f"The {torch.cuda.get_device_name(device)} cannot multiply in bfloat16. Set "
             "compute.precision to auto or float16."
         )
-    has_flash = is_ampere and dtype != torch.float32 and head_width in _FLASH_HEAD_WIDTHS
-    # torch's variable-length attention has no dropout.
-    packed = config.varlen_attention and has_flash and not attention_dropout
-    return Kernels(device, dtype, bool(config.compile), packed)
+    has_flash = is_ampere and dtype != torch.float32 and width // heads in _FLASH_HEAD_WIDTHS
+    compiled = has_flash and width >= _COMPILED_WIDTH if config.compile is None else config.compile
+    return Kernels(device, dtype, compiled, has_flash and config.varlen_attention is not False)
 
 
 def translation_dtype(device: torch.device) -> torch.dtype:

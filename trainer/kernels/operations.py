@@ -7,12 +7,17 @@ from typing import Protocol
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from cemat.trainer.kernels import cpu
 from cemat.trainer.kernels.choice import kernels_in_use
 from cemat.trainer.kernels.packing import Packing, PaddedLayout
 from cemat.trainer.kernels.tiled_attention import TiledAttention
+from cemat.trainer.kernels.torch_internals import flash_attention
+
+# cuDNN's attention makes a plan for each new shape, and batches come in hundreds of shapes.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _is_eager_cpu(x: Tensor) -> bool:
@@ -81,11 +86,11 @@ def attention_between(
 ) -> Attention:
     """Set up, once for all layers, the attention of each query to its own sentence's keys.
 
-    visible: bool, for each key. A query that sees none gets zeros.
+    visible: bool for each key, and False for filler. A query that sees none gets zeros.
     """
-    visible = keys.is_token if visible is None else visible & keys.is_token
     if kernels_in_use().packed:
         return VariableLengthAttention(queries, keys, heads, causal, visible)
+    visible = keys.is_token if visible is None else visible
     kind = TiledAttention if _is_eager_cpu(visible) else PaddedAttention
     return kind(queries, keys, heads, causal, visible)
 
@@ -99,7 +104,8 @@ def attend(
     q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None, rate: float = 0.0, causal: bool = False
 ) -> Tensor:
     """Apply torch's fused attention to split heads, and return [rows, length, width]."""
-    context = F.scaled_dot_product_attention(q, k, v, visible, rate, is_causal=causal)
+    with sdpa_kernel(_WITHOUT_CUDNN) if q.is_cuda else nullcontext():
+        context = F.scaled_dot_product_attention(q, k, v, visible, rate, is_causal=causal)
     return context.transpose(1, 2).flatten(2)
 
 
@@ -124,36 +130,36 @@ class PaddedAttention:
 
 
 class VariableLengthAttention:
-    """Attention by torch's variable-length kernel, which reads the packed row. It has no dropout.
+    """Attention by FlashAttention (Dao, 2023), which reads the packed row.
 
-    The kernel takes no mask, so the visible keys are moved to the front. It writes nothing for the
-    tokens after the last sentence, so their outputs and gradients are set to zero here.
+    The kernel takes no mask, so any hidden keys are moved behind the others. It writes nothing
+    outside a sentence, so those and the filler are cut into further sentences, which no loss reads.
     """
 
     def __init__(
-        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor
+        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor | None
     ) -> None:
-        self._heads, self._window = heads, (-1, 0 if causal else -1)
-        self._starts = _starts(queries, queries.is_token), _starts(keys, visible)
+        self._heads, self._causal = heads, causal
         self._longest = queries.shape[1], keys.shape[1]
-        self._is_query, self._is_key = queries.is_token[:, None], visible[:, None]
-        self._visible_first = (~visible).argsort(stable=True)
+        further = max(-(-len(side.ids) // side.shape[1]) for side in (queries, keys))
+        seen = keys.is_token if visible is None else visible
+        self._starts = _starts(queries, queries.is_token, further), _starts(keys, seen, further)
+        self._visible_first = None if visible is None else (~visible).argsort(stable=True)
 
     def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
-        # Its module imports the compiler, which takes a second.
-        from torch.nn.attention.varlen import varlen_attn
-
-        parts = [x.where(self._is_query, 0)]
-        if keys_values is not None:
-            parts.append(keys_values.where(self._is_key, 0).index_select(0, self._visible_first))
-        width = x.shape[1] // (3 if keys_values is None else 1)
-        q, k, v = (y.unflatten(1, (self._heads, -1)) for p in parts for y in p.split(width, 1))
-        context = varlen_attn(q, k, v, *self._starts, *self._longest, window_size=self._window)
-        assert isinstance(context, Tensor)
-        return context.flatten(1).where(self._is_query, 0)
+        if keys_values is None:
+            parts = x.chunk(3, 1)
+        elif self._visible_first is None:
+            parts = x, *keys_values.chunk(2, 1)
+        else:
+            parts = x, *keys_values.index_select(0, self._visible_first).chunk(2, 1)
+        qkv = [part.unflatten(1, (self._heads, -1)) for part in parts]
+        return flash_attention(qkv, self._starts, self._longest, rate, self._causal).flatten(1)
 
 
-def _starts(packing: Packing, is_counted: Tensor) -> Tensor:
-    """Return int32 [rows + 1], the number of counted tokens before each sentence."""
-    counts = packing.sentences.new_zeros(packing.shape[0] + 2)
-    return counts.scatter_add(0, packing.sentences + 1, is_counted.long())[:-1].cumsum(0).int()
+def _starts(packing: Packing, is_counted: Tensor, further: int) -> Tensor:
+    """Return where each sentence's counted tokens start, and then `further` cuts of the rest."""
+    rows, width = packing.shape
+    counts = packing.sentences.new_zeros(rows + 2)
+    counts = counts.scatter_add(0, packing.sentences + 1, is_counted.long())[:-1]
+    return F.pad(counts, (0, further), value=width).cumsum(0).clamp(max=len(packing.ids)).int()

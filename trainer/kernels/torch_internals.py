@@ -3,6 +3,8 @@
 `setup.cfg` bounds torch's version for their sake, and a test holds each to a public equivalent.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,25 @@ def relu_gradient(gradient: Tensor, output: Tensor) -> Tensor:
 def softmax_gradient(gradient: Tensor, output: Tensor) -> Tensor:
     """Take a gradient back through a softmax over the last axis that gave `output`."""
     return torch._softmax_backward_data(gradient, output, -1, output.dtype)
+
+
+def flash_attention(
+    qkv: Sequence[Tensor],
+    starts: Sequence[Tensor],
+    longest: Sequence[int],
+    rate: float,
+    causal: bool,
+) -> Tensor:
+    """Attend within sentences that lie end to end, as [tokens, heads, head width].
+
+    It is the kernel behind `varlen_attn`, which does not pass dropout on. The memory-efficient one
+    is faster on short sentences, but its backward pass would drop other weights than its forward.
+
+    starts, longest: for the queries and for the keys. Starts are int32, and end with the total.
+    """
+    results = torch.ops.aten._flash_attention_forward(*qkv, *starts, *longest, rate, causal, False)
+    context: Tensor = results[0]
+    return context
 
 
 def mark_rows_dynamic(x: Tensor) -> None:
