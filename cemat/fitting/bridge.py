@@ -1,4 +1,4 @@
-"""The route between two languages that have no pairs: iterative back-translation.
+"""The route between two languages that have few pairs or none: iterative back-translation.
 
 The first pairs are made word by word. Each stage's model then makes better ones for the next
 (Lample et al., 2018).
@@ -16,6 +16,8 @@ from cemat.schemas.shards import ShardFolder
 
 # Fewer lines say too little of how a language uses its words.
 FEWEST_LINES = 200
+# The route is for fewer true pairs than this, and needs so many lines of other text for each.
+_MANY_PAIRS, _LINES_PER_PAIR = 2_000, 5
 
 
 class Bridge(NamedTuple):
@@ -58,7 +60,7 @@ class Bridge(NamedTuple):
 
 
 def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
-    """Return the route between two languages, unless they have pairs or there is none."""
+    """Return the route between two languages, unless they have many pairs or there is none."""
     pairs, lines = Counter[Languages](), Counter[str]()
     for corpus in shards.corpora("train"):
         pairs[tuple(sorted(corpus.languages))] += corpus.kept
@@ -70,14 +72,12 @@ def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
     lone, partner = sorted(
         (source, target), key=lambda code: (lines[code] - between(code), lines[code])
     )
-    if between(source, target) or lines[lone] < FEWEST_LINES:
+    direct = between(source, target)
+    enough = max(FEWEST_LINES, _LINES_PER_PAIR * direct)
+    if direct >= _MANY_PAIRS or lines[lone] - direct < enough:
         return None
-    others = [
-        code
-        for code in lines
-        if code not in (lone, partner) and between(code, partner) >= FEWEST_LINES
-    ]
-    nearest = [partner] * (lines[partner] >= FEWEST_LINES) + others
+    others = [c for c in lines if c not in (lone, partner) and between(c, partner) >= enough]
+    nearest = [partner] * (lines[partner] - direct >= enough) + others
     # A list to English also gives translations through it, which are far worse.
     listed = {code: listed_words(shards, lone, code) * (1 + (code == PIVOT)) for code in nearest}
     near = max(listed, key=listed.__getitem__, default=None)

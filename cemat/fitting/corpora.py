@@ -62,7 +62,7 @@ def sample_corpora(path: Path, out: Path, asked: Sequence[str] = ()) -> Sample:
 
 
 def count_for(shards: ShardFolder, request: FitRequest) -> SubwordCounts:
-    """Count the subwords that bear on a request, over a bridge if it has no pairs."""
+    """Count the subwords that bear on a request, over a bridge if it has few pairs or none."""
     known = {code for corpus in shards.corpora("train") for code in corpus.languages}
     asked = [language_among(code, known) for code in (request.source, request.target) if code]
     if len(known.intersection(asked)) == 2 and (bridge := find_bridge(shards, *asked)):
@@ -88,8 +88,20 @@ def _count_over_bridge(
     # A round trip translates its text twice.
     trips = 4 * sum(_scored_subwords(shards, direction[:1]) for direction in wanted)
     scored = sum(_scored_subwords(shards, direction) for direction in wanted) or trips
-    notes = _bridge_notes(shards, bridge)
-    return SubwordCounts(names, offered, 2 * subwords, rows, 0, {}, True, 1, scored, bridge, notes)
+    ends = {bridge.lone, bridge.partner}
+    return SubwordCounts(
+        wanted=names,
+        offered=offered,
+        own=2 * subwords,
+        rows=rows,
+        other=0,
+        monolingual={},
+        has_links=True,
+        scored=scored,
+        bridge=bridge,
+        notes=_bridge_notes(shards, bridge),
+        heaviest=sum(c.subwords() for c in shards.corpora("train") if set(c.languages) == ends),
+    )
 
 
 def _bridge_notes(shards: ShardFolder, bridge: Bridge) -> list[str]:

@@ -29,7 +29,7 @@ class SubwordCounts(NamedTuple):
     monolingual: those of text to back-translate, by the direction that does so.
     wanted_share: the wanted pairs' share of the subwords that a run on all directions draws.
     scored: the subwords, on both sides, of the pairs that are translated for the final scores.
-    bridge: the route, if no wanted pairs exist. `own` and `rows` are then those of the pairs
+    bridge: the route, if few wanted pairs exist. `own` and `rows` are then those of the pairs
         that can be made.
     notes: what the user should know of how the text is used.
     heaviest: the subwords of the wanted corpora to end on, or 0 if the run ends as it began.

@@ -22,6 +22,8 @@ from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Row, Shards, read_rows
 
+_MADE_WEIGHT = 0.25
+
 
 def rows_to_translate(shards: Path, stage: Stage, name: str) -> Iterator[Row]:
     """Yield the first rows whose sources are translated in the direction `name` before a stage.
@@ -92,8 +94,10 @@ def write_partner(shards: Path, stage: Stage, folder: Path) -> None:
 def made_corpora(stage: Stage, folder: Path) -> list[Data]:
     """Return the recipe's entries for what was translated into `folder` before a stage.
 
-    Beside true pairs they are tagged. On a bridge they are all that the model learns from.
+    Beside many true pairs they are tagged. On a bridge they are most of what the model learns
+    from, and are only drawn less often by a stage that ends on true pairs.
     """
+    is_lighter = stage.bridge and "final_share" in stage.config.get("data", {})
 
     def taught(made: Direction) -> Sequence[Direction]:
         if not stage.bridge:
@@ -110,6 +114,7 @@ def made_corpora(stage: Stage, folder: Path) -> list[Data]:
             entries.append(
                 {"name": f"from-{name}" if stage.bridge else "back-translated", "parallel": files}
                 | ({"direction": own[0], "tagged": not stage.bridge} if len(own) == 1 else {})
+                | ({"weight": _MADE_WEIGHT} if is_lighter else {})
                 | {"check_content": False}
             )
     return entries

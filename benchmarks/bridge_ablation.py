@@ -1,0 +1,139 @@
+"""What each idea is worth from French to German, with no French pairs, on Multi30k's `val`.
+
+The text is that of `few_pairs.py french`. Every row trains `tiny` for two stages of as many steps:
+the first on all directions, or with CeMAT, and the second on French to German.
+"""
+
+import argparse
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import yaml
+
+from cemat.fitting import synthetic, word_by_word
+from cemat.fitting.rules import Stage
+from few_pairs import french
+from fit_quality import write_recipe
+from harness import CEMAT, ROOT, data_folder, evaluate, run, train, write_lines
+
+SEEDS, BATCH_TOKENS = (1, 2), 1_024
+FIRST = Stage(
+    "first",
+    {"seed": 1, "pairs": ["en-de", "en-fr", "fr-de", "fr-en"]},
+    [],
+    {"fr-en": 10**7, "en-fr": 10**7},
+    ["fr", "en", "de"],
+)
+# The ways to make the first pairs, each with a part of the product that it replaces.
+PAIRS: dict[str, Callable[[], Any]] = {
+    "usual": nullcontext,
+    "noiseless": lambda: mock.patch.object(
+        synthetic,
+        "noisy_back_translation",
+        lambda line, sources, usage, _: word_by_word.word_by_word(
+            line, {w: sources[w][0] for each in line if (w := each.text.lower()) in sources}, usage
+        ),
+    ),
+    "contextless": lambda: mock.patch.object(
+        word_by_word, "best_translations", return_value=np.array([], int)
+    ),
+}
+
+
+class Row(NamedTuple):
+    """noise: CeMAT's settings, if it is the first stage."""
+
+    pairs: str = "usual"
+    noise: dict[str, Any] | None = None
+    back_translates: bool = False
+
+
+ROWS = {
+    "Word-by-word pairs": Row(),
+    "  without noise": Row("noiseless"),
+    "  without context vectors": Row("contextless"),
+    "  and a round of back-translation": Row(back_translates=True),
+    "CeMAT first": Row(noise={}),
+    "  without code-switching": Row(noise={"switch_bilingual": 0, "switch_monolingual": 0}),
+    "  without the encoder's loss and masks": Row(
+        noise={"source": {"low": 0, "high": 0}, "decoder_weight": 1}
+    ),
+}
+
+
+def prepared(recipe: dict[str, Any], out: Path) -> Path:
+    path = write_lines(out.with_suffix(".yaml"), [yaml.safe_dump(recipe)])
+    run(*CEMAT, "prepare", path, "--out", out, "--workers", 1)
+    return out
+
+
+def with_made_pairs(recipe: dict[str, Any], text: Path, stage: Stage, made: Path) -> Path:
+    synthetic.write_partner(text, stage, made)
+    true = [corpus for corpus in recipe["corpora"] if "parallel" in corpus]
+    corpora = true + synthetic.made_corpora(stage, made)
+    changes = {"corpora": corpora, "vocabulary": {"reuse": str(text)}}
+    return prepared(recipe | changes, made.with_name(f"{made.name}-shards"))
+
+
+def back_translated(recipe: dict[str, Any], text: Path, model: Path) -> Path:
+    stage, made = replace(FIRST, back_translated={"en-fr": 10**7}), Path(f"{model}-made")
+    rows = synthetic.rows_to_translate(text, stage, "en-fr")
+    english = write_lines(made / "en.txt", (row.source.text or "" for row in rows))
+    flags = "-s", "en", "-t", "fr", "--raw", "--beam", 1, "--batch-size", 256
+    run(*CEMAT, "distill", model, *flags, "--input", english, "--out", made / "en-fr")
+    return with_made_pairs(recipe, text, stage, made)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=ROOT / "out/bridge-ablation")
+    parser.add_argument("--steps", type=int, default=1_500)
+    parser.add_argument("--jobs", type=int, default=1, help="The runs at a time.")
+    options = parser.parse_args()
+    out, pool = options.out.absolute(), ThreadPoolExecutor(options.jobs)
+    job = french(data_folder("multi30k", "muse"), out, None, 0, is_reversed=False)
+    recipe = yaml.safe_load(write_recipe(job, out / "corpora.yaml").read_text())
+    recipe |= {"word_lists": job.flags[-1], "alignment": {"statistical": True}}
+    text = prepared(recipe | {"vocabulary": {"sentencepiece": 4_000}}, out / "text")
+    for name, replaced in PAIRS.items():
+        with replaced():
+            synthetic.look_up(text, FIRST, out / name)
+    made = pool.map(partial(with_made_pairs, recipe, text, FIRST), [out / name for name in PAIRS])
+    shards = dict(zip(PAIRS, made, strict=True))
+
+    def stage(data: Path, name: str, seed: int, *flags: object, **config: Any) -> Path:
+        config |= {"data": {"batch_tokens": BATCH_TOKENS}, "validation": {"rounds": 1, "rows": 50}}
+        path = write_lines(out / f"{name}-{seed}.yaml", [yaml.safe_dump(config)])
+        limits = "--config", path, "--max-steps", options.steps, "--seed", seed
+        return train(data, out / f"{name}-{seed}", *limits, *flags)
+
+    def bleu(number: int, seed: int) -> float:
+        row = list(ROWS.values())[number]
+        data, first = shards[row.pairs], {"objective": "at", "pairs": FIRST.config["pairs"]}
+        if row.noise is not None:
+            data, first = text, {"objective": "cemat", "noise": row.noise}
+        start = stage(data, f"{number}-first", seed, **first)
+        data = back_translated(recipe, text, start) if row.back_translates else shards[row.pairs]
+        model = stage(
+            data, f"{number}-last", seed, "--init", start, objective="at", pairs=["fr-de"]
+        )
+        return float(evaluate(model, "fr-de", job.dev[0].values())["bleu"])
+
+    runs = [pool.submit(bleu, *each) for each in product(range(len(ROWS)), SEEDS)]
+    scores = np.reshape([each.result() for each in runs], (len(ROWS), -1))
+    for name, own in zip(ROWS, scores, strict=True):
+        each = "; ".join(f"{score:.1f}" for score in own)
+        print(f"{name:40} BLEU {each}  ({fmean(own) / fmean(scores[0]):.2f}×)")
+
+
+if __name__ == "__main__":
+    main()
