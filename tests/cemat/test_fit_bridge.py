@@ -13,7 +13,8 @@ import sacrebleu
 import cemat as package
 from cemat.fitting.baselines import remedy
 from cemat.fitting.bridge import Bridge
-from cemat.fitting.rules import choose_stages
+from cemat.fitting.rules import Stage, choose_stages
+from cemat.fitting.synthetic import made_corpora
 from cemat.fitting.word_by_word import (
     Usage,
     WrittenWord,
@@ -190,7 +191,8 @@ def test_a_language_with_no_pairs_is_reached_through_its_word_list(tmp_path, com
         (True, "de", 0, ["fr", "de", "de"]),
         (False, "de", 0, ["de", "fr", "fr"]),
         (True, "en", 0, ["fr", "en", "de"]),
-        (True, "en", 60, []),
+        (True, "en", 40, ["fr", "en", "de"]),
+        (True, "en", 100, []),
     ],
 )
 def test_the_route_follows_from_the_pairs_and_the_list(tmp_path, pairs, listed, direct, bridge):
@@ -201,6 +203,17 @@ def test_the_route_follows_from_the_pairs_and_the_list(tmp_path, pairs, listed, 
     found = json.loads((out / "fit.json").read_text())["stages"][-1]["bridge"]
     assert found == bridge or (not pairs and sorted(set(found)) == ["de", "fr"])
     assert read(out / "translator.yaml")["pairs"] == ["de-fr", "fr-de"][: 1 + (not direct)]
+
+
+def test_a_bridge_draws_a_few_true_pairs_more_often_and_ends_on_them(tmp_path):
+    few = thoughts(40, 3)
+    path = recipe(tmp_path, parallel(tmp_path, "few", fr=text(few, "fr"), de=text(few, "de")))
+    out = tmp_path / "fit"
+    succeeded(cemat("fit", path, "-s", "fr", "-t", "de", "--out", out, "--check"))
+    *earlier, last = (Stage(**each) for each in json.loads((out / "fit.json").read_text())["stages"])
+    assert 0 < resolve_config(last.config).data.final_share <= 0.2
+    assert all(entry["weight"] < 0.5 for entry in made_corpora(last, out))
+    assert not any("weight" in entry for stage in earlier for entry in made_corpora(stage, out))
 
 
 def test_a_model_that_is_worse_than_a_baseline_is_said_to_be(tmp_path):
