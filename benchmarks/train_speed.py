@@ -9,7 +9,7 @@ gets the same tokens in batches four times as large, and its faster way counts. 
 no padding, and logits only where there is a label. The baseline needs `transformers`.
 
 On a GPU each side is timed for about 8 seconds, and one that runs out of memory is left out.
-`plain` is ours without compiling, variable-length attention and graphs.
+`plain` is ours without compiling and variable-length attention. `tiny-graphs` adds CUDA graphs.
 """
 
 import json
@@ -61,10 +61,11 @@ ON_CPU = {
     "base": Case(64_905, UNTIED | {"preset": "base", "optimizer": {"accumulate": 2}}, 1, 1, 1),
 }
 ON_GPU = {
-    "big": Case(64_905, {"preset": "big"}, 12, 48, 1, 8),
-    "paper": Case(64_905, UNTIED | {"preset": "big"}, 12, 48, 1, 8),
-    "base": Case(64_905, {"preset": "base"}, 12, 48, 1, 8),
+    "big": Case(64_905, {"preset": "big"}, 3, 48, 1, 8),
+    "paper": Case(64_905, UNTIED | {"preset": "big"}, 3, 48, 1, 8),
+    "base": Case(64_905, {"preset": "base"}, 3, 48, 1, 8),
     "tiny": Case(8_000, {}, 200, 600, 1, 8),
+    "tiny-graphs": Case(8_000, {"compute": {"cuda_graphs": True}}, 200, 600, 1, 8),
 }
 DEVICE = choose_device(None)
 CASES = ON_CPU if DEVICE.type == "cpu" else ON_GPU

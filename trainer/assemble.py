@@ -59,7 +59,7 @@ def fit_to_machine(
             f"AdamW's state does not fit in the {budget / 1e9:.3g} GB that this run plans for, so "
             "it uses Adafactor. With more to spare, set compute.memory_gigabytes in a new run."
         )
-    if (fitting := tokens_that_fit(config, symbols, kernels, budget)) < 1:
+    if tokens_that_fit(config, symbols, kernels, budget) < 1:
         warnings.append(
             f"The model probably needs more than {budget / 1e9:.3g} GB. If the run fails or the "
             "machine slows down, choose a smaller one."
@@ -70,16 +70,15 @@ def fit_to_machine(
             "later, and a head width that is a multiple of 8, up to 256."
         )
     # A graph cannot hold the ranks' exchange of gradients, or the rewinding of dropout's draws.
-    is_possible = kernels.packed and world.size == 1 and not kernels.recomputes
-    if config.compute.cuda_graphs and not is_possible:
+    graphed = (
+        config.compute.cuda_graphs and kernels.packed and world.size == 1 and not kernels.recomputes
+    )
+    if config.compute.cuda_graphs and not graphed:
         warnings.append(
             "compute.cuda_graphs is ignored. It needs compute.varlen_attention and one rank, "
             "without compute.recompute."
         )
-    # Graphs keep their memory, so validation needs as much again.
-    has_room = 2 * config.tokens_per_micro_batch(kernels, 1) <= fitting
-    is_wanted = has_room if config.compute.cuda_graphs is None else config.compute.cuda_graphs
-    return config, replace(kernels, graphed=is_possible and is_wanted), warnings
+    return config, replace(kernels, graphed=graphed), warnings
 
 
 def fit_to_memory(

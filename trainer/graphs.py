@@ -9,37 +9,28 @@ from typing import NamedTuple
 import torch
 
 from cemat.trainer.data.batch import Shapes
-from cemat.trainer.hardware.device import release_memory
 from cemat.trainer.loss import Loss
 from cemat.trainer.objectives.task import Task
 
-# All graphs are captured anew whenever the room for tokens grows, so it grows with a margin.
+# A graph is captured anew whenever a size grows, so sizes grow with a margin.
 _MARGIN = 1.03
 
 
-class SteadySizes:
-    """A callable that pads tasks so that they come in few sizes.
-
-    Rows and columns cost little, and are rounded up to powers of two. The room for tokens and
-    labels, which decides the work, is the largest so far.
-    """
+class LargestSizes:
+    """A callable that pads each task to the largest sizes so far, so that they seldom change."""
 
     def __init__(self) -> None:
-        self._room = [0] * 4
+        self._largest: dict[str, list[int]] = {}
 
     def __call__(self, task: Task) -> Task:
-        pairs = zip(task.capacities()[1:], self._room, strict=True)
-        self._room = [int(_MARGIN * n) if n > most else most for n, most in pairs]
-        rows, width = (
-            _rounded(len(task.source)),
-            _rounded(task.source.shape[1], task.target.shape[1]),
-        )
-        sizes = {name: (rows, width)[: x.ndim] for name, x in task.tensors().items()}
-        return replace(task.padded_to(sizes), shapes=Shapes(width, *self._room), rates={})
+        shapes = Shapes(*self._grown("shapes", task.capacities()))
+        sizes = {name: self._grown(name, x.shape) for name, x in task.tensors().items()}
+        return replace(task.padded_to(sizes), shapes=shapes, rates={})
 
-
-def _rounded(*sizes: int) -> int:
-    return 1 << (max(sizes) - 1).bit_length()
+    def _grown(self, name: str, sizes: Sequence[int]) -> list[int]:
+        pairs = zip(sizes, self._largest.get(name, [0] * len(sizes)), strict=True)
+        self._largest[name] = [int(_MARGIN * n) if n > most else most for n, most in pairs]
+        return self._largest[name]
 
 
 class _Recording(NamedTuple):
@@ -48,54 +39,52 @@ class _Recording(NamedTuple):
     loss: Loss
 
 
+def _sizes(task: Task) -> list[object]:
+    return [task.shapes, *(tensor.shape for tensor in task.tensors().values())]
+
+
 class Graphed:
     """A function that is captured as a CUDA graph, and replayed on later calls.
 
-    There is one graph for each kind and size of task, and all share their memory.
+    There is one graph for each kind of task, which is captured anew when its sizes change.
 
-    A replay may overwrite the outputs of any other. Whatever else the function writes to, such as
+    A replay overwrites the last one's outputs. Whatever else the function writes to, such as
     gradients, must stay where it is in memory.
     """
 
     def __init__(self, function: Callable[[Task], Loss]) -> None:
         self._function, self._stream = function, torch.cuda.Stream()
-        self._padded: defaultdict[Hashable, SteadySizes] = defaultdict(SteadySizes)
-        self._rooms: dict[Hashable, Sequence[int]] = {}
+        self._padded: defaultdict[Hashable, LargestSizes] = defaultdict(LargestSizes)
         self._recordings: dict[Hashable, _Recording] = {}
 
     def __call__(self, task: Task) -> Loss:
-        kind = replace(task, rates={}).kind
-        task = self._padded[kind](task)
-        if self._rooms.get(kind) != (room := task.capacities()[1:]):
-            self._rooms[kind] = room
-            return self._start_afresh(task)
-        if (key := (kind, task.source.shape)) not in self._recordings:
-            self._recordings[key] = self._captured(task)
-        recording = self._recordings[key]
-        for name, tensor in task.tensors().items():
-            recording.task.tensors()[name].copy_(tensor)
+        task = self._padded[replace(task, rates={}).kind](task)
+        recording = self._recordings.get(task.kind)
+        if recording is None or _sizes(recording.task) != _sizes(task):
+            del recording
+            return self._call_and_record(task)
+        for name, tensor in recording.task.tensors().items():
+            tensor.copy_(task.tensors()[name])
         recording.graph.replay()
         return recording.loss
 
-    def _start_afresh(self, task: Task) -> Loss:
-        """Drop all graphs, and call the function, which compiles and allocates as no capture may.
+    def _call_and_record(self, task: Task) -> Loss:
+        """Call the function, capture it as a graph, and return the call's outputs.
 
-        Destroying one graph would free the cuBLAS workspace that the others use.
+        The real call does the compiling and allocating that a capture may not. The capture itself
+        runs nothing.
         """
         torch.cuda.synchronize()
-        self._recordings.clear()
-        release_memory()
+        # Destroying a graph frees the cuBLAS workspace that the others of its stream use, and
+        # spoils any capture that is under way. So all go together, and garbage goes first.
+        if task.kind in self._recordings:
+            self._recordings.clear()
+        gc.collect()
         with torch.cuda.stream(self._stream):
             loss = self._function(task)
-        torch.cuda.synchronize()
-        return loss
-
-    def _captured(self, task: Task) -> _Recording:
-        """Capture a call of the function, which runs nothing."""
-        pool = next((recording.graph.pool() for recording in self._recordings.values()), None)
         graph = torch.cuda.CUDAGraph()
-        # A graph that is collected as garbage would spoil the capture.
-        gc.collect()
         # The loader's thread goes on pinning memory meanwhile.
-        with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
-            return _Recording(graph, task, self._function(task))
+        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
+            recorded = self._function(task)
+        self._recordings[task.kind] = _Recording(graph, task, recorded)
+        return loss

@@ -342,9 +342,8 @@ class Transformer(nn.Module):
         attended: bool for each source token, whether the decoder may attend to it.
         crossings: gets each layer's cross-attention queries, and its keys and values.
         """
-        encoded, visible = self._encode(source), None
-        if attended is not None or self.lengths is not None:
-            visible = self._visible(source) & (True if attended is None else attended)
+        encoded, visible = self._encode(source), self._visible(source)
+        visible = visible if attended is None else visible & attended
         to_source = self._attention(target, source, False, visible)
 
         def across(queries: Tensor, keys_values: Tensor) -> Tensor:

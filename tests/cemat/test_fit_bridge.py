@@ -210,7 +210,9 @@ def test_a_bridge_draws_a_few_true_pairs_more_often_and_ends_on_them(tmp_path):
     path = recipe(tmp_path, parallel(tmp_path, "few", fr=text(few, "fr"), de=text(few, "de")))
     out = tmp_path / "fit"
     succeeded(cemat("fit", path, "-s", "fr", "-t", "de", "--out", out, "--check"))
-    *earlier, last = (Stage(**each) for each in json.loads((out / "fit.json").read_text())["stages"])
+    *earlier, last = (
+        Stage(**each) for each in json.loads((out / "fit.json").read_text())["stages"]
+    )
     assert 0 < resolve_config(last.config).data.final_share <= 0.2
     assert all(entry["weight"] < 0.5 for entry in made_corpora(last, out))
     assert not any("weight" in entry for stage in earlier for entry in made_corpora(stage, out))

@@ -16,7 +16,7 @@ from cemat.trainer.config import OptimizerConfig
 from cemat.trainer.data.copying import CopyingConfig
 from cemat.trainer.data.loader import DataConfig, Loader, Position
 from cemat.trainer.data.streams import select_streams
-from cemat.trainer.graphs import SteadySizes
+from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.world import World
 from cemat.trainer.initialization import mimic_translator
 from cemat.trainer.kernels.cross_entropy import smoothed_cross_entropy
@@ -165,7 +165,7 @@ def test_each_label_is_guided_to_its_own_piece_in_the_source(reversed_words, sha
 def test_the_guided_loss_is_that_of_the_models_own_attention(reversed_words):
     model, task = model_of(), task_of(reversed_words, guided_alignment=1)
     halves = [task.part(number, 2) for number in range(2)]
-    batch = SteadySizes()(join(halves))
+    batch = LargestSizes()(join(halves))
     plain, guided = (joint_loss(model, batch, 0.1, weight) for weight in (0, 0.5))
     seen, expected = [], 0
     for layer in model.decoder_layers:

@@ -5,6 +5,7 @@
 
 import unittest
 from itertools import product
+from math import nan
 from unittest import mock
 
 import torch
@@ -106,16 +107,18 @@ def sentence_by_sentence(qkv, starts, longest, rate, causal):
     assert flash_attention(*on_meta, longest, rate, causal).shape == qkv[0].shape
     sides = []
     for x, side in zip(qkv, (0, 1, 1), strict=True):
-        lengths = starts[side].diff()
-        # What the kernel does not write may hold anything, so no token may be left out.
-        assert (starts[side].dtype, starts[side][0], starts[side][-1]) == (torch.int32, 0, len(x))
+        lengths, end = starts[side].diff(), starts[side][-1]
+        assert (starts[side].dtype, starts[side][0]) == (torch.int32, 0)
         assert lengths.max() <= longest[side]
-        sides.append(x.transpose(0, 1).split(lengths.tolist(), 1))
+        if x.requires_grad:  # What the kernel does not write may hold anything.
+            x.register_hook(lambda g, end=end: g.index_fill(0, torch.arange(end, len(g)), nan))
+        sides.append(x[:end].transpose(0, 1).split(lengths.tolist(), 1))
     contexts = (
         F.scaled_dot_product_attention(*sentence, None, rate, causal)
         for sentence in zip(*sides, strict=True)
     )
-    return torch.cat(list(contexts), 1).transpose(0, 1)
+    context = torch.cat(list(contexts), 1).transpose(0, 1)
+    return F.pad(context, (0, 0, 0, 0, 0, len(qkv[0]) - len(context)), value=nan)
 
 
 @unittest.skipIf(DEVICE != CPU and fastest_dtype(DEVICE) != torch.bfloat16, "needs Ampere")

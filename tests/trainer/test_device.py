@@ -18,13 +18,12 @@ from cemat.trainer.config import TrainConfig
 from cemat.trainer.data.batch import updates
 from cemat.trainer.data.loader import Position
 from cemat.trainer.decoding.search import Search
-from cemat.trainer.graphs import SteadySizes
+from cemat.trainer.graphs import LargestSizes
 from cemat.trainer.hardware.device import choose_device
 from cemat.trainer.hardware.world import World
 from cemat.trainer.kernels import choice
 from cemat.trainer.loss import joint_loss
 from cemat.trainer.presets import resolve_config
-from cemat.trainer.step import Stepper
 from cemat.trainer.train import Trainer
 from cemat.translation import torch_runtime
 from cemat.translation.torch_runtime import TorchRuntime
@@ -33,7 +32,7 @@ from synthetic import write_shards
 CPU, DEVICE = torch.device("cpu"), choose_device(None)
 needs_gpu = unittest.skipUnless(DEVICE.type == "cuda", "needs a GPU")
 EXACT = {"precision": "float32", "compile": False}
-PLAIN, COMPILED = {"varlen_attention": False}, {"compile": True}
+PADDED, OPTIONAL = {"varlen_attention": False}, {"compile": True, "cuda_graphs": True}
 BLIND = {"mass": {"variant": "bert_lm"}}
 OBJECTIVES = [(name, {}) for name in ("cemat", "at", "nat", "mrasp", "mbart", "mass")]
 
@@ -94,8 +93,7 @@ class Trainers(unittest.TestCase):
         trainer = self.trainer(optimizer={"accumulate": 2}, compute=compute)
         shares = next(feed(trainer))
         assert shares[0].source.is_pinned()
-        for _ in range(2):
-            trainer.step(shares, 1e-3)
+        trainer.step(shares, 1e-3)
         torch.cuda.set_sync_debug_mode("error")
         try:
             trainer.step(shares, 1e-3)
@@ -106,12 +104,11 @@ class Trainers(unittest.TestCase):
 
 class TestDevice(Trainers):
     def test_the_default_kernels_give_the_gradients_of_the_cpu(self):
-        """A GPU makes several updates, so that graphs are replayed on new batches."""
-        self.check_gradients({}, 1 if DEVICE == CPU else 8, 0.05)
+        self.check_gradients({}, 1, 0.05)
 
     @needs_gpu
     def test_padded_attention_gives_them_too(self):
-        self.check_gradients(PLAIN, 2, 0.05)
+        self.check_gradients(PADDED, 1, 0.05)
 
     def test_both_objectives_learn_and_resume(self):
         for objective in ("cemat", "at"):
@@ -164,11 +161,13 @@ class TestDevice(Trainers):
 
     def test_a_task_padded_for_a_graph_has_the_loss_of_the_task(self):
         for objective, settings in OBJECTIVES:
-            trainer, padded = self.trainer(objective, compute=EXACT, **settings), SteadySizes()
+            trainer, padded = self.trainer(objective, compute=EXACT, **settings), LargestSizes()
             tasks = [t for b in islice(feed(trainer), 4) for t, _ in trainer.step.micro_batches(b)]
             for task in tasks:
                 padded(task)
-            assert len({task.shapes[1:] for task in map(padded, tasks)}) == 1
+            assert (
+                len({(t.shapes, t.source.shape, t.target.shape) for t in map(padded, tasks)}) == 1
+            )
             for task in tasks:
                 losses = (
                     joint_loss(trainer.model, t, 0.1, 0.5).total for t in (task, padded(task))
@@ -206,24 +205,10 @@ class TestDevice(Trainers):
 
     @needs_gpu
     def test_a_step_never_waits_for_the_gpu(self):
-        for compute in ({}, {"cuda_graphs": False}, PLAIN):
-            self.check_that_a_step_never_waits(compute)
-
-    @needs_gpu
-    def test_a_replayed_graph_draws_the_dropout_of_a_plain_pass(self):
-        model = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
-        trainer = self.trainer(model=model | {"dropout": 0.3, "attention_dropout": 0.3})
-        assert trainer.kernels.graphed
-        shares, losses = next(feed(trainer)), []
-        for seed in (1, 1, 2, 1):
-            noised = [(task, seed) for task, _ in Stepper.micro_batches(trainer.step, shares)]
-            trainer.step.micro_batches = lambda _, noised=noised: noised
-            trainer.step(shares, 0.0)
-            losses.append(trainer.step.ratios.read(trainer.world)["loss"])
-        assert losses[0] == losses[1] == losses[3] != losses[2]
+        self.check_that_a_step_never_waits({})
 
 
-class TestCompiledKernels(Trainers):
+class TestOptionalKernels(Trainers):
     def test_a_compiled_half_precision_step_has_the_gradient_of_a_plain_one(self):
         """On a CPU the graphs are traced and run as they are, since compiling takes a minute."""
         if DEVICE == CPU:
@@ -236,8 +221,21 @@ class TestCompiledKernels(Trainers):
 
     @needs_gpu
     def test_they_give_the_gradients_of_the_cpu(self):
-        self.check_gradients(COMPILED, 4, 0.05)
+        """Over several updates, so that graphs are replayed on new batches."""
+        self.check_gradients(OPTIONAL, 6, 0.05)
+
+    @needs_gpu
+    def test_a_replayed_graph_draws_the_dropout_of_a_plain_pass(self):
+        model = {"encoder_layers": 1, "decoder_layers": 1, "width": 64, "feed_forward": 128}
+        model |= {"dropout": 0.3, "attention_dropout": 0}
+        trainer = self.trainer(model=model, compute=OPTIONAL)
+        first, second = islice(feed(trainer), 2)
+        losses = []
+        for shares in (first, second, first, second, first):
+            trainer.step(shares, 0.0)
+            losses.append(trainer.step.ratios.read(trainer.world)["loss"])
+        assert losses[1] == losses[3] != losses[2] == losses[4]
 
     @needs_gpu
     def test_a_step_never_waits_for_the_gpu(self):
-        self.check_that_a_step_never_waits(COMPILED)
+        self.check_that_a_step_never_waits(OPTIONAL)

@@ -105,15 +105,13 @@ def test_bfloat16_on_a_t4_is_refused(machine):
 @pytest.mark.parametrize(
     ("compute", "graphed", "ignored"),
     [
-        ({}, True, 0),
-        ({"cuda_graphs": False}, False, 0),
-        ({"recompute": True}, False, 0),
-        ({"memory_gigabytes": 0.12, "recompute": False}, False, 0),
-        ({"memory_gigabytes": 0.12, "recompute": False, "cuda_graphs": True}, True, 0),
+        ({}, False, 0),
+        ({"cuda_graphs": True}, True, 0),
+        ({"cuda_graphs": True, "recompute": True}, False, 1),
         ({"cuda_graphs": True, "varlen_attention": False}, False, 1),
     ],
 )
-def test_graphs_are_used_where_they_can_be_and_memory_allows(
+def test_graphs_are_used_on_request_or_said_to_be_ignored(
     machine, monkeypatch, compute, graphed, ignored
 ):
     machine("H100", 580, (9, 0))

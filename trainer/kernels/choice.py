@@ -33,10 +33,8 @@ BACKEND = "inductor"
 class ComputeConfig(Settings):
     """How an update is computed. These settings change neither its rows nor its noise.
 
-    The three faster kernels are by default used where they pay: on a GPU from Ampere on.
-
-    compile: whether to use `torch.compile`. By default, only a wide model does.
-    varlen_attention: whether to attend without padding, by FlashAttention.
+    compile: whether to use `torch.compile`. By default a wide model does, from Ampere on.
+    varlen_attention: whether to attend without padding. By default it does where it can.
     cuda_graphs: whether to replay micro-batches from CUDA graphs. It needs `varlen_attention`.
     micro_batch_tokens: the most tokens a side that go through the model at once.
     recompute: whether to checkpoint activations. By default they are if memory needs it.
@@ -47,7 +45,7 @@ class ComputeConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: bool | None = None
     varlen_attention: bool | None = None
-    cuda_graphs: bool | None = None
+    cuda_graphs: bool = False
     micro_batch_tokens: Count | None = None
     recompute: bool | None = None
     memory_gigabytes: Annotated[float, Field(ge=0.001)] | None = None

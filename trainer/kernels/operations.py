@@ -86,11 +86,11 @@ def attention_between(
 ) -> Attention:
     """Set up, once for all layers, the attention of each query to its own sentence's keys.
 
-    visible: bool for each key, and False for filler. A query that sees none gets zeros.
+    visible: bool, for each key. A query that sees none gets zeros.
     """
+    visible = keys.is_token if visible is None else visible & keys.is_token
     if kernels_in_use().packed:
         return VariableLengthAttention(queries, keys, heads, causal, visible)
-    visible = keys.is_token if visible is None else visible
     kind = TiledAttention if _is_eager_cpu(visible) else PaddedAttention
     return kind(queries, keys, heads, causal, visible)
 
@@ -118,7 +118,10 @@ class PaddedAttention:
         self._queries, self._heads, self._causal = PaddedLayout.of(queries), heads, causal
         self._keys = self._queries if keys is queries else PaddedLayout.of(keys)
         # Padding is on the right, so a causal decoder never sees it from a real token.
-        self._visible = None if causal else keys.padded(visible, False)[:, None, None]
+        seen = keys.padded(visible, False)
+        # Kernels differ in what they give a query that sees no key, so they are handed none.
+        self._is_blind = ~seen.any(1)[:, None, None]
+        self._visible = None if causal else (seen[:, None] | self._is_blind)[:, None]
 
     def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
         if keys_values is None:
@@ -126,40 +129,37 @@ class PaddedAttention:
         else:
             (q,) = split_heads(self._queries.unpack(x), 1, self._heads)
             k, v = split_heads(self._keys.unpack(keys_values), 2, self._heads)
+            v = v.masked_fill(self._is_blind[:, None], 0)
         return self._queries.pack(attend(q, k, v, self._visible, rate, self._causal))
 
 
 class VariableLengthAttention:
     """Attention by FlashAttention (Dao, 2023), which reads the packed row.
 
-    The kernel takes no mask, so any hidden keys are moved behind the others. It writes nothing
-    outside a sentence, so those and the filler are cut into further sentences, which no loss reads.
+    The kernel takes no mask, so the visible keys are moved to the front. It writes nothing for the
+    tokens after the last sentence, so their outputs and gradients are set to zero here.
     """
 
     def __init__(
-        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor | None
+        self, queries: Packing, keys: Packing, heads: int, causal: bool, visible: Tensor
     ) -> None:
         self._heads, self._causal = heads, causal
+        self._starts = _starts(queries, queries.is_token), _starts(keys, visible)
         self._longest = queries.shape[1], keys.shape[1]
-        further = max(-(-len(side.ids) // side.shape[1]) for side in (queries, keys))
-        seen = keys.is_token if visible is None else visible
-        self._starts = _starts(queries, queries.is_token, further), _starts(keys, seen, further)
-        self._visible_first = None if visible is None else (~visible).argsort(stable=True)
+        self._is_query, self._is_key = queries.is_token[:, None], visible[:, None]
+        self._visible_first = (~visible).argsort(stable=True)
 
     def __call__(self, x: Tensor, keys_values: Tensor | None = None, rate: float = 0.0) -> Tensor:
-        if keys_values is None:
-            parts = x.chunk(3, 1)
-        elif self._visible_first is None:
-            parts = x, *keys_values.chunk(2, 1)
-        else:
-            parts = x, *keys_values.index_select(0, self._visible_first).chunk(2, 1)
-        qkv = [part.unflatten(1, (self._heads, -1)) for part in parts]
-        return flash_attention(qkv, self._starts, self._longest, rate, self._causal).flatten(1)
+        parts = [x.where(self._is_query, 0)]
+        if keys_values is not None:
+            parts.append(keys_values.where(self._is_key, 0).index_select(0, self._visible_first))
+        width = x.shape[1] // (3 if keys_values is None else 1)
+        qkv = [y.unflatten(1, (self._heads, -1)) for p in parts for y in p.split(width, 1)]
+        context = flash_attention(qkv, self._starts, self._longest, rate, self._causal)
+        return context.flatten(1).where(self._is_query, 0)
 
 
-def _starts(packing: Packing, is_counted: Tensor, further: int) -> Tensor:
-    """Return where each sentence's counted tokens start, and then `further` cuts of the rest."""
-    rows, width = packing.shape
-    counts = packing.sentences.new_zeros(rows + 2)
-    counts = counts.scatter_add(0, packing.sentences + 1, is_counted.long())[:-1]
-    return F.pad(counts, (0, further), value=width).cumsum(0).clamp(max=len(packing.ids)).int()
+def _starts(packing: Packing, is_counted: Tensor) -> Tensor:
+    """Return int32 [rows + 1], the number of counted tokens before each sentence."""
+    counts = packing.sentences.new_zeros(packing.shape[0] + 2)
+    return counts.scatter_add(0, packing.sentences + 1, is_counted.long())[:-1].cumsum(0).int()

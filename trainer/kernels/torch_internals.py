@@ -43,9 +43,9 @@ def flash_attention(
     """Attend within sentences that lie end to end, as [tokens, heads, head width].
 
     It is the kernel behind `varlen_attn`, which does not pass dropout on. The memory-efficient one
-    is faster on short sentences, but its backward pass would drop other weights than its forward.
+    is faster on short sentences, but on packed ones it gives every head the same dropout.
 
-    starts, longest: for the queries and for the keys. Starts are int32, and end with the total.
+    starts, longest: for the queries and for the keys. Starts are int32, one more than sentences.
     """
     results = torch.ops.aten._flash_attention_forward(*qkv, *starts, *longest, rate, causal, False)
     context: Tensor = results[0]
