@@ -37,11 +37,10 @@ def link_embeddings(model: Transformer, linked: torch.Tensor, counts: torch.Tens
     """
     linked = linked[:, linked[0] != linked[1]]
     weights = _LINK_GAIN * (counts + _UNSEEN)[linked].prod(0).rsqrt()
-    table = model.table("source")
     with torch.sparse.check_sparse_tensor_invariants():
-        mixed = (
-            table + torch.sparse_coo_tensor(linked, weights, (len(counts),) * 2).coalesce() @ table
-        )
+        graph = torch.sparse_coo_tensor(linked, weights, (len(counts),) * 2).coalesce()
+    table = model.table("source")
+    mixed = table + graph @ table
     table.copy_(torch.nn.functional.normalize(mixed) * table.norm(dim=1, keepdim=True))
 
 
