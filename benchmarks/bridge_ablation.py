@@ -23,7 +23,7 @@ from cemat.fitting import synthetic, word_by_word
 from cemat.fitting.rules import Stage
 from few_pairs import french
 from fit_quality import write_recipe
-from harness import CEMAT, ROOT, data_folder, evaluate, run, train, write_lines
+from harness import CEMAT, ROOT, data_folder, evaluate, run, shards_of, train, write_lines
 
 SEEDS, BATCH_TOKENS = (1, 2), 1_024
 FIRST = Stage(
@@ -70,18 +70,12 @@ ROWS = {
 }
 
 
-def prepared(recipe: dict[str, Any], out: Path) -> Path:
-    path = write_lines(out.with_suffix(".yaml"), [yaml.safe_dump(recipe)])
-    run(*CEMAT, "prepare", path, "--out", out, "--workers", 1)
-    return out
-
-
 def with_made_pairs(recipe: dict[str, Any], text: Path, stage: Stage, made: Path) -> Path:
     synthetic.write_partner(text, stage, made)
     true = [corpus for corpus in recipe["corpora"] if "parallel" in corpus]
     corpora = true + synthetic.made_corpora(stage, made)
     changes = {"corpora": corpora, "vocabulary": {"reuse": str(text)}}
-    return prepared(recipe | changes, made.with_name(f"{made.name}-shards"))
+    return shards_of(recipe | changes, made.with_name(f"{made.name}-shards"), "--workers", 1)
 
 
 def back_translated(recipe: dict[str, Any], text: Path, model: Path) -> Path:
@@ -103,7 +97,7 @@ def main() -> None:
     job = french(data_folder("multi30k", "muse"), out, None, 0, is_reversed=False)
     recipe = yaml.safe_load(write_recipe(job, out / "corpora.yaml").read_text())
     recipe |= {"word_lists": job.flags[-1], "alignment": {"statistical": True}}
-    text = prepared(recipe | {"vocabulary": {"sentencepiece": 4_000}}, out / "text")
+    text = shards_of(recipe | {"vocabulary": {"sentencepiece": 4_000}}, out / "text")
     for name, replaced in PAIRS.items():
         with replaced():
             synthetic.look_up(text, FIRST, out / name)

@@ -155,6 +155,13 @@ def prepare(
         return run(*CEMAT, "prepare", recipe, "--out", out or Path(folder, "shards"), *flags)
 
 
+def shards_of(recipe: dict[str, Any], out: Path, *flags: object) -> Path:
+    """Write the recipe beside `out`, and prepare it there."""
+    path = write_lines(out.with_suffix(".yaml"), [yaml.safe_dump(recipe)])
+    run(*CEMAT, "prepare", path, "--out", out, *flags)
+    return out
+
+
 def last_row(run: Path) -> dict[str, Any]:
     return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
 

@@ -1,7 +1,7 @@
 """Mask-Predict beside beam search, English to German on Multi30k with `tiny`.
 
-The autoregressive model is trained from scratch. The other is pre-trained with CeMAT and then
-fine-tuned, each for as long. Choose settings with `--split val`.
+The autoregressive model is trained from scratch. The other starts from its weights, and takes as
+many steps on its translations. Choose settings with `--split val`.
 """
 
 import argparse
@@ -11,7 +11,18 @@ from statistics import median
 
 from cemat import Translator
 from cemat.trainer.hardware.device import tune_process
-from harness import CEMAT, ROOT, data_folder, evaluate, lines, multi30k, multi30k_recipe, run, train
+from harness import (
+    CEMAT,
+    ROOT,
+    Corpus,
+    data_folder,
+    evaluate,
+    lines,
+    multi30k,
+    run,
+    shards_of,
+    train,
+)
 
 TIMED_SENTENCES, ROUNDS = 100, 3
 
@@ -24,22 +35,34 @@ def milliseconds(model: Translator, text: list[str], batch_size: int, search: di
     return 1000 * (time.perf_counter() - started) / len(text)
 
 
+def prepared(out: Path, training: Corpus, valid: Corpus, vocabulary: dict) -> Path:
+    corpora = [
+        {"name": split, "split": split, "parallel": {c: str(path) for c, path in files.items()}}
+        for split, files in (("train", training), ("valid", valid))
+    ]
+    recipe = {"corpora": corpora, "vocabulary": vocabulary, "alignment": {"statistical": True}}
+    return shards_of(recipe, out)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=ROOT / "out/nat-quality")
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--split", default="test_2016_flickr")
     options = parser.parse_args()
-    files, out = multi30k(data_folder("multi30k", "muse"), options.split, "de"), options.out
-    run(*CEMAT, "prepare", multi30k_recipe(out / "recipe.yaml"), "--out", shards := out / "shards")
-    budget = "--max-minutes", options.minutes
-    tuning = "--pairs", "en-de", *budget
-    start = train(shards, out / "pretrained", "--objective", "cemat", *budget)
-    nat = train(shards, out / "nat", "--objective", "nat", "--init", start, *tuning)
-    at = train(shards, out / "scratch", "--objective", "at", *tuning)
+    data, out = data_folder("multi30k"), options.out.absolute()
+    training, valid, files = (multi30k(data, x, "de") for x in ("train", "val", options.split))
+    flags = "--pairs", "en-de", "--max-steps", options.steps
+    shards = prepared(out / "shards", training, valid, {"sentencepiece": 4_096})
+    at = train(shards, out / "at", "--objective", "at", *flags)
+    made = out / "distilled"
+    run(*CEMAT, "distill", at, "-s", "en", "-t", "de", "--input", training["en"], "--out", made)
+    distilled = {code: made / f"corpus.{code}" for code in training}
+    shards = prepared(out / "distilled-shards", distilled, valid, {"reuse": str(shards)})
+    nat = train(shards, out / "nat", "--objective", "nat", "--init", at, *flags)
     rows = [(at, {"beam": beam}) for beam in (5, 1)]
     rows += [(nat, {"iterations": n}) for n in (1, 4, 10)]
-    rows += [(nat, {"iterations": 4, "length_beam": 1})]
+    rows += [(nat, {"iterations": 4, "length_beam": n}) for n in (1, 3, 9)]
 
     tune_process()
     text, models = lines(files["en"]), {path: Translator(path) for path in (at, nat)}

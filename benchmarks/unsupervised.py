@@ -11,11 +11,19 @@ import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
-import yaml
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 from cemat.translation.scoring import score
-from harness import CEMAT, ROOT, data_folder, evaluate, lines, multi30k, run, train, write_lines
+from harness import (
+    ROOT,
+    data_folder,
+    evaluate,
+    lines,
+    multi30k,
+    shards_of,
+    train,
+    write_lines,
+)
 
 HALF, FEW = 14_500, 1_000
 DIRECTIONS = "en-fr", "fr-en"
@@ -53,11 +61,7 @@ def as_translator(run: Path, out: Path) -> Path:
 def prepared(out: Path, corpus: dict, data: Path, **settings: object) -> Path:
     valid = {code: str(path) for code, path in multi30k(data, "val", "fr").items()}
     corpora = [{"name": "train", **corpus}, {"name": "val", "split": "valid", "parallel": valid}]
-    recipe = write_lines(
-        out.with_suffix(".yaml"), [yaml.safe_dump({"corpora": corpora, **settings})]
-    )
-    run(*CEMAT, "prepare", recipe, "--out", out)
-    return out
+    return shards_of({"corpora": corpora, **settings}, out)
 
 
 def main() -> None:

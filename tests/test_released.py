@@ -117,6 +117,21 @@ def test_a_run_resumes_and_its_model_starts_another(name, shards, flags, tmp_pat
     assert f"from step {step + 1}" in again.err
 
 
+def test_a_run_of_nat_from_before_muon_resumes_with_adamw(small_config, tmp_path):
+    adamw = {"muon_gain": 0, "weight_decay": 1e-4, "warmup_share": 0.25}
+    adamw |= {"muon_turns": 1, "softmax_share": 1}
+    flags = RELEASED / "shards-3", "--objective", "nat", "--out", tmp_path / "run"
+    flags += "--config", small_config
+    earlier = write_yaml(tmp_path / "adamw.yaml", {"optimizer": adamw})
+    succeeded(cemat_train(*flags, "--config", earlier, "--max-steps", 1))
+    record = json.loads((path := tmp_path / "run/run.json").read_text())
+    del record["optimizer"]["muon_turns"], record["optimizer"]["softmax_share"]
+    path.write_text(json.dumps(record))
+    for step in (1, 2):
+        assert f"from step {step}" in succeeded(cemat_train(*flags, "--max-steps", step + 1)).err
+        assert adamw.items() <= json.loads(path.read_text())["optimizer"].items()
+
+
 def test_a_truecaser_knows_the_same_cases():
     table = CaseTable.load(RELEASED / "cases-1")
     assert [table.case_of(word, "de") for word in ("ROT", "HUND", "eu", "x")] == [0, 1, 2, None]

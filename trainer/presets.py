@@ -57,11 +57,15 @@ def _laptop(rate: float, batch_tokens: int, dropout: float) -> dict[str, Any]:
     }
 
 
-def _quick_translator(rate: float) -> dict[str, Any]:
-    """Return the settings with which a small autoregressive model learns soonest."""
+def _muon(rate: float) -> dict[str, Any]:
+    """Return the optimizer with which a small translator learns soonest."""
     optimizer = {"learning_rate": rate, "muon_gain": 2, "weight_decay": 0.03, "warmup_share": 0.05}
-    optimizer |= {"muon_turns": 3, "softmax_share": 0.33}
-    return {"optimizer": optimizer, "at": {"guided_alignment": 0.5}, "initialization": "mimetic"}
+    return {"optimizer": optimizer | {"muon_turns": 3, "softmax_share": 0.33}}
+
+
+def _quick_translator(rate: float) -> dict[str, Any]:
+    """Return all the aids for short runs of an autoregressive model."""
+    return _muon(rate) | {"at": {"guided_alignment": 0.5}, "initialization": "mimetic"}
 
 
 _MASS_OPTIMIZER = {
@@ -132,7 +136,7 @@ _PRESETS = {
         _laptop(3e-3, 640, 0),
         {
             "at": _quick_translator(6e-3),
-            "nat": {"data": {"batch_tokens": 1536}},
+            "nat": _muon(6e-3) | {"data": {"batch_tokens": 1536}},
             "unsupervised": {"data": {"batch_tokens": 1536}},
         },
     ),

@@ -24,6 +24,8 @@ _FREE_TO_CHANGE = (
 )
 _TEACH_COPYING = "at", "nat"
 _WHOLE_STEPS = {"muon_turns": 1, "softmax_share": 1}
+# The optimizer's other settings that a preset changed when it got cheaper steps.
+_RETUNED = "learning_rate", "muon_gain", "weight_decay", "warmup_share"
 # The values to assume for settings that an older record lacks.
 _UNRECORDED = {
     "data.lanes": 1,
@@ -63,7 +65,8 @@ def earlier_settings(out: RunFolder) -> Record:
     if "sample_by" not in before["data"]:
         earlier["data"] = earlier.get("data", {}) | {"sample_by": "corpus"}
     if "softmax_share" not in before["optimizer"]:
-        earlier["optimizer"] = earlier.get("optimizer", {}) | _WHOLE_STEPS
+        own = {k: v for k, v in before["optimizer"].items() if k in _RETUNED}
+        earlier["optimizer"] = earlier.get("optimizer", {}) | own | _WHOLE_STEPS
     if before["objective"] in _TEACH_COPYING and "names" not in before.get("copying", {}):
         earlier["copying"] = earlier.get("copying", {}) | {"names": 0}
     if before["preset"] == "nllb" and "batch_rows" not in before["data"]:
