@@ -138,9 +138,10 @@ def parse_json(content: bytes, path: Path | str, version: int) -> dict[str, Any]
     try:
         data: dict[str, Any] = json.loads(content)
         found = int(data.pop("format_version"))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f" ({error})" if isinstance(error, json.JSONDecodeError) else ""
         raise CematError(
-            f"{path} is damaged or not cemat's. Restore it or make it again."
+            f"{path} is damaged or not cemat's{cause}. Restore it or make it again."
         ) from None
     check_version(path, found, version)
     return data

@@ -138,7 +138,7 @@ def test_a_truecaser_knows_the_same_cases():
 
 
 def test_a_tuning_has_the_same_search_and_words():
-    tuning = load_tunings(RELEASED / "tuning-1")["en-de"]
+    tuning = load_tunings(RELEASED / "tuning-1", ("en", "de"))["en-de"]
     assert tuning.search == {"length_penalty": 1.5, "min_ratio": 0.9, "no_repeat_ngram": 4}
     assert (tuning.words, tuning.copied) == ({"kite": "Drachen"}, "names")
     assert list(tuning.known) == word_keys(["Dog"]).tolist()

@@ -12,27 +12,32 @@ from cemat.common.files import write_json
 from cemat.common.terminal import printable
 from cemat.fitting import baselines, corpora, rules
 from cemat.fitting.folder import SCORES_FILE, SCORES_VERSION, FitFolder
-from cemat.fitting.inputs import Data
+from cemat.fitting.inputs import Data, FitRequest
 from cemat.schemas.pairs import Direction, parse_direction
 from cemat.schemas.shards import ShardFolder
 from cemat.shards.reading import Row
+from cemat.text.languages import canonical_code
+from cemat.text.variants import directions_between
 from cemat.trainer.run.metrics import METRICS_FILE
 from cemat.translation.evaluation import Evaluation
 from cemat.translation.losses import LineWarning
 from cemat.translation.translator import Translator
 
-_SHOWN = 3
+_SHOWN, _MUCH_UNTRANSLATED = 3, 0.2
 # The pairs whose links the baseline reads, for each minute of the job and each direction.
 _LOOKED_AT_PAIRS = 2_000
 _BASELINES = {"copy": "copying the source", "look_up": "looking up each word"}
 
 
-def report(folder: FitFolder, translator: Translator, minutes: float | None) -> None:
+def report(folder: FitFolder, translator: Translator, request: FitRequest) -> None:
     """Score the model in each direction, and show the scores and a few translations."""
     heading("Scores")
     scores = Data()
     directions = list(map(parse_direction, translator.directions))
-    pairs = 1 + int(_LOOKED_AT_PAIRS * (minutes or rules.DEFAULT_MINUTES) / len(directions))
+    asked = directions_between(request.source, request.target, directions)
+    directions.sort(key=lambda direction: direction not in asked)
+    minutes = request.max_minutes or rules.DEFAULT_MINUTES
+    pairs = 1 + int(_LOOKED_AT_PAIRS * minutes / len(directions))
     look_up = cache(partial(baselines.LookUp, folder.shards_of(folder.stages[0])))
     shown: list[Sequence[str]] = []
     for direction in directions:
@@ -42,13 +47,13 @@ def report(folder: FitFolder, translator: Translator, minutes: float | None) -> 
                 own, triples = _scores(translator, rows, direction, look_up(direction, pairs))
                 scores.setdefault(split, {})[name], shown = own, shown or triples
                 _show(f"{name} {split:<5}", own)
-                _judge(name, own, folder)
+                _judge(direction, own, triples, folder)
         alone = corpora.scored_rows(folder.shards, "valid", direction[:1], rules.VALID_ROWS)
         if alone and name not in scores.get("valid", {}) and direction[::-1] in directions:
             own, triples = _round_trip(translator, alone, direction)
             scores.setdefault("round_trip", {})[name], shown = own, shown or triples
             _show(f"{name} and back", own)
-            results.print("  A round trip can flatter a model. Give --valid for a true score.")
+            _judge_round_trip(name, own["untranslated"])
     write_json(folder.path / SCORES_FILE, SCORES_VERSION, scores)
     last = "reference" if scores.keys() - {"round_trip"} else "and back"
     for triple in shown[:_SHOWN]:
@@ -92,7 +97,8 @@ def _round_trip(
         there = _translate(translator, lines, direction)
         again = _translate(translator, there, back)
         own = Evaluation(there, [lines], back, False, None).scores(again, None)
-    return own | {"sentences": len(lines)}, list(zip(lines, there, again, strict=True))
+    own["untranslated"] = baselines.untranslated_share(lines, there, canonical_code(direction[0]))
+    return own, list(zip(lines, there, again, strict=True))
 
 
 def _show(title: str, scores: Data) -> None:
@@ -106,12 +112,27 @@ def _show(title: str, scores: Data) -> None:
         warn(f"{title.split()[0]}: {message}")
 
 
-def _judge(name: str, scores: Data, folder: FitFolder) -> None:
-    """Warn if a baseline has the higher chrF."""
+def _judge(
+    direction: Direction, scores: Data, triples: Sequence[Sequence[str]], folder: FitFolder
+) -> None:
+    """Warn if a baseline has the higher chrF, or if the model hardly reads its source."""
     better = [_BASELINES[k] for k, v in scores["baselines"].items() if v["chrf"] > scores["chrf"]]
+    _, said, references = zip(*triples, strict=True)
     if better:
-        remedy = baselines.remedy(_passes(folder))
-        warn(f"{name}: the model is worse than {' and than '.join(better)}. {remedy}")
+        fault = f"is worse than {' and than '.join(better)}"
+    elif baselines.ignores_source(said, references, canonical_code(direction[1])):
+        fault = "scores nearly as well against unrelated lines"
+    else:
+        return
+    warn(f"{'-'.join(direction)}: the model {fault}. {baselines.remedy(_passes(folder))}")
+
+
+def _judge_round_trip(name: str, untranslated: float) -> None:
+    say = warn if untranslated > _MUCH_UNTRANSLATED else results.print
+    say(
+        f"{name}: {untranslated:.0%} of the words were left as they were, which a round trip "
+        "counts as right. Give --valid for a true score."
+    )
 
 
 def _passes(folder: FitFolder) -> float:

@@ -77,10 +77,9 @@ def run_fit(
             results.print("Edit these files if you like. The command without --check trains.")
             return
         flags = ["--device", device] if device else []
-        folder.publish(_train(folder, request.init, flags, prepare, keep_time))
-        translator = Translator(folder.path, device=device)
-        tune_model(folder, translator, request.max_minutes)
-        report(folder, translator, request.max_minutes)
+        run = _train(folder, request.init, flags, prepare, keep_time)
+        folder.publish(run, partial(tune_model, folder, request.max_minutes, device))
+        report(folder, Translator(folder.path, device=device), request)
 
 
 def _explain(path: Path, reasons: Sequence[str]) -> None:
@@ -110,7 +109,9 @@ def _weigh_corpora(folder: FitFolder, request: FitRequest, draft: Data) -> bool:
     shards, recipe = ShardFolder(folder.shards), read_yaml(folder.recipe)
     if any(corpus.weight != 1 for corpus in shards.corpora("train")):
         return False
-    pairs = {tuple(sorted(parse_direction(d))) for d in corpora.count_for(shards, request).wanted}
+    tokens = corpora.count_for(shards, request)
+    # A bridge makes its pairs of all the text, and weighs those.
+    pairs = [] if tokens.bridge else {tuple(sorted(parse_direction(d))) for d in tokens.wanted}
     if weights := likeness.corpus_weights(shards, sorted(pairs)):
         recipe, reasons = likeness.with_weights(recipe, weights)
         if "vocabulary" not in draft:

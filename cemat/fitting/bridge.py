@@ -5,7 +5,7 @@ The first pairs are made word by word. Each stage's model then makes better ones
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +59,26 @@ class Bridge(NamedTuple):
         return [made[::-1], *[(lone, partner), (partner, lone)] * joins]
 
 
+def lines_of(shards: ShardFolder) -> Counter[str]:
+    """Count each language's training lines, in pairs or alone."""
+    lines = Counter[str]()
+    for corpus in shards.corpora("train"):
+        lines.update(dict.fromkeys(corpus.languages, corpus.kept))
+    return lines
+
+
+def texts_in(language: str, pairs: Iterable[str]) -> list[str]:
+    """Name what has a language as its source: its text alone, and then the directions from it."""
+    held = (pair.split("-") for pair in pairs)
+    others = ([code for code in pair if code != language] for pair in held if language in pair)
+    return ["-".join([language, *other]) for other in sorted(others)]
+
+
 def find_bridge(shards: ShardFolder, source: str, target: str) -> Bridge | None:
     """Return the route between two languages, unless they have many pairs or there is none."""
-    pairs, lines = Counter[Languages](), Counter[str]()
+    pairs, lines = Counter[Languages](), lines_of(shards)
     for corpus in shards.corpora("train"):
         pairs[tuple(sorted(corpus.languages))] += corpus.kept
-        lines.update(dict.fromkeys(corpus.languages, corpus.kept))
 
     def between(*codes: str) -> int:
         return pairs[tuple(sorted(codes))]

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import compress, islice
+from itertools import compress
 from math import ceil
 from pathlib import Path
 
 from cemat.common.errors import CematError
-from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge, listed_words
+from cemat.fitting.bridge import FEWEST_LINES, Bridge, find_bridge, lines_of, texts_in
 from cemat.fitting.inputs import FitRequest
 from cemat.fitting.likeness import effective_size
 from cemat.fitting.portions import SubwordCounts
@@ -23,6 +23,8 @@ from cemat.trainer.data.streams import heaviest, sampling_probabilities, select_
 
 # A word takes about this many bytes, with its space.
 _WORD_BYTES = 6.5
+# A list that translates a smaller share of the words is next to none.
+_LITTLE_LISTED = 0.1
 
 
 def sample_corpora(path: Path, out: Path, asked: Sequence[str] = ()) -> Sample:
@@ -104,15 +106,25 @@ def _count_over_bridge(
     )
 
 
+def listed_share(shards: Shards, source: str, target: str) -> float:
+    """Return the share of a language's running words that the lexicon translates into another."""
+    rows = evenly_spaced(shards.rows("train", texts_in(source, shards.pairs())[0]), FEWEST_LINES)
+    words = Counter(word for row in rows for word in row.source.words if word[0].isalpha())
+    listed = sum(n for word, n in words.items() if target in shards.translations(word, source))
+    return listed / max(words.total(), 1)
+
+
 def _bridge_notes(shards: ShardFolder, bridge: Bridge) -> list[str]:
     """Say how far the word lists reach, and which text the route does not use."""
     lone, near, _ = bridge
-    notes = [
-        f"Word lists and pairs translate {listed:,} different {lone} words into {near}."
-        if (listed := listed_words(shards, lone, near))
-        else f"NO WORD LIST leads from {lone} to {near}, so words are matched by their spelling "
-        "and neighbours alone, which may fail. Give one with --word-list."
-    ]
+    share = listed_share(Shards(shards.folder), lone, near)
+    notes = [f"Word lists and pairs translate {share:.0%} of the {lone} text's words into {near}."]
+    if share < _LITTLE_LISTED:
+        notes.append(
+            "THAT IS TOO LITTLE, so words are matched by their spelling and neighbours, which may "
+            f"fail. Give a --word-list of common {lone} and {near} words, with its columns in the "
+            "order of its name."
+        )
     used = {lone, near} if near == bridge.partner else {lone}
     if alone := {c.pair for c in shards.corpora("train") if len(c.languages) == 1} - used:
         notes.append(f"The monolingual text in {', '.join(sorted(alone))} is not used.")
@@ -127,11 +139,11 @@ def wanted_directions(shards: ShardFolder, request: FitRequest) -> list[Directio
         wanted += directions_between(target, source, offered)
     if wanted:
         return sorted(set(wanted))
+    lines = ", ".join(f"{count:,} in {code}" for code, count in sorted(lines_of(shards).items()))
     raise CematError(
         f"No training pair goes from {source or 'any language'} to {target or 'any language'}. "
         f"After cleaning there are: {', '.join(map('-'.join, offered)) or 'none'}. Without pairs, "
-        f"each language needs at least {FEWEST_LINES} lines of text, and there is text in "
-        f"{', '.join(sorted({code for c in shards.corpora('train') for code in c.languages}))}."
+        f"each language needs at least {FEWEST_LINES} lines to train on, and there are {lines}."
     )
 
 
@@ -194,9 +206,16 @@ def _share_of_subwords(shards: ShardFolder, pairs: Collection[Languages]) -> flo
 
 
 def scored_rows(shards: Path, split: Split, languages: Languages, most: int | None) -> list[Row]:
-    """Return a split's first rows in a direction or a language, but for those with a blank side."""
+    """Return a split's rows in a direction or a language, but for those with a blank side."""
     opened = Shards(shards)
     if "-".join(sorted(languages)) not in opened.pairs(split):
         return []
-    rows = islice(opened.rows(split, "-".join(languages)), most)
+    rows = evenly_spaced(opened.rows(split, "-".join(languages)), most)
     return [r for r in rows if all((s.text or "").strip() for s in (r.source, r.target) if s)]
+
+
+def evenly_spaced(rows: Sequence[Row], most: int | None) -> list[Row]:
+    """Return all the rows, or `most` from all over them, so that every corpus has its share."""
+    if most is None or len(rows) <= most:
+        return list(rows)
+    return [rows[n * len(rows) // most] for n in range(most)]

@@ -4,7 +4,7 @@ import json
 import shutil
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from itertools import takewhile
 from pathlib import Path
@@ -22,7 +22,7 @@ from cemat.fitting.synthetic import made_corpora
 from cemat.fitting.versions import Versions, changed_files
 from cemat.pipeline.recipe import load_recipe
 from cemat.schemas.manifest import MANIFEST_FILE
-from cemat.schemas.model_files import MODEL_FOLDER
+from cemat.schemas.model_files import MODEL_FOLDER, TUNING_FILE, WEIGHTS_FILE
 from cemat.trainer.run import record
 
 # Version 2 adds the versions of the inputs, and of the recipe that was prepared. Version 3 adds a
@@ -178,11 +178,18 @@ class FitFolder:
         write_yaml(path, recipe, ["Made from recipe.yaml on each run. Edit that one."])
         return path
 
-    def publish(self, run: Path) -> None:
-        """Make a run's model this folder's own."""
-        model = self.path / MODEL_FOLDER
+    def publish(self, run: Path, tune: Callable[[Path], None]) -> None:
+        """Make a run's model this folder's own, once it is tuned, unless it already is.
+
+        The tuning of a model that it replaces may have been edited, and so is set aside.
+        """
+        model, trained = self.path / MODEL_FOLDER, run / MODEL_FOLDER
+        if (own := model / WEIGHTS_FILE).exists() and checksum(own) == checksum(trained / own.name):
+            return
         with staging_folder(self.path) as hidden:
-            shutil.copytree(run / MODEL_FOLDER, hidden / "new")
+            tune(shutil.copytree(trained, hidden / "new"))
+            if (old := model / TUNING_FILE).exists():
+                shutil.copy(old, self.path / old.with_suffix(".old.json").name)
             if model.exists():
                 model.rename(hidden / "old")
             (hidden / "new").rename(model)

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from random import Random
 
-from cemat.fitting.bridge import Bridge
+from cemat.fitting.bridge import Bridge, texts_in
 from cemat.fitting.corpora import text_to_use
 from cemat.fitting.inputs import Data
 from cemat.fitting.rules import Stage
@@ -48,9 +48,7 @@ def _texts_on(bridge: Bridge, source: str, pairs: Sequence[str]) -> list[str]:
     """Name the languages and directions whose sources are translated from `source` on a bridge."""
     if source == bridge.near != bridge.partner:
         return [f"{source}-{bridge.partner}"]
-    held = (pair.split("-") for pair in pairs)
-    others = ([code for code in pair if code != source] for pair in held if source in pair)
-    return ["-".join([source, *other]) for other in sorted(others)]
+    return texts_in(source, pairs)
 
 
 def _first(rows: Iterable[Row], subwords: float) -> Iterator[Row]:

@@ -5,8 +5,12 @@ from dataclasses import replace
 
 from cemat.fitting.unlearned import Entry
 from cemat.schemas.cases import LEAST_COUNT
+from cemat.schemas.pairs import Direction
 from cemat.shards.reading import Row
+from cemat.text.languages import canonical_code
 from cemat.trainer.decoding.search import MAX_RATIO
+from cemat.translation import scoring
+from cemat.translation.translator import Translator
 from cemat.translation.tuning import Tuning
 
 # A listed word is given to the model if its pairs have the word fewer times than one of these.
@@ -31,6 +35,17 @@ def searches(rows: Sequence[Row]) -> list[dict[str, float]]:
         for share in _LEAST_SHARES
     )
     return [{}, longer, *forced]
+
+
+def chrf_plus_bleu(
+    translator: Translator, rows: Sequence[Row], direction: Direction, tried: Tuning
+) -> float:
+    """Score a tuning. A weak model has little BLEU, and chrF alone rewards padding."""
+    translator.tunings["-".join(direction)] = tried
+    said = translator.translate([row.source.text or "" for row in rows], *direction)
+    references = [(row.target and row.target.text) or "" for row in rows]
+    scores = scoring.score(said, [references], canonical_code(direction[1]))
+    return float(scores["chrf"] + scores["bleu"])
 
 
 def rare_words(entries: Sequence[Entry], least: int = _RARE[0]) -> dict[str, str]:

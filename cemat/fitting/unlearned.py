@@ -14,6 +14,7 @@ from cemat.common.files import digest
 from cemat.common.ragged import Ragged
 from cemat.dictionaries.muse import PIVOT
 from cemat.dictionaries.word_pairs import MAX_PIVOT_TRANSLATIONS
+from cemat.fitting.bridge import texts_in
 from cemat.pipeline.plan import plan_job
 from cemat.pipeline.work.word_lists import clean_entries, read_dictionary
 from cemat.schemas.lexicon import fold_case, word_keys
@@ -75,12 +76,10 @@ class WordLists:
         return dict(found)
 
     def _some_words(self, language: str) -> pa.StringArray | None:
-        for pair in (pair.split("-") for pair in self._shards.pairs()):
-            if language in pair:
-                name = "-".join(sorted(pair, key=language.__ne__))
-                rows = self._shards.rows("train", name)[:_ROWS_FOR_SCRIPT]
-                return pa.array([word for row in rows for word in row.source.words], pa.string())
-        return None
+        if not (names := texts_in(language, self._shards.pairs())):
+            return None
+        rows = self._shards.rows("train", names[0])[:_ROWS_FOR_SCRIPT]
+        return pa.array([word for row in rows for word in row.source.words], pa.string())
 
 
 def entries(

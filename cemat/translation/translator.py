@@ -54,7 +54,7 @@ class Translator:
             self._runtime = open_runtime(folder, device)
             self._name, self._codec = os.fspath(path), self._runtime.codec
             self._cases = CaseTable.load(self._runtime.path)
-            self.tunings = load_tunings(self._runtime.path)
+            self.tunings = load_tunings(self._runtime.path, self._codec.tokenizers)
         self._warned: set[str] = set()
         self._spelling = cache(partial(KnownSpelling, self._codec, self._cases))
         self._glossary, self._glossaries = glossary, dict[Direction, Glossary]()

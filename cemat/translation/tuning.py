@@ -1,6 +1,6 @@
 """`tuning.json`: how a model translates best in each direction, as `cemat fit` has found."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class Tuning(Settings):
         for word, translation in self.words.items():
             if not translation.strip():
                 raise CematError(f"{word!r} has no translation. Give it one, or remove it.")
+            if " " in word:
+                raise CematError(f"{word!r} is not one word. Put it in a glossary.")
             if word != fold_case(word):
                 raise CematError(f"{word!r} would never match. Write {fold_case(word)!r}.")
 
@@ -46,11 +48,15 @@ class _TuningFile:
     directions: dict[str, Tuning]
 
 
-def load_tunings(folder: Path) -> dict[str, Tuning]:
+def load_tunings(folder: Path, languages: Container[str]) -> dict[str, Tuning]:
     """Read a model's tuning for each direction, such as `en-de`. It need not have any."""
     if not (path := folder / TUNING_FILE).is_file():
         return {}
-    return parse(_TuningFile, read_json(path, FORMAT_VERSION), path).directions
+    tunings = parse(_TuningFile, read_json(path, FORMAT_VERSION), path).directions
+    for name in tunings:
+        if name.count("-") != 1 or not all(code in languages for code in name.split("-")):
+            raise CematError(f"{path}: the model has no direction {name!r}. Correct or remove it.")
+    return tunings
 
 
 def save_tunings(folder: Path, tunings: Mapping[str, Tuning]) -> None:

@@ -112,7 +112,10 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     assert {c.pair for c in rows} == {"de-en"}
     assert json.loads((out / "model/model.json").read_text())["step"] == 3
     weights = (out / "model/model.safetensors").read_bytes()
+    edited = '{"format_version": 1, "directions": {"en-de": {"words": {"kite": "Drachen"}}}}'
+    (out / "model/tuning.json").write_text(edited)
     succeeded(cemat(*command))
+    assert (out / "model/tuning.json").read_text() == edited
     assert commands[6:] == ["cemat-train"] * 2
     assert (out / "model/model.safetensors").read_bytes() == weights
     refused(cemat(*command, "--max-minutes", 5), "another --max-minutes (none)")
@@ -128,6 +131,9 @@ def test_edited_configs_are_obeyed_and_the_same_command_resumes(tmp_path, comman
     succeeded(cemat(*command))
     assert json.loads((out / "pretrained/model/model.json").read_text())["step"] == 5
     assert (out / "model/model.safetensors").read_bytes() != weights
+    assert (
+        (out / "tuning.old.json").read_text() == edited != (out / "model/tuning.json").read_text()
+    )
     shutil.rmtree(out / "pretrained")
     refused(cemat(*command), "trained anew")
 

@@ -11,8 +11,9 @@ import pytest
 import sacrebleu
 
 import cemat as package
-from cemat.fitting.baselines import remedy
+from cemat.fitting.baselines import ignores_source, remedy, untranslated_share
 from cemat.fitting.bridge import Bridge
+from cemat.fitting.corpora import evenly_spaced
 from cemat.fitting.rules import Stage, choose_stages
 from cemat.fitting.synthetic import made_corpora
 from cemat.fitting.word_by_word import (
@@ -143,7 +144,7 @@ def test_a_bridge_trains_true_pairs_only_in_their_direction_and_sets_time_aside_
 def test_a_missing_word_list_and_unused_text_are_said(tmp_path):
     path = recipe(tmp_path, parallel(tmp_path, "more", cs=text(thoughts(9, 4), "en")), pairs=False)
     said = succeeded(cemat("fit", path, "-s", "fr", "-t", "de", "--out", tmp_path / "o", "--check"))
-    assert "NO WORD LIST" in said.out
+    assert "TOO LITTLE" in said.out
     assert "text in cs is not used" in said.out
 
 
@@ -162,7 +163,9 @@ def recipe(folder, *more, pairs=True, listed="en"):
 def test_a_language_with_no_pairs_is_reached_through_its_word_list(tmp_path, commands):  # noqa: F811
     out = tmp_path / "fit"
     command = "fit", recipe(tmp_path), "-s", "fr", "-t", "de", "--out", out
-    assert "word by word" in succeeded(cemat(*command, "--check")).out
+    plan = succeeded(cemat(*command, "--check")).out
+    assert "word by word" in plan
+    assert "translate 100% of the fr text's words into en" in plan
     shorten(out, 1)
     result = succeeded(cemat(*command))
     made = package.Shards(out / "shards-for-word-by-word").rows("train", "fr-de")
@@ -173,7 +176,7 @@ def test_a_language_with_no_pairs_is_reached_through_its_word_list(tmp_path, com
         assert {word.translate(into_german) for word in french} <= set(german)
     assert sum(len(r.source.words) for r in made) > 0.9 * sum(len(r.target.words) for r in made)
     assert package.Translator(out).directions == ("de-fr", "fr-de")
-    assert "fr-de and back" in result.out
+    assert result.out.index("fr-de and back") < result.out.index("-s fr -t de")
     held = {row.source.text for row in package.Shards(out / "shards").rows("valid", "fr")}
     trained = (out / "for-translator/fr-de/corpus.fr").read_text().splitlines()
     assert json.loads((out / "scores.json").read_text())["round_trip"]["fr-de"]["sentences"] > 20
@@ -207,12 +210,16 @@ def test_the_route_follows_from_the_pairs_and_the_list(tmp_path, pairs, listed, 
 
 def test_a_bridge_draws_a_few_true_pairs_more_often_and_ends_on_them(tmp_path):
     few = thoughts(40, 3)
-    path = recipe(tmp_path, parallel(tmp_path, "few", fr=text(few, "fr"), de=text(few, "de")))
+    true = parallel(tmp_path, "few", fr=text(few, "fr"), de=text(few, "de"))
+    valid = {code: text(thoughts(30, 4), code) for code in ("fr", "de")}
+    unlike = parallel(tmp_path, "unlike", fr=text(thoughts(300, 5), "en"))
+    path = recipe(tmp_path, true, unlike, parallel(tmp_path, "v", {"split": "valid"}, **valid))
     out = tmp_path / "fit"
     succeeded(cemat("fit", path, "-s", "fr", "-t", "de", "--out", out, "--check"))
     *earlier, last = (
         Stage(**each) for each in json.loads((out / "fit.json").read_text())["stages"]
     )
+    assert "weight" not in (out / "recipe.yaml").read_text()
     assert 0 < resolve_config(last.config).data.final_share <= 0.2
     assert all(entry["weight"] < 0.5 for entry in made_corpora(last, out))
     assert not any("weight" in entry for stage in earlier for entry in made_corpora(stage, out))
@@ -233,3 +240,19 @@ def test_a_model_that_is_worse_than_a_baseline_is_said_to_be(tmp_path):
     assert found["look_up"]["bleu"] > 95
     assert "looking up each word. It read its pairs only 0." in " ".join(result.err.split())
     assert "More pairs" in remedy(50)
+
+
+def test_translations_of_other_lines_are_told_from_weak_ones():
+    references = text(thoughts(60, 1), "de")
+    assert ignores_source(text(thoughts(60, 2), "de"), references, "de")
+    assert not ignores_source([line[: len(line) // 2] for line in references], references, "de")
+
+
+def test_words_that_a_translation_keeps_are_counted_in_any_script():
+    assert untranslated_share(["Le chien a 3 os."], ["The Chien has 3 bones."], "fr") == 0.25
+    assert untranslated_share(["我们喜欢音乐。"], ["We like 音乐."], "zh") == pytest.approx(1 / 3)
+
+
+def test_scored_rows_come_from_all_over_a_set():
+    assert evenly_spaced(range(10), 4) == [0, 2, 5, 7]
+    assert evenly_spaced(range(3), 4) == evenly_spaced(range(3), None) == [0, 1, 2]

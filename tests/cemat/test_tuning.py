@@ -36,9 +36,10 @@ def listed(table, languages=("en", "de"), copied="nothing"):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Kite sees the kite.", "drachen der sieht Drachen."),
+        ("Kite sees the kite.", "Drachen der sieht Drachen."),
         ("the kites", "kites der"),
         ("red kite oar", "Ruder drachen rot"),
+        ("The red kite", "Drachen rot der"),
         ("KITE", "DRACHEN"),
         ("a <b>kite</b> `kite`", "`kite` <b>drachen</b> ein"),
     ],
@@ -67,6 +68,18 @@ def test_german_nouns_get_and_lose_their_capitals():
 )
 def test_rare_names_or_words_are_copied(copied, text, shown):
     assert sentences(text, **listed({"kite": "Drachen"}, copied=copied)) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Ann Kite finds Bob Kite Kite.", "Ann Kite finds Bob Kite Kite."),
+        ("The Kite finds Bob, Kite and a Kite.", "The Drachen finds Bob, Drachen and a Drachen."),
+        ("The dog sees Bob kite.", "The dog sees Bob Drachen."),
+    ],
+)
+def test_the_rest_of_a_name_is_not_looked_up(text, expected):
+    assert translated(text, same, **listed({"kite": "Drachen"}, copied="names")) == expected
 
 
 def test_a_glossary_comes_before_the_list():
@@ -158,11 +171,26 @@ def test_a_model_and_its_export_follow_the_tuning_unless_a_flag_is_given(transla
         ({"search": {"min_ratio": 9}}, "at most 3"),
         ({"words": {"kite": " "}}, "no translation"),
         ({"words": {"Kite": "Drachen"}}, "'kite'"),
+        ({"words": {"red kite": "Rotmilan"}}, "glossary"),
         ({"word": {}}, "unknown key"),
     ],
 )
 def test_a_wrong_edit_is_named(translator, tmp_path, edit, phrase):
     model = shutil.copytree(translator / "model", tmp_path / "model")
     write(model / "tuning.json", [json.dumps({"format_version": 1, "directions": {"en-de": edit}})])
+    with pytest.raises(CematError, match=f"tuning.json.*{phrase}"):
+        package.Translator(model)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ('{"format_version": 1, "directions": {"en-ger": {}}}', "no direction 'en-ger'"),
+        ('{"format_version": 1\n"directions": {}}', "line 2"),
+    ],
+)
+def test_a_mistyped_tuning_is_named(translator, tmp_path, text, phrase):
+    model = shutil.copytree(translator / "model", tmp_path / "model")
+    write(model / "tuning.json", [text])
     with pytest.raises(CematError, match=f"tuning.json.*{phrase}"):
         package.Translator(model)

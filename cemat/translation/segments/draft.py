@@ -119,6 +119,15 @@ class Draft:
         self._write(capitalized(mark.text, self._language) if opens else mark.text, run, mark)
         return True
 
+    def capitalize_listed_opening(self) -> None:
+        """Give a listed word that opens the translation a capital, unless the source has none."""
+        copies = self.segment.of_kind(MarkKind.COPY)
+        opening = next((mark.text for mark in copies if not mark.start), self.segment.text)
+        first = next((word for word in self.words if has_word(word.text)), self.words[0])
+        is_listed = any(mark.is_listed and mark.text == first.copies.get(0) for mark in copies)
+        if is_listed and not opening[:1].islower():
+            first.copies[0] = capitalized(first.copies[0], self._language)
+
     def place_after(self, point: int) -> int:
         """Count the words up to the translation of the source's last word before a point."""
         text, place = self.segment.text, len(self.words)

@@ -44,21 +44,27 @@ class ListedWords:
     def cut(self, text: str, glossary: Glossary | None) -> Iterator[tuple[str, bool]]:
         """Yield a text's words and the gaps between them. True marks a word that is translated.
 
-        A glossary's terms are left to it.
+        A glossary's terms are left to it. A capitalized word that follows a name is part of it.
         """
         terms = glossary.marks(text) if glossary else ()
         reserved, start = {at for term in terms for at in range(term.start, term.end)}, 0
-        casing = casing_of(text, self._spelling.truecase, self._spelling.known_case)
+        is_plain = (
+            casing_of(text, self._spelling.truecase, self._spelling.known_case) is Casing.PLAIN
+        )
+        follows_name = False
         for word in segments(text, self._source):
             is_free = reserved.isdisjoint(range(start, start + len(word)))
             is_inner = word[0].isupper() and not _OPENS_SENTENCE.match(text, 0, start)
-            if is_free and (listed := self._table.get(fold_case(word))):
+            listed = None if is_inner and follows_name else self._table.get(fold_case(word))
+            if is_free and listed:
                 yield self._cased_like(word, listed, is_inner), True
             else:
-                yield word, is_free and self._is_copied(word, is_inner and casing is Casing.PLAIN)
+                yield word, is_free and self._is_copied(word, is_inner and is_plain)
+            if word != " ":
+                follows_name = is_plain and word.istitle() and not listed and self._is_copied(word)
             start += len(word)
 
-    def _is_copied(self, word: str, may_be_name: bool) -> bool:
+    def _is_copied(self, word: str, may_be_name: bool = True) -> bool:
         is_of_kind = self._copied == "words" or (self._copied == "names" and may_be_name)
         return (
             is_of_kind and bool(_WORD.fullmatch(word)) and word_keys([word])[0] not in self._known

@@ -126,6 +126,7 @@ def restore(
         output = re.sub(r"(?<=\w)'(?=X\d)", "’", output)
     draft = Draft(segment, output, languages, evidence)
     doubts = [doubt for doubt in _meet_marks(draft, output) if segment.is_strict]
+    draft.capitalize_listed_opening()
     for mark in segment.marks:
         if mark.kind is MarkKind.CAPITALS:
             draft.emphasize(mark)
