@@ -64,11 +64,11 @@ def caption_parts(data: Path, out: Path, parts: tuple) -> list[Corpus]:
 
 
 def sorbian(data: Path, out: Path) -> Job:
-    def both(split: str) -> list[Corpus]:
-        orders = ("de", "hsb"), ("hsb", "de")
-        return [{code: data / f"sorbian/{split}.{code}.gz" for code in codes} for codes in orders]
-
-    return Job(60, both("train")[:1], both("devel"), both("devel_test"), ())
+    sets = (
+        [{code: data / f"sorbian/{split}.{code}.gz" for code in ("de", "hsb")}]
+        for split in ("train", "devel", "devel_test")
+    )
+    return Job(60, *sets, ("-s", "de", "-t", "hsb"))
 
 
 def americasnlp(data: Path, out: Path) -> Job:

@@ -141,7 +141,7 @@ def _passes(folder: FitFolder) -> float:
     *_, last = (folder.run(stage) / METRICS_FILE).read_text().splitlines()
     wanted = list(map(parse_direction, stage.config["pairs"]))
     counts = corpora.count_tokens(ShardFolder(folder.shards_of(stage)), wanted)
-    return float(json.loads(last)["tokens"] / (counts.own + 4 * counts.rows))
+    return float(json.loads(last)["tokens"] / counts.tokens_per_pass)
 
 
 def _translate(translator: Translator, lines: list[str], direction: Direction) -> list[str]:

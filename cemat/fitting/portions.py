@@ -48,6 +48,11 @@ class SubwordCounts(NamedTuple):
     notes: Sequence[str] = ()
     heaviest: int = 0
 
+    @property
+    def tokens_per_pass(self) -> int:
+        """What steps read of the wanted pairs: their subwords, and each side's tag and `</s>`."""
+        return self.own + 4 * self.rows
+
 
 class Portion(NamedTuple):
     """A stage's part of the tokens to train on. `wanted_share` of it is the wanted pairs."""
@@ -95,14 +100,17 @@ def _over_bridge(tokens: SubwordCounts, bridge: Bridge, total: float) -> list[Po
     most, portions = int(min(_BACK_TRANSLATED_SHARE * total, _MOST_BRIDGE_SUBWORDS)) + 1, []
     # The later stages have about four texts translated, each a quarter of the pairs' subwords.
     training = total - 2 * min(4 * most, tokens.own)
-    for left, (name, share) in enumerate(reversed(BRIDGE_SHARES.items())):
-        is_first = left == len(BRIDGE_SHARES) - 1
-        # No model learns to write what was made word by word.
-        trained = bridge.trained(offered).union([] if is_first else wanted) if left else wanted
-        made = {"-".join(direction): most for direction in bridge.made(wanted, left)}
+    for number, (name, share) in enumerate(BRIDGE_SHARES.items()):
+        stages_left = len(BRIDGE_SHARES) - 1 - number
+        if number == 0:
+            # No model learns to write what was made word by word.
+            trained, how = bridge.trained(offered), "word by word"
+        else:
+            onward = bridge.trained(offered) if stages_left else set()
+            trained, how = onward.union(wanted), "by the stage before"
+        made = {"-".join(direction): most for direction in bridge.made(wanted, stages_left)}
         pairs = sorted(map("-".join, trained))
-        how = "word by word" if is_first else "by the stage before"
         why = f"{', '.join(pairs)}, after text is translated {' and '.join(made)} {how}."
         tokens_of_stage = share * max(training, total / 2)
         portions.append(Portion(name, pairs, tokens_of_stage, len(wanted) / len(pairs), made, why))
-    return portions[::-1]
+    return portions

@@ -147,8 +147,7 @@ def choose_stages(
     # Each stage on a bridge prepares its pairs, which takes as long as the job has so far.
     preparing = len(BRIDGE_SHARES) * machine.spent if tokens.bridge else 0
     model = start or _shape(seconds, data, machine)
-    # A step also reads each side's tag and `</s>`.
-    subword_share = tokens.own / (tokens.own + 4 * tokens.rows)
+    subword_share = tokens.own / tokens.tokens_per_pass
     tried = _TUNING_TRIES * len(tokens.wanted) * tuning_rows(minutes, len(tokens.wanted))
     tuned = min(tried * tokens.own / tokens.rows, _TUNING_TRIES * tokens.scored)
     # The batch follows from the speed, and the speed from the batch. So begin with the least.

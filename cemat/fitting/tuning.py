@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from cemat.fitting.unlearned import Entry
 from cemat.schemas.cases import LEAST_COUNT
@@ -53,34 +54,49 @@ def rare_words(entries: Sequence[Entry], least: int = _RARE[0]) -> dict[str, str
     return {entry.word: entry.translation for entry in entries if entry.seen < least}
 
 
+class _Contest:
+    """The best tuning so far, which another replaces if it scores more by a margin."""
+
+    def __init__(self, score: Callable[[Tuning], float]) -> None:
+        self._score, self.best, self._best_score = score, Tuning(), score(Tuning())
+
+    def wins(self, margin: float, **changes: Any) -> bool:
+        if (tried := replace(self.best, **changes)) != self.best:
+            if (found := self._score(tried)) < self._best_score + margin:
+                return False
+            self.best, self._best_score = tried, found
+        return True
+
+
+def _look_up(contest: _Contest, entries: Sequence[Entry]) -> None:
+    """Look up the unseen words unless that loses, and then commoner ones while that gains."""
+    for least in _RARE:
+        margin = _MARGIN if contest.best.words else -_MARGIN
+        if not contest.wins(margin, words=rare_words(entries, least)):
+            return
+
+
+def _copy(contest: _Contest, entries: Sequence[Entry], seen: Mapping[int, float]) -> None:
+    """Copy rare names if that gains, and then the rare words that cannot be looked up."""
+    known = tuple(sorted(key for key, count in seen.items() if count >= LEAST_COUNT))
+    if contest.wins(_ANY_GAIN, copied="names", known=known):
+        words = contest.best.words and contest.best.words | rare_words(entries, LEAST_COUNT)
+        contest.wins(_MARGIN, copied="words", words=words)
+
+
 def tune(
     score: Callable[[Tuning], float],
     searches: Sequence[dict[str, float]],
     entries: Sequence[Entry],
     seen: Mapping[int, float],
 ) -> Tuning:
-    """Look up ever commoner words while that helps, likewise copy, and then choose the search.
+    """Choose the words to look up, then those to copy, and then the search.
 
     seen: the `word_counts` of the pairs' sources.
     """
-    best, best_score = Tuning(), score(Tuning())
-
-    def wins(tried: Tuning, margin: float = _MARGIN) -> bool:
-        nonlocal best, best_score
-        if tried != best:
-            if (found := score(tried)) < best_score + margin:
-                return False
-            best, best_score = tried, found
-        return True
-
-    for least in _RARE:
-        if not wins(Tuning(words=rare_words(entries, least)), _MARGIN if best.words else -_MARGIN):
-            break
-    known = tuple(sorted(key for key, count in seen.items() if count >= LEAST_COUNT))
-    if wins(replace(best, copied="names", known=known), _ANY_GAIN):
-        # A word that can be looked up is not copied.
-        words = best.words and best.words | rare_words(entries, LEAST_COUNT)
-        wins(replace(best, copied="words", words=words))
+    contest = _Contest(score)
+    _look_up(contest, entries)
+    _copy(contest, entries, seen)
     for search in searches:
-        wins(replace(best, search=search))
-    return best
+        contest.wins(_MARGIN, search=search)
+    return contest.best
