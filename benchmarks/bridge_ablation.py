@@ -50,41 +50,49 @@ PAIRS: dict[str, Callable[[], Any]] = {
 
 
 class Row(NamedTuple):
-    """noise: CeMAT's settings, if it is the first stage."""
+    """A way to train.
+
+    noise: CeMAT's settings, if it is the first stage.
+    last: whose pairs the second stage reads: those made word by word, by the model, or both.
+    """
 
     pairs: str = "usual"
     noise: dict[str, Any] | None = None
-    back_translates: bool = False
+    last: tuple[str, ...] = ("words",)
 
 
 ROWS = {
     "Word-by-word pairs": Row(),
     "  without noise": Row("noiseless"),
     "  without context vectors": Row("contextless"),
-    "  and a round of back-translation": Row(back_translates=True),
+    "  then back-translated ones": Row(last=("model",)),
     "CeMAT first": Row(noise={}),
     "  without code-switching": Row(noise={"switch_bilingual": 0, "switch_monolingual": 0}),
     "  without the encoder's loss and masks": Row(
         noise={"source": {"low": 0, "high": 0}, "decoder_weight": 1}
     ),
+    "Word-by-word pairs, then both kinds": Row(last=("words", "model")),
 }
 
 
-def with_made_pairs(recipe: dict[str, Any], text: Path, stage: Stage, made: Path) -> Path:
-    synthetic.write_partner(text, stage, made)
-    true = [corpus for corpus in recipe["corpora"] if "parallel" in corpus]
-    corpora = true + synthetic.made_corpora(stage, made)
+def with_made_pairs(
+    recipe: dict[str, Any], text: Path, out: Path, *made: tuple[Stage, Path]
+) -> Path:
+    corpora = [corpus for corpus in recipe["corpora"] if "parallel" in corpus]
+    for stage, folder in made:
+        synthetic.write_partner(text, stage, folder)
+        corpora += synthetic.made_corpora(stage, folder)
     changes = {"corpora": corpora, "vocabulary": {"reuse": str(text)}}
-    return shards_of(recipe | changes, made.with_name(f"{made.name}-shards"), "--workers", 1)
+    return shards_of(recipe | changes, out, "--workers", 1)
 
 
-def back_translated(recipe: dict[str, Any], text: Path, model: Path) -> Path:
+def back_translated(text: Path, model: Path) -> tuple[Stage, Path]:
     stage, made = replace(FIRST, back_translated={"en-fr": 10**7}), Path(f"{model}-made")
     rows = synthetic.rows_to_translate(text, stage, "en-fr")
     english = write_lines(made / "en.txt", (row.source.text or "" for row in rows))
     flags = "-s", "en", "-t", "fr", "--raw", "--beam", 1, "--batch-size", 256
     run(*CEMAT, "distill", model, *flags, "--input", english, "--out", made / "en-fr")
-    return with_made_pairs(recipe, text, stage, made)
+    return stage, made
 
 
 def main() -> None:
@@ -101,8 +109,8 @@ def main() -> None:
     for name, replaced in PAIRS.items():
         with replaced():
             synthetic.look_up(text, FIRST, out / name)
-    made = pool.map(partial(with_made_pairs, recipe, text, FIRST), [out / name for name in PAIRS])
-    shards = dict(zip(PAIRS, made, strict=True))
+    prepared = partial(with_made_pairs, recipe, text)
+    shards = {name: prepared(out / f"{name}-shards", (FIRST, out / name)) for name in PAIRS}
 
     def stage(data: Path, name: str, seed: int, *flags: object, **config: Any) -> Path:
         config |= {"data": {"batch_tokens": BATCH_TOKENS}, "validation": {"rounds": 1, "rows": 50}}
@@ -116,7 +124,10 @@ def main() -> None:
         if row.noise is not None:
             data, first = text, {"objective": "cemat", "noise": row.noise}
         start = stage(data, f"{number}-first", seed, **first)
-        data = back_translated(recipe, text, start) if row.back_translates else shards[row.pairs]
+        data = shards[row.pairs]
+        if "model" in row.last:
+            kept = [(FIRST, out / row.pairs)] if "words" in row.last else []
+            data = prepared(Path(f"{start}-made-shards"), *kept, back_translated(text, start))
         model = stage(
             data, f"{number}-last", seed, "--init", start, objective="at", pairs=["fr-de"]
         )

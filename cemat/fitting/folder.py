@@ -170,7 +170,11 @@ class FitFolder:
             for written, entry in zip(recipe["corpora"], parsed, strict=True)
             if not (entry.key == "monolingual" or entry.is_crawl or len(entry.asked) == 1)
         ]
-        recipe |= {"corpora": corpora + made_corpora(stage, made), "vocabulary": {"reuse": shards}}
+        corpora += made_corpora(stage, made)
+        # A model's own pairs repeat its faults, which those made word by word do not have.
+        if stage.bridge and stage != (first := self.stages[0]):
+            corpora += made_corpora(first, self.made_for(first), stage)
+        recipe |= {"corpora": corpora, "vocabulary": {"reuse": shards}}
         # The first shards have no aligner for a bridge's pairs.
         if not stage.bridge and recipe.get("alignment", {}).pop("statistical", False):
             recipe["alignment"]["reuse"] = shards

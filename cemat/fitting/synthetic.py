@@ -89,28 +89,32 @@ def write_partner(shards: Path, stage: Stage, folder: Path) -> None:
         write_lines(lines, folder / name / corpus_file(partner))
 
 
-def made_corpora(stage: Stage, folder: Path) -> list[Data]:
+def made_corpora(stage: Stage, folder: Path, reader: Stage | None = None) -> list[Data]:
     """Return the recipe's entries for what was translated into `folder` before a stage.
 
     Beside many true pairs they are tagged. On a bridge they are most of what the model learns
     from, and are only drawn less often by a stage that ends on true pairs.
+
+    reader: a later stage that trains on them again, in the directions that both have.
     """
-    is_lighter = stage.bridge and "final_share" in stage.config.get("data", {})
+    config = (reader or stage).config
+    is_lighter = stage.bridge and "final_share" in config.get("data", {})
 
     def taught(made: Direction) -> Sequence[Direction]:
         if not stage.bridge:
             return [made[::-1]]
-        every = Bridge(*stage.bridge).taught(made)
-        return [each for each in every if "-".join(each) in stage.config["pairs"]]
+        trained = set(stage.config["pairs"]).intersection(config["pairs"])
+        return [each for each in Bridge(*stage.bridge).taught(made) if "-".join(each) in trained]
 
     entries = []
     for name in stage.back_translated:
         directions = taught(parse_direction(name))
+        title = f"{folder.name}-{name}" if stage.bridge else "back-translated"
         for pair in dict.fromkeys(map(frozenset, directions)):
             own = ["-".join(each) for each in directions if frozenset(each) == pair]
             files = {c: str(folder.absolute() / name / corpus_file(c)) for c in sorted(pair)}
             entries.append(
-                {"name": f"from-{name}" if stage.bridge else "back-translated", "parallel": files}
+                {"name": title, "parallel": files}
                 | ({"direction": own[0], "tagged": not stage.bridge} if len(own) == 1 else {})
                 | ({"weight": _MADE_WEIGHT} if is_lighter else {})
                 | {"check_content": False}

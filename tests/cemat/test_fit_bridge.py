@@ -175,6 +175,13 @@ def test_a_language_with_no_pairs_is_reached_through_its_word_list(tmp_path, com
         french, german = ([w.lower() for w in side.words] for side in (row.source, row.target))
         assert {word.translate(into_german) for word in french} <= set(german)
     assert sum(len(r.source.words) for r in made) > 0.9 * sum(len(r.target.words) for r in made)
+    last = package.Shards(out / "shards-for-translator")
+    assert {r.source.text for r in made} <= {r.source.text for r in last.rows("train", "fr-de")}
+    written = {
+        c["name"]: c.get("direction") for c in read(out / "recipe-for-translator.yaml")["corpora"]
+    }
+    assert written["for-word-by-word-en-fr"] == "fr-de"
+    assert "for-translator-en-fr" in written
     assert package.Translator(out).directions == ("de-fr", "fr-de")
     assert result.out.index("fr-de and back") < result.out.index("-s fr -t de")
     held = {row.source.text for row in package.Shards(out / "shards").rows("valid", "fr")}
@@ -222,6 +229,7 @@ def test_a_bridge_draws_a_few_true_pairs_more_often_and_ends_on_them(tmp_path):
     assert "weight" not in (out / "recipe.yaml").read_text()
     assert 0 < resolve_config(last.config).data.final_share <= 0.2
     assert all(entry["weight"] < 0.5 for entry in made_corpora(last, out))
+    assert all(entry["weight"] < 0.5 for entry in made_corpora(earlier[0], out, last))
     assert not any("weight" in entry for stage in earlier for entry in made_corpora(stage, out))
 
 
