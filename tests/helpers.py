@@ -8,6 +8,8 @@ import random
 import signal
 import subprocess
 import sys
+import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -51,6 +53,11 @@ def cemat(*arguments, stdin=b""):
 
 def cemat_train(*arguments):
     return _call(train.main, arguments)
+
+
+def cpu_seconds(work):
+    """Without the garbage collector, whose pauses grow with all that earlier tests left."""
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=2))
 
 
 def succeeded(result):

@@ -2,7 +2,6 @@
 
 import random
 import re
-import time
 from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -19,6 +18,7 @@ from cemat.translation.segments.projection import word_spans
 from cemat.translation.segments.restoring import restore
 from cemat.translation.segments.splitting import Segmenter
 from cemat.translation.segments.terms import Glossary
+from tests.helpers import cpu_seconds
 
 LANGUAGES = "en", "de"
 WORDS = {"a": "ein", "the": "der", "red": "rot", "dog": "Hund", "sees": "sieht", "car": "Auto"}
@@ -518,9 +518,10 @@ def test_markdown_renders_to_the_same_elements():
 )
 def test_the_work_grows_with_the_text_and_no_faster(unit):
     def seconds(count):
-        started = time.process_time()
-        assert list(segmenter()(f"a {unit * count}"))
-        return time.process_time() - started
+        def segment():
+            assert list(segmenter()(f"a {unit * count}"))
+
+        return cpu_seconds(segment)
 
     assert seconds(16_000) < 25 * max(seconds(2_000), 0.01)
 

@@ -1,11 +1,11 @@
 import random
-import time
 
 import pytest
 from icu4py.messageformat import MessageFormat
 
 from cemat.pipeline.cleaning.filters.different_numbers import DifferentNumbers
 from cemat.text.numbers import different_numbers
+from tests.helpers import cpu_seconds
 
 SAME = [
     ("en fr", "10,000", "10\u202f000"),
@@ -91,9 +91,11 @@ def test_whatever_icu_writes_is_read_back():
 @pytest.mark.parametrize("unit", ["1", "1, ", "1.", "12 ", "1万", "-1/"])
 def test_the_work_grows_with_the_numbers_and_no_faster(unit):
     def seconds(count):
-        started = time.process_time()
-        assert any(different_numbers((unit * count, unit.replace("1", "2") * count), ("en", "zh")))
-        return time.process_time() - started
+        def compare():
+            assert any(different_numbers(texts, ("en", "zh")))
+
+        texts = unit * count, unit.replace("1", "2") * count
+        return cpu_seconds(compare)
 
     assert seconds(16_000) < 25 * max(seconds(2_000), 0.02)
 
