@@ -76,6 +76,8 @@ def test_rare_names_or_words_are_copied(copied, text, shown):
         ("Ann Kite finds Bob Kite Kite.", "Ann Kite finds Bob Kite Kite."),
         ("The Kite finds Bob, Kite and a Kite.", "The Drachen finds Bob, Drachen and a Drachen."),
         ("The dog sees Bob kite.", "The dog sees Bob Drachen."),
+        ("The dog sees Dr. Kite and Mrs. Kite.", "The dog sees Dr. Kite and Mrs. Kite."),
+        ("The dog sees Bob. Kite sees the dog.", "The dog sees Bob. Drachen sees the dog."),
     ],
 )
 def test_the_rest_of_a_name_is_not_looked_up(text, expected):

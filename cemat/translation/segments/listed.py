@@ -8,6 +8,7 @@ import regex
 from cemat.common.icu import capitalized, upper
 from cemat.schemas.lexicon import fold_case, word_keys
 from cemat.schemas.pairs import Direction
+from cemat.text.sentences import sentence_spans
 from cemat.text.word_spans import segments
 from cemat.translation.segments.casing import CAPITALIZES_NOUNS, Spelling, casing_of
 from cemat.translation.segments.marks import Casing
@@ -17,6 +18,13 @@ Copied = Literal["nothing", "names", "words"]
 # It is matched backwards, from a word's start.
 _OPENS_SENTENCE = regex.compile(r"(?r)(?:^|[\p{Sentence_Terminal}:])\W*")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
+_TITLE = regex.compile(r"\b\p{Lu}\p{Ll}{1,4}\.\s")
+
+
+def _after_titles(text: str, language: str) -> set[int]:
+    """Return the places that follow a title such as "Dr.", whose dot ends no sentence."""
+    places = {title.end() for title in _TITLE.finditer(text)}
+    return places and places - {start for start, _ in sentence_spans(text, language)}
 
 
 class ListedWords:
@@ -44,18 +52,22 @@ class ListedWords:
     def cut(self, text: str, glossary: Glossary | None) -> Iterator[tuple[str, bool]]:
         """Yield a text's words and the gaps between them. True marks a word that is translated.
 
-        A glossary's terms are left to it. A capitalized word that follows a name is part of it.
+        A glossary's terms are left to it. A capitalized word after a name or a title is a name.
         """
         terms = glossary.marks(text) if glossary else ()
         reserved, start = {at for term in terms for at in range(term.start, term.end)}, 0
         is_plain = (
             casing_of(text, self._spelling.truecase, self._spelling.known_case) is Casing.PLAIN
         )
-        follows_name = False
+        follows_name, titled = False, _after_titles(text, self._source)
         for word in segments(text, self._source):
             is_free = reserved.isdisjoint(range(start, start + len(word)))
-            is_inner = word[0].isupper() and not _OPENS_SENTENCE.match(text, 0, start)
-            listed = None if is_inner and follows_name else self._table.get(fold_case(word))
+            has_title = start in titled
+            is_inner = word[0].isupper() and (
+                has_title or not _OPENS_SENTENCE.match(text, 0, start)
+            )
+            is_name = is_inner and (follows_name or has_title)
+            listed = None if is_name else self._table.get(fold_case(word))
             if is_free and listed:
                 yield self._cased_like(word, listed, is_inner), True
             else:
