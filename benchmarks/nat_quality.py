@@ -6,6 +6,7 @@ many steps on its translations. Choose settings with `--split val`.
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 from statistics import median
 
@@ -65,6 +66,7 @@ def main() -> None:
     rows += [(nat, {"iterations": 4, "length_beam": n}) for n in (1, 3, 9)]
 
     tune_process()
+    warnings.simplefilter("ignore")
     text, models = lines(files["en"]), {path: Translator(path) for path in (at, nat)}
     rounds = [
         [milliseconds(models[path], text[:TIMED_SENTENCES], 1, search) for path, search in rows]
