@@ -22,6 +22,7 @@ from cemat.pipeline.steps import (
     pair,
     publish,
     read,
+    read_summary,
     score,
     teach,
     tokenize,
@@ -29,7 +30,8 @@ from cemat.pipeline.steps import (
 )
 from cemat.pipeline.steps.align import JobAligners
 from cemat.pipeline.steps.encode import EncodedShard
-from cemat.pipeline.steps.read import ReadOutcome, ReadSummary
+from cemat.pipeline.steps.read import ReadOutcome
+from cemat.pipeline.steps.read_summary import ReadSummary
 from cemat.pipeline.steps.vocabulary import JobVocabulary
 from cemat.pipeline.transforms import ModelStep, Step, box, counted
 from cemat.pipeline.work.chunks import plan_shards
@@ -76,8 +78,8 @@ def Read(
         outcomes |= Pair(job)
     corpora = outcomes | beam.FlatMap(read.chunks_by_corpus, job) | beam.GroupByKey()
     ledgers = outcomes | beam.FlatMap(read.read_ledgers, job) | AddLedgers()
-    reports = outcomes | beam.FlatMap(read.source_reports)
-    summarize = Step(read.summarize, job, AsIter(reports), _side(lessons))
+    reports = outcomes | beam.FlatMap(read_summary.source_reports)
+    summarize = Step(read_summary.summarize, job, AsIter(reports), _side(lessons))
     summary = ledgers | beam.combiners.ToList() | summarize
     return corpora | beam.FlatMap(plan_shards, job), summary, lessons
 

@@ -27,7 +27,8 @@ from cemat.pipeline.inputs.slips import slip_warnings
 from cemat.pipeline.job import Job
 from cemat.pipeline.output import check_output_folder, locked_folder, nearest_existing
 from cemat.pipeline.plan import JobPlan
-from cemat.pipeline.steps.read import no_text_message, read_entry_rows
+from cemat.pipeline.steps.read import read_entry_rows
+from cemat.pipeline.steps.read_summary import no_text_message
 from cemat.pipeline.steps.teach import SAMPLE_LINES, as_written, lessons_from
 from cemat.pipeline.work.word_lists import read_dictionary
 from cemat.schemas.pairs import Languages, base_language, pair_name

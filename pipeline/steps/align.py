@@ -16,7 +16,7 @@ from cemat.dictionaries.word_pairs import ListedSide, WordPairs
 from cemat.pipeline.inputs.stored_rows import CARRIED_LINKS
 from cemat.pipeline.job import Dictionary, Job
 from cemat.pipeline.steps.clean import normalize_lines
-from cemat.pipeline.steps.read import ReadSummary
+from cemat.pipeline.steps.read_summary import ReadSummary
 from cemat.pipeline.steps.tokenize import splitter
 from cemat.pipeline.steps.vocabulary import (
     JobVocabulary,

@@ -17,7 +17,7 @@ from cemat.pipeline.inputs.reading import UNDETERMINED
 from cemat.pipeline.job import CorpusPlan, Job
 from cemat.pipeline.steps.align import JobAligners
 from cemat.pipeline.steps.encode import BLOCK_ROWS, EncodedShard
-from cemat.pipeline.steps.read import ReadSummary
+from cemat.pipeline.steps.read_summary import ReadSummary
 from cemat.pipeline.steps.vocabulary import JobVocabulary
 from cemat.pipeline.store import Store
 from cemat.pipeline.work.ledger import Ledger, add_ledgers

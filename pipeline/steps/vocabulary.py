@@ -17,7 +17,7 @@ import xxhash
 from cemat.common.errors import CematError
 from cemat.common.files import fingerprint
 from cemat.pipeline.job import Job
-from cemat.pipeline.steps.read import ReadSummary
+from cemat.pipeline.steps.read_summary import ReadSummary
 from cemat.pipeline.store import Store, column, once_per_worker
 from cemat.pipeline.work.pending import PendingShard, found_words
 from cemat.pipeline.work.shuffle import StoredFiles, bundles_and_partitions, split_by_partition

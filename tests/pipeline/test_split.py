@@ -17,7 +17,7 @@ from cemat.common.errors import CematError
 from cemat.pipeline.inputs import parts, slips
 from cemat.pipeline.plan import plan_job
 from cemat.pipeline.runners.local import grouped
-from cemat.pipeline.steps import read
+from cemat.pipeline.steps import read, read_summary
 from cemat.pipeline.work import chunks
 from cemat.pipeline.work.ledger import add_ledgers
 from tests.helpers import (
@@ -244,8 +244,8 @@ def read_step(recipe, out):
         outcomes = do(read.read, sources)
         by_corpus = grouped(item for done in outcomes for item in read.read_ledgers(done, plan.job))
         ledgers = [(corpus, add_ledgers(each)) for corpus, each in by_corpus.items()]
-        reports = [report for done in outcomes for report in read.source_reports(done)]
-        (summary,) = do(read.summarize, [ledgers], reports)
+        reports = [report for done in outcomes for report in read_summary.source_reports(done)]
+        (summary,) = do(read_summary.summarize, [ledgers], reports)
     except CematError as error:
         return str(error)
     texts = [chunk.text for outcome in outcomes for chunk in outcome.result.chunks]
