@@ -20,6 +20,7 @@ import sacrebleu
 import yaml
 
 import cemat
+from cemat.translation.losses import LineWarning
 from cemat.translation.tuning import Tuning
 from harness import CEMAT, ROOT, Corpus, data_folder, lines, multi30k, run, wmt, write_lines
 
@@ -109,7 +110,7 @@ def main() -> None:
         "alone, no listed words": (models[0], replace(tuned, words={})),
         "alone, no tuning": (models[0], Tuning()),
     }
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", LineWarning)
     chrfs = []
     for name, (model, tuning) in rows.items():
         translator = cemat.Translator(model)

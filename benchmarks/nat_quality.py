@@ -12,6 +12,7 @@ from statistics import median
 
 from cemat import Translator
 from cemat.trainer.hardware.device import tune_process
+from cemat.translation.losses import LineWarning
 from harness import (
     CEMAT,
     ROOT,
@@ -66,7 +67,7 @@ def main() -> None:
     rows += [(nat, {"iterations": 4, "length_beam": n}) for n in (1, 3, 9)]
 
     tune_process()
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", LineWarning)
     text, models = lines(files["en"]), {path: Translator(path) for path in (at, nat)}
     rounds = [
         [milliseconds(models[path], text[:TIMED_SENTENCES], 1, search) for path, search in rows]

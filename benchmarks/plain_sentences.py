@@ -17,6 +17,7 @@ from icu4py.breakers import SentenceBreaker
 
 import cemat
 from cemat.text.sentences import split_sentences
+from cemat.translation.losses import LineWarning
 from harness import data_folder, lines, ntrex, prepare, train
 from real_text_cases import with_warnings
 
@@ -98,7 +99,7 @@ if __name__ == "__main__":
     rows["all"] = [tuple(map(sum, zip(*column))) for column in zip(*rows.values())]  # noqa: B905
     for code, row in rows.items():
         print(code, *(shown(*counts) for counts in row), sep=" | ")
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", LineWarning)
     with tempfile.TemporaryDirectory() as folder:
         model = ntrex_model(data, Path(folder), 1_000)
         print("language | plain lines | as raw | told of unknown characters | others")

@@ -15,6 +15,7 @@ import yaml
 
 import cemat
 import real_text_cases as cases
+from cemat.translation.losses import LineWarning
 from harness import CEMAT, ROOT, data_folder, lines, multi30k_recipe, run, train, write_lines
 from real_text_links import tags_on_human_links
 
@@ -97,7 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("--figures", nargs="*", choices=FIGURES, default=FIGURES)
     options = parser.parse_args()
     data = data_folder("multi30k", "muse", "sorbian", "alignment", "ntrex")
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", LineWarning)
     for system in options.systems:
         if system == "human-links":
             print(*tags_on_human_links(data, options.out / system, options.split), sep="\n")
