@@ -211,7 +211,7 @@ def test_the_graph_reads_as_the_steps_and_its_elements_are_typed(prepared, tmp_p
     labels = {top.full_label: [p.full_label.split("/")[1] for p in top.parts] for top in ours}
     boxes = labels["Prepare"]
     steps = {path.stem for path in Path(clean.__file__).parent.glob("[!_]*.py")}
-    within_boxes = {"teach", "pair", "manifest"}
+    within_boxes = {"teach", "pair", "read_summary", "manifest"}
     assert {name.lower() for name in boxes} == steps - within_boxes
     for page in ("README.md", "docs/architecture.md"):
         text = (Path(__file__).parents[2] / page).read_text("utf-8")
